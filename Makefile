@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export DAGSTER_DISABLE_TELEMETRY := 1
+
+.PHONY: run ui test lint bench lock
+
+run: .venv/ready
+	$(BIN)/knowable run lab
+
+ui: .venv/ready
+	$(BIN)/knowable ui
+
+test: .venv/ready
+	$(BIN)/pytest -n 2 --dist worksteal
+
+lint: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/ready
+	$(BIN)/python -m benchmarks $(JOBS)
+
+lock: .venv/ready
+	$(BIN)/uv pip compile --universal --all-extras --python-version 3.11 --no-header --no-annotate \
+		--quiet pyproject.toml -o requirements.lock
+
+.venv/ready: pyproject.toml requirements.lock
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -r requirements.lock -e .
+	touch $@

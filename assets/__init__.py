@@ -1,0 +1,1 @@
+"""Dagster only: thin assets, checks, partitions, the schedule and the sensor."""

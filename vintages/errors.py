@@ -1,0 +1,18 @@
+"""The one error that users are meant to see."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(Exception):
+    """Bad input. The message names the file, the place and the mend."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or else lists some."""
+    by_folded = {name.casefold(): name for name in known}
+    if nearest := get_close_matches(word.casefold(), by_folded, n=1):
+        return f"Did you mean {by_folded[nearest[0]]!r}?"
+    names = list(by_folded.values())
+    more = f" and {len(names) - 20} more" if len(names) > 20 else ""
+    return f"Choose from: {', '.join(names[:20])}{more}." if names else "There are none."

@@ -1,0 +1,25 @@
+"""Progress and notices, on standard error."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def tell(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def track(items: Iterable[T], description: str, total: int) -> Iterator[T]:
+    """Yield the items under a progress bar, where there is a terminal to draw one on."""
+    if total < 2 or not sys.stderr.isatty():
+        yield from items
+        return
+    import rich.console
+    import rich.markup
+    import rich.progress
+
+    console = rich.console.Console(stderr=True)
+    label = rich.markup.escape(description)
+    yield from rich.progress.track(items, label, total=total, console=console, transient=True)
