@@ -1,0 +1,1 @@
+"""Diagnostics by task substitution: learning about a table by solving other prediction problems on it."""

@@ -1,0 +1,136 @@
+"""A column of numbers or categories, and columns as a matrix that a learner can take."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.ndimage import maximum_filter1d
+
+from pipeline.diagnostics.timeline import holds_dates
+
+MOST_LEVELS = 20
+MOST_NUMBERED_CLASSES = 10
+WINSOR_SHARE = 0.01
+BRIDGED_ROWS = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Floats with NaN for gaps. For a category they are positions in `levels`, commonest first."""
+
+    name: str
+    values: np.ndarray
+    levels: tuple[str, ...] = ()
+    winsorised: bool = True
+
+    @property
+    def known(self) -> np.ndarray:
+        return ~np.isnan(self.values)
+
+    @property
+    def varies(self) -> bool:
+        present = self.values[self.known]
+        return bool(present.size and present.min() < present.max())
+
+    @property
+    def is_sorted(self) -> bool:
+        """Whether numbers only rise or only fall, or each category comes in one unbroken run."""
+        present = self.values[self.known]
+        steps = np.diff(present)
+        if self.levels:
+            return bool(np.count_nonzero(steps) == len(np.unique(present)) - 1)
+        return bool((steps >= 0).all() or (steps <= 0).all())
+
+    def take(self, rows: np.ndarray) -> "Column":
+        return replace(self, values=self.values[rows])
+
+    @cached_property
+    def encoded(self) -> np.ndarray:
+        """Numbers winsorised and standardised, or categories as 0/1 columns. Gaps stay NaN."""
+        if self.levels:
+            count = min(len(self.levels), MOST_LEVELS)
+            marks = (np.minimum(self.values, count - 1)[:, None] == np.arange(count)).astype(float)
+            marks[~self.known] = np.nan
+            return marks[:, 1:] if count == 2 else marks
+        return self.on_scale(self.values)[:, None]
+
+    def on_scale(self, values: np.ndarray) -> np.ndarray:
+        """Values winsorised and standardised as this column's own are."""
+        if not self.varies:
+            return values * 0.0
+        present = self.values[self.known]
+        low, high = np.quantile(present, [WINSOR_SHARE, 1 - WINSOR_SHARE])
+        if low == high or not self.winsorised:
+            low, high = present.min(), present.max()
+        # Through the unit interval, so that huge or tiny values survive squaring.
+        unit = (np.clip(present, low, high) - low) / (high - low)
+        return ((np.clip(values, low, high) - low) / (high - low) - unit.mean()) / unit.std()
+
+
+def marks_column(name: str, marks: np.ndarray) -> Column:
+    return Column(name, marks.astype(float), ("no", "yes"))
+
+
+def read_column(series: pd.Series, is_target: bool = False) -> Column | str:
+    """The column, or the reason why nothing can be learnt from it."""
+    name = str(series.name)
+    series = series.infer_objects()
+    if series.dtype.kind in "mM":
+        series = (series - series.min()).dt.total_seconds()
+    numeric = series.dtype.kind in "iufb"
+    if numeric:
+        series = pd.Series(series.to_numpy(dtype=float, na_value=np.nan)).replace([np.inf, -np.inf], np.nan)
+    else:
+        series = series.astype(str).where(series.notna())
+    counts = series.value_counts()
+    if len(counts) < 2:
+        return "constant" if len(counts) else "empty"
+    if numeric:
+        classes = is_target and len(counts) <= MOST_NUMBERED_CLASSES and (counts.index % 1 == 0).all()
+        if len(counts) > 2 and not classes:
+            return Column(name, series.to_numpy())
+    elif holds_dates(series):
+        return "dates, but not named as the time column"
+    elif len(counts) > max(MOST_LEVELS, counts.sum() / 2):
+        return "text that hardly repeats"
+    codes = counts.index.get_indexer(series)
+    levels = tuple(f"{level:g}" if numeric else level for level in counts.index)
+    return Column(name, np.where(codes < 0, np.nan, codes), levels)
+
+
+@dataclass(frozen=True)
+class Design:
+    """Centred predictors without gaps. `owners` names the table's column behind each."""
+
+    matrix: np.ndarray
+    owners: np.ndarray
+
+    def without(self, *names: str) -> "Design":
+        kept = ~np.isin(self.owners, names)
+        return Design(self.matrix[:, kept], self.owners[kept])
+
+    def take(self, rows: np.ndarray) -> "Design":
+        return Design(self.matrix[rows], self.owners)
+
+
+def design(columns: Sequence[Column], ordered: bool, rng: np.random.Generator | None = None) -> Design:
+    """Short gaps in ordered rows are bridged, and other gaps take the mean.
+
+    With `rng` they take random known values instead, so that the fill does not betray the gap.
+    """
+    blocks, owners = [], []
+    for column in columns:
+        if not column.varies:
+            continue
+        block, known, gaps = column.encoded.copy(), np.flatnonzero(column.known), ~column.known
+        block[gaps] = block[rng.choice(known, gaps.sum())] if rng else block[known].mean(axis=0)
+        if ordered and gaps.any():
+            near = np.flatnonzero(gaps & maximum_filter1d(column.known, 2 * BRIDGED_ROWS + 1))
+            for values in block.T:
+                values[near] = np.interp(near, known, values[known])
+        blocks.append(block - block.mean(axis=0))
+        owners += [column.name] * block.shape[1]
+    rows = len(columns[0].values) if columns else 0
+    return Design(np.hstack(blocks) if blocks else np.empty((rows, 0)), np.array(owners, dtype=str))

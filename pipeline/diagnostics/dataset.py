@@ -1,0 +1,187 @@
+"""A user's table made ready for the parts: checked, put in time order and typed."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from pipeline.diagnostics.columns import Column, read_column
+from pipeline.diagnostics.diagnosis import FEWEST_ROWS, CannotRun
+from pipeline.diagnostics.persistence import neighbour_correlation
+from pipeline.diagnostics.timeline import read_times, rows_before
+from pipeline.diagnostics.wording import counted, listed
+from vintages.errors import InputError, suggest
+
+WANDERING = 0.98
+
+
+@dataclass(frozen=True)
+class Dataset:
+    features: list[Column]
+    # The target, or the reason why there is none to use.
+    target: Column | str
+    # For each row: its position in the user's table, and what findings call it.
+    rows: np.ndarray
+    labels: np.ndarray
+    ordered: bool
+    # The number of training rows, if the user gave a split.
+    split: int | None = None
+    notes: list[str] = field(default_factory=list)
+    revisions: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def columns(self) -> list[Column]:
+        return [*self.features, self.target] if isinstance(self.target, Column) else self.features
+
+    def require_target(self) -> Column:
+        if isinstance(self.target, str):
+            raise CannotRun(self.target)
+        if (labelled := int(self.target.known.sum())) < FEWEST_ROWS:
+            raise CannotRun(f"too few rows have a label ({labelled}, and it needs {FEWEST_ROWS})")
+        return self.target
+
+    def require_features(self, least: int) -> None:
+        if len(self.features) < least:
+            raise CannotRun(f"it needs {counted(least, 'usable feature')}, and has {len(self.features)}")
+
+    def take(self, rows: np.ndarray) -> "Dataset":
+        return replace(
+            self,
+            features=[column.take(rows) for column in self.features],
+            target=self.target if isinstance(self.target, str) else self.target.take(rows),
+            rows=self.rows[rows],
+            labels=self.labels[rows],
+            split=None if self.split is None else int((rows < self.split).sum()),
+            revisions={name: values[rows] for name, values in self.revisions.items()},
+        )
+
+    def sample(self, most: int, rng: np.random.Generator) -> tuple["Dataset", list[str]]:
+        """At most so many rows, and the sentence that says so."""
+        if len(self) <= most:
+            return self, []
+        note = f"This used a sample of {most:,} of the {len(self):,} rows, spread evenly through them."
+        return self.take(spread(np.arange(len(self)), most, rng)), [note]
+
+    def span(self, start: int, stop: int) -> str:
+        first, last = self.labels[start], self.labels[stop - 1]
+        return first if first == last else f"{first} to {last}"
+
+    def wanders(self, column: Column) -> bool:
+        """Whether the column trends or strays too slowly to have a usual level."""
+        if not self.ordered or column.levels or not column.varies:
+            return False
+        return neighbour_correlation(column.encoded[column.known, 0]) > WANDERING
+
+
+def spread(rows: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+    """One random row from each of `most` equal stretches, since a fixed step could lock on to a cycle."""
+    if len(rows) <= most:
+        return rows
+    edges = np.linspace(0, len(rows), most + 1).astype(int)
+    return rows[rng.integers(edges[:-1], edges[1:])]
+
+
+def prepare(table: pd.DataFrame, target: Any = None, time: Any = None, split: Any = None) -> Dataset:
+    target, time = (None if name is None else str(name) for name in (target, time))
+    table = _checked(table, target, time)
+    notes: list[str] = []
+    if time is None:
+        labels = np.array([f"row {row}" for row in table.index], dtype=object)
+        training = None if split is None else _row_number(split)
+    else:
+        table, times, labels = _in_time_order(table, time, notes)
+        training = None if split is None else rows_before(split, times)
+
+    read = {name: read_column(table[name], name == target) for name in table if name != time}
+    outcome = _target(target, read.pop(target) if target is not None else None)
+    features = [column for column in read.values() if isinstance(column, Column)]
+    left_out = defaultdict(list)
+    for name, reason in read.items():
+        if isinstance(reason, str):
+            left_out[reason].append(name)
+    notes += [f"Left out as {reason}: {listed(names)}." for reason, names in left_out.items()]
+    if infinite := [name for name in table if table[name].dtype.kind == "f" and np.isinf(table[name]).any()]:
+        notes.append(f"Infinite values count as missing in {listed(infinite)}.")
+
+    persistent = [] if time is not None else _persistent(features, outcome)
+    if persistent:
+        notes.append(
+            f"No time column was named, but neighbouring rows are alike in {listed(persistent, 3)}, "
+            "so the rows are taken to be in time order."
+        )
+    ordered = time is not None or bool(persistent)
+    return Dataset(features, outcome, table.index.to_numpy(), labels, ordered, training, notes)
+
+
+def _checked(table: pd.DataFrame, target: str | None, time: str | None) -> pd.DataFrame:
+    if not isinstance(table, pd.DataFrame):
+        raise InputError(f"The table is of type {type(table).__name__}. Give a pandas DataFrame.")
+    table = table.set_axis([str(name) for name in table.columns], axis=1).reset_index(drop=True)
+    if len(repeated := table.columns[table.columns.duplicated()]):
+        raise InputError(f"The table has two columns named {repeated[0]!r}. Rename one.")
+    for role, name in {"target": target, "time": time}.items():
+        if name is not None and name not in table:
+            raise InputError(f"The table has no {role} column {name!r}. {suggest(name, table.columns)}")
+    if target is not None and target == time:
+        raise InputError(f"{target!r} is named as both the target and the time. Name two different columns.")
+    return table
+
+
+def _row_number(split: Any) -> int:
+    if not str(split).strip().isdecimal():
+        raise InputError(
+            f"The split {split!r} needs a time column. Name one, or give the number of training rows."
+        )
+    return int(split)
+
+
+def _in_time_order(
+    table: pd.DataFrame, time: str, notes: list[str]
+) -> tuple[pd.DataFrame, pd.Series, np.ndarray]:
+    if undated := int(table[time].isna().sum()):
+        notes.append(f"Left out for having no {time}: {counted(undated, 'row')}.")
+        table = table[table[time].notna()]
+    times, labels = read_times(table[time])
+    if times.duplicated().any():
+        notes.append(
+            f"Several rows share a {time}. Persistence is measured from row to row, so if the table holds "
+            "several entities, verdicts may be too confident: diagnose one at a time."
+        )
+    order = times.argsort(kind="stable").to_numpy()
+    return table.iloc[order], times.iloc[order], labels[order]
+
+
+def _target(name: str | None, column: Column | str | None) -> Column | str:
+    if column is None:
+        return "no target was named"
+    if isinstance(column, Column):
+        return column
+    return f"the target {name} " + ("has a single class or value" if column == "constant" else f"is {column}")
+
+
+def _persistent(features: list[Column], target: Column | str) -> list[str]:
+    """The features whose neighbouring rows are too alike for the order to be arbitrary.
+
+    A sorted column, such as an identifier, is no evidence. Nor is what follows from a sorted target.
+    """
+    names = []
+    for column in features:
+        count = int(column.known.sum())
+        if count < FEWEST_ROWS or column.is_sorted:
+            continue
+        ranks = pd.Series(column.values).rank()
+        if isinstance(target, Column) and target.is_sorted:
+            groups = target.values if target.levels else np.arange(len(ranks)) * 10 // len(ranks)
+            ranks -= ranks.groupby(groups, dropna=False).transform("mean")
+        bound = max(0.2, stats.norm.isf(0.001 / len(features)) / np.sqrt(count))
+        # In a rare category, one chance pair of neighbours would pass for persistence.
+        common = count - pd.Series(column.values).value_counts().iloc[0] >= 10
+        if common and neighbour_correlation(ranks.dropna().to_numpy()) > bound:
+            names.append(column.name)
+    return names

@@ -1,0 +1,73 @@
+"""What a part is asked, and what it answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from vintages.errors import InputError, suggest
+
+MODELS = ("best", "linear", "polynomial", "stumps", "forest")
+# The chance that a part reports anything at all in a table with nothing to find.
+LEVEL = 0.05
+FEWEST_ROWS = 20
+
+Chart = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """One part's table, its findings in plain words, its Plotly figures and any second tables."""
+
+    name: str
+    table: pd.DataFrame
+    findings: list[str]
+    charts: list[Chart] = field(default_factory=list)
+    details: dict[str, pd.DataFrame] = field(default_factory=dict)
+
+
+class CannotRun(Exception):
+    """The data does not allow this part. The message becomes its finding."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keywords that every entry point takes."""
+
+    model: str = "best"
+    one_split: bool = False
+    folds: int = 5
+    bins: int | Sequence[float] = 5
+    windows: int = 4
+    constant: float = 0.0
+    max_rows: int = 5000
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.model not in MODELS:
+            raise InputError(f"There is no model {self.model!r}. {suggest(str(self.model), MODELS)}")
+        for name, least in {"folds": 2, "windows": 2, "max_rows": 100, "seed": 0}.items():
+            require_whole(name, getattr(self, name), least)
+        require_bins(self.bins)
+
+    def generator(self) -> np.random.Generator:
+        """A fresh stream, so that a part answers the same alone as among the others."""
+        return np.random.default_rng(self.seed)
+
+
+def require_whole(name: str, value: Any, least: int) -> None:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} is {value!r}. Give a whole number, {least} or more.")
+
+
+def require_bins(bins: Any) -> None:
+    if np.ndim(bins) == 0:
+        require_whole("bins", bins, 2)
+        return
+    edges = np.asarray(bins)
+    numbers = edges.ndim == 1 and edges.size > 0 and edges.dtype.kind in "iuf"
+    if not numbers or np.isnan(edges).any() or (np.diff(edges) <= 0).any():
+        raise InputError(f"bins is {bins!r}. Give a number of clusters, or edges in rising order.")

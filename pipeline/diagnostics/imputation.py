@@ -1,0 +1,164 @@
+"""Hide known values and fill them again: does a model beat the mean, a constant and carrying forward?"""
+
+import numpy as np
+import pandas as pd
+
+from pipeline.diagnostics import charts
+from pipeline.diagnostics.columns import Column
+from pipeline.diagnostics.dataset import Dataset, spread
+from pipeline.diagnostics.diagnosis import FEWEST_ROWS, LEVEL, CannotRun, Diagnosis, Options
+from pipeline.diagnostics.folds import folds_for, seams
+from pipeline.diagnostics.imputer import ModelImputer
+from pipeline.diagnostics.nulls import association, holm, mean_is_positive
+from pipeline.diagnostics.wording import counted, foremost, listed
+from vintages.progress import track
+
+METHODS = {
+    "model": "the model",
+    "mean": "the mean",
+    "constant": "a constant",
+    "carry_forward": "carrying forward",
+}
+COLUMNS = ("column", "missing", "hidden", "metric", *METHODS, "best", "p_value", "model_pays")
+# The model must cut the best simple fill's error to this share.
+WORTHWHILE = 0.95
+
+
+def run(data: Dataset, options: Options) -> Diagnosis:
+    data.require_features(2)
+    rng = options.generator()
+    rows = spread(np.arange(len(data)), options.max_rows, rng)
+    matrix = np.hstack([column.encoded[rows] for column in data.features])
+    owners = np.repeat(np.arange(len(data.features)), [c.encoded.shape[1] for c in data.features])
+    folds = folds_for(np.nan_to_num(matrix), data.ordered, options.folds, rng)
+    imputers = [ModelImputer().fit(matrix[train]) for train, _ in folds]
+
+    records, skipped = [], []
+    for index, column in track(enumerate(data.features), "Imputation", len(data.features)):
+        known, own = column.known[rows], owners == index
+        if known.sum() < FEWEST_ROWS:
+            skipped.append(column.name)
+            continue
+        # Each value is hidden as in one of the column's real gaps: with the same neighbours gone.
+        hidden = np.tile(own, (len(rows), 1))
+        if not known.all():
+            hidden |= np.isnan(matrix[rng.choice(np.flatnonzero(~known), len(rows))])
+        model, mean = np.empty((2, len(rows), own.sum()))
+        for (train, test), imputer in zip(folds, imputers, strict=True):
+            model[test] = imputer.transform(np.where(hidden[test], np.nan, matrix[test]))[:, own]
+            mean[test] = np.nansum(matrix[train][:, own], axis=0) / max(known[train].sum(), 1)
+        carried = _carried(column, rows, rng)
+        fills = {"model": model, "mean": mean, "carry_forward": np.where(np.isnan(carried), mean, carried)}
+        if not column.levels:
+            fills["constant"] = np.full_like(mean, column.on_scale(np.array(options.constant)))
+        fills = {method: fill[known] for method, fill in fills.items()}
+        joins = [int(known[:seam].sum()) for seam in seams(folds)] if data.ordered else []
+        records.append(_score(column, matrix[known][:, own], fills, data.ordered, joins))
+    if not records:
+        raise CannotRun(f"no feature has {FEWEST_ROWS} values")
+
+    table = pd.DataFrame(records, columns=list(COLUMNS))
+    table["p_value"] = holm(table["p_value"].to_numpy())
+    table["model_pays"] &= table["p_value"] <= LEVEL
+    table["best"] = table["best"].mask(table["model_pays"], "model")
+    ranked = table.sort_values(["missing", "model"], ascending=[False, True])
+    findings = _findings(ranked)
+    if late := [
+        c.name for c in data.features if data.ordered and not c.known[: max(len(data) // 20, 12)].any()
+    ]:
+        findings.append(
+            f"Starting late, so that no hidden value can test a fill for the early rows: {listed(late)}."
+        )
+    if skipped:
+        findings.append(f"Not scored (too few values): {listed(skipped)}.")
+    if len(rows) < len(data):
+        findings.append(
+            f"This used a sample of {len(rows):,} of the {len(data):,} rows, spread evenly through them."
+        )
+    figures = [
+        charts.grouped_bars(
+            "Error in filling hidden values",
+            "RMSE, standardised" if metric == "rmse" else "Share filled wrongly",
+            list(shown["column"]),
+            {method.replace("_", " ").capitalize(): shown[method] for method in METHODS},
+            "Column",
+        )
+        for metric, shown in ranked.groupby("metric")
+    ]
+    return Diagnosis("imputation", table, findings, figures)
+
+
+def _carried(column: Column, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """For each row, the last known value as far back as it lies in one of the column's real gaps."""
+    every = np.arange(len(column.values))
+    last_known = np.maximum.accumulate(np.where(column.known, every, -1))
+    # Before the first value there is nothing to carry, which an age of the whole table reproduces.
+    ages = np.where(last_known < 0, len(every), every - last_known)[~column.known]
+    back = rows - (rng.choice(ages, len(rows)) if len(ages) else 1)
+    source = np.where(back < 0, -1, last_known[np.maximum(back, 0)])
+    return np.where(source[:, None] < 0, np.nan, column.encoded[source])
+
+
+def _score(
+    column: Column, truth: np.ndarray, fills: dict[str, np.ndarray], ordered: bool, joins: list[int]
+) -> dict:
+    if column.levels:
+        losses = {method: (_classes(fill) != _classes(truth)).astype(float) for method, fill in fills.items()}
+        errors = {method: loss.mean() for method, loss in losses.items()}
+    else:
+        losses = {method: (fill - truth)[:, 0] ** 2 for method, fill in fills.items()}
+        errors = {method: np.sqrt(loss.mean()) for method, loss in losses.items()}
+    # The mean is the default, and gives way only to a clearly better fill.
+    rival = min(("mean", *(m for m in errors if m != "model")), key=lambda m: errors[m] / _handicap(m))
+    # Any model must follow the hidden values. Against carrying forward, its lead must be steady too.
+    lift = fills["model"] - fills["mean"]
+    tests = [association(truth[:, k], lift[:, [k]], ordered, 2, joins) for k in range(truth.shape[1])]
+    p_value = min([1.0, *(len(tests) * float(p[0]) for z, p in tests if z[0] > 0)])
+    if rival == "carry_forward":
+        p_value = max(p_value, mean_is_positive(losses[rival] - losses["model"], ordered))
+    return errors | {
+        "column": column.name,
+        "missing": int((~column.known).sum()),
+        "hidden": len(truth),
+        "metric": "error_rate" if column.levels else "rmse",
+        "best": rival,
+        "p_value": p_value,
+        "model_pays": bool(errors["model"] < WORTHWHILE * errors[rival]),
+    }
+
+
+def _handicap(method: str) -> float:
+    return 1.0 if method == "mean" else WORTHWHILE
+
+
+def _classes(marks: np.ndarray) -> np.ndarray:
+    return marks.argmax(axis=1) if marks.shape[1] > 1 else marks[:, 0] > 0.5
+
+
+def _findings(table: pd.DataFrame) -> list[str]:
+    pays = list(table.loc[table["model_pays"], "column"])
+    if pays:
+        findings = [
+            f"Model-based filling pays in {len(pays)} of {counted(len(table), 'column')}: {listed(pays)}."
+        ]
+    else:
+        findings = [
+            "Model-based filling does not pay: in no column does it clearly beat the best simple fill."
+        ]
+    sentences = []
+    for row in table[table["missing"] > 0].to_dict("records"):
+        rival = (
+            row["best"]
+            if not row["model_pays"]
+            else pd.Series({m: row[m] for m in list(METHODS)[1:]}).idxmin()
+        )
+        words = METHODS | ({} if row["metric"] == "rmse" else {"mean": "the commonest category"})
+        measure = "RMSE" if row["metric"] == "rmse" else "error rate"
+        unproven = ", a lead that may be chance" if rival == row["best"] and row["model"] < row[rival] else ""
+        sentences.append(
+            f"For the {counted(row['missing'], 'gap')} in {row['column']}, prefer {words[row['best']]}: the "
+            f"model's {measure} is {row['model']:.2f} against {row[rival]:.2f} for {words[rival]}{unproven}."
+        )
+    return findings + (
+        foremost(sentences, 6) or ["No feature has gaps now. The scores are for single gaps to come."]
+    )

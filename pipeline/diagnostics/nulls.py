@@ -1,0 +1,148 @@
+"""P-values against nulls that keep the persistence of ordered rows, and allowance for asking many times."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy import special
+
+from pipeline.diagnostics.persistence import (
+    TINY,
+    Persistence,
+    batch_sizes,
+    partial_autocorrelations,
+    variance_inflation,
+    whiten,
+)
+
+SIMULATIONS = 199
+VOLATILITY_BLOCKS = 8
+
+
+def holm(p_values: np.ndarray) -> np.ndarray:
+    """P-values raised so that the chance of any false verdict among them is what each one says."""
+    adjusted = np.array(p_values, dtype=float)
+    order = np.argsort(adjusted)[: np.count_nonzero(~np.isnan(adjusted))]
+    adjusted[order] = np.minimum(np.maximum.accumulate(adjusted[order] * np.arange(len(order), 0, -1)), 1)
+    return adjusted
+
+
+def innovations(
+    outcome: np.ndarray, others: np.ndarray, seams: Sequence[int] = ()
+) -> tuple[np.ndarray, np.ndarray]:
+    """The outcome less what its own past foretold, and the others through the same filter.
+
+    Predictions jump where one fold's model takes over from another's, so rows that look back across
+    such a seam are dropped.
+    """
+    both = np.column_stack([outcome, others])
+    both = both - both.mean(axis=0)
+    partials = partial_autocorrelations(both[:, :1])
+    news = whiten(np.insert(both, list(seams), np.nan, axis=0), partials)
+    clear = ~np.isnan(news[:, 0])
+    news = news[clear] if clear.sum() > len(both) // 2 else whiten(both, partials)
+    return news[:, 0], news[:, 1:]
+
+
+def association(
+    outcome: np.ndarray, others: np.ndarray, ordered: bool, reuse: float = 1.0, seams: Sequence[int] = ()
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's correlation with the outcome as a z-score, and its one-sided p-value for that sign.
+
+    Ordered series are compared by their innovations, so sharing a trend or a slow swing counts for
+    nothing. `reuse` multiplies the null's variance.
+    """
+    continuous = len(np.unique(outcome)) > len(outcome) / 10 + 2
+    if ordered:
+        outcome, others = innovations(outcome, others, seams)
+    if continuous:
+        # Otherwise one month, such as April 2020, is the whole sample.
+        outcome, others = _tamed(outcome), _tamed(others)
+    a, b = _standardised(outcome[:, None]), _standardised(others)
+    worth = len(a) / (reuse * (_shared_memory(a, b) * _shared_volatility(a, b) if ordered else 1.0))
+    z = (a * b).mean(axis=0) * np.sqrt(np.maximum(worth - 1, 0))
+    # Rare marks coincide by chance far more often than a normal tail allows, so use a gamma tail.
+    skew = np.sign(z) * (a**3).mean() * (b * b * b).mean(axis=0) / np.sqrt(worth)
+    kurtosis = max((a**4).mean() - 3, 0) * np.maximum(((b * b) ** 2).mean(axis=0) - 3, 0) / worth
+    shape = 4 / np.maximum(np.maximum(skew, np.sqrt(kurtosis / 1.5)), 0.01) ** 2
+    return z, special.gammaincc(shape, shape + np.abs(z) * np.sqrt(shape))
+
+
+def mean_is_positive(values: np.ndarray, ordered: bool) -> float:
+    """The one-sided p-value that the values average more than zero."""
+    centred = (values - values.mean())[:, None]
+    inflation = variance_inflation(Persistence.fit(centred).partials)[0] if ordered else 1.0
+    worth = max(len(values) / inflation, 2.0)
+    return float(special.stdtr(worth - 1, -values.mean() / (values.std() + TINY) * np.sqrt(worth - 1)))
+
+
+def without_change(
+    series: np.ndarray, terms: np.ndarray, ordered: bool, rng: np.random.Generator, break_at: int = 0
+) -> Iterator[np.ndarray]:
+    """Batches (rows by simulations by columns) of series like these, in which nothing changes.
+
+    Unordered rows are shuffled. Ordered ones are simulated from the persistence that is left once
+    `terms`, the changes under test, are taken out: otherwise a real change would pass for memory.
+    """
+    rows = len(series)
+    if not ordered:
+        compact = series.astype(np.float32)
+        for size in batch_sizes(SIMULATIONS, series.size):
+            yield compact[np.column_stack([rng.permutation(rows) for _ in range(size)])]
+        return
+    terms = np.column_stack([np.ones(rows), terms])
+    residuals = series - terms @ np.linalg.lstsq(terms, series)[0]
+    if break_at:
+        residuals = np.insert(residuals, break_at, np.nan, axis=0)
+    yield from Persistence.fit(residuals, terms.shape[1]).simulate(rows, SIMULATIONS, rng)
+
+
+def against_largest(observed: np.ndarray, simulated: np.ndarray) -> np.ndarray:
+    """For each statistic, the share of simulations whose largest statistic of all reaches it."""
+    reached = simulated.max(axis=1)[:, None] >= observed - 1e-6
+    return (1 + reached.sum(axis=0)) / (1 + len(simulated))
+
+
+def in_null_units(observed: np.ndarray, simulated: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sizes of signed statistics, in multiples of their usual size in the simulations."""
+    scale = np.sqrt((simulated**2).mean(axis=0)) + 1e-6
+    return np.abs(observed) / scale, np.abs(simulated) / scale
+
+
+def trend_p_values(series: np.ndarray, degree: int, ordered: bool, rng: np.random.Generator) -> np.ndarray:
+    """For each column, the p-value of a polynomial trend along the rows, allowing for all columns."""
+    terms = np.polynomial.legendre.legvander(np.linspace(-1, 1, len(series)), degree)[:, 1:]
+    terms = terms - terms.mean(axis=0)
+    simulated = np.concatenate(
+        [
+            np.tensordot(batch, terms.astype(np.float32), (0, 0)).reshape(batch.shape[1], -1)
+            for batch in without_change(series, terms, ordered, rng)
+        ]
+    )
+    p_values = against_largest(*in_null_units((series.T @ terms).ravel(), simulated))
+    return p_values.reshape(-1, degree).min(axis=1)
+
+
+def _tamed(values: np.ndarray) -> np.ndarray:
+    ranked, tail = np.sort(values, axis=0), len(values) // 50
+    low, high = ranked[tail], ranked[-1 - tail]
+    return np.where(low < high, np.clip(values, low, high), values)
+
+
+def _standardised(values: np.ndarray) -> np.ndarray:
+    centred = values - values.mean(axis=0)
+    return centred / (centred.std(axis=0) + 1e-9)
+
+
+def _shared_memory(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Bartlett's factor for a correlation's variance, for whatever persistence the filter left."""
+    lags = min(len(a) // 5, 200)
+    spectrum = np.abs(np.fft.rfft(np.hstack([a, b]), 2 * len(a), axis=0)) ** 2
+    correlations = np.fft.irfft(spectrum, axis=0)[1 : lags + 1] / len(a)
+    return np.maximum(1 + 2 * (correlations[:, :1] * correlations[:, 1:]).sum(axis=0), 1.0)
+
+
+def _shared_volatility(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Series that are wild in the same years meet by chance more often than steady ones."""
+    count = int(np.clip(len(a) // 20, 1, VOLATILITY_BLOCKS))
+    blocks = np.array([block.mean(axis=0) for block in np.array_split(np.hstack([a, b]) ** 2, count)])
+    return np.maximum((blocks[:, :1] * blocks[:, 1:]).mean(axis=0), 1.0)

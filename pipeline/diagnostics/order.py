@@ -1,0 +1,130 @@
+"""Use the row number as a feature, and as a target: leaks through order, and columns that act as a clock."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import rankdata
+
+from pipeline.diagnostics import charts
+from pipeline.diagnostics.columns import Column, Design, design
+from pipeline.diagnostics.dataset import Dataset
+from pipeline.diagnostics.diagnosis import FEWEST_ROWS, LEVEL, CannotRun, Diagnosis, Options
+from pipeline.diagnostics.nulls import trend_p_values
+from pipeline.diagnostics.substitution import predict
+from pipeline.diagnostics.wording import chance, listed
+from vintages.progress import track
+
+COLUMNS = ("column", "check", "metric", "score", "score_without", "p_value", "flagged")
+# The two checks share the part's chance of a false alarm.
+CHECKS = 2
+CLOCK_RMSE = 0.9
+LEAST_GAIN = 0.01
+
+
+def run(data: Dataset, options: Options) -> Diagnosis:
+    if not data.columns:
+        raise CannotRun("it needs a usable column, and has none")
+    data, sampling = data.sample(options.max_rows, options.generator())
+    position = Column("", np.arange(len(data), dtype=float))
+    records = _clocks(data, position, options)
+    clocks = [record["column"] for record in records if record["flagged"]]
+    findings = _clock_findings(data, position, clocks, options) if records else []
+    try:
+        record, finding = _leak(data, position, clocks, options)
+        records, findings = [record, *records], [finding, *findings]
+    except CannotRun as reason:
+        findings.append(f"The row number was not tried as a feature: {reason}.")
+
+    table = pd.DataFrame(records, columns=list(COLUMNS))
+    shown = table[table["check"] == "clock"].sort_values(["flagged", "score"], ascending=[False, True])
+    figure = charts.bars(
+        "Error in telling the row number from each column",
+        "RMSE (no clue scores about 1)",
+        list(shown["column"]),
+        shown["score"],
+        shown["flagged"],
+        ("Acts as a clock", "No evidence"),
+    )
+    return Diagnosis("order", table, findings + sampling, [figure] if len(shown) else [])
+
+
+def _clocks(data: Dataset, position: Column, options: Options) -> list[dict[str, Any]]:
+    ranked = [
+        column if column.levels else Column(column.name, rankdata(column.values, nan_policy="omit"))
+        for column in data.features
+        if column.varies and column.known.sum() >= FEWEST_ROWS
+    ]
+    if not ranked:
+        return []
+    predictors = design(ranked, data.ordered)
+    trends = trend_p_values(predictors.matrix, 1, data.ordered, options.generator())
+    records = []
+    for column in track(ranked, "Order", len(ranked)):
+        own = predictors.owners == column.name
+        # Shuffled folds give the score, since a block of row numbers cannot be learnt from the rest.
+        # The verdict comes from the trend's test, which keeps the persistence.
+        alone = Design(predictors.matrix[:, own], predictors.owners[own])
+        score = predict(position, alone, False, options, ("linear",)).rmse
+        p_value = min(1.0, CHECKS * float(trends[own].min()))
+        counts_up = column.is_sorted and len(np.unique(column.values[column.known])) > 2
+        flagged = counts_up or (p_value <= LEVEL and score <= CLOCK_RMSE)
+        record = {"column": column.name, "check": "clock", "metric": "rmse", "score": score}
+        records.append(record | {"p_value": p_value, "flagged": bool(flagged)})
+    return records
+
+
+def _clock_findings(data: Dataset, position: Column, clocks: list[str], options: Options) -> list[str]:
+    if not clocks:
+        return [
+            f"No column acts as a clock: none follows the row number more than {chance(data.ordered)} would."
+        ]
+    together = predict(position, design(data.features, data.ordered), False, options, ("linear",))
+    return [
+        f"Acting as a clock: {listed(clocks, 8)}. The features give away the row number with RMSE "
+        f"{together.rmse:.2f}, where no clue scores 1, so a model can learn when a row is from."
+    ]
+
+
+def _leak(data: Dataset, position: Column, clocks: list[str], options: Options) -> tuple[dict[str, Any], str]:
+    target = data.require_target()
+    # A clock would stand in for the row number and hide the leak. The blank keeps the model fittable.
+    blank = Design(np.zeros((len(data), 1)), np.array([""]))
+    features = design([column for column in data.features if column.name not in clocks], data.ordered)
+    features = features if len(features.owners) else blank
+    numbered = Design(np.hstack([features.matrix, position.encoded]), np.append(features.owners, ""))
+    without, with_row = (predict(target, x, data.ordered, options) for x in (features, numbered))
+
+    # Against the whole mean, since the training mean of a blocked fold itself moves with the row.
+    unexplained = without.truth - without.lift
+    if len(unexplained) < FEWEST_ROWS:
+        raise CannotRun("too few test rows")
+    if data.ordered:
+        p_value = float(trend_p_values(unexplained, 2, True, options.generator()).min())
+    else:
+        row = position.encoded[: len(unexplained)]
+        alone = Design(row - row.mean(), np.array([""]))
+        tests = [
+            predict(Column("", values), alone, False, options).p_value()
+            for values in unexplained.T
+            if values.min() < values.max()
+        ]
+        p_value = min(tests, default=1.0) * max(len(tests), 1)
+    p_value = min(1.0, CHECKS * p_value)
+    helps = with_row.rmse**2 < (1 - LEAST_GAIN) * without.rmse**2
+    # One change of class is what a single long spell looks like too, so in time it proves nothing.
+    is_sorted = target.is_sorted and not (data.ordered and len(target.levels) == 2)
+    flagged = is_sorted or (helps and p_value <= LEVEL)
+
+    metric = "ROC AUC" if target.levels else "RMSE"
+    effect = f"adding the row number takes its {metric} from {without.score:.2f} to {with_row.score:.2f}"
+    effect += " (clocks left out)" if clocks else ""
+    if is_sorted:
+        finding = f"Row order leaks the target: the rows are sorted by {target.name}, and {effect}."
+    elif flagged:
+        finding = f"Row order leaks the target {target.name}: {effect}."
+    else:
+        finding = f"There is no evidence that row order leaks the target {target.name}: {effect}."
+    record = {"column": target.name, "check": "leak", "metric": "roc_auc" if target.levels else "rmse"}
+    scores = {"score": with_row.score, "score_without": without.score}
+    return record | scores | {"p_value": p_value, "flagged": bool(flagged)}, finding

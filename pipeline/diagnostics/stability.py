@@ -1,0 +1,165 @@
+"""Repeat feature selection across windows and criteria: what matters throughout, and what only once?"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc, ndtr, ndtri
+
+from pipeline.diagnostics import charts
+from pipeline.diagnostics.columns import Design, design
+from pipeline.diagnostics.dataset import WANDERING, Dataset
+from pipeline.diagnostics.diagnosis import FEWEST_ROWS, LEVEL, CannotRun, Diagnosis, Options
+from pipeline.diagnostics.learners import LEARNERS
+from pipeline.diagnostics.nulls import association, holm
+from pipeline.diagnostics.persistence import neighbour_correlation
+from pipeline.diagnostics.wording import chance, foremost, listed
+from vintages.progress import track
+
+COLUMNS = ("feature", "verdict", "periods", "importance", "selected", "p_value", "p_varies")
+CRITERIA = ("correlation", "linear", "stumps", "forest")
+MOST_SELECTED = 10
+# A window's one-sided test at 5%, and the stricter one for naming it as a period.
+PRESENT, CLEAR = 1.645, 2.576
+VARIES = 0.01
+
+
+def run(data: Dataset, options: Options) -> Diagnosis:
+    data.require_features(1)
+    data = data.take(np.flatnonzero(data.require_target().known))
+    data, notes = data.sample(options.max_rows, options.generator())
+    target, predictors = data.require_target(), design(data.features, data.ordered)
+    count = min(options.windows, len(data) // FEWEST_ROWS)
+    if count < 2:
+        raise CannotRun(f"too few rows have a label ({len(data)}, and two windows need {2 * FEWEST_ROWS})")
+    if not len(predictors.owners):
+        raise CannotRun("no feature varies in the labelled rows")
+    if target.is_sorted and not data.ordered:
+        windows = {f"subset {k + 1}": np.arange(k, len(data), count) for k in range(count)}
+        notes.append(
+            "The rows are sorted by the target, so each window takes rows from all through the table."
+        )
+    else:
+        windows = {
+            data.span(rows[0], rows[-1] + 1): rows for rows in np.array_split(np.arange(len(data)), count)
+        }
+    if flat := [name for name, rows in windows.items() if np.ptp(target.encoded[rows], axis=0).max() == 0]:
+        notes.append(f"Left out because the target has a single class or value there: {listed(flat)}.")
+        windows = {name: rows for name, rows in windows.items() if name not in flat}
+    if len(windows) < 2:
+        raise CannotRun("the target has a single class or value in all windows but one at most")
+
+    importances = pd.concat(
+        [
+            _importances(predictors.take(rows), target.encoded[rows]).assign(window=name)
+            for name, rows in track(windows.items(), "Stability", len(windows))
+        ],
+        ignore_index=True,
+    )[["feature", "window", "criterion", "importance", "selected"]]
+    table = _verdicts(predictors, target.encoded, windows, data.ordered)
+    table = table.join(importances.groupby("feature")[["importance", "selected"]].mean(), on="feature")
+    table = table.sort_values("importance", ascending=False, ignore_index=True)[list(COLUMNS)]
+
+    by_window = importances.pivot_table("importance", "feature", "window").loc[
+        table["feature"], list(windows)
+    ]
+    starts = [name.split(" to ")[0] for name in windows]
+    title = "Share of importance in each window, averaged over criteria"
+    figure = charts.grid(title, "Window, by its start", list(table["feature"]), starts, by_window.to_numpy())
+    findings = _findings(table, len(windows), data.ordered) + notes
+    return Diagnosis("stability", table, findings, [figure], {"importances": importances})
+
+
+def _importances(predictors: Design, y: np.ndarray) -> pd.DataFrame:
+    """Each feature's share of importance under each criterion, and whether it is in the top third."""
+    x, y = predictors.matrix - predictors.matrix.mean(axis=0), y - y.mean(axis=0)
+    frames = []
+    for criterion in CRITERIA:
+        if criterion == "correlation":
+            raw = ((x.T @ y) ** 2).sum(axis=1) / ((x * x).sum(axis=0) + 1e-9)
+        else:
+            raw = LEARNERS[criterion](x, y).importance
+        share = pd.Series(raw / (raw.sum() + 1e-12)).groupby(predictors.owners).sum()
+        top = share.rank(ascending=False, method="first") <= min(MOST_SELECTED, np.ceil(len(share) / 3))
+        frame = pd.DataFrame({"criterion": criterion, "importance": share, "selected": top & (share > 0)})
+        frames.append(frame.rename_axis("feature").reset_index())
+    return pd.concat(frames)
+
+
+def _verdicts(
+    predictors: Design, y: np.ndarray, windows: dict[str, np.ndarray], ordered: bool
+) -> pd.DataFrame:
+    """Importances always rank something first, so the verdicts come from tests in each window."""
+    # Distance from the middle catches a feature whose extremes matter on both sides.
+    # A trending feature lies on one side for a whole window, and there it would only mimic the level.
+    numeric = np.array(
+        [len(np.unique(x)) > 3 and neighbour_correlation(x) <= WANDERING for x in predictors.matrix.T]
+    )
+    terms = np.hstack([predictors.matrix, np.abs(predictors.matrix[:, numeric])])
+    owners = np.tile(np.concatenate([predictors.owners, predictors.owners[numeric]]), y.shape[1])
+    scores = np.empty((len(windows), len(owners)))
+    for place, rows in enumerate(windows.values()):
+        z, p = np.hstack([association(outcome[rows], terms[rows], ordered) for outcome in y.T])
+        scores[place] = np.sign(z) * np.maximum(-ndtri(np.maximum(p, 1e-300)), 0)
+    records = [
+        {"feature": str(name)} | _judge(scores[:, owners == name], list(windows))
+        for name in dict.fromkeys(predictors.owners)
+    ]
+    table = pd.DataFrame(records)
+    table["p_value"] = holm(table["p_value"].to_numpy())
+    table.loc[table["p_value"] > LEVEL, ["verdict", "periods"]] = ["no evidence", ""]
+    return table
+
+
+def _judge(scores: np.ndarray, windows: list[str]) -> dict[str, Any]:
+    """From one feature's z-scores, windows by terms: its verdict, if it matters at all."""
+    count = len(windows)
+    pooled = 2 * ndtr(-np.abs(scores.sum(axis=0)) / np.sqrt(count))
+    anywhere = chdtrc(count, (scores**2).sum(axis=0))
+    p_values = 2 * np.minimum(pooled, anywhere)
+    z = scores[:, (scores**2).sum(axis=0).argmax()]
+    # Being significant here and not there is no proof of a difference, so that has its own test.
+    p_varies = float(chdtrc(count - 1, ((z - z.mean()) ** 2).sum()))
+    present, clear = z * np.sign(z.sum()) >= PRESENT, np.abs(z) >= CLEAR
+    if present.all() or (p_varies > VARIES and present.mean() > 0.5):
+        verdict = "throughout"
+    elif p_varies > VARIES or not clear.any():
+        verdict = "overall"
+    elif z[clear].min() < 0 < z[clear].max():
+        verdict = "changes sign"
+    else:
+        verdict = "one period" if clear.sum() == 1 else "some periods"
+    named = [name for name, shown in zip(windows, clear, strict=True) if shown]
+    return {
+        "verdict": verdict,
+        "periods": "" if verdict in ("throughout", "overall") else "; ".join(named),
+        "p_value": min(1.0, len(p_values) * float(p_values.min())),
+        "p_varies": p_varies,
+    }
+
+
+def _findings(table: pd.DataFrame, windows: int, ordered: bool) -> list[str]:
+    def named(verdict: str) -> list[str]:
+        return list(table.loc[table["verdict"] == verdict, "feature"])
+
+    if len(named("no evidence")) == len(table):
+        return [
+            f"No feature is shown to matter: in {windows} windows, none follows the target more than "
+            f"{chance(ordered)} would."
+        ]
+    findings = []
+    if steady := named("throughout"):
+        findings.append(f"Mattering throughout the {windows} windows: {listed(steady)}.")
+    sentences = []
+    for row in table[table["periods"] != ""].itertuples():
+        periods = listed(row.periods.split("; "))
+        if row.verdict == "changes sign":
+            sentences.append(f"The effect of {row.feature} changes sign among {periods}.")
+        else:
+            sentences.append(f"{row.feature} is shown to matter only in {periods}.")
+    findings += foremost(sentences)
+    if vague := named("overall"):
+        findings.append(f"Mattering overall, but too weakly to tell in which windows: {listed(vague)}.")
+    if idle := named("no evidence"):
+        findings.append(f"No evidence that these matter in any window: {listed(idle)}.")
+    return findings

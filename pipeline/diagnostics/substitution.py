@@ -1,0 +1,190 @@
+"""The task that most parts substitute: predict one column from others, on rows the model has not seen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.stats import rankdata
+
+from pipeline.diagnostics.columns import Column, Design
+from pipeline.diagnostics.diagnosis import FEWEST_ROWS, CannotRun, Options
+from pipeline.diagnostics.folds import Fold, dealt, folds_for, gap_for, seams
+from pipeline.diagnostics.learners import LEARNERS, Fit
+from pipeline.diagnostics.nulls import association, innovations
+
+QUICK_MODELS = ("linear", "polynomial", "stumps")
+# A more flexible model must cut the squared error to this share before it is preferred.
+CLEAR_GAIN = 0.92
+MOST_DRIVERS = 6
+LEADING_SHARE = 0.3
+
+
+def roc_auc(is_class: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """The area under the ROC curve, for each column of scores."""
+    inside, outside = is_class.sum(), (~is_class).sum()
+    return (rankdata(scores, axis=0)[is_class].sum(axis=0) - inside * (inside + 1) / 2) / (inside * outside)
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """One model's out-of-fold predictions. The arrays hold the tested rows, in the table's order."""
+
+    model: str
+    predictors: Design
+    folds: list[Fold]
+    fits: list[Fit]
+    ordered: bool
+    categorical: bool
+    truth: np.ndarray
+    # The training mean, and what the model adds to it.
+    baseline: np.ndarray
+    lift: np.ndarray
+    stage: int
+    models_tried: int = 1
+
+    @property
+    def errors(self) -> np.ndarray:
+        predicted = np.clip(self.baseline + self.lift, self.truth.min(axis=0), self.truth.max(axis=0))
+        return self.truth - predicted
+
+    @property
+    def rmse(self) -> float:
+        return float(np.sqrt((self.errors**2).sum(axis=1).mean()))
+
+    @property
+    def skill(self) -> float:
+        """The share of the training mean's squared error that the model removes."""
+        return float(1 - (self.errors**2).sum() / (((self.truth - self.baseline) ** 2).sum() + 1e-12))
+
+    @property
+    def auc(self) -> float:
+        """Each class against the rest, weighted by its size."""
+        classes = self._classes
+        if not classes:
+            return np.nan
+        # Without the training mean, which is lowest in just the folds that hold most of a class.
+        areas = [roc_auc(self.truth[:, k] == 1, self.lift[:, k].round(9)) for k in classes]
+        return float(np.average(areas, weights=self.truth[:, classes].sum(axis=0)))
+
+    @property
+    def score(self) -> float:
+        return self.auc if self.categorical else self.rmse
+
+    @property
+    def rmse_of_news(self) -> float:
+        """The error in what the column's own past did not foretell, as a share of that."""
+        news, missed = innovations(self.truth[:, 0], self.errors[:, :1], seams(self.folds))
+        return float(missed.std() / (news.std() + 1e-12))
+
+    @property
+    def trees(self) -> int | None:
+        return self.fits[0].trees[self.stage] if self.fits[0].trees else None
+
+    @property
+    def manner(self) -> str:
+        manners = [fit.manner for fit in self.fits]
+        return max(manners, key=manners.count)
+
+    def p_value(self) -> float:
+        return min(1.0, self.models_tried * self._follows(self.truth, self.lift))
+
+    def drivers(self) -> list[str]:
+        """The predictors that the model leans on and that are not just keeping the column company."""
+        owners = self.predictors.owners
+        importance = sum(fit.importance / (fit.importance.sum() + 1e-12) for fit in self.fits)
+        names, positions = np.unique(owners, return_inverse=True)
+        shares = np.bincount(positions, importance) / len(self.fits)
+        found = []
+        for best in np.argsort(-shares)[:MOST_DRIVERS]:
+            if shares[best] < 0.001:
+                break
+            muted = self.predictors.matrix * (owners != names[best])
+            rest = _in_row_order(self.folds, _predictions(self.fits, self.folds, muted))[self.stage]
+            if self._follows(self.truth - rest, self.lift - rest) < 0.05 / max(len(names), 10):
+                found.append(str(names[best]))
+        # Among near twins, each fold may lean on another, and then none passes alone.
+        return found or [str(name) for name in names[shares > LEADING_SHARE]]
+
+    @property
+    def _classes(self) -> list[int]:
+        return [k for k, values in enumerate(self.truth.T) if values.min() < values.max()]
+
+    def _follows(self, truth: np.ndarray, lift: np.ndarray) -> float:
+        # Across folds, each pair of rows meets twice: once with either as the training row.
+        reuse = 2.0 if len(self.folds) > 1 else 1.0
+        tests = [
+            association(truth[:, k], lift[:, [k]], self.ordered, reuse, seams(self.folds))
+            for k in self._classes
+        ]
+        return min([1.0, *(len(tests) * float(p[0]) for z, p in tests if z[0] > 0)])
+
+
+def predict(
+    column: Column,
+    predictors: Design,
+    ordered: bool,
+    options: Options,
+    models: Sequence[str] = QUICK_MODELS,
+    split: int | None = None,
+) -> Prediction:
+    """The predictions of the simplest model that no later one clearly beats."""
+    rows = np.flatnonzero(column.known)
+    if len(rows) < FEWEST_ROWS:
+        raise CannotRun("too few values")
+    if not column.varies:
+        raise CannotRun("constant in the rows used")
+    if not len(predictors.owners):
+        raise CannotRun("no other column to predict from")
+    y, predictors = column.encoded[rows], predictors.take(rows)
+    if options.one_split:
+        folds = [_one_split(y, ordered, options, None if split is None else int((rows < split).sum()))]
+    elif column.levels and not ordered:
+        folds = dealt(column.values[rows], options.folds, options.generator())
+    else:
+        folds = folds_for(y, ordered, options.folds, options.generator())
+    best, *others = (
+        _cross_fit(model, predictors, y, folds, ordered, bool(column.levels)) for model in models
+    )
+    for other in others:
+        if other.rmse**2 < CLEAR_GAIN * best.rmse**2 - 1e-3 * y.var(axis=0).sum():
+            best = other
+    return replace(best, models_tried=len(models))
+
+
+def _one_split(y: np.ndarray, ordered: bool, options: Options, split: int | None) -> Fold:
+    if split is None and not ordered:
+        return dealt(y.argmax(axis=1) if y.shape[1] > 1 else y[:, 0], 4, options.generator())[0]
+    first_test = len(y) * 3 // 4 if split is None else split
+    training = first_test - (gap_for(y, options.folds) if ordered else 0)
+    if min(training, len(y) - first_test) < 5:
+        raise CannotRun("too few values on one side of the split")
+    return np.arange(training), np.arange(first_test, len(y))
+
+
+def _cross_fit(
+    model: str, predictors: Design, y: np.ndarray, folds: list[Fold], ordered: bool, categorical: bool
+) -> Prediction:
+    means = [y[train].mean(axis=0) for train, _ in folds]
+    fits = [
+        LEARNERS[model](predictors.matrix[train], y[train] - mean)
+        for (train, _), mean in zip(folds, means, strict=True)
+    ]
+    truth = _in_row_order(folds, [y[test] for _, test in folds])
+    baseline = _in_row_order(
+        folds, [np.tile(mean, (len(test), 1)) for (_, test), mean in zip(folds, means, strict=True)]
+    )
+    lifts = _in_row_order(folds, _predictions(fits, folds, predictors.matrix))
+    sizes = [
+        Prediction(model, predictors, folds, fits, ordered, categorical, truth, baseline, lift, stage)
+        for stage, lift in enumerate(lifts)
+    ]
+    return min(sizes, key=lambda size: (-np.nan_to_num(size.auc) if categorical else 0, size.rmse))
+
+
+def _predictions(fits: list[Fit], folds: list[Fold], matrix: np.ndarray) -> list[np.ndarray]:
+    return [fit.predict(matrix[test]) for fit, (_, test) in zip(fits, folds, strict=True)]
+
+
+def _in_row_order(folds: list[Fold], pieces: list[np.ndarray]) -> np.ndarray:
+    order = np.argsort(np.concatenate([test for _, test in folds]))
+    return np.concatenate(pieces, axis=-2)[..., order, :]

@@ -1,0 +1,124 @@
+"""Reconstruct each series from the others and follow the error: when should it not be believed?"""
+
+import numpy as np
+import pandas as pd
+
+from pipeline.diagnostics import charts
+from pipeline.diagnostics.blame import Fault, without_echoes
+from pipeline.diagnostics.dataset import Dataset
+from pipeline.diagnostics.diagnosis import FEWEST_ROWS, LEVEL, CannotRun, Diagnosis, Options
+from pipeline.diagnostics.reconstruction import Rebuilder
+from pipeline.diagnostics.spans import (
+    error_ratio,
+    stuck_spans,
+)
+from pipeline.diagnostics.wording import counted, foremost, listed
+from vintages.progress import track
+
+COLUMNS = ("column", "start", "end", "rows", "fault", "error_ratio", "p_value", "other_suspects")
+FAULTS = {
+    "high": "runs above what the others imply",
+    "low": "runs below what the others imply",
+    "erratic": "strays on both sides of what the others imply",
+    "stuck": "is stuck at one value",
+}
+
+
+def run(data: Dataset, options: Options) -> Diagnosis:
+    series = [c for c in data.features if not c.levels and c.known.sum() >= FEWEST_ROWS]
+    if not series:
+        raise CannotRun(f"it needs a numeric feature with {FEWEST_ROWS} values")
+    rebuilder = Rebuilder(data, options)
+    # Each series is searched twice: for errors and for stuck values.
+    tests = 2 * len(series)
+    rebuilt, faults = {}, []
+    for column in track(series, "Trust", len(series)):
+        rebuilt[column.name] = result = rebuilder.reconstruct(column)
+        stuck = [span for span in stuck_spans(column.values) if span.p_value * tests <= LEVEL]
+        faults += [Fault(column, s, "stuck", error_ratio(result.errors[s.start : s.stop])) for s in stuck]
+        for span in result.spans(options.generator()):
+            if span.p_value * tests <= LEVEL and not any(span.overlaps(other) for other in stuck):
+                errors = result.errors[span.start : span.stop]
+                above = (errors[~np.isnan(errors)] > 0).mean()
+                kind = "high" if above > 0.85 else "low" if above < 0.15 else "erratic"
+                faults.append(Fault(column, span, kind, error_ratio(errors)))
+    faults = without_echoes(faults, rebuilt, rebuilder)
+    faults.sort(key=lambda f: -np.log1p(np.nan_to_num(f.ratio, nan=1)) * (f.span.stop - f.span.start))
+
+    records = [
+        (
+            *(
+                f.column.name,
+                data.labels[f.span.start],
+                data.labels[f.span.stop - 1],
+                f.span.stop - f.span.start,
+            ),
+            *(f.kind, f.ratio, f.span.p_value * tests, ", ".join(f.other_suspects)),
+        )
+        for f in faults
+    ]
+    checked = pd.DataFrame(
+        [(name, r.reliable, ", ".join(r.witnesses) if r.reliable else "") for name, r in rebuilt.items()],
+        columns=["column", "checked", "reconstructed_from"],
+    )
+    findings = _findings(faults, checked, data)
+    if len(data) > options.max_rows:
+        findings.append(
+            f"The models learnt from a sample of {options.max_rows:,} rows. "
+            f"Errors were followed through all {len(data):,}."
+        )
+    shown = list(dict.fromkeys(f.column.name for f in faults)) or list(
+        checked["column"][checked["checked"]][:1]
+    )
+    figures = [
+        charts.through_time(
+            f"{name} less its reconstruction",
+            "Usual errors",
+            data.labels,
+            rebuilt[name].errors,
+            [(f.span.start, f.span.stop) for f in faults if f.column.name == name],
+        )
+        for name in shown[:4]
+    ]
+    return Diagnosis(
+        "trust", pd.DataFrame(records, columns=list(COLUMNS)), findings, figures, {"columns": checked}
+    )
+
+
+def _findings(faults: list[Fault], checked: pd.DataFrame, data: Dataset) -> list[str]:
+    sentences = []
+    for fault in faults:
+        size = "" if fault.kind == "stuck" else f", by {fault.ratio:.0f} times its usual error"
+        doubt = (
+            f" The fault could instead lie in {listed(fault.other_suspects)}." if fault.other_suspects else ""
+        )
+        when = data.span(fault.span.start, fault.span.stop)
+        sentences.append(f"Distrust {fault.column.name} from {when}: it {FAULTS[fault.kind]}{size}.{doubt}")
+    findings = foremost(sentences)
+    if not faults:
+        series = (
+            f"none of the {checked['checked'].sum()} reconstructed series strays from the others for long"
+        )
+        findings = [
+            f"No span to distrust: {series + ', and ' if checked['checked'].any() else ''}no series is stuck."
+        ]
+    at_once = np.zeros(len(data), dtype=int)
+    for fault in faults:
+        at_once[fault.span.start : fault.span.stop] += fault.kind != "stuck"
+    if at_once.max() >= 4:
+        findings.append(
+            f"{at_once.max()} series stray at once around {data.labels[at_once.argmax()]}, which suggests "
+            "a common cause, such as an upheaval or a change in how they are measured."
+        )
+    if any(fault.kind != "stuck" for fault in faults):
+        findings.append("A span shows that a series left its usual relation to the others, but not why.")
+    if faults and sum(data.wanders(column) for column in data.features) > 1:
+        findings.append("Trending series can part for years with no fault. Diagnose their changes as well.")
+    if any(fault.kind == "stuck" for fault in faults):
+        findings.append("A value that is held on purpose, such as a policy rate, also counts as stuck.")
+    if unchecked := list(checked.loc[~checked["checked"], "column"]):
+        findings.append(
+            f"The others say too little about {counted(len(unchecked), 'column')}, which could be checked "
+            f"only for stuck values: {listed(unchecked)}."
+        )
+    return findings

@@ -1,0 +1,25 @@
+"""Pieces of sentences."""
+
+from collections.abc import Sequence
+
+
+def listed(names: Sequence[str], most: int = 6) -> str:
+    """`a, b and c`, cut short with a count when there are many."""
+    words = list(names) if len(names) <= most + 1 else [*names[:most], f"{len(names) - most} more"]
+    return "".join(words) if len(words) < 2 else f"{', '.join(words[:-1])} and {words[-1]}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def foremost(sentences: Sequence[str], most: int = 8) -> list[str]:
+    """The first sentences, and a pointer to the table for the rest."""
+    if len(sentences) <= most + 1:
+        return list(sentences)
+    return [*sentences[:most], f"The table has {len(sentences) - most} more like these."]
+
+
+def chance(ordered: bool) -> str:
+    """What a verdict was set against."""
+    return "unrelated series of the same persistence" if ordered else "chance"
