@@ -1,4 +1,4 @@
-"""The one error that users are meant to see."""
+"""The errors that users are meant to see."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,10 @@ from difflib import get_close_matches
 
 class InputError(Exception):
     """Bad input. The message names the file, the place and the mend."""
+
+
+class CheckFailed(Exception):
+    """The input was sound, but what was checked does not hold."""
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -1,0 +1,18 @@
+"""The one place that asks what time it is."""
+
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from vintages.periods import to_day
+
+
+def now(timezone: str) -> datetime:
+    return datetime.now(ZoneInfo(timezone))
+
+
+def today(timezone: str) -> int:
+    return to_day(now(timezone).date())
+
+
+def timestamp(timezone: str) -> str:
+    return now(timezone).isoformat(timespec="seconds")

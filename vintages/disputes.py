@@ -1,0 +1,49 @@
+"""What happens when two copies give one fact different values."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from vintages.errors import InputError
+from vintages.periods import day_text
+from vintages.reading import Copy
+
+
+class Claim(NamedTuple):
+    copy: Copy
+    newest_vintage: int
+    value: float
+
+    @property
+    def standing(self) -> tuple[int, bool, int]:
+        return self.newest_vintage, self.copy.reissue, self.copy.receipt
+
+
+def settle(key: tuple[str, str], period: int, released: int, claims: Sequence[Claim], accept: bool) -> str:
+    """Refuse the dispute, or return a note on why the first claim wins. Claims come by falling standing."""
+    winner = claims[0]
+    loser = next(claim for claim in claims if not np.array_equal(claim.value, winner.value, equal_nan=True))
+    series, entity = key
+    fact = f"{series!r}{f' in {entity!r}' if entity else ''} for {day_text(period)}, released {day_text(released)}"
+    ours, theirs = (repr(float(c.value)) if c.value == c.value else "no value" for c in (winner, loser))
+    if winner.copy == loser.copy:
+        raise InputError(
+            f"{winner.copy.file} gives two values for {fact}: {ours} and {theirs}. Remove one, or name the "
+            "column that tells them apart with `entity`."
+        )
+    same_file = winner.copy.file == loser.copy.file
+    # Between different files only their dates may decide, or the order of arrival would matter.
+    if accept and (same_file or winner.standing[:2] > loser.standing[:2]):
+        return f"{winner.copy.file} corrects a vintage: {fact}, is {ours}, not {theirs} as in {'another copy' if same_file else loser.copy.file}."
+    if same_file:
+        old, new = (theirs, ours) if winner.copy.receipt > loser.copy.receipt else (ours, theirs)
+        raise InputError(
+            f"The new copy of {winner.copy.file} alters a vintage already released: {fact}, was {old} and is now "
+            f"{new}. Give a revised value its own release date. If the old copy was wrong, use `knowable forget` "
+            "or set `corrections: accept` on the source."
+        )
+    raise InputError(
+        f"Two files disagree about {fact}: {winner.copy.file} has {ours} and {loser.copy.file} has {theirs}. "
+        "Correct or remove the wrong one. If it was ingested before, take it out with `knowable forget`."
+    )

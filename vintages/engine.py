@@ -1,0 +1,25 @@
+"""DuckDB, always in memory: there is no database file to lock."""
+
+import glob
+from pathlib import Path
+
+import duckdb
+
+MEMORY_LIMIT = "1500MB"
+
+
+def connect(scratch: Path | None = None, threads: int | None = None) -> duckdb.DuckDBPyConnection:
+    """With a scratch folder, work that outgrows the memory limit spills there."""
+    config: dict = {"temp_directory": str(scratch or ""), "autoinstall_known_extensions": False}
+    if scratch:
+        config |= {"memory_limit": MEMORY_LIMIT}
+    if threads:
+        config |= {"threads": threads}
+    connection = duckdb.connect(config=config)
+    connection.execute("SET enable_progress_bar = false")
+    return connection
+
+
+def literal_path(path: Path) -> str:
+    """DuckDB reads a path as a glob, and a user's folder may have brackets in its name."""
+    return glob.escape(str(path))

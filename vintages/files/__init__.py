@@ -1,0 +1,1 @@
+"""From bytes to typed columns, for files as people really save them."""

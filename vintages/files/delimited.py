@@ -1,0 +1,90 @@
+"""Text with commas, semicolons, tabs or bars between the cells."""
+
+import csv
+import io
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from vintages.errors import InputError
+from vintages.files.header import ROWS_SEARCHED, IsHeader, widest, width
+from vintages.files.spelling import Spelling
+from vintages.files.table import Table
+from vintages.files.unpack import File
+
+DELIMITERS = ",;\t|"
+_HEAD_CHARACTERS = 2**22
+
+
+def read_delimited(file: File, spelling: Spelling, is_header: IsHeader) -> Table:
+    try:
+        text = file.data.decode(spelling.encoding)
+    except (UnicodeError, LookupError):
+        raise InputError(
+            f"{file.name} is not {spelling.encoding.removesuffix('-sig').upper()} text. Name its encoding on "
+            "the source, such as `encoding: cp1252` or `encoding: utf-16`, or save it as UTF-8."
+        ) from None
+    head = list(islice(io.StringIO(text[:_HEAD_CHARACTERS], newline=""), ROWS_SEARCHED))
+    if not "".join(head).strip():
+        raise InputError(f"{file.name} is empty. Fetch or save it again.")
+    if "".join(head).lstrip().lower().startswith(("<!doctype", "<html", "<?xml", "<head", "<body")):
+        raise InputError(f"{file.name} is a web page, not a table. Check its address and fetch it again.")
+    try:
+        line, delimiter = _find_header(head, is_header)
+        header = [cell.strip() for cell in _split(head[line], delimiter)]
+        columns, lines = _parse(
+            file.name, text[sum(map(len, head[: line + 1])) :], header, delimiter, line + 2
+        )
+    except (csv.Error, pa.ArrowInvalid) as error:
+        raise InputError(
+            f"{file.name} is not a readable table ({str(error)[:100]}). Save it again."
+        ) from None
+    return Table(file.name, header, columns, lines, spelling, semicolons=delimiter == ";")
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+
+
+def _find_header(head: list[str], is_header: IsHeader) -> tuple[int, str]:
+    for number, line in enumerate(head):
+        for delimiter in DELIMITERS:
+            if delimiter in line and is_header(_split(line, delimiter)):
+                return number, delimiter
+    # The true delimiter is on the most lines. A decimal comma is missing from the header.
+    delimiter = max(DELIMITERS, key=lambda mark: sum(mark in line for line in head))
+    return widest([_split(line, delimiter) for line in head]), delimiter
+
+
+def _parse(
+    name: str, body: str, header: list[str], delimiter: str, first_line: int
+) -> tuple[list[pa.Array], np.ndarray]:
+    blank, ragged = [], []
+
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        if width(row.text.split(delimiter)):
+            ragged.append(row)
+        blank.append(row.number - 1)
+        return "skip"
+
+    names = [str(place) for place in range(len(header))]
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader((body or "\n").replace(f'{delimiter} "', f'{delimiter}"').encode()),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**24),
+        pyarrow.csv.ParseOptions(
+            delimiter=delimiter,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+    )
+    if ragged:
+        raise InputError(
+            f"{name}, row {ragged[0].number + first_line - 1}: {ragged[0].actual_columns} cells, but the header "
+            f"has {len(header)}: {ragged[0].text[:60]!r}. Mend or remove the row, or mend the header."
+        )
+    lines = np.delete(np.arange(table.num_rows + len(blank)), blank) + first_line
+    return [column.combine_chunks() for column in table.columns], lines

@@ -1,0 +1,83 @@
+"""One way in for csv, Parquet and workbooks."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from vintages.errors import InputError
+from vintages.files.delimited import read_delimited
+from vintages.files.header import IsHeader
+from vintages.files.spelling import Spelling
+from vintages.files.table import Table
+from vintages.files.unpack import File
+from vintages.files.workbook import is_workbook, read_sheets, sheet_tables
+
+PARQUET_BATCH_ROWS = 1_000_000
+
+
+def open_pieces(file: File, spelling: Spelling, is_header: IsHeader) -> Iterator[Table]:
+    """The file's one table. A long Parquet file comes in pieces, to bound memory."""
+    if file.data.startswith(b"PAR1"):
+        yield from map(tidy, _parquet(file, spelling))
+    elif is_workbook(file):
+        tables = sheet_tables(file, read_sheets(file, spelling.sheet), spelling, is_header)
+        if len(tables) > 1:
+            found = "; ".join(table.name for table in tables)
+            raise InputError(f"Several sheets hold a table ({found}). Choose one with `sheet` on the source.")
+        yield tidy(tables[0])
+    else:
+        yield tidy(read_delimited(file, spelling, is_header))
+
+
+def open_table(file: File, spelling: Spelling, is_header: IsHeader) -> Table:
+    first, *rest = pieces = list(open_pieces(file, spelling, is_header))
+    if not rest:
+        return first
+    columns = [pa.concat_arrays(cells) for cells in zip(*(piece.columns for piece in pieces), strict=True)]
+    return replace(first, columns=columns, lines=np.concatenate([piece.lines for piece in pieces]))
+
+
+def tidy(table: Table) -> Table:
+    """Drop empty rows, and empty columns that have no name."""
+    kept = [place for place, name in enumerate(table.header) if name or table.filled(place).any()]
+    table = replace(table, header=[table.header[k] for k in kept], columns=[table.columns[k] for k in kept])
+    empty = np.flatnonzero(~table.filled(0)) if kept else np.arange(len(table.lines))
+    for cells in table.columns[1:] if len(empty) else ():
+        empty = empty[
+            [not str("" if cell is None else cell).strip() for cell in cells.take(empty).to_pylist()]
+        ]
+        if not len(empty):
+            break
+    if len(empty) == len(table.lines):
+        raise InputError(f"{table.name} has no rows under its header. Fetch or save it again.")
+    return table.keep(~np.isin(np.arange(len(table.lines)), empty)) if len(empty) else table
+
+
+def _parquet(file: File, spelling: Spelling) -> Iterator[Table]:
+    try:
+        parquet, done = pq.ParquetFile(pa.BufferReader(file.data)), 0
+        if not parquet.metadata.num_rows:
+            raise InputError(f"{file.name} has no rows. Fetch or save it again.")
+        for batch in parquet.iter_batches(PARQUET_BATCH_ROWS):
+            names = [field.name for field in batch.schema if not pa.types.is_nested(field.type)]
+            columns = [_plain(batch[name]) for name in names]
+            yield Table(
+                file.name,
+                [name.strip() for name in names],
+                columns,
+                done + 1 + np.arange(len(batch)),
+                spelling,
+            )
+            done += len(batch)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{file.name} is not readable Parquet ({error}). Fetch or save it again.") from None
+
+
+def _plain(cells: pa.Array) -> pa.Array:
+    if pa.types.is_timestamp(cells.type):
+        cells = cells.cast(pa.date32(), safe=False)
+    is_number = pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)
+    return cells if is_number else cells.cast(pa.string())

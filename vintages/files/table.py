@@ -1,0 +1,114 @@
+"""A table with a header. Its columns turn into text, dates or numbers, and errors name the cell."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from vintages.errors import InputError, suggest
+from vintages.files.dates import day_comes_first, parse_date
+from vintages.files.numbers import BadNumber, parse_numbers
+from vintages.files.spelling import Spelling
+from vintages.periods import Frequency
+
+
+def fold(name: str) -> str:
+    """Names match whatever their case and padding, and with spaces for underscores."""
+    return "_".join(name.casefold().split())
+
+
+@dataclass(frozen=True)
+class Dates:
+    days: np.ndarray
+    # For each cell, 0 where it names a day, 1 a month, and 3 a quarter.
+    months_spanned: np.ndarray
+
+
+SPANS: dict[Frequency | None, int] = {None: 0, "monthly": 1, "quarterly": 3}
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    header: list[str]
+    columns: list[pa.Array]
+    lines: np.ndarray
+    spelling: Spelling
+    semicolons: bool = False
+
+    @cached_property
+    def _folded(self) -> list[str]:
+        return [fold(name) for name in self.header]
+
+    def find(self, *names: str) -> int | None:
+        """The column with the first of these names that the header has."""
+        for name in names:
+            if self.header.count(name) == 1:
+                return self.header.index(name)
+            if self._folded.count(fold(name)) > 1:
+                raise InputError(f"{self.name} has two columns named {name!r}. Rename one.")
+            if fold(name) in self._folded:
+                return self._folded.index(fold(name))
+        return None
+
+    def need(self, name: str) -> int:
+        column = self.find(name)
+        if column is None:
+            raise InputError(
+                f"{self.name} has no column {name!r}. {suggest(name, filter(None, self.header))}"
+            )
+        return column
+
+    def keep(self, rows: np.ndarray) -> "Table":
+        mask = pa.array(rows)
+        return replace(self, columns=[cells.filter(mask) for cells in self.columns], lines=self.lines[rows])
+
+    def error(self, row: int, column: int, problem: str) -> InputError:
+        cell = self.text(column)[row].as_py()
+        shown = repr(cell[:60]) if cell else "an empty cell"
+        where = repr(self.header[column]) if self.header[column] else column + 1
+        return InputError(f"{self.name}, row {self.lines[row]}, column {where}: {shown} {problem}.")
+
+    def text(self, column: int) -> pa.Array:
+        return pc.utf8_trim_whitespace(self.columns[column].cast(pa.string())).fill_null("")
+
+    def filled(self, column: int) -> np.ndarray:
+        return pc.not_equal(self.text(column), "").to_numpy(zero_copy_only=False)
+
+    def dates(self, *columns: int) -> list[Dates]:
+        """Several columns at once, because 31/01/2020 in one settles 01/02/2020 in another."""
+        encoded = [self.text(column).dictionary_encode() for column in columns]
+        texts = [cells.dictionary.to_pylist() for cells in encoded]
+        stated = self.spelling.date_format
+        day_first = None if stated else day_comes_first(text for column in texts for text in column)
+        found = []
+        for column, cells, distinct in zip(columns, encoded, texts, strict=True):
+            codes, parsed = cells.indices.to_numpy(), []
+            for code, text in enumerate(distinct):
+                try:
+                    day, frequency = parse_date(text, stated, day_first)
+                except ValueError as problem:
+                    raise self.error(int((codes == code).argmax()), column, str(problem)) from None
+                parsed.append((day, SPANS[frequency]))
+            days, spans = np.array(parsed, "int64").reshape(-1, 2).T
+            found.append(Dates(days[codes], spans[codes]))
+        return found
+
+    def numbers(self, columns: Sequence[int]) -> np.ndarray:
+        """One row of the result for each column asked for, with NaN for no value."""
+        values = np.empty((len(columns), len(self.lines)))
+        is_text = [pa.types.is_string(self.columns[column].type) for column in columns]
+        # Text columns are read together: it is faster, and one can settle another's decimal mark.
+        groups = [np.flatnonzero(is_text), *np.flatnonzero(np.logical_not(is_text))[:, None]]
+        for group in filter(len, groups):
+            cells = pa.concat_arrays([self.columns[columns[place]] for place in group])
+            try:
+                parsed = parse_numbers(cells, self.spelling.decimal, self.semicolons)
+            except BadNumber as bad:
+                place, row = divmod(bad.position, len(self.lines))
+                raise self.error(row, columns[group[place]], bad.problem) from None
+            values[group] = parsed.reshape(len(group), -1)
+        return values

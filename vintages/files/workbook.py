@@ -1,0 +1,97 @@
+"""Excel and OpenDocument workbooks."""
+
+import io
+import re
+import zipfile
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from python_calamine import CalamineError, CalamineWorkbook
+
+from vintages.errors import InputError, suggest
+from vintages.files.header import ROWS_SEARCHED, IsHeader, widest
+from vintages.files.spelling import Spelling
+from vintages.files.table import Table, fold
+from vintages.files.unpack import MAX_MEMBER_BYTES, MIB, File
+
+MAX_SHEET_CELLS = 20_000_000
+Sheets = dict[str, list[list[Any]]]
+
+
+def is_workbook(file: File) -> bool:
+    return file.data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
+
+
+def read_sheets(file: File, only: str | None) -> Sheets:
+    try:
+        if file.data.startswith(b"PK"):
+            _refuse_huge(file)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(file.data))
+        names = [name for name in book.sheet_names if only is None or fold(name) == fold(only)]
+        if only and not names:
+            raise InputError(f"{file.name} has no sheet {only!r}. {suggest(only, book.sheet_names)}")
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
+        return {
+            name: sheet.to_python(skip_empty_area=False) for name, sheet in sheets.items() if sheet.height
+        }
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{file.name} is not a readable workbook ({error}). Fetch or save it again."
+        ) from None
+
+
+def _refuse_huge(file: File) -> None:
+    """A sheet is laid out in memory as a full rectangle, so one stray far cell could exhaust it."""
+    with zipfile.ZipFile(io.BytesIO(file.data)) as zipped:
+        if sum(member.file_size for member in zipped.infolist()) > MAX_MEMBER_BYTES:
+            raise InputError(
+                f"{file.name} unpacks to more than the limit of {MAX_MEMBER_BYTES // MIB} MiB. Save it as csv."
+            )
+        for name in zipped.namelist():
+            if not name.startswith("xl/worksheets/"):
+                continue
+            with zipped.open(name) as sheet:
+                corner = re.search(rb'<dimension ref="(?:\w+:)?([A-Z]+)(\d+)"', sheet.read(4096))
+            columns = sum(26**i * (c - 64) for i, c in enumerate(corner[1][::-1])) if corner else 0
+            if corner and columns * int(corner[2]) > MAX_SHEET_CELLS:
+                raise InputError(
+                    f"{file.name} has a sheet that reaches cell {(corner[1] + corner[2]).decode()}, past the "
+                    f"limit of {MAX_SHEET_CELLS:,} cells. Delete stray cells, or save it as csv."
+                )
+
+
+def sheet_tables(file: File, sheets: Sheets, spelling: Spelling, is_header: IsHeader) -> list[Table]:
+    """The sheets that have the header looked for. Failing that, the largest sheet."""
+    if not sheets:
+        raise InputError(f"{file.name} is empty. Fetch or save it again.")
+    headers = {}
+    for name, rows in sheets.items():
+        matches = (place for place, row in enumerate(rows[:ROWS_SEARCHED]) if is_header(_texts(row)))
+        if (place := next(matches, None)) is not None:
+            headers[name] = place
+    if not headers:
+        name = max(sheets, key=lambda name: len(sheets[name]))
+        headers[name] = widest([_texts(row) for row in sheets[name][:ROWS_SEARCHED]])
+    return [
+        Table(
+            f"{file.name}, sheet {name!r}" if len(sheets) > 1 else file.name,
+            _texts(sheets[name][place]),
+            [_column(cells[1:]) for cells in zip(*sheets[name][place:], strict=True)],
+            np.arange(place + 2, len(sheets[name]) + 1),
+            spelling,
+        )
+        for name, place in headers.items()
+    ]
+
+
+def _texts(cells: Sequence[Any]) -> list[str]:
+    return [str(cell).removesuffix(".0") if type(cell) is float else str(cell).strip() for cell in cells]
+
+
+def _column(cells: Sequence[Any]) -> pa.Array:
+    try:
+        return pa.array([None if cell == "" or cell == "#N/A" else cell for cell in cells], pa.float64())
+    except (pa.ArrowInvalid, pa.ArrowTypeError):
+        return pa.array(_texts(cells), pa.string())

@@ -1,0 +1,105 @@
+"""Many change logs into one, in DuckDB, so that their size is not bounded by memory."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from duckdb import DuckDBPyConnection
+
+from vintages.disputes import Claim, settle
+from vintages.engine import literal_path
+from vintages.reading import Changes, Copy, Reading
+
+_CLAIMS = """
+CREATE OR REPLACE TABLE claims (
+    series VARCHAR, entity VARCHAR, period DATE, released DATE, value DOUBLE, assumed BOOLEAN, copy INTEGER
+)"""
+_AGREED = """
+CREATE OR REPLACE TABLE agreed AS
+SELECT series, entity, period, released, min(value) AS value, bool_and(assumed) AS assumed,
+       min(value) <> max(value) OR count(value) NOT IN (0, count(*)) AS disputed
+FROM claims GROUP BY ALL"""
+# A blank cell that never had a value is no fact, so it contradicts nothing.
+_DISPUTES = """
+SELECT series, entity, period - DATE '1970-01-01' AS period, released - DATE '1970-01-01' AS released, value, copy
+FROM claims AS claim SEMI JOIN (FROM agreed WHERE disputed) USING (series, entity, period, released)
+WHERE value IS NOT NULL OR EXISTS (
+    FROM claims AS earlier
+    WHERE (earlier.series, earlier.entity, earlier.period) = (claim.series, claim.entity, claim.period)
+      AND earlier.released < claim.released AND earlier.value IS NOT NULL
+)
+ORDER BY ALL"""
+_SETTLED = """
+UPDATE agreed SET value = settled.value FROM settled
+WHERE (agreed.series, agreed.entity) = (settled.series, settled.entity)
+  AND agreed.period = DATE '1970-01-01' + settled.period::INTEGER
+  AND agreed.released = DATE '1970-01-01' + settled.released::INTEGER"""
+_COMPACTED = """
+CREATE OR REPLACE TABLE compacted AS
+SELECT * EXCLUDE disputed,
+       value IS DISTINCT FROM lag(value) OVER (PARTITION BY series, entity, period ORDER BY released) AS is_fact
+FROM agreed;
+DROP TABLE agreed;
+CREATE OR REPLACE VIEW facts AS SELECT * EXCLUDE is_fact FROM compacted WHERE is_fact;
+CREATE OR REPLACE VIEW repeats AS SELECT * EXCLUDE is_fact FROM compacted WHERE NOT is_fact;
+CREATE OR REPLACE VIEW dates AS
+SELECT series, released, bool_and(assumed) AS assumed, NULL::TINYINT AS transform
+FROM compacted WHERE is_fact OR value IS NOT NULL GROUP BY ALL"""
+
+
+class Claims:
+    """Gathers rows, then leaves the views `facts`, `repeats` and `dates` on the connection."""
+
+    def __init__(self, connection: DuckDBPyConnection) -> None:
+        self.connection = connection
+        self.newest: dict[Copy, int] = {}
+        connection.execute(_CLAIMS)
+
+    def add(self, changes: Changes) -> None:
+        rows = changes.rows
+        if rows.empty:
+            return
+        self.newest[changes.copy] = max(rows["released"].max(), self.newest.get(changes.copy, -(2**31)))
+        columns = {
+            "series": pa.array(rows["series"]),
+            "entity": pa.array(rows["entity"]),
+            "period": rows["period"].to_numpy("int64").astype("M8[D]"),
+            "released": rows["released"].to_numpy("int64").astype("M8[D]"),
+            "value": pa.array(rows["value"], pa.float64(), from_pandas=True),
+            "assumed": rows["assumed"].to_numpy(bool),
+            "copy": np.full(len(rows), list(self.newest).index(changes.copy), "int32"),
+        }
+        self.connection.from_arrow(pa.table(columns)).insert_into("claims")
+
+    def add_held(self, copy: Copy, paths: list[Path]) -> None:
+        self.newest[copy] = 0
+        for path in paths:
+            self.connection.execute(
+                "INSERT INTO claims SELECT *, ? FROM read_parquet(?)",
+                [len(self.newest) - 1, literal_path(path)],
+            )
+
+    def merge(self, reading: Reading, accept: bool) -> None:
+        self.connection.execute(_AGREED)
+        if self.connection.sql("FROM agreed WHERE disputed LIMIT 1").fetchall():
+            self.connection.register(
+                "settled", self._settle(self.connection.sql(_DISPUTES).df(), reading, accept)
+            )
+            self.connection.execute(_SETTLED)
+        self.connection.execute("DROP TABLE claims")
+        self.connection.execute(_COMPACTED)
+
+    def _settle(self, disputes: pd.DataFrame, reading: Reading, accept: bool) -> pd.DataFrame:
+        copies, winners, notes = list(self.newest), [], {}
+        for key, rows in disputes.groupby(["series", "entity", "period", "released"]):
+            claims = [
+                Claim(copies[k], self.newest[copies[k]], v)
+                for k, v in zip(rows["copy"], rows["value"], strict=True)
+            ]
+            claims.sort(key=lambda claim: (claim.standing, claim.copy.file), reverse=True)
+            if rows["value"].nunique(dropna=False) > 1:
+                notes.setdefault(claims[0].copy, settle(key[:2], key[2], key[3], claims, accept))
+            winners.append((*key, claims[0].value))
+        reading.notes += notes.values()
+        return pd.DataFrame(winners, columns=["series", "entity", "period", "released", "value"])

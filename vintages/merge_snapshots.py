@@ -1,0 +1,134 @@
+"""From whole snapshots to a change log, and back."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from vintages.disputes import Claim, settle
+from vintages.errors import InputError
+from vintages.reading import Copy, Reading, Snapshot
+
+HELD = Copy("the archive", 0)
+
+
+class _Board:
+    """The newest value of every (series, entity) and period, as one matrix."""
+
+    def __init__(self, snapshots: list[Snapshot], whole: bool) -> None:
+        self.keys = sorted({key for snapshot in snapshots for key in snapshot.keys})
+        self.periods = np.unique(np.concatenate([snapshot.periods for snapshot in snapshots]))
+        self.values = np.full((len(self.keys), len(self.periods)), np.nan)
+        self.whole = whole
+        self._row = {key: row for row, key in enumerate(self.keys)}
+        self._rows_of: dict[str, list[int]] = {}
+        for row, (series, _) in enumerate(self.keys):
+            self._rows_of.setdefault(series, []).append(row)
+
+    def spread(self, snapshot: Snapshot) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that the snapshot speaks for, and what it says of each of their periods."""
+        named = self._rows_of if self.whole else {series for series, _ in snapshot.keys}
+        rows = np.sort([row for series in named for row in self._rows_of[series]]).astype(int)
+        block = np.full((len(rows), len(self.periods)), np.nan)
+        places = np.searchsorted(rows, [self._row[key] for key in snapshot.keys])
+        block[np.ix_(places, np.searchsorted(self.periods, snapshot.periods))] = snapshot.values
+        return rows, block
+
+
+def _differs(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return (left != right) & ~(np.isnan(left) & np.isnan(right))
+
+
+def merge_snapshots(snapshots: list[Snapshot], reading: Reading, accept: bool) -> tuple[pa.Table, pa.Table]:
+    """The change log, and each series' vintage dates."""
+    board = _Board(snapshots, reading.source.snapshots_are_whole)
+    newest = {snapshot.copy: snapshot.released for snapshot in sorted(snapshots, key=lambda s: s.released)}
+
+    def claim(snapshot: Snapshot, value: float = 0) -> Claim:
+        return Claim(snapshot.copy, newest[snapshot.copy], value)
+
+    changes, vintages, notes = [], {}, {}
+    ordered = sorted(snapshots, key=lambda s: (-s.released, claim(s).standing, s.copy.file), reverse=True)
+    for released, group in groupby(ordered, key=lambda snapshot: snapshot.released):
+        same_day, winners = list(group), np.full(len(board.keys), -1)
+        assumed = all(snapshot.assumed for snapshot in same_day)
+        for place, snapshot in enumerate(same_day):
+            rows, block = board.spread(snapshot)
+            held = board.values[rows]
+            differs, is_settled = _differs(block, held), winners[rows] >= 0
+            for row, column in np.argwhere(differs & is_settled[:, None])[:1] if is_settled.any() else ():
+                claims = [
+                    claim(same_day[winners[rows[row]]], held[row, column]),
+                    claim(snapshot, block[row, column]),
+                ]
+                note = settle(board.keys[rows[row]], board.periods[column], released, claims, accept)
+                notes.setdefault((claims[0].copy, snapshot.copy), note)
+            had, has = ~np.isnan(held).all(axis=1), ~np.isnan(block).all(axis=1)
+            if board.whole and had.any() and has.any() and not is_settled.any():
+                _refuse_stranger(snapshot, {board.keys[row][0] for row in rows[had]})
+            differs[is_settled] = False
+            row, column = np.nonzero(differs)
+            board.values[rows[row], column] = block[row, column]
+            winners[rows[~is_settled]] = place
+            changes.append((rows[row], column, block[row, column], released, assumed))
+            for series in {board.keys[row][0] for row in rows[(had | has) & ~is_settled]}:
+                vintages[series, released] = assumed, snapshot.transforms.get(series)
+    reading.notes += notes.values()
+    return _change_log(board, changes), _vintage_table(vintages)
+
+
+def _refuse_stranger(snapshot: Snapshot, series_before: set[str]) -> None:
+    if series_before.isdisjoint(series for series, _ in snapshot.keys):
+        raise InputError(
+            f"{snapshot.copy.file} shares no series with the snapshot before it, so it would withdraw them all. "
+            "Give each set of files its own source, with a glob as its `path`."
+        )
+
+
+def _change_log(board: _Board, changes: list[tuple]) -> pa.Table:
+    rows, columns, values, released, assumed = zip(*changes, strict=True)
+    counts = [len(part) for part in rows]
+    key_rows, period_columns = np.concatenate(rows), np.concatenate(columns)
+    series, entities = (pa.array([key[part] for key in board.keys], pa.string()) for part in (0, 1))
+    return pa.table(
+        {
+            "series": series.take(key_rows),
+            "entity": entities.take(key_rows),
+            "period": board.periods[period_columns].astype("M8[D]"),
+            "released": np.repeat(released, counts).astype("M8[D]"),
+            "value": pa.array(np.concatenate(values), from_pandas=True),
+            "assumed": np.repeat(assumed, counts),
+        }
+    )
+
+
+def _vintage_table(vintages: dict[tuple[str, int], tuple[bool, int | None]]) -> pa.Table:
+    return pa.table(
+        {
+            "series": pa.array([series for series, _ in vintages], pa.string()),
+            "released": np.array([released for _, released in vintages], "M8[D]"),
+            "assumed": pa.array([assumed for assumed, _ in vintages.values()], pa.bool_()),
+            "transform": pa.array([code for _, code in vintages.values()], pa.int8()),
+        }
+    )
+
+
+def replay(facts: pd.DataFrame, vintages: pd.DataFrame, since: int) -> Iterator[Snapshot]:
+    """The held snapshots from a day on, after one that gives the state on the day before. Days are numbers."""
+    if facts.empty:
+        return
+    key_rows, keys = pd.MultiIndex.from_frame(facts[["series", "entity"]]).factorize()
+    periods, columns = np.unique(facts["period"], return_inverse=True)
+    board, released = np.full((len(keys), len(periods)), np.nan), facts["released"].to_numpy()
+
+    def snapshot(day: int, applied: np.ndarray, rows: np.ndarray, assumed: bool, codes: dict) -> Snapshot:
+        board[key_rows[applied], columns[applied]] = facts["value"].to_numpy()[applied]
+        return Snapshot(HELD, day, assumed, list(keys[rows]), periods, board[rows], codes)
+
+    yield snapshot(since - 1, released < since, np.ones(len(keys), bool), True, {})
+    for day, listed in vintages[vintages["released"] >= since].groupby("released"):
+        codes = listed.dropna().set_index("series")["transform"].astype(int).to_dict()
+        rows = keys.get_level_values(0).isin(listed["series"])
+        yield snapshot(int(day), released == day, rows, bool(listed["assumed"].all()), codes)

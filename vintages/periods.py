@@ -1,0 +1,102 @@
+"""Calendar arithmetic. Inside the code a day or a month is a whole number, counted from January 1970."""
+
+import re
+from datetime import date
+from typing import Any, Literal
+
+import numpy as np
+
+from vintages.errors import InputError
+
+Frequency = Literal["daily", "weekly", "monthly", "quarterly"]
+_EPOCH = date(1970, 1, 1).toordinal()
+
+
+def to_day(when: date) -> int:
+    return when.toordinal() - _EPOCH
+
+
+def to_date(day: int) -> date:
+    return date.fromordinal(int(day) + _EPOCH)
+
+
+def day_text(day: int) -> str:
+    return str(np.datetime64(int(day), "D"))
+
+
+def month_text(month: int) -> str:
+    return str(np.datetime64(int(month), "M"))
+
+
+def month_texts(months: np.ndarray) -> np.ndarray:
+    return np.asarray(months, "int64").astype("M8[M]").astype(str)
+
+
+def parse_month(text: str) -> int:
+    """Read `2008-09`, or a day in that month such as a partition key."""
+    match = re.fullmatch(r"(\d{4})-(0?[1-9]|1[0-2])(-\d\d)?", text.strip())
+    if not match:
+        raise InputError(f"{text!r} is not a month. Write it like 2008-09.")
+    return (int(match[1]) - 1970) * 12 + int(match[2]) - 1
+
+
+def parse_months(texts: Any) -> np.ndarray:
+    return np.array(list(texts), "M8[M]").astype("int64")
+
+
+def parse_day(text: str) -> int:
+    """Read `2008-09-30`. A month stands for its last day."""
+    try:
+        if re.fullmatch(r"\d{4}-\d\d", text):
+            return int(last_day(parse_month(text)))
+        return to_day(date.fromisoformat(text))
+    except ValueError:
+        raise InputError(f"{text!r} is not a day. Write it like 2008-09-30.") from None
+
+
+def month_of(days: Any) -> Any:
+    return np.asarray(days, "int64").astype("M8[D]").astype("M8[M]").astype("int64")
+
+
+def first_day(months: Any) -> Any:
+    return np.asarray(months, "int64").astype("M8[M]").astype("M8[D]").astype("int64")
+
+
+def last_day(months: Any) -> Any:
+    return first_day(np.asarray(months) + 1) - 1
+
+
+def weekday(days: Any) -> Any:
+    """Monday is 0."""
+    return (days + 3) % 7
+
+
+def period_start(days: np.ndarray, frequency: Frequency) -> np.ndarray:
+    """The day that names the period: the first of a month or quarter, or the day or week's end itself."""
+    if frequency in ("daily", "weekly"):
+        return days
+    months = month_of(days)
+    return first_day(months - months % 3 if frequency == "quarterly" else months)
+
+
+def calendar_month(periods: np.ndarray, frequency: Frequency) -> np.ndarray:
+    """Where a period sits on the monthly calendar: a quarter sits on its last month."""
+    return month_of(periods) + (2 if frequency == "quarterly" else 0)
+
+
+def period_end(periods: np.ndarray, frequency: Frequency) -> np.ndarray:
+    return periods if frequency in ("daily", "weekly") else last_day(calendar_month(periods, frequency))
+
+
+def frequency_from_spacing(days: np.ndarray) -> Frequency | None:
+    """The frequency of sorted, distinct days, or None where their spacing fits none."""
+    if len(days) < 2:
+        return "daily" if len(days) and 1 < to_date(days[0]).day < 28 else "monthly"
+    gaps, month_gaps = np.diff(days), np.diff(month_of(days))
+    if month_gaps.min() > 0 and gaps.min() >= 20:
+        if (month_gaps % 12 == 0).all():
+            return None
+        return "quarterly" if (month_gaps % 3 == 0).all() else "monthly"
+    if (gaps % 7 == 0).all():
+        return "weekly"
+    return "daily" if np.median(gaps) < 10 else None

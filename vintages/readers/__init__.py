@@ -1,0 +1,24 @@
+"""The table of readers. A new format is one new file and one line here."""
+
+from vintages.readers.alfred import Alfred
+from vintages.readers.chronology import Chronology
+from vintages.readers.fred_md import FredMd
+from vintages.readers.releases import Releases
+from vintages.readers.rtdsm import Rtdsm
+from vintages.readers.simulation import Simulation
+from vintages.readers.snapshots import Snapshots
+from vintages.readers.table import UndatedTable
+from vintages.readers.triangle import Triangle
+from vintages.settings import Source
+
+READERS: dict[str, type[Source]] = {
+    "alfred": Alfred,
+    "chronology": Chronology,
+    "fred-md": FredMd,
+    "releases": Releases,
+    "rtdsm": Rtdsm,
+    "simulation": Simulation,
+    "snapshots": Snapshots,
+    "table": UndatedTable,
+    "triangle": Triangle,
+}

@@ -1,0 +1,175 @@
+"""Tables with a row for each period: what `releases`, `table` and `snapshots` share."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from vintages.errors import InputError, suggest
+from vintages.files.header import IsHeader, naming
+from vintages.files.table import Dates, Table, fold
+from vintages.periods import day_text
+from vintages.reading import Copy, Reading, Snapshot
+from vintages.settings import SeriesNames, Source
+
+USUAL_NAMES = {
+    "period": (
+        *("period", "time_value", "target_end_date", "observation_date", "period_start_date", "time_period"),
+        *("date", "month", "quarter", "week"),
+    ),
+    "released": (
+        *("released", "release_date", "vintage_date", "realtime_start", "as_of", "issue", "version"),
+        *("vintage", "release", "published"),
+    ),
+    "entity": ("entity", "geo_value", "location"),
+    "series_column": ("series", "variable", "signal", "target", "series_id"),
+    "value": ("value", "observation", "obs_value"),
+}
+
+
+class RowSource(Source):
+    period: str | None = None
+    value: str | None = None
+    entity: str | None = None
+    series_column: str | None = None
+    series: SeriesNames = None
+
+    @property
+    def is_header(self) -> IsHeader:
+        return naming([self.period] if self.period else USUAL_NAMES["period"])
+
+    def column(self, table: Table, role: str) -> int | None:
+        named = getattr(self, role, None)
+        return table.need(named) if named else table.find(*USUAL_NAMES[role])
+
+    def required_column(self, table: Table, role: str) -> int:
+        column = self.column(table, role)
+        if column is None:
+            raise InputError(
+                f"{table.name}: cannot tell which column is `{role}`. Set `{role}` on the source to one of: "
+                f"{', '.join(filter(None, table.header[:20]))}."
+            )
+        return column
+
+    def rows(self, table: Table, reading: Reading, released: int | None = None) -> pd.DataFrame:
+        """`series, entity, period, end, value, line`, and from a column of dates `released, assumed`."""
+        period, entity = self.required_column(table, "period"), self.column(table, "entity")
+        dates, *release_dates = table.dates(period, *([] if released is None else [released]))
+        shared = pd.DataFrame({"period": dates.days, "span": dates.months_spanned, "line": table.lines})
+        shared["entity"] = "" if entity is None else table.text(entity).to_pandas()
+        if release_dates:
+            shared["released"], shared["assumed"] = reading.release_days(release_dates[0])
+        taken = {period, entity, released}
+        rows = pd.concat(self._series_rows(table, shared, taken, reading.name), ignore_index=True)
+        return _place_periods(rows, table.name, reading)
+
+    def _series_rows(
+        self, table: Table, shared: pd.DataFrame, taken: set[int | None], source_name: str
+    ) -> Iterator[pd.DataFrame]:
+        value, names = self.column(table, "value"), self.column(table, "series_column")
+        named_columns = isinstance(self.series, dict) and all(
+            table.find(n) is not None for n in self.series.values()
+        )
+        if names is not None and (self.series_column or (value is not None and not named_columns)):
+            yield self._long(table, shared, names, self.required_column(table, "value"))
+            return
+        columns = self._value_columns(table, taken, value, source_name)
+        for series, values in zip(columns, table.numbers(list(columns.values())), strict=True):
+            yield shared.assign(series=series, value=values)
+
+    def _long(self, table: Table, shared: pd.DataFrame, names: int, value: int) -> pd.DataFrame:
+        if not table.filled(names).all():
+            raise table.error(int(table.filled(names).argmin()), names, "names no series. Fill it in")
+        series = table.text(names).to_pandas()
+        if self.series is not None:
+            found = list(series.unique())
+            ours = {theirs: name for name, theirs in choose_series(self.series, found, table.name).items()}
+            series = series.map(ours)
+            wanted = series.notna().to_numpy()
+            table, shared, series = table.keep(wanted), shared[wanted], series[wanted]
+        return shared.assign(series=series, value=table.numbers([value])[0])
+
+    def _value_columns(
+        self, table: Table, taken: set[int | None], value: int | None, source_name: str
+    ) -> dict[str, int]:
+        if isinstance(self.series, dict):
+            return {ours: table.need(theirs) for ours, theirs in self.series.items()}
+        if self.series and not self.value and (named := table.find(self.series)) is not None:
+            return {self.series: named}
+        if value is not None:
+            is_generic = fold(table.header[value]) in USUAL_NAMES["value"]
+            return {self.series or (source_name if is_generic else table.header[value]): value}
+        others = [place for place, name in enumerate(table.header) if name and place not in taken]
+        numeric = [table.header[place] for place in others if not _is_prose(table, place)]
+        if not others:
+            raise InputError(f"{table.name} has no column of values. Add one.")
+        chosen = choose_series(self.series, numeric or [table.header[others[0]]], table.name)
+        return {ours: table.need(theirs) for ours, theirs in chosen.items()}
+
+
+def choose_series(series: SeriesNames, found: list[str], file: str) -> dict[str, str]:
+    """Our names for the file's. One name picks that series, or renames the only one."""
+    if series is None:
+        return {name: name for name in found}
+    if isinstance(series, str):
+        series = {series: found[0] if len(found) == 1 else series}
+    by_folded = {fold(name): name for name in found}
+    for theirs in series.values():
+        if fold(theirs) not in by_folded:
+            raise InputError(f"{file} has no series {theirs!r}. {suggest(theirs, found)}")
+    return {ours: theirs if theirs in found else by_folded[fold(theirs)] for ours, theirs in series.items()}
+
+
+def _is_prose(table: Table, column: int) -> bool:
+    cells = table.columns[column]
+    number = r"(?i)^\W*\d|^\s*(true|false)\s*$"
+    return pa.types.is_string(cells.type) and not pc.any(pc.match_substring_regex(cells, number)).as_py()
+
+
+def _place_periods(rows: pd.DataFrame, file: str, reading: Reading) -> pd.DataFrame:
+    days, spans = rows["period"].to_numpy(), rows["span"].to_numpy()
+    periods, ends = days.copy(), days.copy()
+    has_value = rows["value"].notna().to_numpy()
+    wanted = np.ones(len(rows), bool)
+    for series, places in rows.groupby("series", sort=False).indices.items():
+        if "released" not in rows:
+            # A quarterly column in a monthly table is blank between its quarters.
+            wanted[places] = has_value[places]
+            places = places[has_value[places]]
+        if len(places):
+            periods[places], ends[places] = reading.periods(
+                file, str(series), Dates(days[places], spans[places])
+            )
+    return rows.drop(columns="span").assign(period=periods, end=ends)[wanted]
+
+
+def refuse_early_rows(rows: pd.DataFrame, file: str, reading: Reading) -> None:
+    early = rows[(rows["released"] < rows["end"]) & rows["value"].notna()]
+    if len(early):
+        row = early.iloc[0]
+        reading.refuse_early(f"{file}, row {row['line']}", row["series"], row["period"], row["released"])
+
+
+def without_duplicates(rows: pd.DataFrame, key: list[str], file: str, reading: Reading) -> pd.DataFrame:
+    """Exact duplicates collapse. Two values for one period are a complaint that names both rows."""
+    rows = rows.drop_duplicates([*key, "value"])
+    clashes = rows[rows.duplicated(key, keep=False)].sort_values(key, kind="stable")
+    if len(clashes):
+        first, second = clashes.iloc[0], clashes.iloc[1]
+        reading.complain(
+            f"{file}, rows {first['line']} and {second['line']}: two values of {first['series']!r} for "
+            f"{day_text(first['period'])}. Remove one, or name the column that tells them apart with `entity`."
+        )
+    return rows.drop_duplicates(key)
+
+
+def as_snapshots(rows: pd.DataFrame, copy: Copy, reading: Reading) -> Iterator[Snapshot]:
+    rows = without_duplicates(rows, ["series", "entity", "period", "released"], copy.file, reading)
+    for released, vintage in rows.groupby("released"):
+        key_places, keys = pd.MultiIndex.from_frame(vintage[["series", "entity"]]).factorize()
+        periods, period_places = np.unique(vintage["period"], return_inverse=True)
+        values = np.full((len(keys), len(periods)), np.nan)
+        values[key_places, period_places] = vintage["value"]
+        yield Snapshot(copy, int(released), bool(vintage["assumed"].all()), list(keys), periods, values)

@@ -1,0 +1,67 @@
+"""Periods down and vintages across: what `rtdsm`, `alfred` and `triangle` share."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from vintages.errors import InputError
+from vintages.files.table import Dates, Table
+from vintages.periods import day_text
+from vintages.reading import Copy, Reading, Snapshot
+
+
+@dataclass(frozen=True)
+class Grid:
+    """`values` has a row for each vintage, oldest first, and a column for each period."""
+
+    series: str
+    headings: list[str]
+    released: np.ndarray
+    assumed: np.ndarray
+    periods: np.ndarray
+    ends: np.ndarray
+    values: np.ndarray
+
+    def first_gap(self) -> tuple[int, int] | None:
+        """The first empty cell whose period had a value in an earlier vintage."""
+        empty = np.isnan(self.values)
+        gaps = np.argwhere(empty & np.logical_or.accumulate(~empty))
+        return (int(gaps[0, 0]), int(gaps[0, 1])) if len(gaps) else None
+
+    def unclear_gap(self, file: str) -> InputError | None:
+        if (gap := self.first_gap()) is None:
+            return None
+        return InputError(
+            f"{file}, column {self.headings[gap[0]]!r}: {day_text(self.periods[gap[1]])} is empty, but had a "
+            "value before. Say what that means on the source: `empty: unchanged` or `empty: absent`."
+        )
+
+    def carried_forward(self) -> np.ndarray:
+        return pd.DataFrame(self.values).ffill().to_numpy()
+
+
+def read_grid(table: Table, series: str, columns: list[int], vintages: Dates, reading: Reading) -> Grid:
+    released, assumed = reading.release_days(vintages)
+    periods, ends = reading.periods(table.name, series, table.dates(0)[0])
+    repeated = np.flatnonzero(pd.Index(periods).duplicated())
+    if len(repeated):
+        reading.complain(str(table.error(int(repeated[0]), 0, "repeats an earlier period. Remove one row")))
+    order = np.argsort(released, kind="stable")
+    ordered = [columns[place] for place in order]
+    headings = [table.header[column] for column in ordered]
+    return Grid(series, headings, released[order], assumed[order], periods, ends, table.numbers(ordered))
+
+
+def grid_snapshots(grid: Grid, copy: Copy, reading: Reading) -> Iterator[Snapshot]:
+    has_value = ~np.isnan(grid.values)
+    early = np.argwhere(has_value & (grid.ends > grid.released[:, None]))
+    if len(early):
+        vintage, period = early[0]
+        place = f"{copy.file}, column {grid.headings[vintage]!r}"
+        reading.refuse_early(place, grid.series, grid.periods[period], grid.released[vintage])
+    # Empty columns before the first value are padding, not vintages.
+    for vintage in np.flatnonzero(np.logical_or.accumulate(has_value.any(axis=1))):
+        released, assumed = int(grid.released[vintage]), bool(grid.assumed[vintage])
+        yield Snapshot(copy, released, assumed, [(grid.series, "")], grid.periods, grid.values[vintage, None])

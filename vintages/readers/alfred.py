@@ -1,0 +1,166 @@
+"""Downloads from the St. Louis Fed's ALFRED, in all four of its layouts."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+from pydantic import Field
+
+from vintages.errors import InputError
+from vintages.files.dates import parse_date
+from vintages.files.header import naming
+from vintages.files.opening import open_table, tidy
+from vintages.files.table import Dates, Table, fold
+from vintages.files.unpack import File
+from vintages.files.workbook import is_workbook, read_sheets, sheet_tables
+from vintages.periods import day_text, parse_day
+from vintages.readers._rows import choose_series, refuse_early_rows
+from vintages.readers._triangle import Grid, grid_snapshots, read_grid
+from vintages.reading import Changes, Copy, Part, Reading
+from vintages.settings import SeriesNames, Source
+
+VINTAGE_COLUMN = re.compile(r"(.+)_(\d{8})")
+IS_HEADER = naming(["observation_date", "period_start_date", "date"])
+OPEN_END = "9999-12-31"
+
+
+class Alfred(Source):
+    format: Literal["alfred"]
+    series: SeriesNames = None
+    empty: Literal["absent", "unchanged"] | None = None
+    zero_withdraws: bool | None = Field(None, description="Whether a 0 that replaces a value withdraws it.")
+
+    def read(self, file: File, reading: Reading) -> Iterator[Part]:
+        if is_workbook(file):
+            sheets = read_sheets(file, self.sheet)
+            notes = [rows for name, rows in sheets.items() if fold(name) == "readme"]
+            readme = "\n".join(" ".join(map(str, row)) for rows in notes for row in rows)
+            tables = [tidy(table) for table in sheet_tables(file, sheets, self.spelling, IS_HEADER)]
+        else:
+            readme, tables = file.readme.decode("latin-1"), [open_table(file, self.spelling, IS_HEADER)]
+        copy = Copy(file.name, file.receipt)
+        if tables[0].find("realtime_start_date") is not None:
+            yield from self._by_period(tables, copy, reading)
+        else:
+            for grid in self._grids(tables, reading):
+                yield from grid_snapshots(self._whole_vintages(grid, file, readme), copy, reading)
+
+    def _grids(self, tables: list[Table], reading: Reading) -> Iterator[Grid]:
+        """One grid for each series. Old workbooks spread its vintages over several sheets."""
+        found: dict[str, dict[int, dict[int, int]]] = {}
+        for sheet, table in enumerate(tables):
+            for column, heading in enumerate(table.header[1:], 1):
+                variable, day = _vintage(table, heading)
+                found.setdefault(variable, {}).setdefault(sheet, {})[column] = day
+        if not found:
+            raise InputError(
+                f"{tables[0].name} has no vintage columns such as GDP_20200130. Check the `format`."
+            )
+        for series, variable in choose_series(self.series, list(found), tables[0].name).items():
+            grids = []
+            for sheet, columns in found[variable].items():
+                days = np.array(list(columns.values()))
+                grids.append(read_grid(tables[sheet], series, list(columns), Dates(days, 0 * days), reading))
+            yield _side_by_side(sorted(grids, key=lambda grid: grid.released[0]))
+
+    def _whole_vintages(self, grid: Grid, file: File, readme: str) -> Grid:
+        stated = re.search(r"output format:.*?(all observations|new and revised)", readme.lower(), re.DOTALL)
+        empty = self.empty or (stated and ("absent" if stated[1] == "all observations" else "unchanged"))
+        # A new-and-revised file never repeats a value, so a repeat proves the other layout.
+        repeats = (grid.values[1:] == grid.values[:-1]).any()
+        if not empty and not repeats and (unclear := grid.unclear_gap(file.name)):
+            raise unclear
+        if empty != "unchanged":
+            return grid
+        values = grid.carried_forward()
+        zeroed = np.argwhere((values[1:] == 0) & (np.nan_to_num(values[:-1]) != 0))
+        if self.zero_withdraws is None and len(zeroed) and file.name.lower().endswith(".xls"):
+            raise InputError(
+                f"{file.name}, column {grid.headings[zeroed[0, 0] + 1]!r}: a 0 replaces the value for "
+                f"{day_text(grid.periods[zeroed[0, 1]])}, and old workbooks write a withdrawal as 0. "
+                "Set `zero_withdraws: true` or `false` on the source."
+            )
+        if self.zero_withdraws:
+            had_value = np.logical_or.accumulate(np.nan_to_num(values) != 0)
+            values = np.where((values == 0) & had_value, np.nan, values)
+        return replace(grid, values=values)
+
+    def _by_period(self, tables: list[Table], copy: Copy, reading: Reading) -> Iterator[Part]:
+        found = [name for name in tables[0].header[1:] if not fold(name).startswith("realtime_")]
+        for series, variable in choose_series(self.series, found, copy.file).items():
+            spans = pd.concat(_spans(table, series, variable, reading) for table in tables)
+            refuse_early_rows(spans, copy.file, reading)
+            if "last" in spans:
+                yield from grid_snapshots(_span_grid(spans, series, copy.file), copy, reading)
+            else:
+                yield Changes(copy, spans)
+
+
+def _vintage(table: Table, heading: str) -> tuple[str, int]:
+    if not (match := VINTAGE_COLUMN.fullmatch(heading)):
+        raise InputError(
+            f"{table.name}: column {heading!r} is not a vintage such as GDP_20200130. "
+            "A file with no vintages needs `format: table` and a `release_lag`."
+        )
+    try:
+        return match[1], parse_date(match[2], None, None)[0]
+    except ValueError as problem:
+        raise InputError(f"{table.name}: the date in column {heading!r} {problem}.") from None
+
+
+def _side_by_side(grids: list[Grid]) -> Grid:
+    periods, first = np.unique(np.concatenate([grid.periods for grid in grids]), return_index=True)
+    blocks = [np.full((len(grid.released), len(periods)), np.nan) for grid in grids]
+    for block, grid in zip(blocks, grids, strict=True):
+        block[:, np.searchsorted(periods, grid.periods)] = grid.values
+    return Grid(
+        grids[0].series,
+        [heading for grid in grids for heading in grid.headings],
+        np.concatenate([grid.released for grid in grids]),
+        np.concatenate([grid.assumed for grid in grids]),
+        periods,
+        np.concatenate([grid.ends for grid in grids])[first],
+        np.concatenate(blocks),
+    )
+
+
+def _spans(table: Table, series: str, variable: str, reading: Reading) -> pd.DataFrame:
+    end = table.find("realtime_end_date")
+    if end is not None:
+        is_open = pc.is_in(table.text(end), pc.cast(["", ".", "#N/A"], "string"))
+        columns = list(table.columns)
+        columns[end] = pc.if_else(is_open, OPEN_END, table.text(end))
+        table = replace(table, columns=columns)
+    dates, starts, *lasts = table.dates(0, table.need("realtime_start_date"), *([] if end is None else [end]))
+    spans = pd.DataFrame({"series": series, "entity": "", "line": table.lines})
+    spans["period"], spans["end"] = reading.periods(table.name, series, dates)
+    spans["released"], spans["assumed"] = reading.release_days(starts)
+    spans["value"] = table.numbers([table.need(variable)])[0]
+    return spans.assign(last=lasts[0].days) if lasts else spans
+
+
+def _span_grid(spans: pd.DataFrame, series: str, file: str) -> Grid:
+    """Spans as whole vintages. The latest end is where the download's window stops, not a withdrawal."""
+    window_end = min(spans["last"].max(), parse_day(OPEN_END))
+    ends = spans.loc[spans["last"] < window_end, "last"] + 1
+    days = np.union1d(spans["released"], ends)
+    periods, first, places = np.unique(spans["period"], return_index=True, return_inverse=True)
+    values = np.full((len(days), len(periods)), np.nan)
+    starts, stops = np.searchsorted(days, spans["released"]), np.searchsorted(days, spans["last"], "right")
+    for line, place, start, stop, value in zip(
+        spans["line"], places, starts, stops, spans["value"], strict=True
+    ):
+        held = values[start:stop, place]
+        if stop <= start or (held[~np.isnan(held)] != value).any():
+            raise InputError(
+                f"{file}, row {line}: this real-time period is empty or overlaps another. Mend it."
+            )
+        held[:] = value
+    headings = [day_text(day) for day in days]
+    return Grid(
+        series, headings, days, np.zeros(len(days), bool), periods, spans["end"].to_numpy()[first], values
+    )

@@ -1,0 +1,90 @@
+"""FRED-MD and FRED-QD: one file for each monthly vintage, named for its month."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+import pyarrow.compute as pc
+
+from vintages.errors import InputError
+from vintages.files.header import naming
+from vintages.files.opening import open_table
+from vintages.files.table import Dates, Table
+from vintages.files.unpack import File
+from vintages.periods import first_day, month_of, period_end, period_start
+from vintages.reading import Copy, Part, Reading, Snapshot
+from vintages.settings import Source
+
+VINTAGE_IN_NAME = re.compile(r"(?<!\d)(\d{4})(?:-(rev)-|[-_m])(1[0-2]|0?[1-9])(?!\d)")
+
+
+class FredMd(Source):
+    snapshots_are_whole = True
+
+    format: Literal["fred-md"]
+    series: str | dict[str, str] | None = None
+
+    def read(self, file: File, reading: Reading) -> Iterator[Part]:
+        named = VINTAGE_IN_NAME.search(file.basename.lower())
+        if not named:
+            raise InputError(
+                f"{file.name} has no vintage in its name. Rename it for its month, as 2024-03.csv."
+            )
+        month = (int(named[1]) - 1970) * 12 + int(named[3]) - 1
+        (released,), _ = reading.release_days(Dates(first_day([month]), np.ones(1, "int64")))
+        spelling = replace(self.spelling, date_format=self.date_format or "%m/%d/%Y")
+        table = open_table(file, spelling, naming(["sasdate"]))
+        table.need("sasdate")
+        columns = self._columns(table)
+        labels = [label.lower().rstrip(":") for label in table.text(0)[:2].to_pylist()]
+        skipped = sum(label in ("transform", "factors") for label in labels)
+        numbers = table.numbers(list(columns.values()))
+        codes = numbers[:, labels.index("transform")] if "transform" in labels else np.zeros(len(columns))
+        values, periods = numbers[:, skipped:], _periods(table, skipped, list(columns), reading)
+        if columns:
+            frequency = reading.frequencies[next(iter(columns))]
+            for row, place in np.argwhere(~np.isnan(values) & (period_end(periods, frequency) > released))[
+                :1
+            ]:
+                reading.refuse_early(table.name, list(columns)[row], periods[place], released)
+        transforms = {name: int(code) for name, code in zip(columns, codes, strict=True) if 1 <= code <= 7}
+        copy = Copy(file.name, file.receipt, reissue=bool(named[2]))
+        yield Snapshot(
+            copy, int(released), True, [(name, "") for name in columns], periods, values, transforms
+        )
+
+    def _columns(self, table: Table) -> dict[str, int]:
+        names = table.header[1:]
+        if "" in names or len(set(names)) < len(names):
+            raise InputError(
+                f"{table.name} has a column with no name, or two with one name. Mend the header."
+            )
+        if self.series is None:
+            return {name: column for column, name in enumerate(names, 1)}
+        # The set of series changes between vintages, so one that a file lacks is simply absent.
+        wanted = {self.series: self.series} if isinstance(self.series, str) else self.series
+        return {ours: column for ours, theirs in wanted.items() if (column := table.find(theirs))}
+
+
+def _periods(table: Table, skipped: int, series: list[str], reading: Reading) -> np.ndarray:
+    # The data starts in 1959, so two-digit years from 59 are of the last century.
+    cells = pc.replace_substring_regex(table.text(0)[skipped:], r"/(59|[6-9]\d)$", r"/19\1")
+    cells = pc.replace_substring_regex(cells, r"/(\d\d)$", r"/20\1")
+    dated = replace(table, columns=[cells], lines=table.lines[skipped:])
+    days = dated.dates(0)[0].days
+    steps = np.diff(month_of(days))
+    if (steps <= 0).any():
+        raise dated.error(
+            int((steps <= 0).argmax()) + 1, 0, "does not follow the month above. Dates are month first"
+        )
+    frequency: Literal["monthly", "quarterly"] = (
+        "quarterly" if len(steps) and (steps % 3 == 0).all() else "monthly"
+    )
+    for name in series:
+        if reading.frequencies.setdefault(name, frequency) != frequency:
+            raise InputError(
+                f"{table.name} is {frequency}, unlike other files of its source. Give it its own."
+            )
+    return period_start(days, frequency)

@@ -1,0 +1,44 @@
+"""A workbook of the Philadelphia Fed's Real-Time Data Set."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from vintages.errors import InputError
+from vintages.files.header import naming
+from vintages.files.opening import open_table
+from vintages.files.table import Dates
+from vintages.files.unpack import File
+from vintages.periods import first_day
+from vintages.readers._rows import choose_series
+from vintages.readers._triangle import grid_snapshots, read_grid
+from vintages.reading import Copy, Part, Reading
+from vintages.settings import SeriesNames, Source
+
+# A variable's name may end in a digit, so the year is the last two digits before M or Q.
+VINTAGE_COLUMN = re.compile(r"(.+?)(\d\d)(?:M(1[0-2]|0?[1-9])|Q([1-4]))", re.IGNORECASE)
+FIRST_YEAR = 62
+
+
+class Rtdsm(Source):
+    format: Literal["rtdsm"]
+    series: SeriesNames = None
+
+    def read(self, file: File, reading: Reading) -> Iterator[Part]:
+        table = open_table(file, self.spelling, naming(["DATE"]))
+        months: dict[str, dict[int, int]] = defaultdict(dict)
+        for column, heading in enumerate(table.header[1:], 1):
+            if not (match := VINTAGE_COLUMN.fullmatch(heading)):
+                raise InputError(f"{table.name}: column {heading!r} is not a vintage such as EMPLOY64M12.")
+            year = int(match[2]) + (1900 if int(match[2]) >= FIRST_YEAR else 2000)
+            month = int(match[3]) if match[3] else 3 * int(match[4]) - 1  # a quarter's middle month
+            months[match[1]][column] = (year - 1970) * 12 + month - 1
+        if not months:
+            raise InputError(f"{table.name} has no vintage columns such as EMPLOY64M12. Check the `format`.")
+        for series, variable in choose_series(self.series, list(months), table.name).items():
+            days = first_day(list(months[variable].values()))
+            grid = read_grid(table, series, list(months[variable]), Dates(days, np.ones_like(days)), reading)
+            yield from grid_snapshots(grid, Copy(file.name, file.receipt), reading)
