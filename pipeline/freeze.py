@@ -1,0 +1,130 @@
+"""What a selection freezes, how it is stored, and what has been edited since."""
+
+from typing import Any
+
+import pandas as pd
+from pydantic import BaseModel
+
+from pipeline.study import Study
+from pipeline.user_code import plain_source
+from vintages.download import public_url
+from vintages.store import Store
+
+_FROZEN_KEYS = ("timezone", "entity", "max_age", "features", "target", "candidates", "alerts", "python_files")
+
+
+class Selection(BaseModel):
+    number: int
+    made_at: str
+    reason: str
+    study: dict[str, Any]
+    # The sources in use, and the series of theirs that features and target name.
+    sources: dict[str, list[str]]
+    candidates: dict[int, str]
+    thresholds: dict[int, float]
+    validation_inputs: str
+
+    @property
+    def table_name(self) -> str:
+        return f"validation_{self.number}"
+
+
+def selections(store: Store) -> list[Selection]:
+    return [Selection.model_validate(stored) for stored in store.manifest().documents.get("selections", [])]
+
+
+def current_selection(store: Store) -> Selection | None:
+    return next(reversed(selections(store)), None)
+
+
+def store_selection(store: Store, selection: Selection, predictions: pd.DataFrame) -> None:
+    with store.edit() as manifest:
+        store.save(selection.table_name, predictions, irreplaceable=True)
+        manifest.documents.setdefault("selections", []).append(selection.model_dump(mode="json"))
+
+
+def storable(study: Study) -> dict[str, Any]:
+    """The study as JSON, without any URL that may hold a token."""
+    stored = study.model_dump(mode="json", exclude_defaults=True)
+    for source in stored["sources"].values():
+        if "url" in source and source["url"] != public_url(source["url"]):
+            del source["url"]
+    return stored
+
+
+def under_selection(study: Study, selection: Selection) -> Study:
+    """The frozen procedure, with what is not frozen taken from the study file as it is now."""
+    frozen = Study.model_validate(selection.study)
+    sources = dict(study.sources)
+    for name in selection.sources:
+        edited, source = study.sources.get(name), frozen.sources[name]
+        if edited and _how_read(edited.how_read(), selection.sources[name]) != _how_read(
+            source.how_read(), selection.sources[name]
+        ):
+            unfrozen = [
+                key
+                for key in ("path", "url", "complete_through")
+                if hasattr(source, key) and hasattr(edited, key)
+            ]
+            sources[name] = source.model_copy(update={key: getattr(edited, key) for key in unfrozen})
+        elif not edited:
+            sources[name] = source
+    end = study.calendar.end if study.calendar else frozen.dates.end
+    calendar = frozen.dates.model_copy(update={"end": end and max(end, frozen.dates.freeze)})
+    return study.model_copy(
+        update={key: getattr(frozen, key) for key in _FROZEN_KEYS}
+        | {"sources": sources, "calendar": calendar}
+    )
+
+
+def procedure(study: Study, sources: dict[str, list[str]]) -> dict[str, Any]:
+    """Everything that a selection freezes. The order of features and candidates counts."""
+    parts = study.model_dump(mode="json", include={*_FROZEN_KEYS, "calendar"})
+    if parts["calendar"]:
+        del parts["calendar"]["end"]
+    return parts | {
+        "python_files": {file: plain_source(text) for file, text in study.python_files.items()},
+        "order": {"features": list(study.features), "candidates": list(study.candidates)},
+        "sources": {
+            name: _how_read(study.sources[name].how_read(), used)
+            for name, used in sources.items()
+            if name in study.sources
+        },
+    }
+
+
+def _how_read(settings: dict[str, Any], used: list[str]) -> dict[str, Any]:
+    frozen = {key: value for key, value in settings.items() if key != "complete_through"}
+    if used and isinstance(frozen.get("series"), dict):
+        frozen["series"] = {ours: theirs for ours, theirs in frozen["series"].items() if ours in used}
+    return frozen
+
+
+def edits(study: Study, selection: Selection) -> list[str]:
+    """How the study file's procedure differs from the frozen one, a line for each difference."""
+    frozen = procedure(Study.model_validate(selection.study), selection.sources)
+    edited = procedure(study, selection.sources)
+    for part in ("features", "candidates"):
+        if set(frozen["order"][part]) != set(edited["order"][part]):
+            del frozen["order"][part], edited["order"][part]
+    return _differences(frozen, edited, "")
+
+
+def _differences(old: Any, new: Any, place: str) -> list[str]:
+    if old == new:
+        return []
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new) and isinstance(old[0], dict):
+        old, new = ({str(k + 1): item for k, item in enumerate(items)} for items in (old, new))
+    if isinstance(old, dict) and isinstance(new, dict):
+        keys = dict.fromkeys([*old, *new])
+        return [line for key in keys for line in _differences(old.get(key), new.get(key), f"{place}.{key}")]
+    if place.startswith(".python_files"):
+        return [f"{place.removeprefix('.python_files.')}: its code has changed"]
+    return [f"{place[1:].removesuffix('.expression')}: was {_brief(old)}, now {_brief(new)}"]
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, dict):
+        given = {key: item for key, item in value.items() if item not in (None, [], {})}
+        return str(given["expression"] if list(given) == ["expression"] else given or "its defaults")
+    return "not set" if value is None else str(value)

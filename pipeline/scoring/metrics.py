@@ -1,0 +1,62 @@
+"""Scores of probabilities and of alerts. One that is undefined is NaN."""
+
+import numpy as np
+import pandas as pd
+from sklearn import metrics
+from sklearn.isotonic import IsotonicRegression
+
+
+def scored(forecasts: pd.DataFrame) -> pd.DataFrame:
+    """The forecasts whose labels were unknown when they were made, and are settled now."""
+    return forecasts[forecasts["outcome"].notna() & ~forecasts["label_known"]].astype({"outcome": int})
+
+
+def brier(outcome: np.ndarray, probability: np.ndarray) -> float:
+    return float(np.mean((probability - outcome) ** 2)) if len(outcome) else np.nan
+
+
+def skill(loss: float, baseline_loss: float) -> float:
+    return 1 - loss / baseline_loss if baseline_loss > 0 else np.nan
+
+
+def roc_auc(outcome: np.ndarray, probability: np.ndarray) -> float:
+    return float(metrics.roc_auc_score(outcome, probability)) if len(set(outcome)) == 2 else np.nan
+
+
+def recalibrated(outcome: np.ndarray, probability: np.ndarray) -> np.ndarray:
+    """The event rate at each probability, by isotonic regression."""
+    return IsotonicRegression().fit_transform(probability, outcome) if len(outcome) else probability
+
+
+def probability_scores(
+    outcome: np.ndarray, probability: np.ndarray, baseline: np.ndarray
+) -> dict[str, float]:
+    score, best = brier(outcome, probability), brier(outcome, recalibrated(outcome, probability))
+    uncertainty = float(outcome.var()) if len(outcome) else np.nan
+    return {
+        "n": len(outcome),
+        "events": int(outcome.sum()),
+        "brier": score,
+        "baseline_brier": brier(outcome, baseline),
+        "skill": skill(score, brier(outcome, baseline)),
+        "log_loss": metrics.log_loss(outcome, probability, labels=[0, 1]) if len(outcome) else np.nan,
+        "roc_auc": roc_auc(outcome, probability),
+        "average_precision": metrics.average_precision_score(outcome, probability)
+        if outcome.any()
+        else np.nan,
+        "miscalibration": score - best,
+        "discrimination": uncertainty - best,
+        "uncertainty": uncertainty,
+    }
+
+
+def alert_scores(outcome: np.ndarray, alerted: np.ndarray, miss_cost: float) -> dict[str, float]:
+    tn, fp, fn, tp = np.bincount(2 * outcome + alerted, minlength=4).astype(float)
+    spread = np.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn))
+    return {
+        "accuracy": (tp + tn) / len(outcome) if len(outcome) else np.nan,
+        "mcc": (tp * tn - fp * fn) / spread if spread else np.nan,
+        **{"tn": tn, "fp": fp, "fn": fn, "tp": tp},
+        "cost": fp + miss_cost * fn,
+        "never_alert_cost": miss_cost * (fn + tp),
+    }

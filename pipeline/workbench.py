@@ -1,0 +1,189 @@
+"""A study together with its store: what every command and asset starts from."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pipeline.features import feature_series
+from pipeline.freeze import Selection, current_selection, edits, under_selection
+from pipeline.study import Study
+from pipeline.study_file import BUNDLED_FOLDER, find_study, load_study, read_yaml
+from pipeline.workers import Workers
+from vintages.archive import Archive
+from vintages.errors import InputError
+from vintages.facts import Facts, load_facts
+from vintages.periods import month_of, parse_month
+from vintages.store import Store
+
+_BUNDLED = "bundled"
+
+
+@dataclass(frozen=True)
+class Options:
+    home: Path
+    data: Path | None = None
+    workers: int | None = None
+    cluster: str | None = None
+
+    @classmethod
+    def resolve(
+        cls,
+        home: str | Path | None = None,
+        data: str | Path | None = None,
+        workers: int | None = None,
+        cluster: str | None = None,
+    ) -> "Options":
+        """What is not given comes from the environment."""
+        home, data = home or os.getenv("KNOWABLE_HOME") or ".knowable", data or os.getenv("KNOWABLE_DATA")
+        if data and not Path(data).expanduser().is_dir():
+            raise InputError(f"--data needs a folder, and {data} is not one.")
+        if workers is None and os.getenv("KNOWABLE_WORKERS", "").isdigit():
+            workers = int(os.environ["KNOWABLE_WORKERS"])
+        folder = Path(data).expanduser().resolve() if data else None
+        return cls(
+            Path(home).expanduser().resolve(),
+            folder,
+            workers,
+            cluster or os.getenv("KNOWABLE_CLUSTER") or None,
+        )
+
+
+@dataclass(frozen=True)
+class Workbench:
+    study: Study
+    path: Path
+    options: Options
+    workers: Workers
+    # The selection that `study` follows, or None for the study file as it stands.
+    selection: Selection | None = None
+    # Results that are costly to make, each under a hash of what it was made from.
+    memo: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def store(self) -> Store:
+        return Store(self.options.home / self.study.name)
+
+    @property
+    def archive(self) -> Archive:
+        return Archive(self.store, dict(self.study.sources), self.path.parent, self.study.timezone)
+
+    @property
+    def report_path(self) -> Path:
+        return self.store.root / "report.html"
+
+    def frozen(self) -> "Workbench":
+        """The same study under its current selection, if it has one."""
+        selection = current_selection(self.store)
+        if selection is None or selection == self.selection:
+            return self
+        return replace(self, study=under_selection(self.study, selection), selection=selection)
+
+    def require_selection(self) -> Selection:
+        if self.selection is None:
+            raise InputError(f"{self.study.name} has no selection yet. Make one with `knowable run`.")
+        return self.selection
+
+    def refuse_edits(self) -> None:
+        selection = current_selection(self.store)
+        if selection and (changes := edits(self.study, selection)):
+            raise InputError(
+                f"{self.path} differs from the procedure frozen as selection {selection.number} on "
+                f"{selection.made_at[:10]}:\n"
+                + "".join(f"  {change}\n" for change in changes)
+                + "Try ideas with "
+                "`knowable validate`, which shows nothing of the test period. Adopt one with "
+                "`knowable run --refreeze REASON`, or undo the edit."
+            )
+
+    def claim(self) -> None:
+        """Note in the store which study file it belongs to."""
+        with self.store.edit() as manifest:
+            self.refuse_shared_name()
+            manifest.study_file = self._study_file
+
+    @property
+    def _study_file(self) -> str:
+        # Relative, so that a project still matches its store when both are copied or moved together.
+        return _BUNDLED if self.path.parent == BUNDLED_FOLDER else os.path.relpath(self.path, self.store.root)
+
+    def refuse_shared_name(self) -> None:
+        owner = self.store.manifest().study_file
+        if owner in (None, self._study_file):
+            return
+        other = (
+            BUNDLED_FOLDER / f"{self.study.name}.yaml"
+            if owner == _BUNDLED
+            else (self.store.root / owner).resolve()
+        )
+        is_taken = other.is_file() and other != self.path
+        with suppress(InputError):
+            is_taken = is_taken and str(read_yaml(other)[0].get("name")) == self.study.name
+        if is_taken:
+            raise InputError(
+                f"{self.path} and {other} are both named {self.study.name!r}, and {self.store.root} belongs to "
+                "the second. Change `name`, or use another --home."
+            )
+
+    def series_of_features(self) -> dict[str, list[str]]:
+        catalog = self.archive.catalog()
+        offered = [
+            name for name in catalog if not self.selection or catalog[name].source in self.selection.sources
+        ]
+        return feature_series(self.study, offered)
+
+    def series_in_use(self) -> list[str]:
+        of_features = (name for names in self.series_of_features().values() for name in names)
+        return list(dict.fromkeys([*of_features, *self.study.event.tree.series]))
+
+    def sources_in_use(self) -> dict[str, list[str]]:
+        names, catalog = self.series_in_use(), self.archive.catalog()
+        return {
+            source: [n for n in names if catalog[n].source == source]
+            for source in self.archive.sources_of(names)
+        }
+
+    def facts(self) -> Facts:
+        names = self.series_in_use()
+        key = f"facts {self.archive.state()} {names} {self.study.entity} {[s.monthly for s in self.study.sources.values()]}"
+        if key not in self.memo:
+            self.memo[key] = load_facts(self.archive, names, self.study.entity)
+        return self.memo[key]
+
+    def newest_origin_with_data(self) -> int:
+        """The origin that first sees the newest release among the features' series."""
+        facts, names = self.facts(), {name for names in self.series_of_features().values() for name in names}
+        newest = max((int(day) for name in names for day in facts.vintages(name)[-1:]), default=None)
+        return self.study.start - 1 if newest is None else int(month_of(newest - self.study.dates.lag_days))
+
+    def origins(self) -> np.ndarray:
+        end = self.study.dates.end
+        last = parse_month(end) if end else self.newest_origin_with_data()
+        return np.arange(self.study.start, min(last, self.study.last_complete_origin()) + 1)
+
+
+def open_workbench(
+    study: str | Path, options: Options, more_sources: dict[str, Any] | None = None
+) -> Workbench:
+    path = find_study(study)
+    bench = Workbench(
+        load_study(path, more_sources), path, options, Workers(options.workers, options.cluster)
+    )
+    bench.refuse_shared_name()
+    return bench
+
+
+def open_despite_edits(path: Path, options: Options) -> Workbench:
+    """For runs that nobody watches: a study file that is half edited gives way to its frozen procedure."""
+    try:
+        return open_workbench(path, options)
+    except InputError:
+        for root in sorted(options.home.glob("*/")):
+            owner, selection = Store(root).manifest().study_file, current_selection(Store(root))
+            if selection and owner and (root / owner).resolve() == path.resolve():
+                study = Study.model_validate({**selection.study, "folder": path.parent})
+                return Workbench(study, path, options, Workers(options.workers, options.cluster), selection)
+        raise
