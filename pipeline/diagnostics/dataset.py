@@ -165,6 +165,13 @@ def _target(name: str | None, column: Column | str | None) -> Column | str:
     return f"the target {name} " + ("has a single class or value" if column == "constant" else f"is {column}")
 
 
+def _net_of(sorted_target: Column, ranks: pd.Series) -> pd.Series:
+    if sorted_target.levels:
+        return ranks - ranks.groupby(sorted_target.values, dropna=False).transform("mean")
+    known = ranks.dropna()
+    return known - np.polynomial.Legendre.fit(known.index, known, 5)(known.index.to_numpy())
+
+
 def _persistent(features: list[Column], target: Column | str) -> list[str]:
     """The features whose neighbouring rows are too alike for the order to be arbitrary.
 
@@ -177,8 +184,7 @@ def _persistent(features: list[Column], target: Column | str) -> list[str]:
             continue
         ranks = pd.Series(column.values).rank()
         if isinstance(target, Column) and target.is_sorted:
-            groups = target.values if target.levels else np.arange(len(ranks)) * 10 // len(ranks)
-            ranks -= ranks.groupby(groups, dropna=False).transform("mean")
+            ranks = _net_of(target, ranks)
         bound = max(0.2, stats.norm.isf(0.001 / len(features)) / np.sqrt(count))
         # In a rare category, one chance pair of neighbours would pass for persistence.
         common = count - pd.Series(column.values).value_counts().iloc[0] >= 10

@@ -37,7 +37,7 @@ class Signal:
 def run(data: Dataset, options: Options) -> Diagnosis:
     data.require_features(1)
     rng = options.generator()
-    data, split, notes = _sides(data, options, rng)
+    data, split, first_test, notes = _sides(data, options, rng)
     signals = _signals(data)
     if not signals:
         raise CannotRun("no feature varies in the rows used")
@@ -48,7 +48,7 @@ def run(data: Dataset, options: Options) -> Diagnosis:
     drifted = bool(p_values.min() <= LEVEL)
     named = list(columns.loc[columns["drifted"], "column"])
     summary = (auc, p_values.min(), drifted, ", ".join(named), null_auc, split, len(data) - split)
-    table = pd.DataFrame([(*summary, data.labels[split])], columns=list(COLUMNS))
+    table = pd.DataFrame([(*summary, first_test)], columns=list(COLUMNS))
     probability = _probabilities(scores, is_test)
     resemblance = pd.DataFrame({"row": data.rows, "time": data.labels, "resemblance": probability})[:split]
 
@@ -73,7 +73,8 @@ def run(data: Dataset, options: Options) -> Diagnosis:
     )
 
 
-def _sides(data: Dataset, options: Options, rng: np.random.Generator) -> tuple[Dataset, int, list[str]]:
+def _sides(data: Dataset, options: Options, rng: np.random.Generator) -> tuple[Dataset, int, str, list[str]]:
+    """The rows to use, how many are training rows, what the first test row is called, and notes."""
     notes = []
     split = data.split
     if split is None:
@@ -87,7 +88,7 @@ def _sides(data: Dataset, options: Options, rng: np.random.Generator) -> tuple[D
             f"and it needs {FEWEST_A_SIDE} of each"
         )
     if len(data) <= options.max_rows:
-        return data, split, notes
+        return data, split, data.labels[split], notes
     # One rate for both sides keeps their persistence alike, unless that would starve the smaller.
     rate = options.max_rows / len(data)
     before, after = (
@@ -98,7 +99,7 @@ def _sides(data: Dataset, options: Options, rng: np.random.Generator) -> tuple[D
         f"This used a sample of {len(before):,} of the {split:,} training rows and {len(after):,} of the "
         f"{tests:,} test rows, spread evenly through them."
     )
-    return data.take(np.concatenate([before, after])), len(before), notes
+    return data.take(np.concatenate([before, after])), len(before), data.labels[split], notes
 
 
 def _signals(data: Dataset) -> list[Signal]:

@@ -58,8 +58,13 @@ def association(
         # Otherwise one month, such as April 2020, is the whole sample.
         outcome, others = _tamed(outcome), _tamed(others)
     a, b = _standardised(outcome[:, None]), _standardised(others)
-    worth = len(a) / (reuse * (_shared_memory(a, b) * _shared_volatility(a, b) if ordered else 1.0))
-    z = (a * b).mean(axis=0) * np.sqrt(np.maximum(worth - 1, 0))
+    inflation = _shared_volatility(a, b) if ordered else np.ones(b.shape[1])
+    correlation = (a * b).mean(axis=0)
+    if continuous:
+        # A column that only scales the outcome, as a factor of a product does, makes chance slopes larger.
+        inflation = np.maximum(inflation, ((a * b) ** 2).mean(axis=0) / (1 + 2 * correlation**2))
+    worth = len(a) / (reuse * inflation * (_shared_memory(a, b) if ordered else 1.0))
+    z = correlation * np.sqrt(np.maximum(worth - 1, 0))
     # Rare marks coincide by chance far more often than a normal tail allows, so use a gamma tail.
     skew = np.sign(z) * (a**3).mean() * (b * b * b).mean(axis=0) / np.sqrt(worth)
     kurtosis = max((a**4).mean() - 3, 0) * np.maximum(((b * b) ** 2).mean(axis=0) - 3, 0) / worth

@@ -15,7 +15,7 @@ LARGE_REVISION = 0.9
 def oddities(data: Dataset) -> dict[str, list[Column]]:
     """For each kind, the 0/1 marks of the columns that have any. NaN is where it cannot be told."""
     kinds = {
-        "missing": {column.name: 1.0 - column.known for column in data.columns},
+        "missing": {column.name: 1.0 - column.known for column in data.features} | _missing_labels(data),
         "outlier": {c.name: _outliers(c, data.wanders(c)) for c in data.columns if not c.levels},
         "revision": {name: _large_revisions(values) for name, values in data.revisions.items()},
     }
@@ -28,6 +28,16 @@ def oddities(data: Dataset) -> dict[str, list[Column]]:
 def runs(marks: np.ndarray) -> np.ndarray:
     """The start and stop of each unbroken run of true values."""
     return np.flatnonzero(np.diff(marks.astype(int), prepend=0, append=0)).reshape(-1, 2)
+
+
+def _missing_labels(data: Dataset) -> dict[str, np.ndarray]:
+    """The target's gaps. In time, the newest labels are simply not in yet, which is no oddity."""
+    if isinstance(data.target, str):
+        return {}
+    marks = 1.0 - data.target.known
+    if data.ordered:
+        marks[np.flatnonzero(data.target.known)[-1] + 1 :] = np.nan
+    return {data.target.name: marks}
 
 
 def _outliers(column: Column, wanders: bool) -> np.ndarray:

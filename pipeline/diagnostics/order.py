@@ -50,22 +50,18 @@ def run(data: Dataset, options: Options) -> Diagnosis:
 
 
 def _clocks(data: Dataset, position: Column, options: Options) -> list[dict[str, Any]]:
-    ranked = [
-        column if column.levels else Column(column.name, rankdata(column.values, nan_policy="omit"))
-        for column in data.features
-        if column.varies and column.known.sum() >= FEWEST_ROWS
-    ]
-    if not ranked:
+    columns = [column for column in data.features if column.varies and column.known.sum() >= FEWEST_ROWS]
+    if not columns:
         return []
-    predictors = design(ranked, data.ordered)
+    predictors = design(columns, data.ordered)
     trends = trend_p_values(predictors.matrix, 1, data.ordered, options.generator())
     records = []
-    for column in track(ranked, "Order", len(ranked)):
+    for column in track(columns, "Order", len(columns)):
+        ranks = column if column.levels else Column(column.name, rankdata(column.values, nan_policy="omit"))
         own = predictors.owners == column.name
         # Shuffled folds give the score, since a block of row numbers cannot be learnt from the rest.
         # The verdict comes from the trend's test, which keeps the persistence.
-        alone = Design(predictors.matrix[:, own], predictors.owners[own])
-        score = predict(position, alone, False, options, ("linear",)).rmse
+        score = predict(position, design([ranks], data.ordered), False, options, ("linear",)).rmse
         p_value = min(1.0, CHECKS * float(trends[own].min()))
         counts_up = column.is_sorted and len(np.unique(column.values[column.known])) > 2
         flagged = counts_up or (p_value <= LEVEL and score <= CLOCK_RMSE)
@@ -112,15 +108,15 @@ def _leak(data: Dataset, position: Column, clocks: list[str], options: Options) 
         p_value = min(tests, default=1.0) * max(len(tests), 1)
     p_value = min(1.0, CHECKS * p_value)
     helps = with_row.rmse**2 < (1 - LEAST_GAIN) * without.rmse**2
-    # One change of class is what a single long spell looks like too, so in time it proves nothing.
-    is_sorted = target.is_sorted and not (data.ordered and len(target.levels) == 2)
+    # A lone event in the first or last row is sorted too, by luck.
+    is_sorted = target.is_sorted and np.count_nonzero(target.values[target.known]) > 2
     flagged = is_sorted or (helps and p_value <= LEVEL)
 
     metric = "ROC AUC" if target.levels else "RMSE"
     effect = f"adding the row number takes its {metric} from {without.score:.2f} to {with_row.score:.2f}"
     effect += " (clocks left out)" if clocks else ""
     if is_sorted:
-        finding = f"Row order leaks the target: the rows are sorted by {target.name}, and {effect}."
+        finding = f"Row order leaks the target: {target.name} is in sorted order, and {effect}."
     elif flagged:
         finding = f"Row order leaks the target {target.name}: {effect}."
     else:

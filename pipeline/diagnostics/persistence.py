@@ -83,7 +83,7 @@ class Persistence:
         # Each term removed takes some slow movement with it, which biases the estimates down.
         bias = terms_removed * (1 + partials) + 2 * partials
         # That first-order correction falls short for a series that hardly returns to its mean.
-        bias += 3 * terms_removed * np.exp(-len(shocks) * (1 - partials) / 12)
+        bias += 6 * terms_removed * np.exp(-((len(shocks) * (1 - partials) / 25) ** 2))
         partials = np.where(partials != 0, np.clip(partials + bias / len(shocks), -0.999, 0.999), 0.0)
         return cls(partials, shocks - shocks.mean(axis=0))
 

@@ -28,12 +28,11 @@ def read_times(column: pd.Series) -> tuple[pd.Series, np.ndarray]:
     # 01/02/2008 reads two ways: trust the one that leaves the file in order.
     form = max(complete, key=lambda form: complete[form].is_monotonic_increasing)
     dates = complete[form]
-    if form != "ISO8601":
-        daily = (dates == dates.dt.normalize()).all()
-        monthly = daily and dates.dt.is_month_start.all()
-        text = dates.dt.strftime("%Y-%m" if monthly else "%Y-%m-%d" if daily else "%Y-%m-%d %H:%M")
-    elif column.dtype.kind == "M" and text.str.fullmatch(r"\d{4}-\d\d-01").all():
-        text = text.str[:7]
+    if form != "ISO8601" or column.dtype.kind == "M":
+        clock = column if column.dtype.kind == "M" else dates
+        daily = (clock == clock.dt.normalize()).all()
+        monthly = daily and clock.dt.is_month_start.all()
+        text = clock.dt.strftime("%Y-%m" if monthly else "%Y-%m-%d" if daily else "%Y-%m-%d %H:%M:%S")
     return dates, text.to_numpy(dtype=object)
 
 

@@ -96,12 +96,7 @@ def _findings(faults: list[Fault], checked: pd.DataFrame, data: Dataset) -> list
         sentences.append(f"Distrust {fault.column.name} from {when}: it {FAULTS[fault.kind]}{size}.{doubt}")
     findings = foremost(sentences)
     if not faults:
-        series = (
-            f"none of the {checked['checked'].sum()} reconstructed series strays from the others for long"
-        )
-        findings = [
-            f"No span to distrust: {series + ', and ' if checked['checked'].any() else ''}no series is stuck."
-        ]
+        findings = ["No span to distrust: no series is stuck, or is shown to stray from the others for long."]
     at_once = np.zeros(len(data), dtype=int)
     for fault in faults:
         at_once[fault.span.start : fault.span.stop] += fault.kind != "stuck"
@@ -112,8 +107,10 @@ def _findings(faults: list[Fault], checked: pd.DataFrame, data: Dataset) -> list
         )
     if any(fault.kind != "stuck" for fault in faults):
         findings.append("A span shows that a series left its usual relation to the others, but not why.")
-    if faults and sum(data.wanders(column) for column in data.features) > 1:
-        findings.append("Trending series can part for years with no fault. Diagnose their changes as well.")
+    if sum(data.wanders(column) for column in data.features) > max(1, len(data.features) / 4):
+        findings.append(
+            "Many series trend or wander, which makes them poor witnesses. Diagnose their changes too."
+        )
     if any(fault.kind == "stuck" for fault in faults):
         findings.append("A value that is held on purpose, such as a policy rate, also counts as stuck.")
     if unchecked := list(checked.loc[~checked["checked"], "column"]):

@@ -1,0 +1,146 @@
+"""How often the diagnostics are right over 100 seeds, and how long they take on large tables."""
+
+import io
+import re
+import tarfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.signal import lfilter
+
+from pipeline.diagnostics import api
+from pipeline.diagnostics.parts import PARTS, diagnose
+from pipeline.diagnostics.study import diagnose_study, monitor_drift
+
+SEEDS = range(100)
+FRED_MD = Path(__file__).resolve().parents[2] / "shared" / "data" / "fred-md.tar.xz"
+ALARMS: dict[str, Callable[[pd.DataFrame], Any]] = {
+    "dependence": lambda table: table["dependent"].any(),
+    "artefacts": lambda table: table["verdict"].isin(["predictable", "bunched"]).any(),
+    "order": lambda table: table["flagged"].any(),
+    "trust": len,
+    "imputation": lambda table: table["model_pays"].any(),
+    "drift": lambda table: table["drifted"].any(),
+    "stability": lambda table: (table["verdict"] != "no evidence").any(),
+}
+
+
+def main() -> None:
+    print(f"Rates over {len(SEEDS)} seeds")
+    drift_rates()
+    dependence_rates()
+    false_alarms()
+    print("Timings")
+    time_study()
+    time_parts("100,000 rows by 50 columns", large_table(), target="x0", time="t")
+    time_fred_md()
+
+
+def persistent(seed: int, rows: int, columns: int, coefficient: float) -> pd.DataFrame:
+    """Independent AR(1) series of unit variance, or random walks if the coefficient is 1."""
+    shocks = np.random.default_rng(seed).normal(size=(rows + 200, columns))
+    scale = np.sqrt(1 - coefficient**2) or 1.0
+    series = lfilter([scale], [1, -coefficient], shocks, axis=0)[200:]
+    return pd.DataFrame(series).add_prefix("x").assign(t=np.arange(rows))
+
+
+def drift_rates() -> None:
+    cases = [
+        ("four AR(0.9) series, no drift", 0.9, 0, "at most 10%"),
+        ("four AR(0.75) series, one shifted by 2 sd", 0.75, 2, "at least 85%"),
+    ]
+    for name, coefficient, shift, goal in cases:
+        results = []
+        for seed in SEEDS:
+            table = persistent(seed, 240, 4, coefficient)
+            table.loc[180:, "x0"] += shift
+            results.append(api.drift(table, time="t", split=180))
+        outcome = pd.concat(results)
+        named = f", naming just that series in {(outcome['columns'] == 'x0').mean():.0%}" if shift else ""
+        print(f"  drift, {name}: flagged {outcome['drifted'].mean():.0%} (goal: {goal}){named}")
+
+
+def dependence_rates() -> None:
+    for coefficient in (0.9, 1.0):
+        tables = [api.dependence(persistent(seed, 240, 4, coefficient), time="t") for seed in SEEDS]
+        share = pd.concat(tables)["dependent"].mean()
+        print(
+            f"  dependence, independent AR({coefficient}) columns: {share:.1%} dependent (goal: at most 10%)"
+        )
+    for model in ("linear", "polynomial"):
+        found = []
+        for seed in SEEDS:
+            table = persistent(seed, 240, 4, 0.0)
+            table["x0"] = table["x1"] * table["x2"] + 0.2 * table["x0"]
+            found.append(api.dependence(table.drop(columns="t"), model=model)["dependent"].iloc[0])
+        print(f"  dependence, a product of two columns, {model} model: found {np.mean(found):.0%}")
+
+
+def false_alarms() -> None:
+    """Tables of five unrelated columns, two with random gaps: how often does each part report anything?"""
+    for name, coefficient in {"independent rows": 0.0, "AR(0.9)": 0.9, "random walks": 1.0}.items():
+        alarms = []
+        for seed in SEEDS:
+            table = persistent(seed, 240, 5, coefficient)
+            gaps = np.random.default_rng([seed, 1]).random((240, 2)) < 0.06
+            table[["x1", "x2"]] = table[["x1", "x2"]].mask(gaps)
+            table, clock = (table, "t") if coefficient else (table.drop(columns="t"), None)
+            results = diagnose(table, target="x0", time=clock, only=list(ALARMS))
+            alarms.append({result.name: bool(ALARMS[result.name](result.table)) for result in results})
+        rates = ", ".join(f"{part} {rate:.0%}" for part, rate in pd.DataFrame(alarms).mean().items())
+        print(f"  any finding in unrelated columns, {name}: {rates}")
+
+
+def time_study() -> None:
+    features = persistent(0, 674, 7, 0.9).drop(columns="t")
+    features["origin"] = pd.period_range("1968-02", periods=674, freq="M").astype(str)
+    event = (features.pop("x6") + features["x0"] > 1.5).astype(float)
+    known = features.assign(event=event)[:384]
+    revisions = persistent(1, 384, 6, 0.5).assign(origin=known["origin"])
+    started = time.perf_counter()
+    diagnose_study(known, target="event", revisions=revisions, split="1980-01")
+    middle = time.perf_counter()
+    monitor_drift(features, "2000-01")
+    print(f"  a study of 384 months by 6 features: {middle - started:.1f} s")
+    print(f"  monitoring its 674 months: {time.perf_counter() - middle:.1f} s")
+
+
+def large_table() -> pd.DataFrame:
+    """Related persistent columns with heavy-tailed noise and gaps, so that every part has work to do."""
+    rng = np.random.default_rng(0)
+    factors = persistent(0, 100_000, 10, 0.9).drop(columns="t").to_numpy()
+    values = factors @ rng.normal(size=(10, 50)) + rng.standard_t(3, size=(100_000, 50))
+    values[rng.random(values.shape) < 0.02] = np.nan
+    return pd.DataFrame(values).add_prefix("x").assign(t=np.arange(len(values)))
+
+
+def time_fred_md() -> None:
+    if not FRED_MD.exists():
+        print(f"  FRED-MD: skipped, because {FRED_MD} is absent")
+        return
+    with tarfile.open(FRED_MD) as archive:
+        dated = {
+            tuple(re.findall(r"\d+", name)): name for name in archive.getnames() if name.endswith(".csv")
+        }
+        name = dated[max(dated)]
+        file = archive.extractfile(name)
+        assert file is not None
+        # The second row holds transformation codes.
+        table = pd.read_csv(io.BytesIO(file.read()), skiprows=[1])
+    title = f"{Path(name).name}, {len(table)} rows by {table.shape[1] - 1} series"
+    time_parts(title, table, target="UNRATE", time="sasdate")
+
+
+def time_parts(title: str, table: pd.DataFrame, **roles: Any) -> None:
+    started = time.perf_counter()
+    results = diagnose(table, **roles)
+    ran = sum(not result.findings[0].startswith("Not run") for result in results)
+    print(f"  {title}: {time.perf_counter() - started:.0f} s for {ran} of {len(PARTS)} parts")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,81 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from pipeline.diagnostics.dataset import prepare
+from pipeline.diagnostics.folds import folds_for
+from vintages.errors import InputError
+
+MONTHS = pd.date_range("2000-01-01", periods=30, freq="MS")
+
+
+@pytest.mark.parametrize(
+    ("times", "split", "label"),
+    [
+        (MONTHS, "2001-09", "2001-09"),
+        (MONTHS.tz_localize("UTC"), pd.Timestamp("2001-09-01"), "2001-09"),
+        (MONTHS.to_period(), "2001-08-15", "2001-09"),
+        (MONTHS.strftime("%Y-%m"), "2001-09", "2001-09"),
+        ([f"{day.month}/1/{day.year}" for day in MONTHS], "9/1/2001", "2001-09"),
+        (pd.period_range("2000Q1", periods=30, freq="Q").astype(str), "2005Q1", "2005Q1"),
+        (np.arange(1990.0, 2020.0), "2010", "2010"),
+        ([str(number) for number in range(30)], 20, "20"),
+    ],
+)
+def test_times_in_any_form_and_order(rng, times, split, label):
+    table = pd.DataFrame({"t": times, "x": np.arange(30.0)}).iloc[rng.permutation(30)]
+    data = prepare(table, time="t", split=split)
+    assert list(data.features[0].values) == list(range(30))
+    assert (data.split, data.labels[20]) == (20, label)
+
+
+def test_day_first_dates_are_told_by_their_order():
+    table = pd.DataFrame({"t": pd.date_range("2000-01-01", periods=60).strftime("%d/%m/%Y"), "x": range(60)})
+    assert prepare(table, time="t").labels[31] == "2000-02-01"
+
+
+@pytest.mark.parametrize(
+    ("roles", "message"),
+    [
+        ({"target": "monht"}, "Did you mean 'month'"),
+        ({"time": "b", "target": "b"}, "both the target and the time"),
+        ({"time": "month", "split": "soon"}, "Give a date"),
+        ({"time": "a", "split": "2001-01"}, "Give a number"),
+        ({"split": "2001-01"}, "needs a time column"),
+        ({"time": "codes"}, "holds 'Transform:'"),
+    ],
+)
+def test_bad_input_says_how_to_mend_it(series, dated, roles, message):
+    table = dated(series(30))
+    table["codes"] = ["Transform:", *table.month[1:]]
+    with pytest.raises(InputError, match=message):
+        prepare(table, **roles)
+
+
+def test_order_is_inferred_from_persistence_but_not_from_sorting(series):
+    assert "taken to be in time order" in prepare(series(coefficient=0.6)).notes[0]
+    table = series()
+    table["y"] = table.a + 0.2 * table.b
+    assert not prepare(table.sort_values("y").assign(id=range(300)), target="y").ordered
+
+
+def test_unusable_columns_and_rows_are_named(series, dated):
+    table = dated(series(50)).assign(flat=1.0, void=np.nan, name=[f"n{i}" for i in range(50)])
+    table.loc[3, ["a", "b"]] = np.inf, np.nan
+    assert prepare(table, time="b").notes == [
+        "Left out for having no b: 1 row.",
+        "Left out as dates, but not named as the time column: month.",
+        "Left out as constant: flat.",
+        "Left out as empty: void.",
+        "Left out as text that hardly repeats: name.",
+    ]
+    assert "Infinite values count as missing in a." in prepare(table).notes
+
+
+def test_ordered_folds_are_blocks_with_a_gap_that_grows_with_persistence(series, rng):
+    gaps = []
+    for coefficient in (0.3, 0.9):
+        folds = folds_for(series(600, 1, coefficient).to_numpy(), True, 5, rng)
+        assert list(np.concatenate([test for _, test in folds])) == list(range(600))
+        gaps.append(min(np.abs(train[:, None] - test).min() for train, test in folds) - 1)
+    assert 1 <= gaps[0] <= 2 and gaps[1] >= 10

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+
+from pipeline.diagnostics.api import drift
+
+
+def test_persistence_alone_is_seldom_drift_even_with_no_time_column(series):
+    assert sum(drift(series(240, 4, 0.9), split=180).drifted[0] for _ in range(30)) <= 3
+
+
+def test_a_shift_is_found_and_named(series):
+    named = []
+    for _ in range(20):
+        table = series(240, 4, 0.75)
+        table.loc[180:, "c"] += 2
+        named.append(drift(table, split=180)["columns"][0])
+    assert named.count("c") >= 16
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda t: t.a - 1, "a lower level"),
+        (lambda t: t.a * 3, "a higher spread"),
+        (lambda t: t.a.mask(t.c > 0), "a higher share of missing values"),
+        (lambda t: t.b, "another relation to b"),
+    ],
+)
+def test_the_kind_of_change_is_named(series, change, words):
+    table = series(600)
+    table.loc[400:, "a"] = change(table)
+    result = drift(table, split=400, detail="columns").set_index("column")
+    assert result.change["a"] == words and not result.drifted[["d", "e"]].any()
+
+
+def test_categories_drift_and_the_target_is_left_out(series, rng):
+    late = np.arange(300) >= 200
+    table = series().assign(site=np.where(late & (rng.random(300) < 0.5), "z", rng.choice(list("xyz"), 300)))
+    assert drift(table.assign(y=late), target="y", split=200)["columns"][0] == "site"
+
+
+def test_a_steady_trend_is_drift_and_not_memory(series, dated):
+    table = dated(series(coefficient=0.5))
+    table["b"] += np.linspace(0, 6, 300)
+    assert drift(table, time="month", split="2018-01")["columns"][0] == "b"
+
+
+def test_training_rows_that_resemble_the_test_are_picked_out(series, dated):
+    table = dated(series(400))
+    table.loc[[*range(100, 130), *range(300, 400)], "a"] += 3
+    rows = drift(table[::-1], time="month", split="2025-01", detail="resemblance")
+    alike = rows.time.between("2008-05", "2010-10")
+    assert rows.resemblance[alike].mean() > 0.7 and rows.resemblance[~alike].mean() < 0.25
+    assert list(rows.row) == list(range(399, 99, -1))
+
+
+def test_a_small_test_side_survives_sampling(series, said):
+    table = series(20_000, 3)
+    table.loc[19_950:, "a"] += 2
+    result = drift(table, split=19_950, max_rows=500)
+    assert (result.drifted[0], result.test_rows[0], result.split[0]) == (True, 50, "row 19950")
+    assert "sample of 499 of the 19,950 training rows" in said(result)
+
+
+def test_a_split_outside_the_table_is_explained(series, dated, said):
+    assert "300 training and 0 test rows" in said(drift(dated(series()), time="month", split="2090-01"))
