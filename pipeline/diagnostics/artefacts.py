@@ -24,6 +24,7 @@ SOURCES = {"values": "value_drivers", "marks": "mark_drivers"}
 NOUNS = {"missing": "gaps", "outlier": "outliers", "revision": "large revisions"}
 FEWEST_MARKS = 8
 FEWEST_BUNCHED = 5
+FEWEST_RUNS = 3
 LEAST_AUC = 0.55
 
 
@@ -85,7 +86,8 @@ def _examine(marks: Column, sources: dict[str, Design], data: Dataset, options: 
     if len(marked) >= FEWEST_BUNCHED and len(clear):
         count = len(runs(marks.values[marks.known] == 1))
         record["p_bunched"] = hypergeom.cdf(count, known, len(clear) + 1, len(marked))
-    if min(len(marked), len(clear)) < FEWEST_MARKS:
+    # In time, a single long run is one observation, and any slow series would seem to explain it.
+    if min(len(marked), len(clear)) < FEWEST_MARKS or (data.ordered and len(stretches) < FEWEST_RUNS):
         return record
     rng = options.generator()
     marked = spread(marked, max(options.max_rows // 2, options.max_rows - len(clear)), rng)

@@ -53,9 +53,11 @@ def grouped_bars(
 def through_time(
     title: str, axis: str, labels: np.ndarray, values: np.ndarray, shaded: Sequence[tuple[int, int]] = ()
 ) -> Chart:
-    """A line along the rows. A long one keeps the value furthest from zero in each of 600 stretches."""
+    """A line along the rows. A long one keeps the value furthest from usual in each of 600 stretches."""
     stretches = np.array_split(np.arange(len(values)), min(len(values), 600))
-    size = np.nan_to_num(np.abs(values), nan=-1)
+    size = np.nan_to_num(
+        np.abs(values - np.nanmedian(values)) if np.isfinite(values).any() else values, nan=-1
+    )
     rows = [int(stretch[size[stretch].argmax()]) for stretch in stretches]
     trace = {
         "type": "scatter",
@@ -77,14 +79,13 @@ def through_time(
 
 
 def grid(title: str, axis: str, names: Sequence[str], across: Sequence[str], values: np.ndarray) -> Chart:
-    """A heat map of values between 0 and 1, with a row for each of the first names."""
+    """A heat map of shares, with a row for each of the first names."""
     shown = names[:MOST_BARS]
     trace = {
         "type": "heatmap",
         "z": [_numbers(row) for row in values[: len(shown)]],
         "zmin": 0,
-        "zmax": 1,
-        "colorscale": [[0, "#f2f6fa"], [1, COLOURS[0]]],
+        "colorscale": [[0, "#f2f6fa"], [1, "#56b4e9"]],
         "showscale": False,
         "texttemplate": "%{z:.2f}",
         "hoverinfo": "z",

@@ -60,7 +60,7 @@ def run(data: Dataset, options: Options) -> Diagnosis:
             list(columns["column"]),
             columns["auc"],
             columns["drifted"],
-            ("Drifted", "No evidence"),
+            ("Drifted", "Usual for its persistence" if data.ordered else "No evidence"),
         )
     ]
     if data.ordered:

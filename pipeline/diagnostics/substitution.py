@@ -17,7 +17,7 @@ QUICK_MODELS = ("linear", "polynomial", "stumps")
 CLEAR_GAIN = 0.92
 MOST_DRIVERS = 6
 LEADING_SHARE = 0.3
-LEAST_ADDED_ERROR = 0.02
+MINOR_SHARE = 0.02
 
 
 def roc_auc(is_class: np.ndarray, scores: np.ndarray) -> np.ndarray:
@@ -102,7 +102,8 @@ class Prediction:
             muted = self.predictors.matrix * (owners != names[best])
             rest = _in_row_order(self.folds, _predictions(self.fits, self.folds, muted))[self.stage]
             added = replace(self, lift=rest).rmse ** 2 - self.rmse**2
-            if added < LEAST_ADDED_ERROR * max(self.rmse**2, 0.05 * self.truth.var(axis=0).sum()):
+            # A minor predictor counts only if much hangs on it, as on the small term of an identity.
+            if added < (0.02 if shares[best] >= MINOR_SHARE else 0.5) * self.rmse**2:
                 continue
             if self._follows(self.truth - rest, self.lift - rest) < 0.05 / max(len(names), 10):
                 found.append(str(names[best]))
