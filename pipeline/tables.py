@@ -1,6 +1,7 @@
 """The tables that users read. Nothing here fits a model or writes to the store."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import pandas as pd
 
@@ -10,6 +11,7 @@ from pipeline.freeze import Selection, selections
 from pipeline.selection import choose, fold_scores
 from pipeline.study import Study
 from pipeline.workbench import Workbench
+from vintages.as_of import archive_as_of
 from vintages.errors import InputError, suggest
 
 
@@ -73,8 +75,11 @@ def receipts(bench: Workbench) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["source", "file", "hash", "seen", "forgotten"])
 
 
-def series(bench: Workbench) -> pd.DataFrame:
-    catalog = bench.archive.catalog()
+def series(bench: Workbench, source: str | None = None) -> pd.DataFrame:
+    archive = (
+        replace(bench.archive, sources={source: bench.study.sources[source]}) if source else bench.archive
+    )
+    catalog = archive.catalog()
     summary = """
         SELECT series, count(DISTINCT entity) AS entities, min(period)::TEXT AS first_period,
                max(period)::TEXT AS last_period, count(*) AS facts, any_value(vintages) AS vintages,
@@ -82,10 +87,18 @@ def series(bench: Workbench) -> pd.DataFrame:
         FROM stored_facts
         JOIN (SELECT series, count(*) AS vintages, max(released) AS newest FROM stored_vintages GROUP BY ALL) USING (series)
         GROUP BY series ORDER BY series"""
-    table = bench.archive.query(None, lambda db: db.sql(summary).df())
+    table = archive.query(None, lambda db: db.sql(summary).df())
     table.insert(1, "source", [catalog[name].source for name in table["series"]])
     table.insert(2, "frequency", [catalog[name].frequency for name in table["series"]])
     return table
+
+
+def newest_view(bench: Workbench) -> pd.DataFrame:
+    """The newest value of each series in use, as of the last origin."""
+    day = bench.study.dates.as_of_day(max(bench.origins(), default=bench.study.start))
+    view = archive_as_of(bench.archive, day, bench.series_in_use())
+    view = view[view["entity"].isin([series.entity for series in bench.facts().series.values()])]
+    return view.drop_duplicates("series", keep="last").astype({"period": "str", "released": "str"})
 
 
 OF_A_SELECTION = {"validation": validation, "selection": selection, "forecasts": forecasts}

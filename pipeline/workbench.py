@@ -1,12 +1,14 @@
 """A study together with its store: what every command and asset starts from."""
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pipeline.features import feature_series
 from pipeline.freeze import Selection, current_selection, edits, under_selection
@@ -16,6 +18,7 @@ from pipeline.workers import Workers
 from vintages.archive import Archive
 from vintages.errors import InputError
 from vintages.facts import Facts, load_facts
+from vintages.ingest import ingest, ingest_all
 from vintages.periods import month_of, parse_month
 from vintages.store import Store
 
@@ -87,9 +90,12 @@ class Workbench:
             raise InputError(f"{self.study.name} has no selection yet. Make one with `knowable run`.")
         return self.selection
 
-    def refuse_edits(self) -> None:
+    def check_refreeze(self, reason: str | None) -> None:
+        """Without a reason to refreeze, the study file must still give the frozen procedure."""
+        if reason is not None and not reason.strip():
+            raise InputError("--refreeze needs a reason. It is kept with the new selection.")
         selection = current_selection(self.store)
-        if selection and (changes := edits(self.study, selection)):
+        if selection and not reason and (changes := edits(self.study, selection)):
             raise InputError(
                 f"{self.path} differs from the procedure frozen as selection {selection.number} on "
                 f"{selection.made_at[:10]}:\n"
@@ -98,6 +104,18 @@ class Workbench:
                 "`knowable validate`, which shows nothing of the test period. Adopt one with "
                 "`knowable run --refreeze REASON`, or undo the edit."
             )
+
+    def ingest(self, frames: Mapping[str, pd.DataFrame] | None = None) -> None:
+        self.claim()
+        self.store.repair_tables()
+        ingest_all(self.archive, self.options.data, frames or {})
+
+    def ingest_untouched_sources(self) -> None:
+        """So that a first look needs no `ingest` before it. Nothing is downloaded."""
+        for name, source in self.study.sources.items():
+            if name not in self.store.manifest().builds and (not source.url or self.options.data):
+                self.claim()
+                ingest(self.archive, name, self.options.data)
 
     def claim(self) -> None:
         """Note in the store which study file it belongs to."""

@@ -1,7 +1,7 @@
 """Take a source's new files into the archive, or leave it exactly as it was."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -67,6 +67,19 @@ def ingest(
             if note not in notes_before:
                 tell(f"Source {name!r}: {note}")
         return new
+
+
+def ingest_all(archive: Archive, data: Path | None, frames: Mapping[str, pd.DataFrame]) -> None:
+    """One source that fails does not hold up the others."""
+    problems = []
+    for name in archive.sources:
+        try:
+            if new := ingest(archive, name, data, frames.get(name)):
+                tell(f"Source {name!r}: kept {len(new)} new file{'s' * (len(new) != 1)}.")
+        except InputError as error:
+            problems.append(str(error))
+    if problems:
+        raise InputError("\n".join(problems))
 
 
 def has_news(archive: Archive, name: str, data: Path | None) -> bool:

@@ -1,13 +1,13 @@
 """Where a source's files lie now, and the names that the archive knows them by."""
 
-import glob
 import os
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 from vintages.download import public_url
 from vintages.errors import InputError
-from vintages.files.unpack import is_data_file
+from vintages.files.unpack import DATA_SUFFIXES, is_data_file
 from vintages.settings import Source
 
 MAX_FILE_BYTES = 2**31
@@ -22,46 +22,37 @@ def local_files(source: Source, folder: Path, data: Path | None) -> dict[str, Pa
                 f"{data / name} is missing. Put the download from {public_url(source.url)} there."
             )
         return {public_url(source.url): data / name}
-    if not source.path:
-        return {}
-    written = Path(source.path).expanduser()
+    found = {}
+    for text in [source.path] if isinstance(source.path, str) else source.path or []:
+        written = Path(text).expanduser()
+        for path in _matches(written, folder):
+            found[(path if written.is_absolute() else Path(os.path.relpath(path, folder))).as_posix()] = path
+    return found
+
+
+def _matches(written: Path, folder: Path) -> list[Path]:
     target = folder / written
     if target.is_file():
-        paths = [target]
-    else:
-        if target.is_dir():
-            found = [path for path in target.rglob("*") if not _is_hidden(path.relative_to(target))]
-        elif any(mark in source.path for mark in "*?[") and _fixed_part(target, folder).is_dir():
-            # Unlike Path.glob, this takes absolute patterns too.
-            found = [folder / name for name in glob.glob(str(written), root_dir=folder, recursive=True)]  # noqa: PTH207
-        else:
-            raise InputError(
-                f"{target} does not exist. Put it back or correct `path`. To carry on from the copies that "
-                "the archive has kept, remove `path` from the source."
-            )
-        any_ending = not target.is_dir() and bool(written.suffix) and "*" not in written.suffix
-        paths = sorted(
-            p
-            for p in found
-            if p.is_file() and (is_data_file(p.name, ("",)) if any_ending else is_data_file(p.name))
+        return [target]
+    if target.is_dir():
+        return tables_in(target)
+    fixed = list(takewhile(lambda part: not set(part) & set("*?["), written.parts))
+    if len(fixed) == len(written.parts) or not folder.joinpath(*fixed).is_dir():
+        raise InputError(
+            f"{target} does not exist. Put it back or correct `path`. To carry on from the copies that the "
+            "archive has kept, remove `path` from the source."
         )
-    return {
-        (path if written.is_absolute() else Path(os.path.relpath(path, folder))).as_posix(): path
-        for path in paths
-    }
+    # A glob that spells out its ending, as *.dat does, may have any ending.
+    endings = (written.suffix.lower(),) if written.suffix[1:].isalnum() else DATA_SUFFIXES
+    paths = folder.joinpath(*fixed).glob(str(Path(*written.parts[len(fixed) :])))
+    return sorted(path for path in paths if path.is_file() and is_data_file(path.name, endings))
 
 
-def _is_hidden(path: Path) -> bool:
-    return any(part.startswith(".") for part in path.parts)
-
-
-def _fixed_part(pattern: Path, folder: Path) -> Path:
-    """The deepest folder of a glob that has no wildcard."""
-    return next(
-        p
-        for p in pattern.parents
-        if p == folder or not any(mark in str(p).removeprefix(str(folder)) for mark in "*?[")
+def tables_in(folder: Path) -> list[Path]:
+    visible = (
+        p for p in folder.rglob("*") if not any(part[0] == "." for part in p.relative_to(folder).parts)
     )
+    return sorted(path for path in visible if path.is_file() and is_data_file(path.name))
 
 
 def file_marks(path: Path) -> dict[str, str]:

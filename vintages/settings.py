@@ -41,7 +41,7 @@ class Source(Settings):
     needs_files: ClassVar[bool] = True
 
     format: str
-    path: str | None = Field(None, description="A file, folder or glob, relative to the study file.")
+    path: str | list[str] | None = Field(None, description="Files, folders or globs, from the study file.")
     url: str | None = Field(None, repr=False)
     corrections: Literal["refuse", "accept"] = "refuse"
     corrected_dates: dict[date, date] = Field({}, description="Mistyped release dates, and the right ones.")

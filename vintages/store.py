@@ -89,6 +89,14 @@ class Store:
         finally:
             lock.release()
 
+    def is_busy(self) -> bool:
+        """Whether a writer holds the lock."""
+        try:
+            with FileLock(self.root / "lock", is_singleton=True).acquire(timeout=0):
+                return False
+        except Timeout:
+            return True
+
     @contextmanager
     def edit(self) -> Iterator[Manifest]:
         """Change the manifest and commit it, or on an error change nothing. Nested edits commit as one."""
@@ -141,6 +149,9 @@ class Store:
             return bool(self.checked(blob))
         return False
 
+    def read_blob(self, blob: Blob) -> pd.DataFrame:
+        return pq.ParquetFile(self.checked(blob)).read().to_pandas()
+
     def save(self, name: str, frame: pd.DataFrame, key: str = "", irreplaceable: bool = False) -> None:
         table = pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
         with self.edit() as manifest:
@@ -174,7 +185,7 @@ class Store:
             return None
         for blob in stored.copies:
             with suppress(Damaged, FileNotFoundError):
-                return pq.ParquetFile(self.checked(blob)).read().to_pandas()
+                return self.read_blob(blob)
         path = self.root / stored.copies[0].path
         if len(stored.copies) > 1:
             raise Damaged(path, "So is its spare copy, and it cannot be rebuilt. Restore it from a backup.")

@@ -36,15 +36,13 @@ def audited_state(bench: Workbench) -> str:
     return digest(inputs_key(bench), history and history.copies[0].sha256, bench.study.audit.may_equal_target)
 
 
+def has_current_verdict(bench: Workbench) -> bool:
+    """Whether the stored verdict is about the store as it is now."""
+    return bench.store.key("audit") == bench.store.key("sources") == audited_state(bench)
+
+
 def current_verdict(bench: Workbench) -> Verdict:
-    """The stored verdict, if it is about the store as it is now. Otherwise a new one."""
-    verdict = stored_verdict(bench.store)
-    is_current = (
-        verdict
-        and verdict.key == audited_state(bench)
-        and bench.store.key("audit") == bench.store.key("sources") == verdict.key
-    )
-    return verdict if verdict and is_current else audit_study(bench)
+    return (has_current_verdict(bench) and stored_verdict(bench.store)) or audit_study(bench)
 
 
 def audit_study(

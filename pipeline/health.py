@@ -1,0 +1,74 @@
+"""Warnings about sources. Unlike the audit, none of them blocks anything."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from pipeline.workbench import Workbench
+from vintages import clock
+from vintages.as_of import archive_as_of
+from vintages.periods import day_text, parse_month, to_day
+
+RECENT_GAPS = 12
+# A release is missed after one and a half usual gaps, and a few days for holidays.
+GAPS_ALLOWED, DAYS_OF_GRACE = 1.5, 5
+STALE_CHRONOLOGY_DAYS = 365
+MOST_VINTAGES_CHECKED = 24
+
+
+def _vintages(bench: Workbench, source: str) -> pd.DataFrame:
+    vintages = bench.store.read_blob(bench.archive.builds()[source].vintages)
+    return vintages.assign(released=[to_day(day) for day in vintages["released"]])
+
+
+def missed_release(bench: Workbench, source: str) -> str | None:
+    today, calendar = clock.today(bench.study.timezone), bench.study.calendar
+    if calendar and calendar.end:
+        today = min(today, int(calendar.as_of_day(parse_month(calendar.end))))
+    days = np.unique(_vintages(bench, source)["released"])
+    if len(days) < 3:
+        return None
+    usual, waited = float(np.median(np.diff(days)[-RECENT_GAPS:])), today - days[-1]
+    if waited <= GAPS_ALLOWED * usual + DAYS_OF_GRACE:
+        return None
+    return f"Source {source!r} has had no release since {day_text(days[-1])}. It usually has one every {usual:.0f} days."
+
+
+def mass_withdrawal(bench: Workbench, source: str) -> str | None:
+    """Looks at the vintages that the latest change touched, or after a first ingest at the newest."""
+    changes = [change for change in bench.store.manifest().changes if change.source == source]
+    vintages = _vintages(bench, source)
+    since = np.datetime64(changes[-1].since).astype(int) if len(changes) > 1 else vintages["released"].max()
+    suspects = vintages[(vintages["released"] >= since) & (vintages["withdrawn"] > 0)]
+    for row in suspects.nlargest(MOST_VINTAGES_CHECKED, "withdrawn").itertuples():
+        before = len(archive_as_of(bench.archive, row.released - 1, [row.series]))
+        if 2 * row.withdrawn > before:
+            return (
+                f"Source {source!r}: the vintage of {day_text(row.released)} withdraws {row.withdrawn} of the {before} "
+                f"values of {row.series!r}. If its file was cut short, take it out with `knowable forget`."
+            )
+    return None
+
+
+def stale_chronology(bench: Workbench, source: str) -> str | None:
+    complete = getattr(bench.study.sources[source], "complete_through")  # noqa: B009
+    if clock.today(bench.study.timezone) - to_day(complete) <= STALE_CHRONOLOGY_DAYS:
+        return None
+    return f"Source {source!r} is complete only through {complete}. Add any later announcement, and move `complete_through`."
+
+
+def source_checks(format: str) -> dict[str, Callable[[Workbench, str], str | None]]:
+    """Each check, named for what holds when it passes."""
+    if format == "chronology":
+        return {"chronology_is_recent": stale_chronology}
+    return (
+        {}
+        if format == "simulation"
+        else {"release_is_on_time": missed_release, "history_is_kept": mass_withdrawal}
+    )
+
+
+def source_warnings(bench: Workbench) -> list[str]:
+    checks = ((name, source_checks(bench.study.sources[name].format)) for name in bench.archive.builds())
+    return [warning for name, named in checks for check in named.values() if (warning := check(bench, name))]

@@ -1,0 +1,68 @@
+"""A fitted model in readable form."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from pipeline.models import Average, Calibrated, Chain, Model
+
+DEEPEST_SHOWN = 6
+
+
+def describe(model: Model) -> list[str]:
+    if isinstance(model, Average):
+        members = ([f"{name}:", *_indented(describe(member))] for name, member in model.members.items())
+        return ["The mean of:", *_indented([line for lines in members for line in lines])]
+    if isinstance(model, Calibrated):
+        return [
+            f"Calibrated by {type(model.curve).__name__} on earlier rows, from:",
+            *_indented(describe(model.model)),
+        ]
+    if not isinstance(model, Chain):
+        return ["The training set holds one class only, so the forecast is its smoothed rate."]
+    last, names = model.steps[-1], _names_at_last_step(model)
+    heading = " > ".join(type(step).__name__ for step in model.steps)
+    units = ", on the features as the earlier steps leave them" * (len(model.steps) > 1)
+    if hasattr(last, "tree_"):
+        return [f"{heading}. Splits{units}:", *_indented(list(_splits(last.tree_, names, 0, 0)))]
+    if hasattr(last, "coef_"):
+        rows = [
+            *zip(names, np.ravel(last.coef_), strict=False),
+            ("(intercept)", np.ravel(getattr(last, "intercept_", 0))[0]),
+        ]
+        return [
+            f"{heading}. Coefficients{units}:",
+            *_indented([f"{value:+9.4f}  {name}" for name, value in rows]),
+        ]
+    if hasattr(last, "feature_importances_"):
+        rows = sorted(zip(names, last.feature_importances_, strict=False), key=lambda row: -row[1])
+        return [f"{heading}. Importances:", *_indented([f"{value:6.3f}  {name}" for name, value in rows])]
+    return [f"{heading}. It has no coefficients, splits or importances to show."]
+
+
+def _names_at_last_step(model: Chain) -> list[str]:
+    names = model.names
+    with suppress(AttributeError, ValueError):
+        for step in model.steps[:-1]:
+            names = list(step.get_feature_names_out(names))
+        return names
+    # A step that does not say what it passes on may have reordered the columns.
+    return [f"column {place + 1}" for place in range(getattr(model.steps[-1], "n_features_in_", len(names)))]
+
+
+def _splits(tree: Any, names: list[str], node: int, depth: int) -> Iterator[str]:
+    shares = tree.value[node, 0]
+    facts = f"{tree.n_node_samples[node]} rows, impurity {tree.impurity[node]:.3f}, event rate {shares[-1] / shares.sum():.3f}"
+    if tree.children_left[node] < 0 or depth == DEEPEST_SHOWN:
+        yield f"{'leaf' if tree.children_left[node] < 0 else 'further splits'}: {facts}"
+        return
+    yield f"{names[tree.feature[node]]} <= {tree.threshold[node]:.4g}? ({facts})"
+    for answer, child in (("yes", tree.children_left[node]), ("no", tree.children_right[node])):
+        first, *rest = _splits(tree, names, child, depth + 1)
+        yield from _indented([f"{answer}: {first}", *rest])
+
+
+def _indented(lines: list[str]) -> list[str]:
+    return [f"  {line}" for line in lines]

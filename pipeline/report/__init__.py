@@ -1,0 +1,1 @@
+"""Self-contained HTML pages: the report, and the chart of a series' vintages."""

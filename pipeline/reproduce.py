@@ -1,0 +1,94 @@
+"""Rebuild a recorded forecast from the files that the archive held when it was made."""
+
+import shutil
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from pipeline import record
+from pipeline.audit.cutoffs import PROBABILITY_TOLERANCE
+from pipeline.features import build_features
+from pipeline.fitting import Fitter
+from pipeline.forecasts import plan_forecasts
+from pipeline.freeze import selections
+from pipeline.inputs import Inputs
+from pipeline.stages import checked_labels
+from pipeline.study import Study
+from pipeline.versions import library_versions
+from pipeline.workbench import Workbench
+from vintages.errors import InputError
+from vintages.originals import original_path, read_original
+from vintages.periods import month_text
+from vintages.progress import tell
+
+
+def reproduce(bench: Workbench, origin: int) -> pd.DataFrame:
+    """For each horizon, the first recorded probability beside its rebuilt one."""
+    history = record.load_history(bench.store)
+    first = history[history["origin"] == month_text(origin)].drop_duplicates(record.KEY)
+    if first.empty:
+        span = f" Forecasts run from {history['origin'].min()} to {history['origin'].max()}." * bool(
+            len(history)
+        )
+        raise InputError(f"No forecast is recorded for {month_text(origin)}.{span}")
+    results = []
+    for (number, state), rows in first.groupby(["selection", "archive"]):
+        with tempfile.TemporaryDirectory() as home:
+            then = _as_it_was(bench, number, state, Path(home))
+            features = build_features(then.facts(), then.study, np.arange(then.study.start, origin + 1))
+            inputs, fitter = (
+                Inputs(then.study, features, checked_labels(then)),
+                Fitter(then.study, bench.workers),
+            )
+            plans = plan_forecasts(
+                inputs, dict(zip(rows["horizon"], rows["candidate"], strict=True)), [origin], fitter
+            )
+            rebuilt = np.concatenate(fitter.predict([plan.request for plan in plans], "Refitting"))
+        same = np.abs(rebuilt - rows["probability"]) <= PROBABILITY_TOLERANCE
+        results.append(
+            rows.assign(
+                rebuilt=rebuilt, same_inputs=rows["inputs"] == [p.row["inputs"] for p in plans], same=same
+            )
+        )
+    for versions in set(first["versions"]) - {library_versions()}:
+        tell(f"It was made with {versions}, and is rebuilt with {library_versions()}.")
+    columns = [
+        "origin",
+        "horizon",
+        "reason",
+        "recorded_at",
+        "selection",
+        "probability",
+        "rebuilt",
+        "same_inputs",
+        "same",
+    ]
+    return pd.concat(results).sort_values("horizon", ignore_index=True)[columns]
+
+
+def _as_it_was(bench: Workbench, selection_number: int, state_key: str, home: Path) -> Workbench:
+    manifest, selection = bench.store.manifest(), selections(bench.store)[selection_number - 1]
+    state = manifest.documents["archive_states"][state_key]
+    study = Study.model_validate(
+        {**selection.study, "sources": state["sources"], "folder": bench.path.parent}
+    )
+    then = replace(
+        bench, study=study, options=replace(bench.options, home=home), selection=selection, memo={}
+    )
+    with then.store.edit() as copy:
+        (then.store.root / "originals").mkdir()
+        for receipt in (receipt for receipt in manifest.receipts if receipt.number in state["receipts"]):
+            if manifest.is_forgotten(receipt.source, receipt.sha256):
+                tell(f"{receipt.file} was held then but has been forgotten since, so it is left out.")
+                continue
+            read_original(bench.store, receipt)  # so that damage is reported under the real store's path
+            shutil.copyfile(
+                original_path(bench.store, receipt.sha256), original_path(then.store, receipt.sha256)
+            )
+            copy.receipts.append(receipt)
+        for name in study.sources:
+            then.archive.rebuild(name)
+    return then

@@ -1,0 +1,47 @@
+"""Guess a file's format from its name and header, for `knowable init`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from vintages.files.header import naming, of_dates
+from vintages.files.opening import open_table
+from vintages.files.spelling import Spelling
+from vintages.files.table import fold
+from vintages.files.unpack import File, unpack
+from vintages.files.workbook import is_workbook, read_sheets, sheet_tables
+from vintages.locations import read_file
+from vintages.readers import alfred, rtdsm
+from vintages.readers._rows import USUAL_NAMES
+from vintages.readers.snapshots import dates_in_name
+
+
+def _is_header(row: Sequence[str]) -> bool:
+    return naming([*USUAL_NAMES["period"], "sasdate", "kind"])(row) or of_dates(row)
+
+
+def detect_format(path: Path, has_dated_siblings: bool) -> str:
+    outer = File(path.name, read_file(path))
+    file = next(unpack(outer))
+    # Latin-1 reads any bytes, and the names looked for are ASCII.
+    spelling = Spelling(encoding="latin-1")
+    if is_workbook(file):
+        header = sheet_tables(file, read_sheets(file, None), spelling, _is_header)[-1].header
+    else:
+        header = open_table(
+            File(file.name, file.data.removeprefix(b"\xef\xbb\xbf")), spelling, _is_header
+        ).header
+    names, vintages = {fold(name) for name in header}, [name for name in header[1:] if name]
+    if "sasdate" in names:
+        return "fred-md"
+    if {"kind", "announced"} <= names:
+        return "chronology"
+    if "realtime_start_date" in names or (vintages and all(map(alfred.VINTAGE_COLUMN.fullmatch, vintages))):
+        return "alfred"
+    if of_dates(header):
+        return "triangle"
+    if vintages and all(map(rtdsm.VINTAGE_COLUMN.fullmatch, vintages)):
+        return "rtdsm"
+    if names & set(USUAL_NAMES["released"]):
+        return "releases"
+    is_one_of_many = has_dated_siblings or file.name != outer.name
+    return "snapshots" if is_one_of_many and dates_in_name(file.name) else "table"
