@@ -1,0 +1,13 @@
+"""What Dagster loads: the studies in KNOWABLE_STUDIES, or else the bundled ones."""
+
+import os
+
+from assets.factory import build_definitions
+from pipeline.study_file import BUNDLED
+from pipeline.workbench import Options
+
+defs = build_definitions(
+    list(filter(None, os.getenv("KNOWABLE_STUDIES", "").split(os.pathsep))) or BUNDLED,
+    Options.resolve(),
+    switched_on=os.getenv("KNOWABLE_AUTOMATE") == "1",
+)

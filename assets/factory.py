@@ -1,0 +1,58 @@
+"""The definitions for a list of studies."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import dagster as dg
+
+from assets.automation import monthly_schedule, source_sensor, update_job
+from assets.graph import study_assets
+from assets.link import Link, plain_name, remember_shape
+from pipeline.study_file import find_study
+from pipeline.workbench import Options, open_despite_edits
+from vintages.digest import digest
+from vintages.errors import InputError
+from vintages.progress import tell
+
+
+def build_definitions(studies: Sequence[str], options: Options, switched_on: bool = False) -> dg.Definitions:
+    parts, names = [], set()
+    for study in dict.fromkeys(studies):
+        try:
+            reopen = partial(open_despite_edits, find_study(study), options)
+            loaded = reopen().frozen().study
+            if loaded.name in names:
+                raise InputError(f"Another of these studies is also named {loaded.name!r}. Change `name`.")
+            names.add(loaded.name)
+            parts.append(_study_definitions(Link(loaded, reopen, remember_shape(loaded)), switched_on))
+        except InputError as error:
+            tell(f"Cannot load {study}: {error}")
+            parts.append(_broken_study(study, str(error)))
+    return dg.Definitions.merge(dg.Definitions(executor=dg.in_process_executor), *parts)
+
+
+def _study_definitions(link: Link, switched_on: bool) -> dg.Definitions:
+    job, goes_on = update_job(link), link.study.forecasts and not link.study.dates.end
+    return dg.Definitions(
+        study_assets(link),
+        schedules=[monthly_schedule(link, job, switched_on)] if goes_on else [],
+        sensors=[source_sensor(link, job, switched_on)],
+        jobs=[job],
+    )
+
+
+def _broken_study(study: str, problem: str) -> dg.Definitions:
+    """It shows in the UI with its error, beside the studies that do load."""
+    key = ["broken_studies", f"{plain_name(Path(study).stem)}_{digest(study)[:4]}"]
+    quoted = "\n".join(f"    {line}" for line in problem.splitlines())
+
+    @dg.asset(
+        key=key,
+        group_name="broken_studies",
+        description=f"Mend this study, then reload the definitions.\n\n{quoted}",
+    )
+    def broken() -> None:
+        raise dg.Failure(problem)
+
+    return dg.Definitions([broken])

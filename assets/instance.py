@@ -1,0 +1,49 @@
+"""The persistent Dagster instance that the command and the UI share."""
+
+import os
+import shutil
+from pathlib import Path
+
+from dagster import DagsterInstance
+from filelock import FileLock
+
+from vintages.store import write_whole
+
+CONFIG = """\
+# Knowable writes this file once. It is yours to edit, for instance to store runs in PostgreSQL.
+telemetry:
+  enabled: false
+nux:
+  enabled: false
+# Steps report through events. Capturing their output too would hide the progress bars.
+compute_logs:
+  module: dagster._core.storage.noop_compute_log_manager
+  class: NoOpComputeLogManager
+retention:
+  sensor:
+    purge_after_days:
+      skipped: 2
+"""
+
+
+def instance_folder(home: Path) -> Path:
+    return home / ".dagster"
+
+
+def open_instance(home: Path) -> DagsterInstance:
+    os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
+    folder = instance_folder(home)
+    folder.mkdir(parents=True, exist_ok=True)
+    # Dagster makes its databases in several steps. Nobody may see, or keep, a half-made one.
+    with FileLock(folder / "lock"):
+        if not (folder / "dagster.yaml").exists():
+            write_whole(folder / "dagster.yaml", CONFIG.encode())
+        if (folder / "unfinished").exists():
+            for databases in ("history", "schedules"):
+                shutil.rmtree(folder / databases, ignore_errors=True)
+        if not (folder / "history").exists():
+            (folder / "unfinished").touch()
+        instance = DagsterInstance.from_config(str(folder))
+        _ = instance.run_storage, instance.event_log_storage, instance.schedule_storage
+        (folder / "unfinished").unlink(missing_ok=True)
+    return instance

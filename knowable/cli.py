@@ -1,0 +1,49 @@
+"""The `knowable` command. Each command imports what it needs when it runs, so that help is instant."""
+
+import os
+import sys
+
+import typer
+
+from knowable.commands import archive, auditing, diagnosing, results, running, starting
+
+app = typer.Typer(
+    help="Forecast events from late, revised data, using only what was knowable at the time.\n\n"
+    "STUDY is the path of a study file, or a bundled name: lab, recession.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    *(starting.init, running.validate, running.run, running.ui, archive.ingest, archive.as_of, results.show),
+    *(archive.revisions, results.explain, auditing.audit, diagnosing.diagnose, results.reproduce),
+    *(archive.forget, starting.schema),
+):
+    app.command()(command)
+
+
+def main() -> None:
+    from vintages.errors import CheckFailed, InputError
+    from vintages.progress import tell
+
+    os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
+    try:
+        app()
+    except (CheckFailed, InputError) as error:
+        tell(str(error))
+        sys.exit(1 if isinstance(error, CheckFailed) else 2)
+    except Exception as error:
+        if not (problem := _disk_problem(error)):
+            raise
+        tell(f"Cannot read or write a file: {problem}. Check the path, its permissions and the free space.")
+        sys.exit(2)
+
+
+def _disk_problem(error: BaseException | None) -> str | None:
+    """DuckDB and Dagster's SQLite each have their own way of saying that the disk is full."""
+    while error:
+        if isinstance(error, OSError) or type(error).__name__ in ("IOException", "OperationalError"):
+            return str(error).partition("\n")[0]
+        error = error.__cause__ or error.__context__
+    return None

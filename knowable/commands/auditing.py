@@ -1,0 +1,129 @@
+"""`audit`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from knowable.commands.arguments import Cluster, Data, Format, Home, StudyName, WorkerCount
+
+if TYPE_CHECKING:
+    from pipeline.workbench import Workbench
+
+
+def audit(
+    study: StudyName,
+    cutoff: Annotated[
+        list[str] | None, typer.Option(metavar="MONTH", help="Only this cutoff. May be repeated.")
+    ] = None,
+    refit_all: Annotated[
+        bool, typer.Option("--refit-all", help="Refit the model at every forecast month.")
+    ] = False,
+    function: Annotated[
+        str | None, typer.Option(metavar="FILE:NAME", help="Audit this function on the study's facts.")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="An outcome column of the function.")
+    ] = None,
+    hindsight: Annotated[
+        bool, typer.Option("--hindsight", help="Show what hindsight would do to the scores.")
+    ] = False,
+    data: Data = None,
+    workers: WorkerCount = None,
+    cluster: Cluster = None,
+    home: Home = None,
+    format: Format = "table",
+) -> None:
+    """Check that the future cannot change the past."""
+    from pipeline.workbench import Options, open_workbench
+    from vintages.errors import InputError
+
+    if (
+        (hindsight and (function or cutoff or refit_all))
+        or (function and refit_all)
+        or (ignore and not function)
+    ):
+        raise InputError("--hindsight goes alone, --ignore goes with --function, and --refit-all without it.")
+    bench = open_workbench(study, Options.resolve(home, data, workers, cluster)).frozen()
+    bench.ingest_untouched_sources()
+    with bench.workers:
+        bench.workers.connect()
+        if hindsight:
+            _hindsight(bench, format)
+        elif function:
+            _function(bench, function, ignore or [], cutoff, format)
+        else:
+            _study(bench, cutoff or [], refit_all, format)
+
+
+def _study(bench: "Workbench", cutoffs: list[str], refit_all: bool, format: str) -> None:
+    from knowable.output import print_json, print_table, records, say
+    from pipeline.audit.sources import audit_sources
+    from pipeline.audit.study import audit_study
+    from vintages.periods import parse_month
+
+    months, sources = {parse_month(month) for month in cutoffs}, audit_sources(bench)
+    verdict = (
+        audit_study(bench, reuse=False, only=months, refit_all=refit_all) if bench.study.forecasts else None
+    )
+    if format == "json":
+        print_json({**(verdict.model_dump(exclude={"key"}) if verdict else {}), "sources": records(sources)})
+    elif format == "csv":
+        print_table(sources, format)
+    else:
+        lines = [f"{row.series} ({row.verdict}): {row.statement}" for row in sources.itertuples()]
+        say("\n  ".join(["What perturbation cannot see, for each series:", *lines]) + "\n", format)
+    if verdict:
+        say(f"{verdict}\nModels were refitted at {verdict.refitted} of the cutoffs.", format)
+        raise typer.Exit(0 if verdict.passed else 1)
+
+
+def _function(
+    bench: "Workbench", name: str, ignore: list[str], cutoffs: list[str] | None, format: str
+) -> None:
+    from dataclasses import asdict
+
+    from knowable.output import print_json, say
+    from pipeline.audit.function import audit_function
+    from pipeline.user_code import Code, file_of, read_python
+    from vintages.errors import InputError
+
+    if not (file := file_of(name)):
+        raise InputError(f"--function takes FILE.py:NAME, not {name!r}.")
+    folder = Path.cwd() if Path(file).exists() else bench.path.parent
+    code, facts = (
+        Code({file: read_python(folder / file)}, folder),
+        bench.archive.facts().drop(columns="assumed"),
+    )
+    lag = bench.study.dates.lag_days if bench.study.forecasts else 0
+    try:
+        result = audit_function(
+            code.find(name), facts, ignore=ignore, cutoffs=cutoffs or None, decision_lag=lag
+        )
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{name} fails on the study's facts: {code.describe(error)}") from None
+    if format == "json":
+        print_json(asdict(result))
+    say(repr(result), "table" if format == "csv" else format)
+    raise typer.Exit(0 if result else 1)
+
+
+def _hindsight(bench: "Workbench", format: str) -> None:
+    from knowable.output import print_sections, say
+    from pipeline.audit.hindsight import price_of_hindsight
+
+    scores, largest = price_of_hindsight(bench)
+    print_sections(
+        {
+            "The frozen selection, scored on the same months": scores,
+            "The largest monthly differences": largest,
+        },
+        format,
+    )
+    say(
+        "\nA negative brier_change is what hindsight would have gained. Those runs could not have been made\n"
+        "at the time, and are not recorded.",
+        format,
+    )

@@ -1,0 +1,81 @@
+"""`diagnose`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from knowable.commands.arguments import Data, Format, Home
+
+
+def diagnose(
+    subject: Annotated[str, typer.Argument(metavar="FILE or STUDY", help="Any table, or a study.")],
+    target: Annotated[str | None, typer.Option(metavar="COL", help="The table's target column.")] = None,
+    time: Annotated[str | None, typer.Option(metavar="COL", help="The column that orders its rows.")] = None,
+    split: Annotated[str | None, typer.Option(metavar="VALUE", help="Where its test rows begin.")] = None,
+    as_of: Annotated[
+        str | None, typer.Option(metavar="MONTH", help="A study as of this origin. Default: the freeze.")
+    ] = None,
+    horizon: Annotated[
+        int | None, typer.Option(help="Whose labels are the target. Default: the shortest.")
+    ] = None,
+    only: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Run one part, and print its table.")
+    ] = None,
+    model: Annotated[
+        str, typer.Option(help="For dependence: best, linear, polynomial, stumps or forest.")
+    ] = "best",
+    one_split: Annotated[bool, typer.Option("--one-split", help="For speed, no cross-validation.")] = False,
+    bins: Annotated[
+        str, typer.Option(help="For strata: a number of clusters, or edges such as 0,10,100.")
+    ] = "5",
+    encoding: Annotated[str, typer.Option(help="The file's encoding.")] = "utf-8-sig",
+    decimal: Annotated[str | None, typer.Option(help="The file's decimal mark, where it is unclear.")] = None,
+    date_format: Annotated[str | None, typer.Option(help="Such as %d/%m/%Y, where it is unclear.")] = None,
+    sheet: Annotated[str | None, typer.Option(help="The workbook's sheet.")] = None,
+    data: Data = None,
+    home: Home = None,
+    format: Format = "table",
+) -> None:
+    """Learn about a table by solving other prediction tasks on it."""
+    from knowable.notebook import open_study
+    from knowable.output import print_json, print_table, records, say
+    from pipeline.diagnostics.parts import PARTS
+    from pipeline.diagnostics.parts import diagnose as diagnose_table
+    from pipeline.study_file import BUNDLED
+    from vintages.errors import InputError
+    from vintages.files.frames import read_frame
+    from vintages.files.spelling import Spelling
+
+    try:
+        edges = int(bins) if bins.isdigit() else [float(edge) for edge in bins.split(",")]
+    except ValueError:
+        raise InputError(f"--bins takes a number or a list of edges, not {bins!r}.") from None
+    options: dict = {"only": only, "model": model, "one_split": one_split, "bins": edges}
+    path = Path(subject)
+    if subject in BUNDLED or path.is_dir() or path.suffix.lower() in (".yaml", ".yml"):
+        if target or time or split:
+            raise InputError("--target, --time and --split are for a file. A study has its own.")
+        results = open_study(subject, home=home, data=data).diagnose(as_of=as_of, horizon=horizon, **options)
+    elif as_of or horizon is not None:
+        raise InputError("--as-of and --horizon are for a study, not a file.")
+    else:
+        table, (target, time) = read_frame(
+            path, Spelling(encoding, decimal, date_format, sheet), target, time
+        )
+        results = diagnose_table(table, target=target, time=time, split=split, **options)
+    if only:
+        print_table(results[0].table, format)
+    elif format == "json":
+        print_json({r.name: {"findings": r.findings, "table": records(r.table)} for r in results})
+    elif format == "csv":
+        import pandas as pd
+
+        print_table(
+            pd.DataFrame(
+                [(r.name, text) for r in results for text in r.findings], columns=["name", "finding"]
+            ),
+            format,
+        )
+    for result in results if only or format == "table" else ():
+        say("\n  ".join([f"\n{result.name}: {PARTS[result.name].question}", *result.findings]), format)
