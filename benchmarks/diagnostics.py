@@ -82,17 +82,23 @@ def dependence_rates() -> None:
 
 def false_alarms() -> None:
     """Tables of five unrelated columns, two with random gaps: how often does each part report anything?"""
-    for name, coefficient in {"independent rows": 0.0, "AR(0.9)": 0.9, "random walks": 1.0}.items():
+    cases = [
+        ("independent", 240, 0.0),
+        ("AR(0.9)", 240, 0.9),
+        ("AR(0.7)", 48, 0.7),
+        ("random-walk", 240, 1.0),
+    ]
+    for name, rows, coefficient in cases:
         alarms = []
         for seed in SEEDS:
-            table = persistent(seed, 240, 5, coefficient)
-            gaps = np.random.default_rng([seed, 1]).random((240, 2)) < 0.06
+            table = persistent(seed, rows, 5, coefficient)
+            gaps = np.random.default_rng([seed, 1]).random((rows, 2)) < 0.06
             table[["x1", "x2"]] = table[["x1", "x2"]].mask(gaps)
             table, clock = (table, "t") if coefficient else (table.drop(columns="t"), None)
             results = diagnose(table, target="x0", time=clock, only=list(ALARMS))
             alarms.append({result.name: bool(ALARMS[result.name](result.table)) for result in results})
         rates = ", ".join(f"{part} {rate:.0%}" for part, rate in pd.DataFrame(alarms).mean().items())
-        print(f"  any finding in unrelated columns, {name}: {rates}")
+        print(f"  any finding in unrelated columns, {rows} {name} rows: {rates}")
 
 
 def time_study() -> None:

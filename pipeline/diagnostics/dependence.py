@@ -104,26 +104,37 @@ def _findings(ranked: pd.DataFrame, drivers: dict[str, list[str]], data: Dataset
     sentences = []
     for row in dependent.itertuples():
         on = listed(drivers[row.column]) or "several columns, none of which stands out"
-        score = f"RMSE {row.score:.2f}" if row.metric == "rmse" else f"ROC AUC {row.score:.2f}"
-        how = f"{on}, {MANNERS[row.manner]} ({score})"
+        how = f"{on}, {MANNERS[row.manner]} ({_score(row)})"
         if row.column not in features:
             warning = " That is close enough to suspect a leak." if row.redundant else ""
             findings.append(f"The target {row.column} depends on {how}.{warning}")
         else:
             verb = "is nearly redundant: it follows from" if row.redundant else "depends on"
             sentences.append(f"{row.column} {verb} {how}.")
-    findings += foremost(sentences)
-    if data.ordered and len(mimics := ranked[~ranked["dependent"] & (ranked["skill"] > 0.5)]):
+    unproven = ranked[~ranked["dependent"]]
+    for row in unproven[~unproven["column"].isin(features)].itertuples():
         findings.append(
-            "Well fitted, but not shown to move with the others from row to row, so the fit may be no more "
+            f"The features predict the target {row.column} with {_score(row)}, which is not shown to beat "
+            f"{chance(data.ordered)} (p = {row.p_value:.2f}, allowing for {counted(len(ranked), 'column')})."
+        )
+    findings += foremost(sentences)
+    if data.ordered and len(
+        mimics := unproven[unproven["column"].isin(features) & (unproven["skill"] > 0.5)]
+    ):
+        findings.append(
+            "Well fitted, but so persistent that the fit may be no more "
             f"than a shared trend or swing: {listed(list(mimics['column']))}."
         )
     if len(wandering := [column.name for column in data.features if data.wanders(column)]) > 1:
         findings.append(
             f"{len(wandering)} columns trend or wander ({listed(wandering, 3)}), which flatters their "
-            "scores. Verdicts rest on their moves from row to row. Diagnose their changes as well."
+            "scores. Their verdicts rest on moves from row to row. Diagnose their changes as well."
         )
     return findings
+
+
+def _score(row: Any) -> str:
+    return f"RMSE {row.score:.2f}" if row.metric == "rmse" else f"ROC AUC {row.score:.2f}"
 
 
 def _charts(ranked: pd.DataFrame) -> list[Chart]:

@@ -9,6 +9,7 @@ from pipeline.diagnostics.persistence import (
     TINY,
     Persistence,
     batch_sizes,
+    neighbour_correlation,
     partial_autocorrelations,
     variance_inflation,
     whiten,
@@ -16,6 +17,8 @@ from pipeline.diagnostics.persistence import (
 
 SIMULATIONS = 199
 VOLATILITY_BLOCKS = 8
+# With fewer returns to the mean than this, persistence cannot be measured well enough to allow for.
+FEWEST_RETURNS = 20
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:
@@ -49,22 +52,36 @@ def association(
     """Each column's correlation with the outcome as a z-score, and its one-sided p-value for that sign.
 
     Ordered series are compared by their innovations, so sharing a trend or a slow swing counts for
-    nothing. `reuse` multiplies the null's variance.
+    nothing. That is blind to a series which foretells a spell but not its exact month, so an outcome
+    that keeps returning to its mean is also compared by its level. `reuse` multiplies the null's variance.
     """
     continuous = len(np.unique(outcome)) > len(outcome) / 10 + 2
-    if ordered:
-        outcome, others = innovations(outcome, others, seams)
+    if not ordered:
+        return _correlation_test(outcome, others, False, continuous, reuse)
+    z, p_values = _correlation_test(*innovations(outcome, others, seams), True, continuous, reuse)
+    if not 0.3 < neighbour_correlation(outcome) < 1 - FEWEST_RETURNS / len(outcome):
+        return z, p_values
+    level_z, level_p = _correlation_test(outcome, others, True, continuous, reuse)
+    return np.where(level_p < p_values, level_z, z), np.minimum(2 * np.minimum(level_p, p_values), 0.5)
+
+
+def _correlation_test(
+    outcome: np.ndarray, others: np.ndarray, ordered: bool, continuous: bool, reuse: float
+) -> tuple[np.ndarray, np.ndarray]:
     if continuous:
         # Otherwise one month, such as April 2020, is the whole sample.
         outcome, others = _tamed(outcome), _tamed(others)
     a, b = _standardised(outcome[:, None]), _standardised(others)
-    inflation = _shared_volatility(a, b) if ordered else np.ones(b.shape[1])
     correlation = (a * b).mean(axis=0)
+    inflation = _shared_volatility(a, b) if ordered else np.ones(b.shape[1])
     if continuous:
         # A column that only scales the outcome, as a factor of a product does, makes chance slopes larger.
         inflation = np.maximum(inflation, ((a * b) ** 2).mean(axis=0) / (1 + 2 * correlation**2))
+    # The number of independent rows that these are worth.
     worth = len(a) / (reuse * inflation * (_shared_memory(a, b) if ordered else 1.0))
-    z = correlation * np.sqrt(np.maximum(worth - 1, 0))
+    # Fisher's transform, held back where two lone spells that happen to coincide would run away with it.
+    strength = np.arctanh(np.minimum(np.abs(correlation), 0.8))
+    z = np.sign(correlation) * strength * np.sqrt(np.maximum(worth - 3, 0))
     # Rare marks coincide by chance far more often than a normal tail allows, so use a gamma tail.
     skew = np.sign(z) * (a**3).mean() * (b * b * b).mean(axis=0) / np.sqrt(worth)
     kurtosis = max((a**4).mean() - 3, 0) * np.maximum(((b * b) ** 2).mean(axis=0) - 3, 0) / worth

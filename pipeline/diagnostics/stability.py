@@ -12,16 +12,18 @@ from pipeline.diagnostics.dataset import WANDERING, Dataset
 from pipeline.diagnostics.diagnosis import FEWEST_ROWS, LEVEL, CannotRun, Diagnosis, Options
 from pipeline.diagnostics.learners import LEARNERS
 from pipeline.diagnostics.nulls import association, holm
+from pipeline.diagnostics.oddities import runs
 from pipeline.diagnostics.persistence import neighbour_correlation
-from pipeline.diagnostics.wording import chance, foremost, listed
+from pipeline.diagnostics.wording import chance, counted, foremost, listed
 from vintages.progress import track
 
-COLUMNS = ("feature", "verdict", "periods", "importance", "selected", "p_value", "p_varies")
+COLUMNS = ("feature", "verdict", "periods", "importance", "selected", "p_value", "p_alone", "p_varies")
 CRITERIA = ("correlation", "linear", "stumps", "forest")
 MOST_SELECTED = 10
 # A window's one-sided test at 5%, and the stricter one for naming it as a period.
 PRESENT, CLEAR = 1.645, 2.576
 VARIES = 0.01
+FEW_SPELLS = 15
 
 
 def run(data: Dataset, options: Options) -> Diagnosis:
@@ -66,7 +68,17 @@ def run(data: Dataset, options: Options) -> Diagnosis:
     starts = [name.split(" to ")[0] for name in windows]
     title = "Share of importance in each window, averaged over criteria"
     figure = charts.grid(title, "Window, by its start", list(table["feature"]), starts, by_window.to_numpy())
-    findings = _findings(table, len(windows), data.ordered) + notes
+    findings = _findings(table, len(windows), data.ordered)
+    if len(hints := table[(table["p_value"] > LEVEL) & (table["p_alone"] <= LEVEL)]):
+        findings.append(
+            f"Would pass alone, but not as one of {len(table)} tried: {listed(list(hints['feature']))}."
+        )
+    if data.ordered and len(target.levels) == 2 and (spells := len(runs(target.values == 1))) < FEW_SPELLS:
+        findings.append(
+            f"The rarer class of {target.name} comes in only {counted(spells, 'spell')}, so a feature "
+            "can matter without being shown to."
+        )
+    findings += notes
     return Diagnosis("stability", table, findings, [figure], {"importances": importances})
 
 
@@ -97,24 +109,26 @@ def _verdicts(
     )
     terms = np.hstack([predictors.matrix, np.abs(predictors.matrix[:, numeric])])
     owners = np.tile(np.concatenate([predictors.owners, predictors.owners[numeric]]), y.shape[1])
-    scores = np.empty((len(windows), len(owners)))
-    for place, rows in enumerate(windows.values()):
+    scores = np.empty((len(windows) + 1, len(owners)))
+    for place, rows in enumerate([*windows.values(), np.arange(len(y))]):
         z, p = np.hstack([association(outcome[rows], terms[rows], ordered) for outcome in y.T])
         scores[place] = np.sign(z) * np.maximum(-ndtri(np.maximum(p, 1e-300)), 0)
     records = [
-        {"feature": str(name)} | _judge(scores[:, owners == name], list(windows))
+        {"feature": str(name)}
+        | _judge(scores[:-1, owners == name], scores[-1, owners == name], list(windows))
         for name in dict.fromkeys(predictors.owners)
     ]
     table = pd.DataFrame(records)
+    table["p_alone"] = table["p_value"]
     table["p_value"] = holm(table["p_value"].to_numpy())
     table.loc[table["p_value"] > LEVEL, ["verdict", "periods"]] = ["no evidence", ""]
     return table
 
 
-def _judge(scores: np.ndarray, windows: list[str]) -> dict[str, Any]:
-    """From one feature's z-scores, windows by terms: its verdict, if it matters at all."""
+def _judge(scores: np.ndarray, overall: np.ndarray, windows: list[str]) -> dict[str, Any]:
+    """One feature's verdict if it matters, from its terms' z-scores in each window and in all rows."""
     count = len(windows)
-    pooled = 2 * ndtr(-np.abs(scores.sum(axis=0)) / np.sqrt(count))
+    pooled = 2 * ndtr(-np.abs(overall))
     anywhere = chdtrc(count, (scores**2).sum(axis=0))
     p_values = 2 * np.minimum(pooled, anywhere)
     z = scores[:, (scores**2).sum(axis=0).argmax()]
@@ -161,5 +175,5 @@ def _findings(table: pd.DataFrame, windows: int, ordered: bool) -> list[str]:
     if vague := named("overall"):
         findings.append(f"Mattering overall, but too weakly to tell in which windows: {listed(vague)}.")
     if idle := named("no evidence"):
-        findings.append(f"No evidence that these matter in any window: {listed(idle)}.")
+        findings.append(f"Not shown to matter in any window: {listed(idle)}.")
     return findings

@@ -34,3 +34,11 @@ def test_a_window_without_events_is_left_out(series, dated, said):
     result = stability(table, target="y", time="month")
     assert "single class or value there: 2000-01 to 2008-04" in said(result)
     assert (result.feature[0], result.verdict[0]) == ("a", "throughout")
+
+
+def test_a_slow_signal_of_spells_matters_though_it_misses_their_exact_months(series, dated):
+    table = series(480, coefficient=0.93)
+    table["y"] = table.a.rolling(13, center=True, min_periods=1).mean() > 0.4
+    table["a"] = table.a.shift(4)
+    result = stability(dated(table), target="y", time="month")
+    assert list(result.feature[result.verdict != "no evidence"]) == ["a"]
