@@ -33,6 +33,7 @@ def main() -> None:
     print(f"Rates over {len(SEEDS)} seeds")
     drift_rates()
     dependence_rates()
+    trust_rates()
     false_alarms()
     print("Timings")
     time_study()
@@ -78,6 +79,23 @@ def dependence_rates() -> None:
             table["x0"] = table["x1"] * table["x2"] + 0.2 * table["x0"]
             found.append(api.dependence(table.drop(columns="t"), model=model)["dependent"].iloc[0])
         print(f"  dependence, a product of two columns, {model} model: found {np.mean(found):.0%}")
+
+
+def trust_rates() -> None:
+    """Five sensors of one AR(0.9) signal, each with its own AR(0.5) noise of 0.3 sd."""
+    alarms, found = [], []
+    for seed in SEEDS:
+        signal = persistent(len(SEEDS) + seed, 360, 1, 0.9)["x0"]
+        table = (
+            (0.3 * persistent(seed, 360, 5, 0.5).drop(columns="t")).add(signal, axis=0).assign(t=range(360))
+        )
+        alarms.append(len(api.trust(table, time="t")) > 0)
+        table.loc[120:167, "x0"] += 2
+        spans = api.trust(table, time="t")
+        ends = spans[["start", "end"]].to_numpy(dtype=int)
+        found.append(list(spans["column"]) == ["x0"] and np.abs(ends - [120, 167]).max() <= 3)
+    print(f"  trust, five sound sensors: any span in {np.mean(alarms):.0%}")
+    print(f"  trust, one biased by 2 sd for 48 of 360 rows: it alone, within 3 rows, in {np.mean(found):.0%}")
 
 
 def false_alarms() -> None:

@@ -49,7 +49,9 @@ def run(data: Dataset, options: Options) -> Diagnosis:
         records.append(record)
 
     table = pd.DataFrame(records, columns=list(COLUMNS)).astype({"trees": "Int64", "skill": float})
-    table["p_value"] = holm(table["p_value"].to_numpy())
+    # The features are a search. The target, which comes last, is one question asked in advance.
+    families = np.split(table["p_value"].to_numpy(dtype=float), [len(data.features)])
+    table["p_value"] = np.concatenate([holm(family) for family in families])
     table["dependent"] = (table["p_value"] <= LEVEL) & (table["skill"] >= LEAST_SKILL)
     table["redundant"] = table["dependent"] & table["redundant"].eq(True)
     for name in ("depends_on", "manner"):
@@ -115,7 +117,7 @@ def _findings(ranked: pd.DataFrame, drivers: dict[str, list[str]], data: Dataset
     for row in unproven[~unproven["column"].isin(features)].itertuples():
         findings.append(
             f"The features predict the target {row.column} with {_score(row)}, which is not shown to beat "
-            f"{chance(data.ordered)} (p = {row.p_value:.2f}, allowing for {counted(len(ranked), 'column')})."
+            f"{chance(data.ordered)} (p = {row.p_value:.2f})."
         )
     findings += foremost(sentences)
     if data.ordered and len(

@@ -11,7 +11,7 @@ import pandas as pd
 from vintages.errors import InputError, suggest
 
 MODELS = ("best", "linear", "polynomial", "stumps", "forest")
-# The chance that a part reports anything at all in a table with nothing to find.
+# The chance of a false verdict that is allowed over all of a table's columns together.
 LEVEL = 0.05
 FEWEST_ROWS = 20
 
