@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtri
+from scipy.stats import rankdata
 
 from pipeline.diagnostics import charts
 from pipeline.diagnostics.columns import Column, design
@@ -187,6 +188,8 @@ def _by_column(
 
 def _probabilities(scores: np.ndarray, is_test: np.ndarray) -> np.ndarray:
     """The scores calibrated, with both sides equally likely. Scores that tell nothing give 0.5."""
+    # By rank, like the AUC, so that a few wild rows do not set the slope.
+    scores = ndtri(rankdata(scores) / (len(scores) + 1))
     train, test = scores[~is_test], scores[is_test]
     slope = max(test.mean() - train.mean(), 0) / ((train.var() + test.var()) / 2 + 1e-12)
     return expit(slope * (scores - (train.mean() + test.mean()) / 2))
@@ -219,7 +222,7 @@ def _findings(summary: pd.Series, columns: pd.DataFrame, data: Dataset, resembla
             length = max(len(resemblance) // 10, 1)
             start = int(np.convolve(resemblance, np.ones(length), "valid").argmax())
             alike += f" The most alike stretch is {data.span(start, start + length)}."
-        findings.append(alike)
+        findings.append(alike if np.ptp(resemblance) else "The classifier cannot rank the training rows.")
     flagged = set(columns.loc[columns["drifted"], "column"])
     if loose := [c.name for c in data.features if c.name not in flagged and data.wanders(c)]:
         findings.append(
