@@ -123,18 +123,14 @@ def source_sensor(link: Link, job: dg.JobDefinition, switched_on: bool) -> dg.Se
             return dg.SkipReason("Waiting to see that the files are completely written.")
         last = next(iter(context.instance.get_run_records(dg.RunsFilter(job_name=job.name), limit=1)), None)
         age = now - last.update_timestamp.timestamp() if last else float("inf")
-        if _is_busy(context.instance, bench) or (
-            last and not last.dagster_run.is_finished and age < RETRY_SECONDS
-        ):
+        if _is_busy(context.instance, bench) or (last and not last.dagster_run.is_finished and age < RETRY_SECONDS):
             return dg.SkipReason("The study is being updated.")
         due = due_origin(bench.study, clock.now("UTC")) if bench.study.forecasts else None
         situation = digest(marks, due, bench.store.manifest().receipts, storable(bench.study))
         reason = _reason(bench, due, now - cursor.get("polled", 0))
         if last and not last.dagster_run.is_success:
             if situation == cursor.get("situation") and age < RETRY_SECONDS:
-                return dg.SkipReason(
-                    "The last update failed. It is retried every half hour, or when a file changes."
-                )
+                return dg.SkipReason("The last update failed. It is retried every half hour, or when a file changes.")
             reason = reason or "the last update failed"
         if not reason:
             return dg.SkipReason("Nothing is new.")

@@ -27,9 +27,7 @@ def _forecast_details(bench: Workbench, months: list[str]) -> dict[str, dict]:
     details = {month: metadata.no_rows(_why_empty(bench, month)) for month in months}
     if bench.selection:
         rows = record.standing(record.load_history(bench.store), bench.selection.number)
-        for month, made in rows[rows["origin"].isin(set(months) & set(month_texts(bench.origins())))].groupby(
-            "origin"
-        ):
+        for month, made in rows[rows["origin"].isin(set(months) & set(month_texts(bench.origins())))].groupby("origin"):
             newest = made.sort_values("recorded_at").iloc[-1]
             details[month] = {
                 "dagster/row_count": len(made),
@@ -52,9 +50,7 @@ def forecast_assets(link: Link) -> list[dg.AssetsDefinition]:
         with link.step() as bench:
             if not stages.waiting_for(bench):
                 if bench.selection is None:
-                    raise InputError(
-                        'There is no selection yet. Materialise it first, or use "Materialize all".'
-                    )
+                    raise InputError('There is no selection yet. Materialise it first, or use "Materialize all".')
                 stages.update_forecasts(bench, set(months))
             for month, details in _forecast_details(bench, months).items():
                 context.add_asset_metadata(details, partition_key=f"{month}-01")
@@ -84,9 +80,7 @@ def forecast_assets(link: Link) -> list[dg.AssetsDefinition]:
             # A failed check alone would not stop a backfill.
             verdict.raise_unless_passed()
             for key in context.partition_keys:
-                details = (
-                    {"verdict": "passed"} if key[:7] in audited else metadata.no_rows(_why_empty(bench, key))
-                )
+                details = {"verdict": "passed"} if key[:7] in audited else metadata.no_rows(_why_empty(bench, key))
                 context.add_asset_metadata(details, partition_key=key)
         yield dg.MaterializeResult()
 

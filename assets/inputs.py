@@ -17,23 +17,19 @@ def input_assets(link: Link) -> list[dg.AssetsDefinition]:
     @link.asset(link.key("as_of"), "The series in use, as they were knowable at each origin.", deps=sources)
     def as_of() -> Iterator[dg.MaterializeResult]:
         with link.step() as bench:
-            details = {
+            details: dict = {
                 "origins": len(bench.origins()),
                 "newest values at the last origin": metadata.table(newest_view(bench), 50),
             }
         yield dg.MaterializeResult(metadata=details)
 
-    @link.asset(
-        link.key("features"), "One row for each origin, from the archive as of that origin.", deps=[as_of]
-    )
+    @link.asset(link.key("features"), "One row for each origin, from the archive as of that origin.", deps=[as_of])
     def features() -> Iterator[dg.MaterializeResult]:
         with link.step() as bench:
             details = metadata.preview(stages.update_features(bench).frame())
         yield dg.MaterializeResult(metadata=details)
 
-    @link.asset(
-        link.key("labels"), "The outcome of each origin and horizon, and when it was released.", deps=[as_of]
-    )
+    @link.asset(link.key("labels"), "The outcome of each origin and horizon, and when it was released.", deps=[as_of])
     def labels() -> Iterator[dg.MaterializeResult]:
         with link.step() as bench:
             stages.update_labels(bench)
@@ -48,9 +44,7 @@ def input_assets(link: Link) -> list[dg.AssetsDefinition]:
     def diagnostics() -> Iterator[dg.MaterializeResult]:
         with link.step() as bench:
             if len(bench.origins()):
-                details = {
-                    row.name: "\n".join(row.findings) for row in update_diagnostics(bench).itertuples()
-                }
+                details = {row.name: "\n".join(row.findings) for row in update_diagnostics(bench).itertuples()}
             else:
                 details = metadata.no_rows("there is no origin yet")
         yield dg.MaterializeResult(metadata=details)

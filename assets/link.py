@@ -49,16 +49,12 @@ class Link:
     def source_key(self, source: str) -> dg.AssetKey:
         return self.key("source", plain_name(source))
 
-    def asset(
-        self, key: dg.AssetKey, description: str, **options: Any
-    ) -> Callable[[Callable], dg.AssetsDefinition]:
+    def asset(self, key: dg.AssetKey, description: str, **options: Any) -> Callable[[Callable], dg.AssetsDefinition]:
         if "partitions_def" in options:
             options["backfill_policy"] = dg.BackfillPolicy.single_run()
         group = self.study.name.replace("-", "_")
         with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):  # about backfill policies
-            return dg.asset(
-                key=key, description=description, group_name=group, output_required=False, **options
-            )
+            return dg.asset(key=key, description=description, group_name=group, output_required=False, **options)
 
     def whole(self, *names: str) -> list[dg.AssetDep]:
         """Edges between assets that are partitioned differently. "Materialize all" needs them spelled out."""
@@ -72,9 +68,7 @@ class Link:
     def months(self) -> dg.MonthlyPartitionsDefinition:
         dates = self.study.dates
         end = dates.end and f"{month_text(parse_month(dates.end) + 1)}-01"
-        return dg.MonthlyPartitionsDefinition(
-            f"{dates.freeze}-01", end_date=end, timezone=self.study.timezone
-        )
+        return dg.MonthlyPartitionsDefinition(f"{dates.freeze}-01", end_date=end, timezone=self.study.timezone)
 
     @contextmanager
     def step(self) -> Iterator[Workbench]:

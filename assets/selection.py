@@ -18,9 +18,7 @@ UNCHANGED_CHECK = "validation_inputs_unchanged"
 
 def _by_horizon(context: dg.AssetExecutionContext, table: pd.DataFrame) -> None:
     for key in context.partition_keys:
-        context.add_asset_metadata(
-            metadata.preview(table[table["horizon"] == int(key)], 200), partition_key=key
-        )
+        context.add_asset_metadata(metadata.preview(table[table["horizon"] == int(key)], 200), partition_key=key)
 
 
 def selection_assets(link: Link) -> list[dg.AssetsDefinition]:
@@ -48,7 +46,7 @@ def selection_assets(link: Link) -> list[dg.AssetsDefinition]:
             bench = ensure_selection(bench)
             if bench.selection:
                 _by_horizon(context, tables.selection(bench))
-                details = {
+                details: dict = {
                     "selection": bench.selection.number,
                     "frozen at": bench.selection.made_at,
                     "reason": bench.selection.reason,

@@ -16,9 +16,7 @@ def source_asset(link: Link, name: str) -> dg.AssetsDefinition:
     checks = source_checks(format)
     specs = [dg.AssetCheckSpec(check_name, asset=key) for check_name in checks]
 
-    @link.asset(
-        key, f"The dated facts read from this `{format}` source. Every file is kept.", check_specs=specs
-    )
+    @link.asset(key, f"The dated facts read from this `{format}` source. Every file is kept.", check_specs=specs)
     def source() -> Iterator[dg.MaterializeResult]:
         with link.step() as bench:
             new = ingest(bench.archive, name, bench.options.data)
@@ -31,9 +29,7 @@ def source_asset(link: Link, name: str) -> dg.AssetsDefinition:
                 "series": metadata.table(held),
                 **({"corrections": "\n".join(build.notes)} if build.notes else {}),
             }
-            results = [
-                metadata.warning(key, check_name, check(bench, name)) for check_name, check in checks.items()
-            ]
+            results = [metadata.warning(key, check_name, check(bench, name)) for check_name, check in checks.items()]
         yield dg.MaterializeResult(metadata=details, check_results=results)
 
     return source

@@ -55,9 +55,7 @@ def _forecast_and_audit(bench: Workbench, runner: "_Runner", through: int | None
     last = month_text(bench.study.last_complete_origin() if through is None else through)
     stale = [plan.row for plan in stages.stale_forecasts(bench)]
     causes = {
-        row["origin"]: row["cause"] or "not yet forecast"
-        for row in stale
-        if row["cause"] or row["origin"] <= last
+        row["origin"]: row["cause"] or "not yet forecast" for row in stale if row["cause"] or row["origin"] <= last
     }
     made = sorted(
         {plan.row["origin"] for plan in stages.planned_forecasts(bench)} - {row["origin"] for row in stale}
@@ -67,12 +65,9 @@ def _forecast_and_audit(bench: Workbench, runner: "_Runner", through: int | None
         shown = {key[:7] for key in runner.instance.get_materialized_partitions(runner.link.key(asset))}
         months = set(causes) | (set(made) - shown)
         # The verdict is about the whole study, so it is renewed even when no month has changed.
-        for run in consecutive(
-            months or (made[-1:] if asset == "audit" and not has_current_verdict(bench) else [])
-        ):
+        for run in consecutive(months or (made[-1:] if asset == "audit" and not has_current_verdict(bench) else [])):
             cause = (
-                ", ".join(dict.fromkeys(causes[month] for month in run if month in causes))
-                or "not yet materialised"
+                ", ".join(dict.fromkeys(causes[month] for month in run if month in causes)) or "not yet materialised"
             )
             tags = {MONTHS_TAG: month_spans(run), CAUSE_TAG: cause[:500]}
             runner.run(f"{asset}, {month_spans(run)}", [asset], (f"{run[0]}-01", f"{run[-1]}-01"), tags)

@@ -69,9 +69,7 @@ def dependence_rates() -> None:
     for coefficient in (0.9, 1.0):
         tables = [api.dependence(persistent(seed, 240, 4, coefficient), time="t") for seed in SEEDS]
         share = pd.concat(tables)["dependent"].mean()
-        print(
-            f"  dependence, independent AR({coefficient}) columns: {share:.1%} dependent (goal: at most 10%)"
-        )
+        print(f"  dependence, independent AR({coefficient}) columns: {share:.1%} dependent (goal: at most 10%)")
     for model in ("linear", "polynomial"):
         found = []
         for seed in SEEDS:
@@ -86,9 +84,7 @@ def trust_rates() -> None:
     alarms, found = [], []
     for seed in SEEDS:
         signal = persistent(len(SEEDS) + seed, 360, 1, 0.9)["x0"]
-        table = (
-            (0.3 * persistent(seed, 360, 5, 0.5).drop(columns="t")).add(signal, axis=0).assign(t=range(360))
-        )
+        table = (0.3 * persistent(seed, 360, 5, 0.5).drop(columns="t")).add(signal, axis=0).assign(t=range(360))
         alarms.append(len(api.trust(table, time="t")) > 0)
         table.loc[120:167, "x0"] += 2
         spans = api.trust(table, time="t")
@@ -147,9 +143,7 @@ def time_fred_md() -> None:
         print(f"  FRED-MD: skipped, because {FRED_MD} is absent")
         return
     with tarfile.open(FRED_MD) as archive:
-        dated = {
-            tuple(re.findall(r"\d+", name)): name for name in archive.getnames() if name.endswith(".csv")
-        }
+        dated = {tuple(re.findall(r"\d+", name)): name for name in archive.getnames() if name.endswith(".csv")}
         name = dated[max(dated)]
         file = archive.extractfile(name)
         assert file is not None

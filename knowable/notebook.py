@@ -49,9 +49,7 @@ class Study:
         return f"<knowable.Study {self._path}>"
 
     def _workbench(self) -> Workbench:
-        return open_workbench(
-            self._path, self._options, {name: {"format": "releases"} for name in self._frames}
-        )
+        return open_workbench(self._path, self._options, {name: {"format": "releases"} for name in self._frames})
 
     def _with_archive(self) -> Workbench:
         bench = self._workbench()
@@ -107,9 +105,7 @@ class Study:
         from pipeline.audit.study import audit_study
 
         bench = self._with_archive().frozen()
-        return audit_study(
-            bench, reuse=False, only={parse_month(month) for month in cutoffs}, refit_all=refit_all
-        )
+        return audit_study(bench, reuse=False, only={parse_month(month) for month in cutoffs}, refit_all=refit_all)
 
     def hindsight(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Scores with and without hindsight, and the largest monthly differences."""
@@ -117,9 +113,7 @@ class Study:
 
         return price_of_hindsight(self._workbench().frozen())
 
-    def diagnose(
-        self, *, as_of: str | None = None, horizon: int | None = None, **options: Any
-    ) -> "list[Diagnosis]":
+    def diagnose(self, *, as_of: str | None = None, horizon: int | None = None, **options: Any) -> "list[Diagnosis]":
         from pipeline.diagnosing import diagnose_as_of
 
         return diagnose_as_of(self._with_archive(), parse_month(as_of) if as_of else None, horizon, **options)

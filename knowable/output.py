@@ -16,16 +16,12 @@ _FORMULA = re.compile(r"[\t\r]|\s*([=@]|[+-](?![\d.]*$))")
 
 def _columns(table: pd.DataFrame) -> list[list[Any]]:
     """Plain Python values, with None for whatever is missing and dates as ISO days."""
-    plain = (
-        c.dt.strftime("%Y-%m-%d") if pd.api.types.is_datetime64_any_dtype(c) else c for _, c in table.items()
-    )
+    plain = (c.dt.strftime("%Y-%m-%d") if pd.api.types.is_datetime64_any_dtype(c) else c for _, c in table.items())
     return [column.astype(object).where(column.notna(), None).tolist() for column in plain]
 
 
 def records(table: pd.DataFrame) -> list[dict[str, Any]]:
-    return [
-        dict(zip(map(str, table.columns), row, strict=True)) for row in zip(*_columns(table), strict=True)
-    ]
+    return [dict(zip(map(str, table.columns), row, strict=True)) for row in zip(*_columns(table), strict=True)]
 
 
 def print_json(value: Any) -> None:
@@ -53,9 +49,7 @@ def print_table(table: pd.DataFrame, format: str = "table", absent: str = "") ->
         print_json(records(table))
     elif format == "csv":
         writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerows(
-            map(_csv_cell, row) for row in [list(table.columns), *zip(*_columns(table), strict=True)]
-        )
+        writer.writerows(map(_csv_cell, row) for row in [list(table.columns), *zip(*_columns(table), strict=True)])
     else:
         padded = []
         for (name, kind), values in zip(table.dtypes.items(), _columns(table), strict=True):

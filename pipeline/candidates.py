@@ -27,9 +27,8 @@ class Candidate(Settings):
     @field_validator("steps", mode="before", json_schema_input_type=list[str | dict[str, dict | None]])
     @classmethod
     def _with_settings(cls, steps: Any) -> Any:
-        listed = [
-            {step: {}} if isinstance(step, str) else step
-            for step in (steps if isinstance(steps, list) else [steps])
+        listed: list[Any] = [
+            {step: {}} if isinstance(step, str) else step for step in (steps if isinstance(steps, list) else [steps])
         ]
         if not all(isinstance(step, dict) and len(step) == 1 for step in listed):
             raise ValueError("each step is a class, or `class: {setting: value}`. Check the indentation.")
@@ -67,22 +66,15 @@ class Recipe:
 def _nested_names(value: Any) -> Iterator[str]:
     if isinstance(value, str) and CLASS_NAME.fullmatch(value):
         yield value
-    for inner in (
-        [*value, *value.values()] if isinstance(value, dict) else value if isinstance(value, list) else ()
-    ):
+    for inner in [*value, *value.values()] if isinstance(value, dict) else value if isinstance(value, list) else ():
         yield from _nested_names(inner)
 
 
 def expand(candidates: dict[str, Candidate]) -> dict[str, Recipe]:
     """One recipe for each point of each grid, in the order listed."""
-    if (
-        sum(math.prod(map(len, candidate.grid.values())) for candidate in candidates.values())
-        > MAX_CANDIDATES
-    ):
+    if sum(math.prod(map(len, candidate.grid.values())) for candidate in candidates.values()) > MAX_CANDIDATES:
         raise InputError(f"the grids make more than the limit of {MAX_CANDIDATES:,} candidates.")
-    groups = {
-        name: list(_grid_points(name, candidate)) for name, candidate in candidates.items() if candidate.steps
-    }
+    groups = {name: list(_grid_points(name, candidate)) for name, candidate in candidates.items() if candidate.steps}
     singles = {recipe.name: [recipe] for group in groups.values() for recipe in group} | groups
     for name, candidate in candidates.items():
         for member in candidate.average:
@@ -102,9 +94,7 @@ def _grid_points(name: str, candidate: Candidate) -> Iterator[Recipe]:
         for key, value in zip(candidate.grid, values, strict=True):
             if key == "window":
                 if value is not None and not (isinstance(value, int) and value >= 2):
-                    raise InputError(
-                        f"the grid of {name!r} has a window of {value!r}. Give 2 rows or more, or null."
-                    )
+                    raise InputError(f"the grid of {name!r} has a window of {value!r}. Give 2 rows or more, or null.")
                 recipe = replace(recipe, window=value)
                 continue
             owner, _, setting = key.rpartition(".")

@@ -24,16 +24,12 @@ class Cluster:
         try:
             from distributed import Client
         except ImportError:
-            raise InputError(
-                '--cluster needs Dask. In the project\'s folder: pip install ".[cluster]"'
-            ) from None
+            raise InputError('--cluster needs Dask. In the project\'s folder: pip install ".[cluster]"') from None
         self.address = address
         try:
             self.client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError):
-            raise InputError(
-                f"No Dask scheduler answers at {address}. Start one, or leave out --cluster."
-            ) from None
+            raise InputError(f"No Dask scheduler answers at {address}. Start one, or leave out --cluster.") from None
 
     def map(self, runner: Callable, function: Callable, tasks: Sequence[tuple]) -> Iterator[Any]:
         """The scheduler gives a dead worker's tasks to the others."""

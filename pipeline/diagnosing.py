@@ -32,14 +32,10 @@ def known_at(bench: Workbench, as_of: int, horizon: int | None = None) -> dict[s
     except InputError:  # a feature refuses some revised value, which the forecasts never see
         revised = np.full_like(features.values, np.nan)
     target = next(
-        name
-        for name in (f"target (horizon {horizon}){'*' * k}" for k in range(99))
-        if name not in study.features
+        name for name in (f"target (horizon {horizon}){'*' * k}" for k in range(99)) if name not in study.features
     )
     known = features.frame()
-    known[target] = (
-        checked_labels(bench).as_of(np.array([day]), int(origins[-1])).outcome[horizon][0].astype(float)
-    )
+    known[target] = checked_labels(bench).as_of(np.array([day]), int(origins[-1])).outcome[horizon][0].astype(float)
     return {
         "known": known,
         "target": target,
@@ -72,8 +68,7 @@ def update_diagnostics(bench: Workbench) -> pd.DataFrame:
         if stored is not None and (stored["key"] == key).any():
             return stored[stored["key"] == key]
         return pd.DataFrame(
-            {"name": d.name, "findings": d.findings, "charts": json.dumps(d.charts), "key": key}
-            for d in diagnose()
+            {"name": d.name, "findings": d.findings, "charts": json.dumps(d.charts), "key": key} for d in diagnose()
         )
 
     numbers = [arguments[table].drop(columns="origin").to_numpy(float) for table in ("known", "revisions")]

@@ -97,10 +97,7 @@ class _Evaluation:
         for code in np.unique(codes[codes > 0]):
             rows = (codes == code)[:, None]
             differences = (0, 1, 2, 0, 1, 2, 2)[code - 1]
-            terms = [
-                np.where(rows, self.of(series, back + k * step, count), np.nan)
-                for k in range(differences + 1)
-            ]
+            terms = [np.where(rows, self.of(series, back + k * step, count), np.nan) for k in range(differences + 1)]
             if code in (4, 5, 6):
                 terms = [np.log(self._positive(term, node, back + k * step)) for k, term in enumerate(terms)]
             if code == 7:

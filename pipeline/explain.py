@@ -51,8 +51,7 @@ def explain(bench: Workbench, origin: int) -> Explanation:
     training, change, models = [], [], {}
     for horizon, candidate in selection.candidates.items():
         before, now = (
-            plan.request
-            for plan in plan_forecasts(inputs, {horizon: candidate}, [origin - 1, origin], fitter)
+            plan.request for plan in plan_forecasts(inputs, {horizon: candidate}, [origin - 1, origin], fitter)
         )
         model, used = fitter.model(now), month_texts(now.training.origins)
         models[horizon], probability = describe(model), model.predict(now.rows)[0]

@@ -44,9 +44,7 @@ def feature_series(study: Study, offered: Sequence[str]) -> dict[str, list[str]]
 
 
 def build_features(facts: Facts, study: Study, origins: np.ndarray) -> FeatureRows:
-    trees = {
-        name: parse(feature.expression) for name, feature in study.features.items() if feature.expression
-    }
+    trees = {name: parse(feature.expression) for name, feature in study.features.items() if feature.expression}
     columns = newest_values(trees, facts, study, origins)
     for name, series in feature_series(study, list(facts.series)).items():
         if function := study.features[name].function:
@@ -110,9 +108,7 @@ def _by_function(
         try:
             value, age = _newest(function(view), origin)
         except Exception as error:
-            raise InputError(
-                f"Feature {name!r} fails at origin {month_text(origin)}: {code.describe(error)}"
-            ) from None
+            raise InputError(f"Feature {name!r} fails at origin {month_text(origin)}: {code.describe(error)}") from None
         results.append((value, age) if np.isfinite(value) and age <= study.max_age else (np.nan, np.nan))
     values, ages = np.array(results, float).T
     return values, ages

@@ -40,9 +40,7 @@ class Fitter:
         self.fits_made = 0
         self._wants_unlabelled: dict[str, bool] = {}
 
-    def request(
-        self, recipe: Recipe, training: TrainingSet, origins: np.ndarray, rows: np.ndarray
-    ) -> Request:
+    def request(self, recipe: Recipe, training: TrainingSet, origins: np.ndarray, rows: np.ndarray) -> Request:
         """The request holds only what the candidate reads, so that nothing else can make it stale."""
         if recipe.name not in self._wants_unlabelled:
             with explaining(self.builder, Request(recipe, training, origins, rows)):
@@ -70,9 +68,7 @@ class Fitter:
             tasks.append((self.builder, list(group.values()), first.recipe.name not in checked))
             checked |= set() if first.training.has_one_class else {first.recipe.name}
         noticed: dict[str, None] = {}
-        for group, (answers, notices) in zip(
-            groups.values(), self.workers.map(_fit, tasks, description), strict=True
-        ):
+        for group, (answers, notices) in zip(groups.values(), self.workers.map(_fit, tasks, description), strict=True):
             self.cache.update(zip(group, answers, strict=True))
             noticed |= dict.fromkeys(notices)
         for notice in list(noticed)[:5]:
@@ -85,9 +81,7 @@ class Fitter:
             return self.builder.fit(request.recipe, request.training)
 
 
-def _fit(
-    builder: Builder, requests: list[Request], check_settings: bool
-) -> tuple[list[np.ndarray], list[str]]:
+def _fit(builder: Builder, requests: list[Request], check_settings: bool) -> tuple[list[np.ndarray], list[str]]:
     recipe, answers = requests[0].recipe, []
     with (
         warnings.catch_warnings(record=True, action="always") as caught,
@@ -122,6 +116,4 @@ def explaining(builder: Builder, request: Request) -> Iterator[None]:
                 "step, or change `start` or `max_age`."
             ) from None
         where = month_text(request.origins[0])
-        raise InputError(
-            f"Candidate {name!r} fails at origin {where}: {builder.code.describe(error)}"
-        ) from None
+        raise InputError(f"Candidate {name!r} fails at origin {where}: {builder.code.describe(error)}") from None

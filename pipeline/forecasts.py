@@ -22,9 +22,7 @@ class Plan:
     row: dict[str, Any]
 
 
-def plan_forecasts(
-    inputs: Inputs, candidates: dict[int, str], origins: Iterable[int], fitter: Fitter
-) -> list[Plan]:
+def plan_forecasts(inputs: Inputs, candidates: dict[int, str], origins: Iterable[int], fitter: Fitter) -> list[Plan]:
     recipes, features, plans = expand(inputs.study.candidates), inputs.features, []
     for origin in origins:
         month, place = np.array([origin]), origin - inputs.study.start

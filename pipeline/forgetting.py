@@ -21,9 +21,7 @@ def consequences(bench: Workbench, copy: Receipt) -> list[str]:
         drop_copy(bench.archive, copy)
         since = [change.since for change in manifest.changes[changes:]]
         lines.append(
-            f"Facts released from {since[0]} on change."
-            if since
-            else "No fact changes: other copies hold the same."
+            f"Facts released from {since[0]} on change." if since else "No fact changes: other copies hold the same."
         )
         try:
             if bench.selection:

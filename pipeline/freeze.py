@@ -62,9 +62,7 @@ def under_selection(study: Study, selection: Selection) -> Study:
             source.how_read(), selection.sources[name]
         ):
             unfrozen = [
-                key
-                for key in ("path", "url", "complete_through")
-                if hasattr(source, key) and hasattr(edited, key)
+                key for key in ("path", "url", "complete_through") if hasattr(source, key) and hasattr(edited, key)
             ]
             sources[name] = source.model_copy(update={key: getattr(edited, key) for key in unfrozen})
         elif not edited:
@@ -72,8 +70,7 @@ def under_selection(study: Study, selection: Selection) -> Study:
     end = study.calendar.end if study.calendar else frozen.dates.end
     calendar = frozen.dates.model_copy(update={"end": end and max(end, frozen.dates.freeze)})
     return study.model_copy(
-        update={key: getattr(frozen, key) for key in _FROZEN_KEYS}
-        | {"sources": sources, "calendar": calendar}
+        update={key: getattr(frozen, key) for key in _FROZEN_KEYS} | {"sources": sources, "calendar": calendar}
     )
 
 

@@ -11,9 +11,7 @@ from vintages.periods import day_text
 
 def _state(bench: Workbench) -> str:
     manifest = bench.store.manifest()
-    tables = {
-        name: table.copies[0].sha256 for name, table in sorted(manifest.tables.items()) if name != "fits"
-    }
+    tables = {name: table.copies[0].sha256 for name, table in sorted(manifest.tables.items()) if name != "fits"}
     builds = {name: (build.facts.sha256, build.vintages.sha256) for name, build in manifest.builds.items()}
     return digest(storable(bench.study), builds, tables, code_version())
 
@@ -22,9 +20,7 @@ def mark_finished(bench: Workbench, through: int) -> None:
     """Everything is up to date for the origins through this one, until a release that is dated ahead falls due."""
     today = clock.today(bench.study.timezone)
     facts = bench.facts()
-    ahead = [
-        int(day) for name in bench.study.event.tree.series for day in facts.vintages(name) if day > today
-    ]
+    ahead = [int(day) for name in bench.study.event.tree.series for day in facts.vintages(name) if day > today]
     with bench.store.edit() as manifest:
         until = day_text(min(ahead)) if ahead else None
         manifest.documents["finished"] = {"state": _state(bench), "through": through, "until": until}

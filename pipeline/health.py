@@ -32,7 +32,9 @@ def missed_release(bench: Workbench, source: str) -> str | None:
     usual, waited = float(np.median(np.diff(days)[-RECENT_GAPS:])), today - days[-1]
     if waited <= GAPS_ALLOWED * usual + DAYS_OF_GRACE:
         return None
-    return f"Source {source!r} has had no release since {day_text(days[-1])}. It usually has one every {usual:.0f} days."
+    return (
+        f"Source {source!r} has had no release since {day_text(days[-1])}. It usually has one every {usual:.0f} days."
+    )
 
 
 def mass_withdrawal(bench: Workbench, source: str) -> str | None:
@@ -62,11 +64,7 @@ def source_checks(format: str) -> dict[str, Callable[[Workbench, str], str | Non
     """Each check, named for what holds when it passes."""
     if format == "chronology":
         return {"chronology_is_recent": stale_chronology}
-    return (
-        {}
-        if format == "simulation"
-        else {"release_is_on_time": missed_release, "history_is_kept": mass_withdrawal}
-    )
+    return {} if format == "simulation" else {"release_is_on_time": missed_release, "history_is_kept": mass_withdrawal}
 
 
 def source_warnings(bench: Workbench) -> list[str]:

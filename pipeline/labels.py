@@ -93,9 +93,7 @@ class Labels:
         step = max(1, _CELLS_AT_ONCE // width)
         for done in range(0, len(days), step):
             some = days[done : done + step]
-            rows, found = views(facts, ["outcome"], some, np.full(len(some), first + width - 1), width)[
-                "outcome"
-            ]
+            rows, found = views(facts, ["outcome"], some, np.full(len(some), first + width - 1), width)["outcome"]
             outcomes[done + rows, found.month - first], released[done + rows, found.month - first] = (
                 found.value,
                 found.released,
@@ -107,9 +105,7 @@ class Labels:
             if target.within and self.quarterly:
                 # Only a quarter's last month has an outcome. The others stand for the first such month ahead.
                 has_outcome = (columns + first) % 3 == 2
-                columns = np.where(
-                    has_outcome, columns, columns[has_outcome.argmax(axis=0), np.arange(count)]
-                )
+                columns = np.where(has_outcome, columns, columns[has_outcome.argmax(axis=0), np.arange(count)])
             known.outcome[horizon] = reduce(np.maximum, (outcomes[:, column] for column in columns))
             known.released[horizon] = reduce(np.maximum, (released[:, column] for column in columns))
         return known

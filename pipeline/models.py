@@ -93,9 +93,7 @@ class Builder:
         random.seed(SEED)
         np.random.seed(SEED)
         steps = self.steps(recipe)
-        table, spare = (
-            pd.DataFrame(rows, columns=self.names) for rows in (training.rows, training.unlabelled)
-        )
+        table, spare = (pd.DataFrame(rows, columns=self.names) for rows in (training.rows, training.unlabelled))
         for place, step in enumerate(steps):
             if getattr(step, "learns_from_unlabelled", False):
                 for earlier in steps[:place] if len(spare) else ():
@@ -162,11 +160,7 @@ class Builder:
         """A setting may itself name a class, with or without settings, or a function of scikit-learn."""
         if isinstance(value, list):
             return [self._value(item) for item in value]
-        if (
-            isinstance(value, dict)
-            and len(value) == 1
-            and CLASS_NAME.fullmatch(str(name := next(iter(value))))
-        ):
+        if isinstance(value, dict) and len(value) == 1 and CLASS_NAME.fullmatch(str(name := next(iter(value)))):
             return self._instance(name, value[name] or {})
         if isinstance(value, dict):
             # Stored as JSON, the keys of class_weight: {0: 1, 1: 5} come back as text.
@@ -187,9 +181,7 @@ def _is_plain_sklearn(value: Any) -> bool:
         return type(value).__module__.startswith("sklearn.") and all(
             map(_is_plain_sklearn, value.get_params(deep=False).values())
         )
-    return not hasattr(value, "fit") and (
-        not callable(value) or str(value.__module__).startswith(("sklearn", "numpy"))
-    )
+    return not hasattr(value, "fit") and (not callable(value) or str(value.__module__).startswith(("sklearn", "numpy")))
 
 
 def _log_odds(probabilities: np.ndarray) -> np.ndarray:

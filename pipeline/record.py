@@ -46,9 +46,7 @@ def causes_since(manifest: Manifest, state: str, sources: list[str], day: int) -
     """What has changed the facts released by a day, since the archive was in the given state."""
     later = manifest.changes[manifest.documents["archive_states"][state]["changes"] :]
     reaching = [change for change in later if change.source in sources and change.since <= day_text(day)]
-    return list(
-        dict.fromkeys(cause for c in reaching for cause, first in c.causes.items() if first <= day_text(day))
-    )
+    return list(dict.fromkeys(cause for c in reaching for cause, first in c.causes.items() if first <= day_text(day)))
 
 
 def append(archive: Archive, rows: list[dict[str, Any]], sources: list[str]) -> None:
@@ -70,21 +68,15 @@ def append(archive: Archive, rows: list[dict[str, Any]], sources: list[str]) -> 
         }
         manifest.documents.setdefault("archive_states", {})[digest(state)] = state
         shared = {"recorded_at": clock.timestamp(archive.timezone), "archive": digest(state)}
-        new = pd.DataFrame([row | shared | {"reason": reason(row)} for row in rows])[list(COLUMNS)].astype(
-            COLUMNS
-        )
+        new = pd.DataFrame([row | shared | {"reason": reason(row)} for row in rows])[list(COLUMNS)].astype(COLUMNS)
         archive.store.save("history", pd.concat([history, new], ignore_index=True), irreplaceable=True)
 
 
-def forecast_table(
-    history: pd.DataFrame, selection: int, labels: pd.DataFrame, last_origin: str
-) -> pd.DataFrame:
+def forecast_table(history: pd.DataFrame, selection: int, labels: pd.DataFrame, last_origin: str) -> pd.DataFrame:
     """The standing forecasts with their outcomes. `live` is the official number, where there is one."""
     rows = standing(history, selection)
     rows = rows[rows["origin"] <= last_origin]
-    live = history.loc[history["reason"] == "live", [*KEY, "probability"]].rename(
-        columns={"probability": "live"}
-    )
+    live = history.loc[history["reason"] == "live", [*KEY, "probability"]].rename(columns={"probability": "live"})
     rows = rows.merge(labels[[*KEY, "outcome"]], on=KEY, how="left").merge(live, on=KEY, how="left")
     ages = pd.DataFrame([json.loads(text) for text in rows["ages"]], index=rows.index, dtype="Int64")
     missing = [", ".join(ages.columns[row]) for row in ages.isna().to_numpy(bool)]

@@ -30,9 +30,7 @@ def reproduce(bench: Workbench, origin: int) -> pd.DataFrame:
     history = record.load_history(bench.store)
     first = history[history["origin"] == month_text(origin)].drop_duplicates(record.KEY)
     if first.empty:
-        span = f" Forecasts run from {history['origin'].min()} to {history['origin'].max()}." * bool(
-            len(history)
-        )
+        span = f" Forecasts run from {history['origin'].min()} to {history['origin'].max()}." * bool(len(history))
         raise InputError(f"No forecast is recorded for {month_text(origin)}.{span}")
     results = []
     for (number, state), rows in first.groupby(["selection", "archive"]):
@@ -43,15 +41,11 @@ def reproduce(bench: Workbench, origin: int) -> pd.DataFrame:
                 Inputs(then.study, features, checked_labels(then)),
                 Fitter(then.study, bench.workers),
             )
-            plans = plan_forecasts(
-                inputs, dict(zip(rows["horizon"], rows["candidate"], strict=True)), [origin], fitter
-            )
+            plans = plan_forecasts(inputs, dict(zip(rows["horizon"], rows["candidate"], strict=True)), [origin], fitter)
             rebuilt = np.concatenate(fitter.predict([plan.request for plan in plans], "Refitting"))
         same = np.abs(rebuilt - rows["probability"]) <= PROBABILITY_TOLERANCE
         results.append(
-            rows.assign(
-                rebuilt=rebuilt, same_inputs=rows["inputs"] == [p.row["inputs"] for p in plans], same=same
-            )
+            rows.assign(rebuilt=rebuilt, same_inputs=rows["inputs"] == [p.row["inputs"] for p in plans], same=same)
         )
     for versions in set(first["versions"]) - {library_versions()}:
         tell(f"It was made with {versions}, and is rebuilt with {library_versions()}.")
@@ -72,12 +66,8 @@ def reproduce(bench: Workbench, origin: int) -> pd.DataFrame:
 def _as_it_was(bench: Workbench, selection_number: int, state_key: str, home: Path) -> Workbench:
     manifest, selection = bench.store.manifest(), selections(bench.store)[selection_number - 1]
     state = manifest.documents["archive_states"][state_key]
-    study = Study.model_validate(
-        {**selection.study, "sources": state["sources"], "folder": bench.path.parent}
-    )
-    then = replace(
-        bench, study=study, options=replace(bench.options, home=home), selection=selection, memo={}
-    )
+    study = Study.model_validate({**selection.study, "sources": state["sources"], "folder": bench.path.parent})
+    then = replace(bench, study=study, options=replace(bench.options, home=home), selection=selection, memo={})
     with then.store.edit() as copy:
         (then.store.root / "originals").mkdir()
         for receipt in (receipt for receipt in manifest.receipts if receipt.number in state["receipts"]):
@@ -85,9 +75,7 @@ def _as_it_was(bench: Workbench, selection_number: int, state_key: str, home: Pa
                 tell(f"{receipt.file} was held then but has been forgotten since, so it is left out.")
                 continue
             read_original(bench.store, receipt)  # so that damage is reported under the real store's path
-            shutil.copyfile(
-                original_path(bench.store, receipt.sha256), original_path(then.store, receipt.sha256)
-            )
+            shutil.copyfile(original_path(bench.store, receipt.sha256), original_path(then.store, receipt.sha256))
             copy.receipts.append(receipt)
         for name in study.sources:
             then.archive.rebuild(name)

@@ -79,9 +79,7 @@ class Draft:
 
     @property
     def left_to_declare(self) -> list[str]:
-        asked = [
-            f"Set `{key}`. {question}" for key, (_, _, question) in _TO_DECLARE.get(self.format, {}).items()
-        ]
+        asked = [f"Set `{key}`. {question}" for key, (_, _, question) in _TO_DECLARE.get(self.format, {}).items()]
         return asked + [self.problem] * bool(self.problem)
 
 
@@ -95,9 +93,7 @@ def init_like(folder: Path, bundled: str) -> Path:
     original = BUNDLED_FOLDER / f"{bundled}.yaml"
     files = [str(source.path) for source in load_study(original).sources.values() if source.path]
     _refuse_overwriting(folder, [STUDY_FILE, *files])
-    text = original.read_text(encoding="utf-8").replace(
-        f"name: {bundled}\n", f"name: {_study_name(folder)}\n"
-    )
+    text = original.read_text(encoding="utf-8").replace(f"name: {bundled}\n", f"name: {_study_name(folder)}\n")
     path = _write(folder, text)
     for file in files:
         shutil.copyfile(BUNDLED_FOLDER / file, folder / file)
@@ -149,9 +145,7 @@ def _format(file: Path, others: list[Path]) -> tuple[str, str]:
     def stem(path: Path) -> str:
         return re.sub(r"\d+", "", path.name)
 
-    is_dated = any(
-        other != file and stem(other) == stem(file) and dates_in_name(other.name) for other in others
-    )
+    is_dated = any(other != file and stem(other) == stem(file) and dates_in_name(other.name) for other in others)
     try:
         return detect_format(file, is_dated), ""
     except InputError as error:
@@ -165,15 +159,13 @@ def _add(drafts: list[Draft], new: Draft) -> None:
         _try_reading(new)
     for draft in (draft for draft in drafts if draft.format == new.format):
         names = [re.sub(r"\d+", "", str(one.paths[0])) for one in (draft, new)]
-        if (
-            (new.format == "fred-md" or names[0] == names[1])
-            if is_set
-            else set(draft.series) & set(new.series)
-        ):
+        if (new.format == "fred-md" or names[0] == names[1]) if is_set else set(draft.series) & set(new.series):
             draft.paths += new.paths
             return
     if shared := sorted({name for draft in drafts for name in draft.series} & set(new.series)):
-        new.problem = f"Another source also gives {shared[0]!r}. Rename it here with `series: {{other_name: {shared[0]}}}`."
+        new.problem = (
+            f"Another source also gives {shared[0]!r}. Rename it here with `series: {{other_name: {shared[0]}}}`."
+        )
     drafts.append(new)
 
 
@@ -191,21 +183,15 @@ def _try_reading(draft: Draft) -> None:
 
 def _source_name(path: Path, drafts: list[Draft]) -> str:
     stem = re.sub(r"[^a-z0-9]+", "_", path.name.split(".")[0].lower()).strip("_")[:40]
-    stem = (
-        stem if stem[:1].isalpha() and stem not in ("true", "false", "null") else f"data_{stem}".rstrip("_")
-    )
+    stem = stem if stem[:1].isalpha() and stem not in ("true", "false", "null") else f"data_{stem}".rstrip("_")
     taken = {draft.name for draft in drafts}
-    return next(
-        name for name in (stem, *(f"{stem}_{k}" for k in range(2, len(taken) + 3))) if name not in taken
-    )
+    return next(name for name in (stem, *(f"{stem}_{k}" for k in range(2, len(taken) + 3))) if name not in taken)
 
 
 def _study_name(folder: Path) -> str:
     name = re.sub(r"[^A-Za-z0-9_-]+", "_", folder.resolve().name).strip("_-")[:60] or "study"
     return (
-        f"my_{name}"
-        if name in BUNDLED or not name[0].isalpha() or name.lower() in ("true", "false", "null")
-        else name
+        f"my_{name}" if name in BUNDLED or not name[0].isalpha() or name.lower() in ("true", "false", "null") else name
     )
 
 
@@ -215,10 +201,7 @@ def _quoted(value: str | list[str]) -> str:
 
 def _comment(text: str) -> list[str]:
     printable = "".join(character if character.isprintable() else " " for character in text)
-    return [
-        f"    # {line}"
-        for line in textwrap.wrap(printable, 100, break_long_words=False, break_on_hyphens=False)
-    ]
+    return [f"    # {line}" for line in textwrap.wrap(printable, 100, break_long_words=False, break_on_hyphens=False)]
 
 
 def _refuse_overwriting(folder: Path, names: list[str]) -> None:
@@ -230,7 +213,5 @@ def _refuse_overwriting(folder: Path, names: list[str]) -> None:
 def _write(folder: Path, text: str) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / SCHEMA_FILE).write_text(study_schema(), encoding="utf-8")
-    (folder / STUDY_FILE).write_text(
-        f"# yaml-language-server: $schema={SCHEMA_FILE}\n{text}", encoding="utf-8"
-    )
+    (folder / STUDY_FILE).write_text(f"# yaml-language-server: $schema={SCHEMA_FILE}\n{text}", encoding="utf-8")
     return folder / STUDY_FILE

@@ -82,9 +82,7 @@ def inputs_to_freeze(bench: Workbench) -> Inputs:
     """Inputs that stop at the freeze and are not stored: trying an idea disturbs nothing."""
     origins = bench.origins()
     if not len(origins):
-        raise InputError(
-            f"The archive has no release since `start` ({bench.study.dates.start}). Add data, or move it."
-        )
+        raise InputError(f"The archive has no release since `start` ({bench.study.dates.start}). Add data, or move it.")
     features = build_features(bench.facts(), bench.study, origins[origins <= bench.study.freeze])
     for name, values in zip(features.names, features.values.T, strict=True):
         if np.isnan(values).all():
@@ -104,9 +102,7 @@ def caching_fitter(bench: Workbench) -> Iterator[Fitter]:
         fitter = Fitter(bench.study, bench.workers, cache)
         yield fitter
         if fitter.fits_made:
-            bench.store.save(
-                "fits", pd.DataFrame({"key": list(cache), "probabilities": list(cache.values())})
-            )
+            bench.store.save("fits", pd.DataFrame({"key": list(cache), "probabilities": list(cache.values())}))
 
 
 def validation_forecasts(bench: Workbench) -> pd.DataFrame:
@@ -153,9 +149,7 @@ def planned_forecasts(bench: Workbench) -> list[Plan]:
     selection, inputs = bench.require_selection(), current_inputs(bench)
     if (key := f"plans {selection.number} {inputs_key(bench)}") not in bench.memo:
         origins = inputs.origins[inputs.origins >= bench.study.freeze].tolist()
-        bench.memo[key] = plan_forecasts(
-            inputs, selection.candidates, origins, Fitter(bench.study, bench.workers)
-        )
+        bench.memo[key] = plan_forecasts(inputs, selection.candidates, origins, Fitter(bench.study, bench.workers))
     return bench.memo[key]
 
 
@@ -180,9 +174,6 @@ def update_forecasts(bench: Workbench, months: Collection[str]) -> None:
         plans = [plan for plan in stale_forecasts(bench) if plan.row["origin"] in months]
         answers = fitter.predict([plan.request for plan in plans], "Forecasting")
         shared = {"selection": bench.require_selection().number, "versions": library_versions()}
-        rows = [
-            plan.row | shared | {"probability": answer[0]}
-            for plan, answer in zip(plans, answers, strict=True)
-        ]
+        rows = [plan.row | shared | {"probability": answer[0]} for plan, answer in zip(plans, answers, strict=True)]
         if rows:
             record.append(bench.archive, rows, list(bench.sources_in_use()))

@@ -62,9 +62,7 @@ Horizon = Annotated[int, Field(ge=-120, le=120, strict=True)]
 if TYPE_CHECKING:
     AnySource = Source
 else:
-    AnySource = Annotated[
-        Union[*READERS.values()], Field(discriminator="format"), BeforeValidator(_with_known_format)
-    ]
+    AnySource = Annotated[Union[*READERS.values()], Field(discriminator="format"), BeforeValidator(_with_known_format)]
 
 
 class Feature(Settings):
@@ -76,9 +74,7 @@ class Feature(Settings):
     @classmethod
     def _function_shorthand(cls, given: Any) -> Any:
         text = given.get("expression") if isinstance(given, dict) else None
-        return (
-            {"function": text} if isinstance(text, str) and re.fullmatch(r"[^()]+\.py:\w+", text) else given
-        )
+        return {"function": text} if isinstance(text, str) and re.fullmatch(r"[^()]+\.py:\w+", text) else given
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -137,9 +133,7 @@ class Calendar(Settings):
     def _in_order(self) -> Self:
         for earlier, later in pairwise([self.start, *self.folds, self.freeze]):
             if earlier >= later:
-                raise ValueError(
-                    f"`start`, the `folds` and `freeze` must rise, but {later} follows {earlier}."
-                )
+                raise ValueError(f"`start`, the `folds` and `freeze` must rise, but {later} follows {earlier}.")
         if self.end and self.end < self.freeze:
             raise ValueError(f"`end` ({self.end}) is before `freeze` ({self.freeze}).")
         return self
@@ -179,12 +173,12 @@ class Study(Settings):
     entity: str | None = None
     max_age: int = Field(6, ge=0, le=600)
     sources: dict[str, AnySource] = Field(min_length=1)
-    features: dict[str, Annotated[Feature, _or_shorthand("expression", Feature | str)]] = {}  # type: ignore[arg-type]
+    features: dict[str, Annotated[Feature, _or_shorthand("expression", Feature | str)]] = {}
     target: Target | None = None
-    candidates: dict[str, Annotated[Candidate, _or_shorthand("steps", Candidate | list)]] = {}  # type: ignore[arg-type]
+    candidates: dict[str, Annotated[Candidate, _or_shorthand("steps", Candidate | list)]] = {}
     calendar: Calendar | None = None
     alerts: Alerts = Alerts()
-    benchmarks: dict[str, Annotated[Benchmark, _or_shorthand("expression", Benchmark | str)]] = {}  # type: ignore[arg-type]
+    benchmarks: dict[str, Annotated[Benchmark, _or_shorthand("expression", Benchmark | str)]] = {}
     schedule: Schedule = Schedule()
     audit: AuditSettings = AuditSettings()
     # Filled in when the file is loaded.
@@ -213,9 +207,7 @@ class Study(Settings):
             raise ValueError("a feature cannot be named `origin`. Rename it.")
         for name in self.audit.may_equal_target:
             if name not in self.features:
-                raise ValueError(
-                    f"`may_equal_target` names no feature {name!r}. {suggest(name, self.features)}"
-                )
+                raise ValueError(f"`may_equal_target` names no feature {name!r}. {suggest(name, self.features)}")
         for name, benchmark in self.benchmarks.items():
             if self.target and not set(benchmark.horizons or ()) <= set(self.target.horizons):
                 raise ValueError(f"benchmark {name!r} has a horizon that the target lacks.")
@@ -230,9 +222,7 @@ class Study(Settings):
     @property
     def dates(self) -> Calendar:
         if self.calendar is None:
-            raise InputError(
-                f"{self.name} is only an archive. Add `features`, `target`, `candidates` and `calendar`."
-            )
+            raise InputError(f"{self.name} is only an archive. Add `features`, `target`, `candidates` and `calendar`.")
         return self.calendar
 
     @property

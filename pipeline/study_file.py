@@ -25,9 +25,7 @@ class _Loader(yaml.SafeLoader):
         keys = [key.value for key, _ in node.value]
         for place, (key, _) in enumerate(node.value):
             if key.value in keys[:place]:
-                raise yaml.MarkedYAMLError(
-                    problem=f"the key {key.value!r} is given twice", problem_mark=key.start_mark
-                )
+                raise yaml.MarkedYAMLError(problem=f"the key {key.value!r} is given twice", problem_mark=key.start_mark)
         return super().construct_mapping(node, deep)
 
 
@@ -66,7 +64,7 @@ def read_yaml(path: Path) -> tuple[dict[str, Any], yaml.Node]:
     except (yaml.YAMLError, RecursionError):
         problem = "it is not YAML. Check it for stray characters."
     else:
-        if isinstance(given, dict):
+        if isinstance(given, dict) and tree:
             return given, tree
         problem = "a study file is a mapping with at least `name` and `sources`."
     raise InputError(f"{path}: {problem}")
@@ -95,9 +93,7 @@ def _describe(path: Path, node: yaml.Node, problem: dict[str, Any]) -> str:
     unknown = re.match(r"unknown key '(.*?)'", message)
     line, found = None, []
     for key in [*keys, *([unknown[1]] if unknown else [])]:
-        if isinstance(node, yaml.MappingNode) and (
-            pair := next((p for p in node.value if p[0].value == key), None)
-        ):
+        if isinstance(node, yaml.MappingNode) and (pair := next((p for p in node.value if p[0].value == key), None)):
             line, node = pair[0].start_mark.line + 1, pair[1]
             found.append(key)
     if problem["type"] == "missing":

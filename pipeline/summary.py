@@ -24,15 +24,12 @@ HEADLINE_METRICS = (
     "tp",
 )
 SIMULATED = "This study runs on simulated data. Its result shows only that the code works."
-VALIDATION_RESTATED = (
-    "The data behind validation has changed since the freeze. The selection stays as it was."
-)
+VALIDATION_RESTATED = "The data behind validation has changed since the freeze. The selection stays as it was."
 
 
 def headline_scores(scores: pd.DataFrame) -> pd.DataFrame:
     columns = {
-        f"horizon {h}": [score[name] for name in HEADLINE_METRICS]
-        for h, score in words.by_horizon(scores).items()
+        f"horizon {h}": [score[name] for name in HEADLINE_METRICS] for h, score in words.by_horizon(scores).items()
     }
     return pd.DataFrame({"metric": HEADLINE_METRICS, **columns})
 

@@ -68,17 +68,12 @@ def _selections(bench: Workbench) -> pd.DataFrame:
 
 def receipts(bench: Workbench) -> pd.DataFrame:
     manifest = bench.store.manifest()
-    rows = [
-        (r.source, r.file, r.sha256, r.seen, manifest.is_forgotten(r.source, r.sha256))
-        for r in manifest.receipts
-    ]
+    rows = [(r.source, r.file, r.sha256, r.seen, manifest.is_forgotten(r.source, r.sha256)) for r in manifest.receipts]
     return pd.DataFrame(rows, columns=["source", "file", "hash", "seen", "forgotten"])
 
 
 def series(bench: Workbench, source: str | None = None) -> pd.DataFrame:
-    archive = (
-        replace(bench.archive, sources={source: bench.study.sources[source]}) if source else bench.archive
-    )
+    archive = replace(bench.archive, sources={source: bench.study.sources[source]}) if source else bench.archive
     catalog = archive.catalog()
     summary = """
         SELECT series, count(DISTINCT entity) AS entities, min(period)::TEXT AS first_period,

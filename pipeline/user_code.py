@@ -56,9 +56,7 @@ def read_python(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeError) as error:
-        raise InputError(
-            f"cannot read {path} ({type(error).__name__}). It must be a UTF-8 Python file."
-        ) from None
+        raise InputError(f"cannot read {path} ({type(error).__name__}). It must be a UTF-8 Python file.") from None
 
 
 def plain_source(text: str) -> str:

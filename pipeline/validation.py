@@ -15,17 +15,13 @@ def fold_requests(inputs: Inputs, fitter: Fitter) -> list[Request]:
     study, requests = inputs.study, []
     for fold in study.folds:
         if fold[0] > inputs.origins[-1]:
-            raise InputError(
-                f"The archive does not reach the fold from {month_text(fold[0])}. Add data, or move it."
-            )
+            raise InputError(f"The archive does not reach the fold from {month_text(fold[0])}. Add data, or move it.")
     for horizon in study.event.horizons:
         folds = [fold[fold <= inputs.origins[-1]] for fold in study.folds]
         trainings = [inputs.training_set(int(fold[0]), horizon) for fold in folds]
         for recipe in expand(study.candidates).values():
             for fold, training in zip(folds, trainings, strict=True):
-                requests.append(
-                    fitter.request(recipe, training, fold, inputs.features.values[fold - study.start])
-                )
+                requests.append(fitter.request(recipe, training, fold, inputs.features.values[fold - study.start]))
     return requests
 
 
@@ -38,10 +34,7 @@ def scored_outcomes(inputs: Inputs, origins: np.ndarray, horizon: int) -> np.nda
 def validation_inputs(inputs: Inputs, fitter: Fitter) -> str:
     """A hash of all that validation reads."""
     requests = fold_requests(inputs, fitter)
-    parts = (
-        (r.training.fingerprint, r.rows, scored_outcomes(inputs, r.origins, r.training.horizon))
-        for r in requests
-    )
+    parts = ((r.training.fingerprint, r.rows, scored_outcomes(inputs, r.origins, r.training.horizon)) for r in requests)
     return digest(*(part for group in parts for part in group))
 
 
@@ -57,9 +50,7 @@ def validate(inputs: Inputs, fitter: Fitter) -> pd.DataFrame:
                 "own origins. Change `folds`, `freeze` or `horizons`."
             )
     parts = []
-    for request, known, probabilities in zip(
-        requests, outcomes, fitter.predict(requests, "Validating"), strict=True
-    ):
+    for request, known, probabilities in zip(requests, outcomes, fitter.predict(requests, "Validating"), strict=True):
         scored = ~np.isnan(known)
         labels = {
             "horizon": request.training.horizon,

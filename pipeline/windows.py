@@ -41,9 +41,7 @@ def monthly_windows(
     return Windows(facts, days, last_months, values)
 
 
-def _by_month(
-    series: Series, history: History, cells: np.ndarray, months: np.ndarray, whole: bool
-) -> np.ndarray:
+def _by_month(series: Series, history: History, cells: np.ndarray, months: np.ndarray, whole: bool) -> np.ndarray:
     grid = np.full(months.size, np.nan)
     is_last = np.append(cells[1:] != cells[:-1], True)[: len(cells)]
     grid[cells[is_last]] = history.value[is_last]
@@ -57,11 +55,9 @@ def _by_month(
         newest = np.zeros(months.size, "int64")
         newest[cells[is_last]] = history.period[is_last]
         weekends = np.bincount(cells, weekday(history.period) >= 5, months.size)
-        grid[
-            ~_is_complete(
-                series, months, *(a.reshape(months.shape) for a in (counts, newest, weekends))
-            ).ravel()
-        ] = np.nan
+        grid[~_is_complete(series, months, *(a.reshape(months.shape) for a in (counts, newest, weekends))).ravel()] = (
+            np.nan
+        )
     return grid.reshape(months.shape)
 
 
@@ -75,6 +71,4 @@ def _is_complete(
     weekdays = np.busday_count(first.astype("M8[D]"), (last + 1).astype("M8[D]"))
     next_has_begun = np.pad(counts[:, 1:] > 0, ((0, 0), (0, 1)))
     has_ended = (newest >= last - np.maximum(weekday(last) - 4, 0)) | next_has_begun
-    return np.where(
-        weekends > 0, counts == last - first + 1, has_ended & (counts >= weekdays - MOST_HOLIDAYS)
-    )
+    return np.where(weekends > 0, counts == last - first + 1, has_ended & (counts >= weekdays - MOST_HOLIDAYS))

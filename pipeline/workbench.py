@@ -98,9 +98,7 @@ class Workbench:
         if selection and not reason and (changes := edits(self.study, selection)):
             raise InputError(
                 f"{self.path} differs from the procedure frozen as selection {selection.number} on "
-                f"{selection.made_at[:10]}:\n"
-                + "".join(f"  {change}\n" for change in changes)
-                + "Try ideas with "
+                f"{selection.made_at[:10]}:\n" + "".join(f"  {change}\n" for change in changes) + "Try ideas with "
                 "`knowable validate`, which shows nothing of the test period. Adopt one with "
                 "`knowable run --refreeze REASON`, or undo the edit."
             )
@@ -132,11 +130,7 @@ class Workbench:
         owner = self.store.manifest().study_file
         if owner in (None, self._study_file):
             return
-        other = (
-            BUNDLED_FOLDER / f"{self.study.name}.yaml"
-            if owner == _BUNDLED
-            else (self.store.root / owner).resolve()
-        )
+        other = BUNDLED_FOLDER / f"{self.study.name}.yaml" if owner == _BUNDLED else (self.store.root / owner).resolve()
         is_taken = other.is_file() and other != self.path
         with suppress(InputError):
             is_taken = is_taken and str(read_yaml(other)[0].get("name")) == self.study.name
@@ -148,9 +142,7 @@ class Workbench:
 
     def series_of_features(self) -> dict[str, list[str]]:
         catalog = self.archive.catalog()
-        offered = [
-            name for name in catalog if not self.selection or catalog[name].source in self.selection.sources
-        ]
+        offered = [name for name in catalog if not self.selection or catalog[name].source in self.selection.sources]
         return feature_series(self.study, offered)
 
     def series_in_use(self) -> list[str]:
@@ -159,10 +151,7 @@ class Workbench:
 
     def sources_in_use(self) -> dict[str, list[str]]:
         names, catalog = self.series_in_use(), self.archive.catalog()
-        return {
-            source: [n for n in names if catalog[n].source == source]
-            for source in self.archive.sources_of(names)
-        }
+        return {source: [n for n in names if catalog[n].source == source] for source in self.archive.sources_of(names)}
 
     def facts(self) -> Facts:
         names = self.series_in_use()
@@ -183,13 +172,9 @@ class Workbench:
         return np.arange(self.study.start, min(last, self.study.last_complete_origin()) + 1)
 
 
-def open_workbench(
-    study: str | Path, options: Options, more_sources: dict[str, Any] | None = None
-) -> Workbench:
+def open_workbench(study: str | Path, options: Options, more_sources: dict[str, Any] | None = None) -> Workbench:
     path = find_study(study)
-    bench = Workbench(
-        load_study(path, more_sources), path, options, Workers(options.workers, options.cluster)
-    )
+    bench = Workbench(load_study(path, more_sources), path, options, Workers(options.workers, options.cluster))
     bench.refuse_shared_name()
     return bench
 

@@ -95,6 +95,4 @@ class Workers:
         from joblib.externals.loky import ProcessPoolExecutor
 
         limits = dict.fromkeys(_THREAD_LIMITS, "1")
-        self._executor = ProcessPoolExecutor(
-            count, initializer=_exit_with, initargs=(os.getpid(),), env=limits
-        )
+        self._executor = ProcessPoolExecutor(count, initializer=_exit_with, initargs=(os.getpid(),), env=limits)

@@ -64,12 +64,8 @@ class Archive:
         with naming_source(name), self.store.edit() as manifest:
             held = manifest.builds.get(name)
             if held and not self.is_sound(held):
-                damaged = next(
-                    b for b in (held.facts, held.vintages, held.repeats) if b and not self.store.is_sound(b)
-                )
-                tell(
-                    f"{self.store.root / damaged.path} is damaged or missing. Rebuilding it from the kept originals."
-                )
+                damaged = next(b for b in (held.facts, held.vintages, held.repeats) if b and not self.store.is_sound(b))
+                tell(f"{self.store.root / damaged.path} is damaged or missing. Rebuilding it from the kept originals.")
             elif held and self.is_current(name, manifest):
                 return held
             can_compare = held is None or self.store.is_sound(held.vintages)
@@ -98,8 +94,7 @@ class Archive:
         manifest = self.store.manifest()
         names = [name for name in self.sources if name in manifest.builds]
         return {
-            name: manifest.builds[name] if self.is_current(name, manifest) else self.rebuild(name)
-            for name in names
+            name: manifest.builds[name] if self.is_current(name, manifest) else self.rebuild(name) for name in names
         }
 
     def catalog(self) -> dict[str, SeriesInfo]:
@@ -129,9 +124,7 @@ class Archive:
 
     def state(self) -> str:
         """A hash that changes whenever any fact does."""
-        return digest(
-            [(name, b.facts.sha256, b.vintages.sha256, b.frequencies) for name, b in self.builds().items()]
-        )
+        return digest([(name, b.facts.sha256, b.vintages.sha256, b.frequencies) for name, b in self.builds().items()])
 
     def query(self, series: list[str] | None, ask: Callable[[duckdb.DuckDBPyConnection], T]) -> T:
         """Run queries over the views `stored_facts` and `stored_vintages`, cut down to these series."""
@@ -157,21 +150,15 @@ class Archive:
                     [literal_path(self.store.checked(blob)) for blob in blobs], hive_partitioning=False
                 )
                 if series:
-                    rows = rows.filter(
-                        duckdb.ColumnExpression("series").isin(*map(duckdb.ConstantExpression, series))
-                    )
+                    rows = rows.filter(duckdb.ColumnExpression("series").isin(*map(duckdb.ConstantExpression, series)))
                 rows.create_view(f"stored_{view}")
             return ask(connection)
 
     def facts(self, series: list[str] | None = None) -> pd.DataFrame:
-        return self.query(
-            series, lambda db: with_dates(db.sql("FROM stored_facts ORDER BY ALL").to_arrow_table())
-        )
+        return self.query(series, lambda db: with_dates(db.sql("FROM stored_facts ORDER BY ALL").to_arrow_table()))
 
     def vintages(self, series: list[str] | None = None) -> pd.DataFrame:
-        return self.query(
-            series, lambda db: with_dates(db.sql("FROM stored_vintages ORDER BY ALL").to_arrow_table())
-        )
+        return self.query(series, lambda db: with_dates(db.sql("FROM stored_vintages ORDER BY ALL").to_arrow_table()))
 
 
 def with_dates(table: pa.Table) -> pd.DataFrame:

@@ -30,9 +30,7 @@ def archive_as_of(archive: Archive, day: int, series: list[str] | None = None) -
         WITH facts AS (SELECT *, 0 AS month FROM stored_facts),
              questions AS (SELECT 0 AS question, 0 AS month, $day AS day)
         SELECT * EXCLUDE question FROM ({AS_OF}) ORDER BY series, entity, period"""
-    return archive.query(
-        series, lambda db: with_dates(db.sql(query, params={"day": to_date(day)}).to_arrow_table())
-    )
+    return archive.query(series, lambda db: with_dates(db.sql(query, params={"day": to_date(day)}).to_arrow_table()))
 
 
 def views(

@@ -2,9 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from pathlib import Path
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -76,7 +74,7 @@ class Builder:
                 claims.merge(reading, accept)
 
             def write(folder: str, query: str) -> Blob:
-                _write_parquet(connection, query, scratch / folder)
+                connection.sql(query).write_parquet(str(scratch / folder), compression="zstd")
                 return self.store.adopt(scratch / folder, folder, self.name)
 
             return Build(
@@ -146,9 +144,7 @@ class Builder:
             return merge_snapshots(snapshots, reading, accept)
         since = min(snapshot.released for snapshot in snapshots)
         old = [pq.ParquetFile(self.store.checked(blob)).read() for blob in (held.facts, held.vintages)]
-        new = merge_snapshots(
-            [*replay(_numbered(old[0]), _numbered(old[1]), since), *snapshots], reading, accept
-        )
+        new = merge_snapshots([*replay(old[0], old[1], since), *snapshots], reading, accept)
         is_new = pc.field("released") >= to_date(since)
         facts, dates = (
             pa.concat_tables(
@@ -160,23 +156,9 @@ class Builder:
 
 
 def _refuse_other_kind(held: Build, reading: Reading, is_snapshots: bool) -> None:
-    same_frequencies = all(
-        held.frequencies.get(name, ours) == ours for name, ours in reading.frequencies.items()
-    )
-    if not same_frequencies or is_snapshots != (held.repeats is None):
+    same_frequencies = all(held.frequencies.get(name, ours) == ours for name, ours in reading.frequencies.items())
+    if not same_frequencies or reading.rests_on_few_dates or is_snapshots != (held.repeats is None):
         raise InputError("The new files are unlike those held.")
-
-
-def _numbered(table: pa.Table) -> pd.DataFrame:
-    """Dates as day numbers."""
-    fields = [
-        field.with_type(pa.int32()) if pa.types.is_date(field.type) else field for field in table.schema
-    ]
-    return table.cast(pa.schema(fields)).to_pandas()
-
-
-def _write_parquet(connection: DuckDBPyConnection, query: str, path: Path) -> None:
-    connection.sql(query).write_parquet(str(path), compression="zstd")
 
 
 def earliest_change(store: Store, old: Build | None, new: Build) -> str | None:

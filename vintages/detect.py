@@ -27,9 +27,7 @@ def detect_format(path: Path, has_dated_siblings: bool) -> str:
     if is_workbook(file):
         header = sheet_tables(file, read_sheets(file, None), spelling, _is_header)[-1].header
     else:
-        header = open_table(
-            File(file.name, file.data.removeprefix(b"\xef\xbb\xbf")), spelling, _is_header
-        ).header
+        header = open_table(File(file.name, file.data.removeprefix(b"\xef\xbb\xbf")), spelling, _is_header).header
     names, vintages = {fold(name) for name in header}, [name for name in header[1:] if name]
     if "sasdate" in names:
         return "fred-md"

@@ -38,9 +38,7 @@ def download(url: str, target: Path, marks: dict[str, str]) -> dict[str, str] | 
     conditions = {header: known[mark] for mark, header in _CONDITIONS.items() if mark in known}
     for wait in (*RETRY_WAITS, None):
         try:
-            with httpx.stream(
-                "GET", url, headers=conditions, timeout=SILENCE_SECONDS, follow_redirects=True
-            ) as answer:
+            with httpx.stream("GET", url, headers=conditions, timeout=SILENCE_SECONDS, follow_redirects=True) as answer:
                 if answer.status_code == 304 and conditions:
                     return None
                 _save(answer, target)

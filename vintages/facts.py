@@ -103,9 +103,7 @@ def load_facts(archive: Archive, names: list[str], entity: str | None) -> Facts:
 
 
 def _check_entity(db: DuckDBPyConnection, entity: str | None) -> None:
-    listed = (
-        "SELECT series, list(DISTINCT entity ORDER BY entity) FROM stored_facts GROUP BY ALL ORDER BY ALL"
-    )
+    listed = "SELECT series, list(DISTINCT entity ORDER BY entity) FROM stored_facts GROUP BY ALL ORDER BY ALL"
     for series, entities in db.sql(listed).fetchall():
         if entity is None and len(entities) > 1:
             raise InputError(

@@ -21,16 +21,10 @@ def choose_copy(receipts: list[Receipt], wanted: str) -> Receipt:
     matches = (
         [receipt for receipt in receipts if receipt.file == wanted]
         or [receipt for receipt in receipts if receipt.file.endswith(f"/{wanted}")]
-        or [
-            receipt
-            for receipt in receipts
-            if len(wanted) >= SHORTEST_HASH and receipt.sha256.startswith(wanted)
-        ]
+        or [receipt for receipt in receipts if len(wanted) >= SHORTEST_HASH and receipt.sha256.startswith(wanted)]
     )
     if not matches:
-        raise InputError(
-            f"No receipt has the file or hash {wanted!r}. {suggest(wanted, (r.file for r in receipts))}"
-        )
+        raise InputError(f"No receipt has the file or hash {wanted!r}. {suggest(wanted, (r.file for r in receipts))}")
     if len({receipt.sha256 for receipt in matches}) > 1:
         copies = ", ".join(f"{receipt.sha256[:12]} (seen {receipt.seen})" for receipt in matches)
         raise InputError(f"The archive holds several copies of {wanted}. Name one by its hash: {copies}.")

@@ -29,9 +29,7 @@ class Arrival:
     marks: dict[str, str]
 
 
-def ingest(
-    archive: Archive, name: str, data: Path | None = None, frame: pd.DataFrame | None = None
-) -> list[str]:
+def ingest(archive: Archive, name: str, data: Path | None = None, frame: pd.DataFrame | None = None) -> list[str]:
     """Refresh one source from its files, its URL or a DataFrame, and return the names of the new copies."""
     source, store = archive.sources[name], archive.store
     with naming_source(name), _undoing_originals(archive) as kept, store.edit() as manifest:
@@ -113,9 +111,7 @@ def _arrivals(
 
 def _plain_columns(frame: pd.DataFrame) -> pd.DataFrame:
     frame = frame.reset_index(drop=not any(frame.index.names)).rename(columns=str)
-    as_text = [
-        name for name, kind in frame.dtypes.items() if kind == "object" or isinstance(kind, pd.PeriodDtype)
-    ]
+    as_text = [name for name, kind in frame.dtypes.items() if kind == "object" or isinstance(kind, pd.PeriodDtype)]
     return frame.astype(dict.fromkeys(as_text, "str"))
 
 

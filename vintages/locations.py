@@ -18,9 +18,7 @@ def local_files(source: Source, folder: Path, data: Path | None) -> dict[str, Pa
     if source.url and data:
         name = PurePosixPath(unquote(urlsplit(source.url).path)).name
         if not (data / name).is_file():
-            raise InputError(
-                f"{data / name} is missing. Put the download from {public_url(source.url)} there."
-            )
+            raise InputError(f"{data / name} is missing. Put the download from {public_url(source.url)} there.")
         return {public_url(source.url): data / name}
     found = {}
     for text in [source.path] if isinstance(source.path, str) else source.path or []:
@@ -49,9 +47,7 @@ def _matches(written: Path, folder: Path) -> list[Path]:
 
 
 def tables_in(folder: Path) -> list[Path]:
-    visible = (
-        p for p in folder.rglob("*") if not any(part[0] == "." for part in p.relative_to(folder).parts)
-    )
+    visible = (p for p in folder.rglob("*") if not any(part[0] == "." for part in p.relative_to(folder).parts))
     return sorted(path for path in visible if path.is_file() and is_data_file(path.name))
 
 

@@ -83,19 +83,17 @@ class Claims:
     def merge(self, reading: Reading, accept: bool) -> None:
         self.connection.execute(_AGREED)
         if self.connection.sql("FROM agreed WHERE disputed LIMIT 1").fetchall():
-            self.connection.register(
-                "settled", self._settle(self.connection.sql(_DISPUTES).df(), reading, accept)
-            )
+            self.connection.register("settled", self._settle(self.connection.sql(_DISPUTES).df(), reading, accept))
             self.connection.execute(_SETTLED)
         self.connection.execute("DROP TABLE claims")
         self.connection.execute(_COMPACTED)
 
     def _settle(self, disputes: pd.DataFrame, reading: Reading, accept: bool) -> pd.DataFrame:
-        copies, winners, notes = list(self.newest), [], {}
+        copies, winners = list(self.newest), []
+        notes: dict[Copy, str] = {}
         for key, rows in disputes.groupby(["series", "entity", "period", "released"]):
             claims = [
-                Claim(copies[k], self.newest[copies[k]], v)
-                for k, v in zip(rows["copy"], rows["value"], strict=True)
+                Claim(copies[k], self.newest[copies[k]], v) for k, v in zip(rows["copy"], rows["value"], strict=True)
             ]
             claims.sort(key=lambda claim: (claim.standing, claim.copy.file), reverse=True)
             if rows["value"].nunique(dropna=False) > 1:

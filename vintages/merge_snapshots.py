@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from itertools import groupby
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from vintages.disputes import Claim, settle
 from vintages.errors import InputError
+from vintages.periods import to_date, to_day
 from vintages.reading import Copy, Reading, Snapshot
 
 HELD = Copy("the archive", 0)
@@ -49,7 +50,8 @@ def merge_snapshots(snapshots: list[Snapshot], reading: Reading, accept: bool) -
     def claim(snapshot: Snapshot, value: float = 0) -> Claim:
         return Claim(snapshot.copy, newest[snapshot.copy], value)
 
-    changes, vintages, notes = [], {}, {}
+    changes, vintages = [], {}
+    notes: dict[tuple[Copy, Copy], str] = {}
     ordered = sorted(snapshots, key=lambda s: (-s.released, claim(s).standing, s.copy.file), reverse=True)
     for released, group in groupby(ordered, key=lambda snapshot: snapshot.released):
         same_day, winners = list(group), np.full(len(board.keys), -1)
@@ -73,7 +75,8 @@ def merge_snapshots(snapshots: list[Snapshot], reading: Reading, accept: bool) -
             board.values[rows[row], column] = block[row, column]
             winners[rows[~is_settled]] = place
             changes.append((rows[row], column, block[row, column], released, assumed))
-            for series in {board.keys[row][0] for row in rows[(had | has) & ~is_settled]}:
+            is_listed = ~is_settled & ((had | has) if board.whole else True)
+            for series in {board.keys[row][0] for row in rows[is_listed]}:
                 vintages[series, released] = assumed, snapshot.transforms.get(series)
     reading.notes += notes.values()
     return _change_log(board, changes), _vintage_table(vintages)
@@ -115,20 +118,29 @@ def _vintage_table(vintages: dict[tuple[str, int], tuple[bool, int | None]]) -> 
     )
 
 
-def replay(facts: pd.DataFrame, vintages: pd.DataFrame, since: int) -> Iterator[Snapshot]:
-    """The held snapshots from a day on, after one that gives the state on the day before. Days are numbers."""
-    if facts.empty:
-        return
-    key_rows, keys = pd.MultiIndex.from_frame(facts[["series", "entity"]]).factorize()
-    periods, columns = np.unique(facts["period"], return_inverse=True)
-    board, released = np.full((len(keys), len(periods)), np.nan), facts["released"].to_numpy()
+def replay(facts: pa.Table, vintages: pa.Table, since: int) -> Iterator[Snapshot]:
+    """The held snapshots from a day on, after one that gives the state on the day before."""
+    if not len(facts):
+        raise InputError("There are no facts to replay.")
+    series, entity = (facts[name].combine_chunks() for name in ("series", "entity"))
+    period, released = (facts[name].cast(pa.int32()).to_numpy() for name in ("period", "released"))
+    # Stored facts are ordered by series and entity, and within a period by release.
+    is_next_key = pc.or_(pc.not_equal(series[1:], series[:-1]), pc.not_equal(entity[1:], entity[:-1]))
+    is_first = np.append(True, is_next_key.to_numpy(zero_copy_only=False))
+    keys = list(zip(series.filter(is_first).to_pylist(), entity.filter(is_first).to_pylist(), strict=True))
+    key_rows, periods, values = np.cumsum(is_first) - 1, np.unique(period), facts["value"].to_numpy()
+    with_facts = {name for name, _ in keys}
+    keys += [(name, "") for name in pc.unique(vintages["series"]).to_pylist() if name not in with_facts]
+    board, columns = np.full((len(keys), len(periods)), np.nan), np.searchsorted(periods, period)
 
-    def snapshot(day: int, applied: np.ndarray, rows: np.ndarray, assumed: bool, codes: dict) -> Snapshot:
-        board[key_rows[applied], columns[applied]] = facts["value"].to_numpy()[applied]
-        return Snapshot(HELD, day, assumed, list(keys[rows]), periods, board[rows], codes)
+    def snapshot(day: int, applied: np.ndarray, codes: dict, assumed: bool) -> Snapshot:
+        board[key_rows[applied], columns[applied]] = values[applied]
+        rows = [row for row, (name, _) in enumerate(keys) if name in codes]
+        return Snapshot(HELD, day, assumed, [keys[row] for row in rows], periods, board[rows], codes)
 
-    yield snapshot(since - 1, released < since, np.ones(len(keys), bool), True, {})
-    for day, listed in vintages[vintages["released"] >= since].groupby("released"):
-        codes = listed.dropna().set_index("series")["transform"].astype(int).to_dict()
-        rows = keys.get_level_values(0).isin(listed["series"])
-        yield snapshot(int(day), released == day, rows, bool(listed["assumed"].all()), codes)
+    yield snapshot(since - 1, released < since, dict.fromkeys(with_facts), True)
+    later = vintages.filter(pc.field("released") >= to_date(since)).sort_by("released").to_pylist()
+    for when, group in groupby(later, key=lambda vintage: vintage["released"]):
+        listed, day = list(group), to_day(when)
+        codes = {vintage["series"]: vintage["transform"] for vintage in listed}
+        yield snapshot(day, released == day, codes, all(vintage["assumed"] for vintage in listed))

@@ -18,7 +18,7 @@ def original_path(store: Store, sha256: str) -> Path:
 
 
 def keep_original(store: Store, sha256: str, data: bytes) -> None:
-    write_whole(original_path(store, sha256), pa.compress(data, "zstd", asbytes=True))
+    write_whole(original_path(store, sha256), pa.compress(data, "zstd", asbytes=True), store.scratch() / "original")
 
 
 def read_original(store: Store, receipt: Receipt) -> bytes:

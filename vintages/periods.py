@@ -94,6 +94,9 @@ def frequency_from_spacing(days: np.ndarray) -> Frequency | None:
     """The frequency of sorted, distinct days, or None where their spacing fits none."""
     if len(days) < 2:
         return "daily" if len(days) and 1 < to_date(days[0]).day < 28 else "monthly"
+    months = month_of(days)
+    if len(days) > 2 and ((days == first_day(months)) | (days == last_day(months))).all():
+        days = first_day(np.unique(months))  # files may date a month by either end
     gaps, month_gaps = np.diff(days), np.diff(month_of(days))
     if month_gaps.min() > 0 and gaps.min() >= 20:
         if (month_gaps % 12 == 0).all():
@@ -107,10 +110,7 @@ def frequency_from_spacing(days: np.ndarray) -> Frequency | None:
 def consecutive(months: Iterable[str]) -> list[list[str]]:
     """Sorted months, cut into unbroken runs."""
     numbered = enumerate(sorted(set(months)))
-    return [
-        [month for _, month in run]
-        for _, run in groupby(numbered, lambda pair: parse_month(pair[1]) - pair[0])
-    ]
+    return [[month for _, month in run] for _, run in groupby(numbered, lambda pair: parse_month(pair[1]) - pair[0])]
 
 
 def month_spans(months: Iterable[str]) -> str:

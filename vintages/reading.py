@@ -75,6 +75,10 @@ class Reading:
     def start_again(self) -> None:
         self.overturned, self.complaint, self.notes = False, None, []
 
+    @property
+    def rests_on_few_dates(self) -> bool:
+        return any(len(days) < 3 for days in self._dates.values())
+
     def complain(self, message: str) -> None:
         self.complaint = self.complaint or message
 
@@ -95,9 +99,7 @@ class Reading:
             if len(spans) > 1 or self._stated.setdefault(series, stated) != stated:
                 raise InputError(f"{file}: {series!r} has both months and quarters. Keep one frequency.")
             if declared != stated and declared != "quarterly":
-                raise InputError(
-                    f"{file}: {series!r} is written as {stated}. Remove `frequency: {declared}`."
-                )
+                raise InputError(f"{file}: {series!r} is written as {stated}. Remove `frequency: {declared}`.")
         if known := self.source.frequency or self._stated.get(series):
             return known
         self._dates[series] = days = np.union1d(self._dates.get(series, dates.days[:0]), dates.days)

@@ -79,16 +79,12 @@ def revision_table(facts: Facts, name: str, nth: int = 3) -> pd.DataFrame:
 def _settling_day(lookup: _Lookup, table: pd.DataFrame) -> np.ndarray:
     """By growth, so that a new base year unsettles nothing. By level for a series that has no growth."""
     history = lookup.facts.history(lookup.name)
-    by_growth = (
-        bool((history.value[~np.isnan(history.value)] > 0).all()) and table["latest_growth"].count() > 1
-    )
+    by_growth = bool((history.value[~np.isnan(history.value)] > 0).all()) and table["latest_growth"].count() > 1
     latest = table["latest_growth" if by_growth else "latest"].to_numpy()
     own = np.searchsorted(lookup.periods, history.period)
     news = pd.DataFrame({"place": np.concatenate([own, own + 1]), "day": np.tile(history.released, 2)})
     news = news[news["place"] < len(latest)].drop_duplicates().sort_values(["place", "day"])
-    news["value"] = (lookup.growth if by_growth else lookup.values)(
-        news["place"].to_numpy(), news["day"].to_numpy()
-    )
+    news["value"] = (lookup.growth if by_growth else lookup.values)(news["place"].to_numpy(), news["day"].to_numpy())
     news = news.dropna()
     band = SETTLED_WITHIN * np.nan_to_num(pd.Series(latest).std())
     is_off = ~(np.abs(news["value"] - latest[news["place"]]) <= band)

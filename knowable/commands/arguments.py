@@ -7,12 +7,8 @@ from typer import Argument, Option
 
 StudyName = Annotated[str, Argument(metavar="STUDY", help="A study file, or a bundled name.")]
 Origin = Annotated[str, Argument(metavar="ORIGIN", help="A month, such as 2008-09.")]
-Home = Annotated[
-    Path | None, Option(help="Where studies are stored. Default: KNOWABLE_HOME, else ./.knowable.")
-]
-Data = Annotated[
-    Path | None, Option(metavar="DIR", help="Take each url's file from DIR, and download nothing.")
-]
+Home = Annotated[Path | None, Option(help="Where studies are stored. Default: KNOWABLE_HOME, else ./.knowable.")]
+Data = Annotated[Path | None, Option(metavar="DIR", help="Take each url's file from DIR, and download nothing.")]
 Format = Annotated[Literal["table", "csv", "json"], Option(help="How tables print.")]
 WorkerCount = Annotated[
     int | None, Option("--workers", metavar="N", help="Processes for fits. Default: one for each core.")

@@ -16,18 +16,14 @@ def audit(
     cutoff: Annotated[
         list[str] | None, typer.Option(metavar="MONTH", help="Only this cutoff. May be repeated.")
     ] = None,
-    refit_all: Annotated[
-        bool, typer.Option("--refit-all", help="Refit the model at every forecast month.")
-    ] = False,
+    refit_all: Annotated[bool, typer.Option("--refit-all", help="Refit the model at every forecast month.")] = False,
     function: Annotated[
         str | None, typer.Option(metavar="FILE:NAME", help="Audit this function on the study's facts.")
     ] = None,
     ignore: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="An outcome column of the function.")
     ] = None,
-    hindsight: Annotated[
-        bool, typer.Option("--hindsight", help="Show what hindsight would do to the scores.")
-    ] = False,
+    hindsight: Annotated[bool, typer.Option("--hindsight", help="Show what hindsight would do to the scores.")] = False,
     data: Data = None,
     workers: WorkerCount = None,
     cluster: Cluster = None,
@@ -38,11 +34,7 @@ def audit(
     from pipeline.workbench import Options, open_workbench
     from vintages.errors import InputError
 
-    if (
-        (hindsight and (function or cutoff or refit_all))
-        or (function and refit_all)
-        or (ignore and not function)
-    ):
+    if (hindsight and (function or cutoff or refit_all)) or (function and refit_all) or (ignore and not function):
         raise InputError("--hindsight goes alone, --ignore goes with --function, and --refit-all without it.")
     bench = open_workbench(study, Options.resolve(home, data, workers, cluster)).frozen()
     bench.ingest_untouched_sources()
@@ -63,9 +55,7 @@ def _study(bench: "Workbench", cutoffs: list[str], refit_all: bool, format: str)
     from vintages.periods import parse_month
 
     months, sources = {parse_month(month) for month in cutoffs}, audit_sources(bench)
-    verdict = (
-        audit_study(bench, reuse=False, only=months, refit_all=refit_all) if bench.study.forecasts else None
-    )
+    verdict = audit_study(bench, reuse=False, only=months, refit_all=refit_all) if bench.study.forecasts else None
     if format == "json":
         print_json({**(verdict.model_dump(exclude={"key"}) if verdict else {}), "sources": records(sources)})
     elif format == "csv":
@@ -78,9 +68,7 @@ def _study(bench: "Workbench", cutoffs: list[str], refit_all: bool, format: str)
         raise typer.Exit(0 if verdict.passed else 1)
 
 
-def _function(
-    bench: "Workbench", name: str, ignore: list[str], cutoffs: list[str] | None, format: str
-) -> None:
+def _function(bench: "Workbench", name: str, ignore: list[str], cutoffs: list[str] | None, format: str) -> None:
     from dataclasses import asdict
 
     from knowable.output import print_json, say
@@ -97,9 +85,7 @@ def _function(
     )
     lag = bench.study.dates.lag_days if bench.study.forecasts else 0
     try:
-        result = audit_function(
-            code.find(name), facts, ignore=ignore, cutoffs=cutoffs or None, decision_lag=lag
-        )
+        result = audit_function(code.find(name), facts, ignore=ignore, cutoffs=cutoffs or None, decision_lag=lag)
     except InputError:
         raise
     except Exception as error:

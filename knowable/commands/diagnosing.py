@@ -16,19 +16,11 @@ def diagnose(
     as_of: Annotated[
         str | None, typer.Option(metavar="MONTH", help="A study as of this origin. Default: the freeze.")
     ] = None,
-    horizon: Annotated[
-        int | None, typer.Option(help="Whose labels are the target. Default: the shortest.")
-    ] = None,
-    only: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Run one part, and print its table.")
-    ] = None,
-    model: Annotated[
-        str, typer.Option(help="For dependence: best, linear, polynomial, stumps or forest.")
-    ] = "best",
+    horizon: Annotated[int | None, typer.Option(help="Whose labels are the target. Default: the shortest.")] = None,
+    only: Annotated[str | None, typer.Option(metavar="NAME", help="Run one part, and print its table.")] = None,
+    model: Annotated[str, typer.Option(help="For dependence: best, linear, polynomial, stumps or forest.")] = "best",
     one_split: Annotated[bool, typer.Option("--one-split", help="For speed, no cross-validation.")] = False,
-    bins: Annotated[
-        str, typer.Option(help="For strata: a number of clusters, or edges such as 0,10,100.")
-    ] = "5",
+    bins: Annotated[str, typer.Option(help="For strata: a number of clusters, or edges such as 0,10,100.")] = "5",
     encoding: Annotated[str, typer.Option(help="The file's encoding.")] = "utf-8-sig",
     decimal: Annotated[str | None, typer.Option(help="The file's decimal mark, where it is unclear.")] = None,
     date_format: Annotated[str | None, typer.Option(help="Such as %d/%m/%Y, where it is unclear.")] = None,
@@ -60,9 +52,7 @@ def diagnose(
     elif as_of or horizon is not None:
         raise InputError("--as-of and --horizon are for a study, not a file.")
     else:
-        table, (target, time) = read_frame(
-            path, Spelling(encoding, decimal, date_format, sheet), target, time
-        )
+        table, (target, time) = read_frame(path, Spelling(encoding, decimal, date_format, sheet), target, time)
         results = diagnose_table(table, target=target, time=time, split=split, **options)
     if only:
         print_table(results[0].table, format)
@@ -72,9 +62,7 @@ def diagnose(
         import pandas as pd
 
         print_table(
-            pd.DataFrame(
-                [(r.name, text) for r in results for text in r.findings], columns=["name", "finding"]
-            ),
+            pd.DataFrame([(r.name, text) for r in results for text in r.findings], columns=["name", "finding"]),
             format,
         )
     for result in results if only or format == "table" else ():

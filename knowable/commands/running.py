@@ -63,18 +63,14 @@ def _print_results(bench: "Workbench", format: str) -> None:
     else:
         scores, selection = bench.store.require("scores"), bench.selection
         say(f"\nBacktest scores from {bench.study.dates.freeze}, under selection {selection.number}", format)
-        print_table(
-            summary.headline_scores(scores) if format == "table" else scores, format, absent="undefined"
-        )
+        print_table(summary.headline_scores(scores) if format == "table" else scores, format, absent="undefined")
         for horizon, findings in summary.findings(bench).items():
             say("\n  ".join([f"\nHorizon {horizon}: {selection.candidates[horizon]}", *findings]), format)
         if format == "table":
             say("\nNewest forecast", format)
             newest = summary.newest_forecasts(bench)
             print_table(
-                newest
-                if "note" in newest and newest["note"].any()
-                else newest.drop(columns="note", errors="ignore")
+                newest if "note" in newest and newest["note"].any() else newest.drop(columns="note", errors="ignore")
             )
         say(
             f"\n{stored_verdict(bench.store)}" + f"\n{summary.SIMULATED}" * summary.is_simulated(bench),
@@ -114,10 +110,7 @@ def validate(
     choice = choose(predictions, bench.study.alerts)
     overall = choice[["horizon", "candidate", "n", "brier"]].assign(best=choice["selected"])
     print_sections({"Brier score in each fold": fold_scores(predictions), "Over all folds": overall}, format)
-    margins = [
-        f"Horizon {horizon}: {sentence}"
-        for horizon, sentence in margin_sentences(predictions, choice).items()
-    ]
+    margins = [f"Horizon {horizon}: {sentence}" for horizon, sentence in margin_sentences(predictions, choice).items()]
     say("\n".join(["", *margins, "Nothing was frozen, and nothing of the test period was used."]), format)
 
 

@@ -25,17 +25,13 @@ def init(
 
     if bool(files) == bool(like) or (more and like):
         raise InputError("Give either --from FILE... or --like NAME.")
-    path, drafts = (
-        (init_like(folder, like), []) if like else init_from(folder, [*(files or []), *(more or [])])
-    )
+    path, drafts = (init_like(folder, like), []) if like else init_from(folder, [*(files or []), *(more or [])])
     lines = [f"Wrote {path}."]
     for draft in drafts:
         series = ", ".join(f"{name} ({frequency})" for name, frequency in draft.series.items())
         lines += [f"\n{draft.name} ({draft.format}): {series or 'not read yet'}"]
         lines += [f"  Left to declare: {problem}" for problem in draft.left_to_declare]
-    then = (
-        "Declare those in the study file. Then" if any(draft.left_to_declare for draft in drafts) else "Next"
-    )
+    then = "Declare those in the study file. Then" if any(draft.left_to_declare for draft in drafts) else "Next"
     say("\n".join([*lines, f"\n{then}: knowable validate {shlex.quote(str(path))}"]), "table")
 
 

@@ -45,8 +45,7 @@ def _with_cause(bench: Workbench, leak: Leak) -> Leak:
 
     def probe(day: int, series: Sequence[str]) -> bool:
         return any(
-            _result(Overlay(facts, domains, day, trial, series), bench, leak, origin) != honest
-            for trial in TRIALS
+            _result(Overlay(facts, domains, day, trial, series), bench, leak, origin) != honest for trial in TRIALS
         )
 
     last_release = max(int(day) for name in facts.series for day in facts.vintages(name)[-1:])
@@ -61,16 +60,13 @@ def _result(facts: Facts, bench: Workbench, leak: Leak, origin: int) -> str:
     inputs, fitter = inputs_from(facts, bench, bench.origins()), Fitter(bench.study, bench.workers)
     found: Any
     if leak.stage == "features":
-        found = inputs.features.values[
-            origin - bench.study.start, inputs.features.names.index(leak.column), None
-        ]
+        found = inputs.features.values[origin - bench.study.start, inputs.features.names.index(leak.column), None]
     elif leak.stage == "selection":
         found = validation_inputs(inputs, fitter)
     elif leak.stage.startswith("validation"):
         found = [r.training.fingerprint for r in fold_requests(inputs, fitter) if r.origins[0] == origin]
     else:
         found = [
-            p.row["training"]
-            for p in plan_forecasts(inputs, bench.require_selection().candidates, [origin], fitter)
+            p.row["training"] for p in plan_forecasts(inputs, bench.require_selection().candidates, [origin], fitter)
         ]
     return digest(found)

@@ -57,22 +57,18 @@ def rebuild(facts: Facts, study: Study, origin: int) -> tuple[FeatureRows, dict[
     """One origin's feature row and the labels known then, through the pipeline's own code."""
     origins = np.array([origin])
     known = build_labels(facts, study, strict=False).as_of(study.dates.as_of_day(origins), origin)
-    return build_features(facts, study, origins), {
-        horizon: rows[0] for horizon, rows in known.outcome.items()
-    }
+    return build_features(facts, study, origins), {horizon: rows[0] for horizon, rows in known.outcome.items()}
 
 
 def check_cutoffs(facts: Facts, study: Study, features: FeatureRows, cutoffs: list[Used]) -> list[Outcome]:
     domains, outcomes = domains_of(facts), []
     for used in cutoffs:
-        day, leaks = study.dates.as_of_day(used.origin), []
+        day, leaks = study.dates.as_of_day(used.origin), list[Leak]()
         for trial in TRIALS:
             row, labels = rebuild(Overlay(facts, domains, day, trial), study, used.origin)
             leaks += differences(features, used, row, labels)
             leaks += _fit_differences(study, features, used, row, labels, refit=trial == "altered")
-        outcomes.append(
-            Outcome(leaks, _moved(Overlay(facts, domains, day, "control"), study, features, used))
-        )
+        outcomes.append(Outcome(leaks, _moved(Overlay(facts, domains, day, "control"), study, features, used)))
     return outcomes
 
 
@@ -84,18 +80,12 @@ def _moved(control: Overlay, study: Study, features: FeatureRows, used: Used) ->
     return list(dict.fromkeys(leak.column if leak.stage == "features" else "" for leak in changes))
 
 
-def differences(
-    features: FeatureRows, used: Used, row: FeatureRows, labels: dict[int, np.ndarray]
-) -> Iterator[Leak]:
+def differences(features: FeatureRows, used: Used, row: FeatureRows, labels: dict[int, np.ndarray]) -> Iterator[Leak]:
     cutoff, start = month_text(used.origin), int(features.origins[0])
     ours, theirs = features.values[used.origin - start], row.values[0]
-    for column in np.flatnonzero(
-        _unequal(ours, theirs) | _unequal(features.ages[used.origin - start], row.ages[0])
-    ):
+    for column in np.flatnonzero(_unequal(ours, theirs) | _unequal(features.ages[used.origin - start], row.ages[0])):
         change = abs(ours[column] - theirs[column])
-        yield Leak(
-            "features", features.names[column], cutoff, cutoff, None if np.isnan(change) else float(change)
-        )
+        yield Leak("features", features.names[column], cutoff, cutoff, None if np.isnan(change) else float(change))
     for horizon, known in used.labels.items():
         if (changed := _unequal(known, labels[horizon])).any():
             flipped = (np.abs(known - labels[horizon]) == 1).any()
@@ -103,7 +93,7 @@ def differences(
                 "labels",
                 labels_column(horizon),
                 cutoff,
-                month_text(start + changed.argmax()),
+                month_text(start + int(changed.argmax())),
                 1.0 if flipped else None,
             )
 

@@ -14,11 +14,7 @@ _PERIODS_ADDED = 3
 
 
 def day_numbers(column: pd.Series) -> np.ndarray:
-    dates = (
-        column.dt.end_time
-        if isinstance(column.dtype, pd.PeriodDtype)
-        else pd.to_datetime(column, format="ISO8601")
-    )
+    dates = column.dt.end_time if isinstance(column.dtype, pd.PeriodDtype) else pd.to_datetime(column, format="ISO8601")
     return dates.dt.tz_localize(None).to_numpy().astype("M8[D]").astype("int64")
 
 
@@ -51,21 +47,15 @@ class FactFrame:
             self.released, self.period = day_numbers(facts["released"]), day_numbers(facts["period"])
             self.values = facts["value"].to_numpy(float, na_value=np.nan)
         except (ValueError, TypeError) as error:
-            raise InputError(
-                f"The facts need ISO dates and numeric values: {str(error).splitlines()[0]}"
-            ) from None
+            raise InputError(f"The facts need ISO dates and numeric values: {str(error).splitlines()[0]}") from None
         if isinstance(first := facts["released"].iloc[0], str) and len(first) == len("2020-01"):
             self.released = day_numbers(pd.Series(pd.PeriodIndex(facts["released"], freq="M")))
         self.facts = facts.reset_index(drop=True)
-        self.rows = {
-            str(name): rows for name, rows in self.facts.groupby("series", observed=True).indices.items()
-        }
+        self.rows = {str(name): rows for name, rows in self.facts.groupby("series", observed=True).indices.items()}
         self.domains = {name: domain_of(self.values[rows]) for name, rows in self.rows.items()}
         entity = ["entity"] if "entity" in facts else []
         self._line = self.facts.groupby(["series", *entity], observed=True, dropna=False).ngroup().to_numpy()
-        self._cell = (
-            self.facts.groupby(["series", *entity, "period"], observed=True, dropna=False).ngroup().to_numpy()
-        )
+        self._cell = self.facts.groupby(["series", *entity, "period"], observed=True, dropna=False).ngroup().to_numpy()
 
     def _of(self, series: Collection[str]) -> np.ndarray:
         chosen = np.zeros(len(self.facts), bool)
@@ -86,9 +76,7 @@ class FactFrame:
         return rows.assign(value=pd.Series(values, rows.index).astype(self.facts["value"].dtype))
 
     def control(self, day: int) -> pd.DataFrame:
-        return self._with_values(
-            self.facts, np.where(self.released <= day, self._other_values(day), self.values)
-        )
+        return self._with_values(self.facts, np.where(self.released <= day, self._other_values(day), self.values))
 
     def altered(self, day: int, series: Collection[str], add: bool = True) -> pd.DataFrame:
         """Later values change. Every earlier period is revised the day after, and new periods follow the last."""
@@ -112,9 +100,7 @@ class FactFrame:
         added["period"] = pd.concat(
             [added["period"][: len(newest)], _like(self.facts["period"], periods)], ignore_index=True
         )
-        return self._in_place(
-            pd.concat([changed, added], ignore_index=True), np.concatenate([newest, sources]), days
-        )
+        return self._in_place(pd.concat([changed, added], ignore_index=True), np.concatenate([newest, sources]), days)
 
     def _new_periods(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each series and entity, its last row a few times over, and the periods that follow that row's."""
@@ -123,13 +109,9 @@ class FactFrame:
             days = np.unique(self.period[rows])
             if chosen[rows[0]] and len(days) > 1:
                 gap, last = int(np.diff(days).min()), pd.Timestamp(int(days[-1]), unit="D")
-                months = (
-                    pd.offsets.MonthEnd if last.is_month_end else lambda count: pd.DateOffset(months=count)
-                )
+                months = pd.offsets.MonthEnd if last.is_month_end else lambda count: pd.DateOffset(months=count)
                 for step in range(1, _PERIODS_ADDED + 1):
-                    following = last + (
-                        months(step * round(gap / 30)) if gap >= 28 else pd.Timedelta(days=step * gap)
-                    )
+                    following = last + (months(step * round(gap / 30)) if gap >= 28 else pd.Timedelta(days=step * gap))
                     sources.append(rows[np.lexsort((self.released[rows], self.period[rows]))[-1]])
                     periods.append((following - pd.Timestamp(0)).days)
         return np.array(sources, int), np.array(periods, "int64")

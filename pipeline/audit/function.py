@@ -60,15 +60,9 @@ def audit_function(
     default is every origin. An origin is known as of `decision_lag` days after its month's end.
     """
     frame, began = FactFrame(facts), time.monotonic()
-    subject = _Subject(
-        function, frame, [ignore] if isinstance(ignore, str) else list(ignore), tolerance, decision_lag
-    )
+    subject = _Subject(function, frame, [ignore] if isinstance(ignore, str) else list(ignore), tolerance, decision_lag)
     every = np.unique(subject.honest["day"])
-    days = (
-        every
-        if cutoffs is None
-        else subject.chosen(every, [cutoffs] if isinstance(cutoffs, str) else cutoffs)
-    )
+    days = every if cutoffs is None else subject.chosen(every, [cutoffs] if isinstance(cutoffs, str) else cutoffs)
     if (seconds := 2 * len(days) * (time.monotonic() - began)) > 5:
         tell(f"Auditing {len(days)} cutoffs with two calls each will take up to about {seconds:.0f} seconds.")
     if unsteady := subject.unrepeatable_columns():
@@ -85,23 +79,16 @@ def audit_function(
         return AuditResult("leak", checked, checked < len(every), subject.traced(worst_of_each(found)), notes)
     unmoved = subject.unmoved_columns(days[-1])
     if len(unmoved) == len(subject.columns) or not checked:
-        notes += ["Its output does not depend on the facts that it is given, so nothing is proved."] * bool(
-            checked
-        )
+        notes += ["Its output does not depend on the facts that it is given, so nothing is proved."] * bool(checked)
         return AuditResult("not audited", checked, checked < len(every), notes=notes)
-    notes += [
-        f"Column {name!r} never changed when the facts did, so nothing is proved about it."
-        for name in unmoved
-    ]
+    notes += [f"Column {name!r} never changed when the facts did, so nothing is proved about it." for name in unmoved]
     return AuditResult("passed", checked, checked < len(every), notes=notes)
 
 
 class _Subject:
     """Outputs are held as `{"day": as-of days, "table": the output}`, with a unique index."""
 
-    def __init__(
-        self, function: Function, frame: FactFrame, ignore: list[str], tolerance: float, lag: int
-    ) -> None:
+    def __init__(self, function: Function, frame: FactFrame, ignore: list[str], tolerance: float, lag: int) -> None:
         self.function, self.frame, self.ignore, self.tolerance, self.lag = (
             function,
             frame,
@@ -125,9 +112,7 @@ class _Subject:
     def _table(self, facts: pd.DataFrame) -> pd.DataFrame:
         result = self.function(facts.copy())
         if not isinstance(result, pd.DataFrame | pd.Series):
-            raise InputError(
-                f"The function must return a DataFrame indexed by origin, not {type(result).__name__}."
-            )
+            raise InputError(f"The function must return a DataFrame indexed by origin, not {type(result).__name__}.")
         table = pd.DataFrame(result).copy()
         table.columns = [str(name) for name in table.columns]
         if table.columns.has_duplicates:
@@ -146,9 +131,7 @@ class _Subject:
             with warnings.catch_warnings(action="ignore"):
                 return self._output(self._table(facts))
         except Exception as error:  # honest code may well fail on a history of two months
-            self.first_error = (
-                self.first_error or f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
-            )
+            self.first_error = self.first_error or f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
             self.failed_calls += 1
             return None
 
@@ -159,9 +142,7 @@ class _Subject:
         names = np.array([self.name(day) for day in every])
         picks = [np.char.startswith(names, str(cutoff)[: len(names[0])]) for cutoff in cutoffs]
         if not picks or not all(pick.any() for pick in picks):
-            raise InputError(
-                f"Each cutoff must be an origin of the function's output, from {names[0]} to {names[-1]}."
-            )
+            raise InputError(f"Each cutoff must be an origin of the function's output, from {names[0]} to {names[-1]}.")
         return every[np.any(picks, axis=0)]
 
     def trials(self, cutoff: int, day: int, series: Sequence[str]) -> list[list[Leak]]:
@@ -172,20 +153,15 @@ class _Subject:
             newest = self.frame.released[self.frame.released <= day].max(initial=-(10**6))
             results.append(
                 list(
-                    self._differences(
-                        output, cutoff, last_day(month_of(newest)) + self.lag if self.monthly else newest
-                    )
+                    self._differences(output, cutoff, last_day(month_of(newest)) + self.lag if self.monthly else newest)
                 )
             )
-        output = self._try(self.frame.altered(day, series)) or self._try(
-            self.frame.altered(day, series, add=False)
-        )
+        output = self._try(self.frame.altered(day, series)) or self._try(self.frame.altered(day, series, add=False))
         return results if output is None else [*results, list(self._differences(output, cutoff, cutoff))]
 
     def _differences(self, output: dict[str, Any], cutoff: int, rows_due_by: int) -> Iterator[Leak]:
         sides = [
-            (side["table"][side["day"] <= cutoff], side["day"][side["day"] <= cutoff])
-            for side in (self.honest, output)
+            (side["table"][side["day"] <= cutoff], side["day"][side["day"] <= cutoff]) for side in (self.honest, output)
         ]
         (ours, our_days), (theirs, their_days) = sides
         shared = ours.index.isin(theirs.index)
@@ -197,30 +173,23 @@ class _Subject:
         ours, theirs, days = ours[shared], theirs.loc[ours.index[shared]], our_days[shared]
         # A column that one side lacks counts as empty there: a series that has not begun is no leak.
         for column in dict.fromkeys([*ours, *theirs]):
-            left, right = (
-                side[column] if column in side else pd.Series(np.nan, side.index) for side in (ours, theirs)
-            )
+            left, right = (side[column] if column in side else pd.Series(np.nan, side.index) for side in (ours, theirs))
             differs, largest = _compare(left, right, self.tolerance)
             if differs.any():
                 yield Leak("output", column, self.name(cutoff), self.name(days[differs].min()), largest)
 
     def unrepeatable_columns(self) -> str:
         end = self.honest["day"].max()
-        columns = [
-            leak.column for leak in self._differences(self._output(self._table(self.frame.facts)), end, end)
-        ]
-        return (
-            f"Two identical calls differ in {', '.join(columns)}. Seed its randomness, and audit again."
-            * bool(columns)
+        columns = [leak.column for leak in self._differences(self._output(self._table(self.frame.facts)), end, end)]
+        return f"Two identical calls differ in {', '.join(columns)}. Seed its randomness, and audit again." * bool(
+            columns
         )
 
     def unmoved_columns(self, day: int) -> list[str]:
         """The control. Dates and counts ignore values, so removing the older half is tried as well."""
         moved: set[str] = set()
         released = self.frame.released
-        older = (
-            released <= np.median(released[released <= day]) if (released <= day).any() else released <= day
-        )
+        older = released <= np.median(released[released <= day]) if (released <= day).any() else released <= day
         for facts in (self.frame.control(day), self.frame.facts[~older], self.frame.facts[older]):
             if (output := self._try(facts)) is not None:
                 moved |= {leak.column for leak in self._differences(output, day, day)}
@@ -230,9 +199,7 @@ class _Subject:
         if not self.failed_calls:
             return []
         lost = (
-            f"{len(skipped)} cutoffs could not be checked"
-            if skipped
-            else "another trial covered each of those cutoffs"
+            f"{len(skipped)} cutoffs could not be checked" if skipped else "another trial covered each of those cutoffs"
         )
         return [f"The function failed in {self.failed_calls} trials (first with {self.first_error}); {lost}."]
 
@@ -242,9 +209,7 @@ class _Subject:
 
             def probe(day: int, series: Sequence[str]) -> bool:
                 return any(
-                    found.column == leak.column
-                    for result in self.trials(cutoff, day, series)
-                    for found in result
+                    found.column == leak.column for result in self.trials(cutoff, day, series) for found in result
                 )
 
             return trace(leak, probe, cutoff, int(self.frame.released.max()), list(self.frame.rows))

@@ -48,25 +48,21 @@ def price_of_hindsight(bench: Workbench) -> tuple[pd.DataFrame, pd.DataFrame]:
                 )
                 answers = fitter.predict([plan.request for plan in plans], f"{run}, horizon {horizon}")
                 results.append(
-                    part[["horizon", "origin", "outcome"]].assign(
-                        run=run, probability=np.concatenate(answers)
-                    )
+                    part[["horizon", "origin", "outcome"]].assign(run=run, probability=np.concatenate(answers))
                 )
     return _compare(pd.concat(results, ignore_index=True))
 
 
 def _known_at_once(labels: Labels, today: int) -> Labels:
-    log = with_later_values(
-        Facts({"outcome": Series(labels.log, "monthly", labels.log.released)}), today
-    ).history("outcome")
+    log = with_later_values(Facts({"outcome": Series(labels.log, "monthly", labels.log.released)}), today).history(
+        "outcome"
+    )
     return replace(labels, log=log._replace(released=last_day(log.month)))
 
 
 def _compare(results: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     honest = results.loc[results["run"] == "honest", ["horizon", "origin", "probability"]]
-    both = results.merge(honest.rename(columns={"probability": "honest"})).sort_values(
-        "horizon", kind="stable"
-    )
+    both = results.merge(honest.rename(columns={"probability": "honest"})).sort_values("horizon", kind="stable")
     both["difference"] = both["probability"] - both["honest"]
     scores, largest = [], []
     for (horizon, run), part in both.groupby(["horizon", "run"], sort=False):

@@ -39,9 +39,7 @@ def worst_of_each(leaks: Sequence[Leak]) -> list[Leak]:
         first = merged.get((leak.stage, leak.column), leak)
         changes = [change for change in (first.largest_change, leak.largest_change) if change is not None]
         origin = min(first.first_origin, leak.first_origin)
-        merged[leak.stage, leak.column] = replace(
-            first, first_origin=origin, largest_change=max(changes, default=None)
-        )
+        merged[leak.stage, leak.column] = replace(first, first_origin=origin, largest_change=max(changes, default=None))
     return list(merged.values())
 
 
@@ -52,11 +50,7 @@ def trace(leak: Leak, probe: Probe, day: int, last_release: int, series: Sequenc
 
     def months_after(count: int) -> int:
         end = int(last_day(month + count))
-        return (
-            end
-            if day == last_day(month)
-            else min(end, int(first_day(month + count) + day - first_day(month)))
-        )
+        return end if day == last_day(month) else min(end, int(first_day(month + count) + day - first_day(month)))
 
     reached, clear = 0, max(int(month_of(last_release)) - month, 0) + 1
     while clear - reached > 1:

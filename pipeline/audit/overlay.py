@@ -54,17 +54,13 @@ class Overlay(Facts):
         altered = history._replace(value=np.where(is_later != is_control, changed, history.value))
         # Every period gains a fact: on the day after, or for the control on the day itself.
         day = self.day + (not is_control)
-        is_newest = (
-            ~is_later & np.append((np.diff(history.period) != 0) | is_later[1:], True)[: len(is_later)]
-        )
+        is_newest = ~is_later & np.append((np.diff(history.period) != 0) | is_later[1:], True)[: len(is_later)]
         revised = history._replace(value=changed).pick(is_newest)
         months = self._months_without(name, revised.month, first_month, last_month)
         periods = period_start(first_day(months), self.series[name].frequency)
         new = History(months, periods, months, random.choice(self.domains[name], len(months)))
         added = [part._replace(released=np.full(len(part.month), day)) for part in (revised, new)]
-        merged = History(
-            *map(np.concatenate, zip(altered.pick(altered.released != day), *added, strict=True))
-        )
+        merged = History(*map(np.concatenate, zip(altered.pick(altered.released != day), *added, strict=True)))
         return merged.pick(np.lexsort((merged.released, merged.period)))
 
     def _months_without(self, name: str, held: np.ndarray, first_month: int, last_month: int) -> np.ndarray:

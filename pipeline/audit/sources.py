@@ -32,9 +32,7 @@ def audit_sources(bench: Workbench) -> pd.DataFrame:
             "proved_revised": series in builds[source].revised_tables,
             "late_days": builds[source].late_days.get(series, 0),
         }
-        verdict = (
-            "doubtful" if row["proved_revised"] or row["late_days"] else "assumed" if assumed else "dated"
-        )
+        verdict = "doubtful" if row["proved_revised"] or row["late_days"] else "assumed" if assumed else "dated"
         rows.append(row | {"verdict": verdict, "statement": _statement(row, archive.sources[source].format)})
     return pd.DataFrame(rows)
 
@@ -70,8 +68,7 @@ def target_copies(bench: Workbench, inputs: Inputs) -> list[str]:
     study, features, reads = bench.study, inputs.features, bench.series_of_features()
     meant = set(study.audit.may_equal_target)
     suspects = {
-        f"Feature {name!r}": (name, features.values[:, k], features.ages[:, k])
-        for k, name in enumerate(features.names)
+        f"Feature {name!r}": (name, features.values[:, k], features.ages[:, k]) for k, name in enumerate(features.names)
     }
     # A copy may also hide inside an expression, as in mean(copy, 3).
     trees = {name: Node("series", name=name) for names in reads.values() for name in names}
@@ -98,18 +95,10 @@ def _matching_shift(values: np.ndarray, ages: np.ndarray, inputs: Inputs) -> str
     for shift in SHIFTS:
         months = origins - ages[present].astype(int) + shift
         target = outcomes.reindex(months).to_numpy()
-        early = ~np.isnan(target) & (
-            released.reindex(months).to_numpy() > inputs.study.dates.as_of_day(origins)
-        )
+        early = ~np.isnan(target) & (released.reindex(months).to_numpy() > inputs.study.dates.as_of_day(origins))
         agrees, events = is_high[early] == target[early], target[early].sum()
-        if (
-            early.sum() >= LEAST_ROWS
-            and LEAST_OF_EACH <= events <= early.sum() - LEAST_OF_EACH
-            and agrees.std() == 0
-        ):
-            when = (
-                f"{abs(shift)} months {'later' if shift > 0 else 'earlier'}" if shift else "of the same month"
-            )
+        if early.sum() >= LEAST_ROWS and LEAST_OF_EACH <= events <= early.sum() - LEAST_OF_EACH and agrees.std() == 0:
+            when = f"{abs(shift)} months {'later' if shift > 0 else 'earlier'}" if shift else "of the same month"
             return f"{'' if agrees[0] else 'the complement of '}the target {when} at all {early.sum()} origins compared"
     return None
 

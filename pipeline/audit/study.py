@@ -45,18 +45,14 @@ def current_verdict(bench: Workbench) -> Verdict:
     return (has_current_verdict(bench) and stored_verdict(bench.store)) or audit_study(bench)
 
 
-def audit_study(
-    bench: Workbench, reuse: bool = True, only: Collection[int] = (), refit_all: bool = False
-) -> Verdict:
+def audit_study(bench: Workbench, reuse: bool = True, only: Collection[int] = (), refit_all: bool = False) -> Verdict:
     with bench.store.lock(), bench.workers:
         inputs = current_inputs(bench)
         cutoffs = _what_was_used(bench, inputs, refit_all, only)
         keys = _keys(bench, inputs, cutoffs)
         earlier = bench.store.load("audit") if reuse else None
         passed = {} if earlier is None else dict(earlier.loc[earlier["passed"], ["key", "moved"]].to_numpy())
-        outcomes = {
-            origin: Outcome([], json.loads(passed[key])) for origin, key in keys.items() if key in passed
-        }
+        outcomes = {origin: Outcome([], json.loads(passed[key])) for origin, key in keys.items() if key in passed}
         reused = len(outcomes)
         outcomes |= _check(bench, inputs, [used for used in cutoffs if used.origin not in outcomes], reuse)
         table = pd.DataFrame(
@@ -106,20 +102,11 @@ def _what_was_used(bench: Workbench, inputs: Inputs, refit_all: bool, only: Coll
                 and record.causes_since(manifest, made["archive"], sources, study.dates.as_of_day(origin))
             ):
                 made = None
-            fit = FitUsed(
-                "forecast", plan.row["horizon"], plan.request.recipe, (made or plan.row)["training"]
-            )
-            if (
-                refit_all
-                or origin in only
-                or origin == origins[-1]
-                or (origin - study.freeze) % REFIT_EVERY == 0
-            ):
+            fit = FitUsed("forecast", plan.row["horizon"], plan.request.recipe, (made or plan.row)["training"])
+            if refit_all or origin in only or origin == origins[-1] or (origin - study.freeze) % REFIT_EVERY == 0:
                 comparable = made and made["versions"] == library_versions()
                 probability = (
-                    made["probability"]
-                    if made and comparable
-                    else fitter.predict([plan.request], "Refitting")[0][0]
+                    made["probability"] if made and comparable else fitter.predict([plan.request], "Refitting")[0][0]
                 )
                 fit = fit._replace(probability=float(probability))
             fits[origin].append(fit)
@@ -176,22 +163,16 @@ def _selection_leaks(bench: Workbench, inputs: Inputs, fitter: Fitter) -> list[L
     honest, leaks = validate(inputs, fitter), []
     for trial in TRIALS:
         overlay = Overlay(facts, domains_of(facts), bench.study.dates.as_of_day(bench.study.freeze), trial)
-        redone = validate(
-            inputs_from(overlay, bench, inputs.origins[inputs.origins <= bench.study.freeze]), fitter
-        )
+        redone = validate(inputs_from(overlay, bench, inputs.origins[inputs.origins <= bench.study.freeze]), fitter)
         both = honest.merge(redone, "outer", on=["horizon", "candidate", "origin", "outcome"])
         change = (both["probability_x"] - both["probability_y"]).abs()
         if (differs := ~(change <= PROBABILITY_TOLERANCE)).any():
             largest = None if change[differs].isna().all() else float(change.max())
-            leaks.append(
-                Leak("selection", "validation forecasts", freeze, both["origin"][differs].min(), largest)
-            )
+            leaks.append(Leak("selection", "validation forecasts", freeze, both["origin"][differs].min(), largest))
     return leaks
 
 
-def _verdict(
-    bench: Workbench, inputs: Inputs, table: pd.DataFrame, outcomes: list[Outcome], reused: int
-) -> Verdict:
+def _verdict(bench: Workbench, inputs: Inputs, table: pd.DataFrame, outcomes: list[Outcome], reused: int) -> Verdict:
     leaks = with_causes(bench, worst_of_each([leak for outcome in outcomes for leak in outcome.leaks]))
     copies, moved = target_copies(bench, inputs), {name for outcome in outcomes for name in outcome.moved}
     unmoved = [name for name in inputs.features.names if name not in moved]
@@ -206,8 +187,7 @@ def _verdict(
         leaks=leaks,
         target_copies=copies,
         notes=[
-            f"Feature {name!r} never changed when the facts did, so nothing is proved about it."
-            for name in unmoved
+            f"Feature {name!r} never changed when the facts did, so nothing is proved about it." for name in unmoved
         ],
     )
 
@@ -216,9 +196,7 @@ def _store(bench: Workbench, verdict: Verdict, table: pd.DataFrame) -> None:
     with bench.store.edit() as manifest:
         if not verdict.passed:
             bench.report_path.unlink(missing_ok=True)
-            manifest.tables = {
-                name: stored for name, stored in manifest.tables.items() if name not in SCORE_TABLES
-            }
+            manifest.tables = {name: stored for name, stored in manifest.tables.items() if name not in SCORE_TABLES}
         if not verdict.passed and not verdict.leaks and table["passed"].all():
             # The fault lies in the study as a whole, so no cutoff may show as passed.
             table = table.assign(passed=False, verdict=verdict.status)

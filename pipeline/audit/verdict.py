@@ -26,9 +26,7 @@ class Verdict(BaseModel):
         return self.status == "passed"
 
     def __str__(self) -> str:
-        scope = (
-            f"{self.cutoffs} cutoff{'s' * (self.cutoffs != 1)}{' (partial: not every origin)' * self.partial}"
-        )
+        scope = f"{self.cutoffs} cutoff{'s' * (self.cutoffs != 1)}{' (partial: not every origin)' * self.partial}"
         headline = {
             "passed": f"Audit passed at {scope}: later releases changed nothing earlier.",
             "failed": f"Audit FAILED over {scope}.",

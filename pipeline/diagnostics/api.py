@@ -51,9 +51,7 @@ def artefacts(
     return _table("artefacts", table, None, target=target, time=time, **options)
 
 
-def order(
-    table: pd.DataFrame, *, target: str | None = None, time: str | None = None, **options: Any
-) -> pd.DataFrame:
+def order(table: pd.DataFrame, *, target: str | None = None, time: str | None = None, **options: Any) -> pd.DataFrame:
     """Whether the row number helps to predict the target, and which columns act as a clock."""
     return _table("order", table, None, target=target, time=time, **options)
 

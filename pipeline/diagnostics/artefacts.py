@@ -117,20 +117,14 @@ def _findings(kind: str, table: pd.DataFrame, ordered: bool) -> list[str]:
     for row in predictable.sort_values("auc_values", ascending=False).itertuples():
         causes = []
         if row.p_values <= LEVEL and row.auc_values >= LEAST_AUC:
-            causes.append(
-                f"the values of {row.value_drivers or 'other columns'} (ROC AUC {row.auc_values:.2f})"
-            )
+            causes.append(f"the values of {row.value_drivers or 'other columns'} (ROC AUC {row.auc_values:.2f})")
         if row.p_marks <= LEVEL and row.auc_marks >= LEAST_AUC:
-            causes.append(
-                f"the {noun} in {row.mark_drivers or 'other columns'} (ROC AUC {row.auc_marks:.2f})"
-            )
+            causes.append(f"the {noun} in {row.mark_drivers or 'other columns'} (ROC AUC {row.auc_marks:.2f})")
         sentences.append(f"The {noun} in {row.column} are not random: they go with {' and '.join(causes)}.")
     findings = foremost(sentences, 5)
     if len(bunched := table[table["verdict"] == "bunched"].sort_values("count", ascending=False)):
         places = [f"{row.column} (longest {row.longest_run})" for row in bunched.itertuples()]
-        findings.append(
-            f"The {noun} come in runs, which no other column is shown to explain, in {listed(places, 4)}."
-        )
+        findings.append(f"The {noun} come in runs, which no other column is shown to explain, in {listed(places, 4)}.")
     if random := list(table.loc[table["verdict"] == "random", "column"]):
         findings.append(
             f"The {noun} in {listed(random)} look random: the other columns predict them no better than "

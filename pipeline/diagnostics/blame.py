@@ -22,9 +22,7 @@ class Fault:
     other_suspects: tuple[str, ...] = ()
 
 
-def without_echoes(
-    faults: list[Fault], rebuilt: dict[str, Reconstruction], rebuilder: Rebuilder
-) -> list[Fault]:
+def without_echoes(faults: list[Fault], rebuilt: dict[str, Reconstruction], rebuilder: Rebuilder) -> list[Fault]:
     """A faulty series spoils the reconstruction of those that lean on it. Keep the source of the trouble.
 
     A series is cleared if it looks right once a suspect witness is left out. When two clear each
@@ -39,9 +37,7 @@ def without_echoes(
         if key not in retried:
             retried[key] = rebuilder.reconstruct(fault.column, without=key[1])
         retry = retried[key]
-        return (
-            not retry.reliable or error_ratio(retry.errors[fault.span.start : fault.span.stop]) < LEAST_RATIO
-        )
+        return not retry.reliable or error_ratio(retry.errors[fault.span.start : fault.span.stop]) < LEAST_RATIO
 
     kept = []
     for fault in faults:

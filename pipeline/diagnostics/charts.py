@@ -55,9 +55,7 @@ def through_time(
 ) -> Chart:
     """A line along the rows. A long one keeps the value furthest from usual in each of 600 stretches."""
     stretches = np.array_split(np.arange(len(values)), min(len(values), 600))
-    size = np.nan_to_num(
-        np.abs(values - np.nanmedian(values)) if np.isfinite(values).any() else values, nan=-1
-    )
+    size = np.nan_to_num(np.abs(values - np.nanmedian(values)) if np.isfinite(values).any() else values, nan=-1)
     rows = [int(stretch[size[stretch].argmax()]) for stretch in stretches]
     trace = {
         "type": "scatter",

@@ -135,15 +135,11 @@ def _checked(table: pd.DataFrame, target: str | None, time: str | None) -> pd.Da
 
 def _row_number(split: Any) -> int:
     if not str(split).strip().isdecimal():
-        raise InputError(
-            f"The split {split!r} needs a time column. Name one, or give the number of training rows."
-        )
+        raise InputError(f"The split {split!r} needs a time column. Name one, or give the number of training rows.")
     return int(split)
 
 
-def _in_time_order(
-    table: pd.DataFrame, time: str, notes: list[str]
-) -> tuple[pd.DataFrame, pd.Series, np.ndarray]:
+def _in_time_order(table: pd.DataFrame, time: str, notes: list[str]) -> tuple[pd.DataFrame, pd.Series, np.ndarray]:
     if undated := int(table[time].isna().sum()):
         notes.append(f"Left out for having no {time}: {counted(undated, 'row')}.")
         table = table[table[time].notna()]

@@ -94,9 +94,7 @@ def _findings(ranked: pd.DataFrame, drivers: dict[str, list[str]], data: Dataset
         return []
     dependent = ranked[ranked["dependent"]]
     if dependent.empty:
-        findings = [
-            f"No column depends on the others: none is predicted better than by {chance(data.ordered)}."
-        ]
+        findings = [f"No column depends on the others: none is predicted better than by {chance(data.ordered)}."]
     else:
         findings = [
             f"Predictable from the others: {len(dependent)} of {counted(len(ranked), 'column')}. "
@@ -120,9 +118,7 @@ def _findings(ranked: pd.DataFrame, drivers: dict[str, list[str]], data: Dataset
             f"{chance(data.ordered)} (p = {row.p_value:.2f})."
         )
     findings += foremost(sentences)
-    if data.ordered and len(
-        mimics := unproven[unproven["column"].isin(features) & (unproven["skill"] > 0.5)]
-    ):
+    if data.ordered and len(mimics := unproven[unproven["column"].isin(features) & (unproven["skill"] > 0.5)]):
         findings.append(
             "Well fitted, but so persistent that the fit may be no more "
             f"than a shared trend or swing: {listed(list(mimics['column']))}."

@@ -5,9 +5,7 @@ import numpy as np
 from pipeline.diagnostics.folds import Fold, blocked, dealt, gap_for
 
 
-def paired_folds(
-    signals: np.ndarray, split: int, ordered: bool, count: int, rng: np.random.Generator
-) -> list[Fold]:
+def paired_folds(signals: np.ndarray, split: int, ordered: bool, count: int, rng: np.random.Generator) -> list[Fold]:
     """Folds that each test a part of both sides: one contiguous block of each, if rows are ordered."""
     rows = len(signals)
     if not ordered:
@@ -21,9 +19,7 @@ def paired_folds(
     ]
 
 
-def out_of_fold_scores(
-    tables: np.ndarray, split: int, folds: list[Fold], inflation: np.ndarray
-) -> np.ndarray:
+def out_of_fold_scores(tables: np.ndarray, split: int, folds: list[Fold], inflation: np.ndarray) -> np.ndarray:
     """How much each row looks like a test row, for tables shaped rows by simulations by signals.
 
     A diagonal linear discriminant. A signal's weight fades unless its difference between the sides
@@ -44,7 +40,5 @@ def out_of_fold_scores(
         variance = within + 0.01 * difference**2 + 1e-9
         evidence = difference**2 / (variance * inflation * (1 / sizes).sum())
         weights = difference / variance * (evidence / (evidence + 2 * np.log(width + 1))) ** 2
-        scores[test] = np.einsum(
-            "rsc,sc->rs", centred[test] - means.mean(axis=0), weights.astype(tables.dtype)
-        )
+        scores[test] = np.einsum("rsc,sc->rs", centred[test] - means.mean(axis=0), weights.astype(tables.dtype))
     return scores

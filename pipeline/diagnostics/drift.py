@@ -66,12 +66,8 @@ def run(data: Dataset, options: Options) -> Diagnosis:
     ]
     if data.ordered:
         title = "How much each row resembles the test rows (shaded)"
-        figures.append(
-            charts.through_time(title, "Probability", data.labels, probability, [(split, len(data))])
-        )
-    return Diagnosis(
-        "drift", table, findings + notes, figures, {"columns": columns, "resemblance": resemblance}
-    )
+        figures.append(charts.through_time(title, "Probability", data.labels, probability, [(split, len(data))]))
+    return Diagnosis("drift", table, findings + notes, figures, {"columns": columns, "resemblance": resemblance})
 
 
 def _sides(data: Dataset, options: Options, rng: np.random.Generator) -> tuple[Dataset, int, str, list[str]]:
@@ -85,8 +81,7 @@ def _sides(data: Dataset, options: Options, rng: np.random.Generator) -> tuple[D
     tests = len(data) - split
     if min(split, tests) < FEWEST_A_SIDE:
         raise CannotRun(
-            f"the split leaves {split:,} training and {tests:,} test rows, "
-            f"and it needs {FEWEST_A_SIDE} of each"
+            f"the split leaves {split:,} training and {tests:,} test rows, and it needs {FEWEST_A_SIDE} of each"
         )
     if len(data) <= options.max_rows:
         return data, split, data.labels[split], notes
@@ -162,9 +157,7 @@ def _contest(
     return scores[:, 0], float(observed[0, 0]), float(np.quantile(simulated[:, 0], 0.95)), sizes, p_values
 
 
-def _by_column(
-    signals: list[Signal], is_test: np.ndarray, sizes: np.ndarray, p_values: np.ndarray
-) -> pd.DataFrame:
+def _by_column(signals: list[Signal], is_test: np.ndarray, sizes: np.ndarray, p_values: np.ndarray) -> pd.DataFrame:
     """Each column's plainest change. A new level also moves the spread and products, so it comes first."""
     moved = {s.column for s, p in zip(signals, p_values, strict=True) if p <= LEVEL and not s.partner}
     records = []

@@ -63,18 +63,12 @@ def run(data: Dataset, options: Options) -> Diagnosis:
     table["best"] = table["best"].mask(table["model_pays"], "model")
     ranked = table.sort_values(["missing", "model"], ascending=[False, True])
     findings = _findings(ranked)
-    if late := [
-        c.name for c in data.features if data.ordered and not c.known[: max(len(data) // 20, 12)].any()
-    ]:
-        findings.append(
-            f"Starting late, so that no hidden value can test a fill for the early rows: {listed(late)}."
-        )
+    if late := [c.name for c in data.features if data.ordered and not c.known[: max(len(data) // 20, 12)].any()]:
+        findings.append(f"Starting late, so that no hidden value can test a fill for the early rows: {listed(late)}.")
     if skipped:
         findings.append(f"Not scored (too few values): {listed(skipped)}.")
     if len(rows) < len(data):
-        findings.append(
-            f"This used a sample of {len(rows):,} of the {len(data):,} rows, spread evenly through them."
-        )
+        findings.append(f"This used a sample of {len(rows):,} of the {len(data):,} rows, spread evenly through them.")
     figures = [
         charts.grouped_bars(
             "Error in filling hidden values",
@@ -99,9 +93,7 @@ def _carried(column: Column, rows: np.ndarray, rng: np.random.Generator) -> np.n
     return np.where(source[:, None] < 0, np.nan, column.encoded[source])
 
 
-def _score(
-    column: Column, truth: np.ndarray, fills: dict[str, np.ndarray], ordered: bool, joins: list[int]
-) -> dict:
+def _score(column: Column, truth: np.ndarray, fills: dict[str, np.ndarray], ordered: bool, joins: list[int]) -> dict:
     if column.levels:
         losses = {method: (_classes(fill) != _classes(truth)).astype(float) for method, fill in fills.items()}
         errors = {method: loss.mean() for method, loss in losses.items()}
@@ -138,20 +130,12 @@ def _classes(marks: np.ndarray) -> np.ndarray:
 def _findings(table: pd.DataFrame) -> list[str]:
     pays = list(table.loc[table["model_pays"], "column"])
     if pays:
-        findings = [
-            f"Model-based filling pays in {len(pays)} of {counted(len(table), 'column')}: {listed(pays)}."
-        ]
+        findings = [f"Model-based filling pays in {len(pays)} of {counted(len(table), 'column')}: {listed(pays)}."]
     else:
-        findings = [
-            "Model-based filling does not pay: in no column does it clearly beat the best simple fill."
-        ]
+        findings = ["Model-based filling does not pay: in no column does it clearly beat the best simple fill."]
     sentences = []
     for row in table[table["missing"] > 0].to_dict("records"):
-        rival = (
-            row["best"]
-            if not row["model_pays"]
-            else pd.Series({m: row[m] for m in list(METHODS)[1:]}).idxmin()
-        )
+        rival = row["best"] if not row["model_pays"] else pd.Series({m: row[m] for m in list(METHODS)[1:]}).idxmin()
         words = METHODS | ({} if row["metric"] == "rmse" else {"mean": "the commonest category"})
         measure = "RMSE" if row["metric"] == "rmse" else "error rate"
         unproven = ", a lead that may be chance" if rival == row["best"] and row["model"] < row[rival] else ""
@@ -159,6 +143,4 @@ def _findings(table: pd.DataFrame) -> list[str]:
             f"For the {counted(row['missing'], 'gap')} in {row['column']}, prefer {words[row['best']]}: the "
             f"model's {measure} is {row['model']:.2f} against {row[rival]:.2f} for {words[rival]}{unproven}."
         )
-    return findings + (
-        foremost(sentences, 6) or ["No feature has gaps now. The scores are for single gaps to come."]
-    )
+    return findings + (foremost(sentences, 6) or ["No feature has gaps now. The scores are for single gaps to come."])

@@ -119,9 +119,7 @@ def forest(x: np.ndarray, y: np.ndarray) -> Fit:
 LEARNERS = {"linear": linear, "polynomial": polynomial, "stumps": stumps, "forest": forest}
 
 
-def _forward_selection(
-    terms: np.ndarray, y: np.ndarray, offered: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _forward_selection(terms: np.ndarray, y: np.ndarray, offered: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The terms chosen, their weights, and the squared error that dropping each would add."""
     rows, width = terms.shape
     most = min(MOST_TERMS, width, max(1, rows // 5))

@@ -29,9 +29,7 @@ def holm(p_values: np.ndarray) -> np.ndarray:
     return adjusted
 
 
-def innovations(
-    outcome: np.ndarray, others: np.ndarray, seams: Sequence[int] = ()
-) -> tuple[np.ndarray, np.ndarray]:
+def innovations(outcome: np.ndarray, others: np.ndarray, seams: Sequence[int] = ()) -> tuple[np.ndarray, np.ndarray]:
     """The outcome less what its own past foretold, and the others through the same filter.
 
     Predictions jump where one fold's model takes over from another's, so rows that look back across

@@ -72,9 +72,7 @@ def _clocks(data: Dataset, position: Column, options: Options) -> list[dict[str,
 
 def _clock_findings(data: Dataset, position: Column, clocks: list[str], options: Options) -> list[str]:
     if not clocks:
-        return [
-            f"No column acts as a clock: none follows the row number more than {chance(data.ordered)} would."
-        ]
+        return [f"No column acts as a clock: none follows the row number more than {chance(data.ordered)} would."]
     together = predict(position, design(data.features, data.ordered), False, options, ("linear",))
     return [
         f"Acting as a clock: {listed(clocks, 8)}. The features give away the row number with RMSE "

@@ -44,9 +44,7 @@ class Reconstruction:
     def spans(self, rng: np.random.Generator) -> list[Span]:
         """Spans of large errors, less those that only one fold's model gives by extrapolating badly."""
         found = error_spans(self.errors, rng) if self.reliable else []
-        return [
-            span for span in found if error_ratio(self.pooled_errors[span.start : span.stop]) >= LEAST_RATIO
-        ]
+        return [span for span in found if error_ratio(self.pooled_errors[span.start : span.stop]) >= LEAST_RATIO]
 
 
 class Rebuilder:

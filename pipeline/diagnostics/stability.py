@@ -38,13 +38,9 @@ def run(data: Dataset, options: Options) -> Diagnosis:
         raise CannotRun("no feature varies in the labelled rows")
     if target.is_sorted and not data.ordered:
         windows = {f"subset {k + 1}": np.arange(k, len(data), count) for k in range(count)}
-        notes.append(
-            "The rows are sorted by the target, so each window takes rows from all through the table."
-        )
+        notes.append("The rows are sorted by the target, so each window takes rows from all through the table.")
     else:
-        windows = {
-            data.span(rows[0], rows[-1] + 1): rows for rows in np.array_split(np.arange(len(data)), count)
-        }
+        windows = {data.span(rows[0], rows[-1] + 1): rows for rows in np.array_split(np.arange(len(data)), count)}
     if flat := [name for name, rows in windows.items() if np.ptp(target.encoded[rows], axis=0).max() == 0]:
         notes.append(f"Left out because the target has a single class or value there: {listed(flat)}.")
         windows = {name: rows for name, rows in windows.items() if name not in flat}
@@ -62,17 +58,13 @@ def run(data: Dataset, options: Options) -> Diagnosis:
     table = table.join(importances.groupby("feature")[["importance", "selected"]].mean(), on="feature")
     table = table.sort_values("importance", ascending=False, ignore_index=True)[list(COLUMNS)]
 
-    by_window = importances.pivot_table("importance", "feature", "window").loc[
-        table["feature"], list(windows)
-    ]
+    by_window = importances.pivot_table("importance", "feature", "window").loc[table["feature"], list(windows)]
     starts = [name.split(" to ")[0] for name in windows]
     title = "Share of importance in each window, averaged over criteria"
     figure = charts.grid(title, "Window, by its start", list(table["feature"]), starts, by_window.to_numpy())
     findings = _findings(table, len(windows), data.ordered)
     if len(hints := table[(table["p_value"] > LEVEL) & (table["p_alone"] <= LEVEL)]):
-        findings.append(
-            f"Would pass alone, but not as one of {len(table)} tried: {listed(list(hints['feature']))}."
-        )
+        findings.append(f"Would pass alone, but not as one of {len(table)} tried: {listed(list(hints['feature']))}.")
     if data.ordered and len(target.levels) == 2 and (spells := len(runs(target.values == 1))) < FEW_SPELLS:
         findings.append(
             f"The rarer class of {target.name} comes in only {counted(spells, 'spell')}, so a feature "
@@ -98,15 +90,11 @@ def _importances(predictors: Design, y: np.ndarray) -> pd.DataFrame:
     return pd.concat(frames)
 
 
-def _verdicts(
-    predictors: Design, y: np.ndarray, windows: dict[str, np.ndarray], ordered: bool
-) -> pd.DataFrame:
+def _verdicts(predictors: Design, y: np.ndarray, windows: dict[str, np.ndarray], ordered: bool) -> pd.DataFrame:
     """Importances always rank something first, so the verdicts come from tests in each window."""
     # Distance from the middle catches a feature whose extremes matter on both sides.
     # A trending feature lies on one side for a whole window, and there it would only mimic the level.
-    numeric = np.array(
-        [len(np.unique(x)) > 3 and neighbour_correlation(x) <= WANDERING for x in predictors.matrix.T]
-    )
+    numeric = np.array([len(np.unique(x)) > 3 and neighbour_correlation(x) <= WANDERING for x in predictors.matrix.T])
     terms = np.hstack([predictors.matrix, np.abs(predictors.matrix[:, numeric])])
     owners = np.tile(np.concatenate([predictors.owners, predictors.owners[numeric]]), y.shape[1])
     scores = np.empty((len(windows) + 1, len(owners)))
@@ -114,8 +102,7 @@ def _verdicts(
         z, p = np.hstack([association(outcome[rows], terms[rows], ordered) for outcome in y.T])
         scores[place] = np.sign(z) * np.maximum(-ndtri(np.maximum(p, 1e-300)), 0)
     records = [
-        {"feature": str(name)}
-        | _judge(scores[:-1, owners == name], scores[-1, owners == name], list(windows))
+        {"feature": str(name)} | _judge(scores[:-1, owners == name], scores[-1, owners == name], list(windows))
         for name in dict.fromkeys(predictors.owners)
     ]
     table = pd.DataFrame(records)

@@ -117,10 +117,7 @@ class Prediction:
     def _follows(self, truth: np.ndarray, lift: np.ndarray) -> float:
         # Across folds, each pair of rows meets twice: once with either as the training row.
         reuse = 2.0 if len(self.folds) > 1 else 1.0
-        tests = [
-            association(truth[:, k], lift[:, [k]], self.ordered, reuse, seams(self.folds))
-            for k in self._classes
-        ]
+        tests = [association(truth[:, k], lift[:, [k]], self.ordered, reuse, seams(self.folds)) for k in self._classes]
         return min([1.0, *(len(tests) * float(p[0]) for z, p in tests if z[0] > 0)])
 
 
@@ -147,9 +144,7 @@ def predict(
         folds = dealt(column.values[rows], options.folds, options.generator())
     else:
         folds = folds_for(y, ordered, options.folds, options.generator())
-    best, *others = (
-        _cross_fit(model, predictors, y, folds, ordered, bool(column.levels)) for model in models
-    )
+    best, *others = (_cross_fit(model, predictors, y, folds, ordered, bool(column.levels)) for model in models)
     for other in others:
         if other.rmse**2 < CLEAR_GAIN * best.rmse**2 - 1e-3 * y.var(axis=0).sum():
             best = other

@@ -67,9 +67,7 @@ def run(data: Dataset, options: Options) -> Diagnosis:
             f"The models learnt from a sample of {options.max_rows:,} rows. "
             f"Errors were followed through all {len(data):,}."
         )
-    shown = list(dict.fromkeys(f.column.name for f in faults)) or list(
-        checked["column"][checked["checked"]][:1]
-    )
+    shown = list(dict.fromkeys(f.column.name for f in faults)) or list(checked["column"][checked["checked"]][:1])
     figures = [
         charts.through_time(
             f"{name} less its reconstruction",
@@ -80,18 +78,14 @@ def run(data: Dataset, options: Options) -> Diagnosis:
         )
         for name in shown[:4]
     ]
-    return Diagnosis(
-        "trust", pd.DataFrame(records, columns=list(COLUMNS)), findings, figures, {"columns": checked}
-    )
+    return Diagnosis("trust", pd.DataFrame(records, columns=list(COLUMNS)), findings, figures, {"columns": checked})
 
 
 def _findings(faults: list[Fault], checked: pd.DataFrame, data: Dataset) -> list[str]:
     sentences = []
     for fault in faults:
         size = "" if fault.kind == "stuck" else f", by {fault.ratio:.0f} times its usual error"
-        doubt = (
-            f" The fault could instead lie in {listed(fault.other_suspects)}." if fault.other_suspects else ""
-        )
+        doubt = f" The fault could instead lie in {listed(fault.other_suspects)}." if fault.other_suspects else ""
         when = data.span(fault.span.start, fault.span.stop)
         sentences.append(f"Distrust {fault.column.name} from {when}: it {FAULTS[fault.kind]}{size}.{doubt}")
     findings = foremost(sentences)
@@ -108,9 +102,7 @@ def _findings(faults: list[Fault], checked: pd.DataFrame, data: Dataset) -> list
     if any(fault.kind != "stuck" for fault in faults):
         findings.append("A span shows that a series left its usual relation to the others, but not why.")
     if sum(data.wanders(column) for column in data.features) > max(1, len(data.features) / 4):
-        findings.append(
-            "Many series trend or wander, which makes them poor witnesses. Diagnose their changes too."
-        )
+        findings.append("Many series trend or wander, which makes them poor witnesses. Diagnose their changes too.")
     if any(fault.kind == "stuck" for fault in faults):
         findings.append("A value that is held on purpose, such as a policy rate, also counts as stuck.")
     if unchecked := list(checked.loc[~checked["checked"], "column"]):

@@ -87,9 +87,7 @@ def probability_path(
         for place, (first, last) in enumerate(runs(flags)):
             x0, x1 = month_texts(np.array([months[first], months[last] + 1])).tolist()
             band = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "layer": "below", "line": {"width": 0}}
-            shapes.append(
-                band | {"x0": x0, "x1": x1, "fillcolor": colour, "name": name, "showlegend": place == 0}
-            )
+            shapes.append(band | {"x0": x0, "x1": x1, "fillcolor": colour, "name": name, "showlegend": place == 0})
     x = titled(
         "Month in which it was made" if within else "Month that the forecast is about",
         type="date",
@@ -115,7 +113,8 @@ def quality_charts(by_horizon: dict[int, pd.DataFrame]) -> list[Chart]:
             {"hovertemplate": "%{x:.2f}, %{y:.2f}"},
         )
         reliability.append(line(name, probability, recalibrated(outcome, probability), colour, **hover))
-        roc.append(line(name, *roc_curve(outcome, probability)[:2], colour, **hover))
+        false_rates, true_rates, _ = roc_curve(outcome, probability)
+        roc.append(line(name, false_rates, true_rates, colour, **hover))
         precisions, recalls, _ = precision_recall_curve(outcome, probability)
         precision.append(line(name, recalls[:-1], precisions[:-1], colour, **hover))
     charts = [
@@ -125,7 +124,5 @@ def quality_charts(by_horizon: dict[int, pd.DataFrame]) -> list[Chart]:
     ]
     unit = {"range": [-0.02, 1.02]}
     return [
-        figure(title, traces, titled(x, **unit), titled(y, **unit), 360)
-        for title, traces, x, y in charts
-        if precision
+        figure(title, traces, titled(x, **unit), titled(y, **unit), 360) for title, traces, x, y in charts if precision
     ]

@@ -63,9 +63,7 @@ def write_report(bench: Workbench) -> Path:
             margins=margin_sentences(bench.store.require(selection.table_name), choice),
             validation=_validation(tables.validation(bench), choice),
             restatements=0 if history is None else int((history["reason"] == "restated").sum()),
-            label_source=[study.sources[name] for name in bench.archive.sources_of(study.event.tree.series)][
-                0
-            ],
+            label_source=[study.sources[name] for name in bench.archive.sources_of(study.event.tree.series)][0],
             diagnostics=_diagnostics(update_diagnostics(bench)),
             made=f"{clock.timestamp(study.timezone)[:10]} with {library_versions()}",
             **{
@@ -92,9 +90,7 @@ def _path(bench: Workbench, rows: pd.DataFrame, horizon: int) -> dict[str, Any]:
     )
 
 
-def _spans(
-    bench: Workbench, forecasts: pd.DataFrame, backtests: dict[int, pd.DataFrame]
-) -> dict[int, dict[str, str]]:
+def _spans(bench: Workbench, forecasts: pd.DataFrame, backtests: dict[int, pd.DataFrame]) -> dict[int, dict[str, str]]:
     inputs, spans = current_inputs(bench), {}
     for horizon in bench.study.event.horizons:
         training = inputs.training_set(min(bench.study.freeze, int(inputs.origins[-1])), horizon)
@@ -114,10 +110,7 @@ def _validation(folds: pd.DataFrame, choice: pd.DataFrame) -> dict[int, list[dic
     """For each horizon, the candidates from best to worst, each with its score in every fold."""
     by_fold = {key: rows["brier"].tolist() for key, rows in folds.groupby(["horizon", "candidate"])}
     ranked = choice.sort_values(["selected", "brier"], ascending=[False, True]).groupby("horizon")
-    return {
-        h: [row | {"folds": by_fold[h, row["candidate"]]} for row in rows.to_dict("records")]
-        for h, rows in ranked
-    }
+    return {h: [row | {"folds": by_fold[h, row["candidate"]]} for row in rows.to_dict("records")] for h, rows in ranked}
 
 
 def _revisions(bench: Workbench, revised: list[str]) -> dict[str, Any]:
@@ -125,9 +118,7 @@ def _revisions(bench: Workbench, revised: list[str]) -> dict[str, Any]:
     return {
         "revisions": {name: revision_summary(table) for name, table in found.items()},
         "revisions_left_out": len(revised) - len(found),
-        "revision_charts": [
-            first_against_latest(name, found[name]) for name in list(found)[:MOST_SERIES_CHARTED]
-        ],
+        "revision_charts": [first_against_latest(name, found[name]) for name in list(found)[:MOST_SERIES_CHARTED]],
     }
 
 

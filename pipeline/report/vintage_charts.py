@@ -19,9 +19,7 @@ VINTAGES_SHOWN = 8
 
 def first_against_latest(name: str, table: pd.DataFrame) -> Chart:
     seen = table[table["first_seen"]]
-    suffix, unit = (
-        ("_growth", "Growth on the period before, %") if (seen["first"] > 0).all() else ("", "Value")
-    )
+    suffix, unit = ("_growth", "Growth on the period before, %") if (seen["first"] > 0).all() else ("", "Value")
     periods = seen["period"].dt.strftime("%Y-%m-%d")
     traces = [
         line("First release", periods, seen[f"first{suffix}"], COLOURS[1], width=1),

@@ -19,19 +19,14 @@ BENCHMARK_COLUMNS = ["horizon", "benchmark", "n", "brier", "our_brier", "note"]
 def benchmark_forecasts(bench: Workbench, origins: pd.Series, horizon: int) -> dict[str, np.ndarray]:
     study = bench.study
     trees = {
-        name: parse(b.expression)
-        for name, b in study.benchmarks.items()
-        if b.horizons is None or horizon in b.horizons
+        name: parse(b.expression) for name, b in study.benchmarks.items() if b.horizons is None or horizon in b.horizons
     }
     if not trees or origins.empty:
         return {}
     facts = load_facts(
         bench.archive, list({name: None for tree in trees.values() for name in tree.series}), study.entity
     )
-    found = {
-        name: values
-        for name, (values, _) in newest_values(trees, facts, study, parse_months(origins)).items()
-    }
+    found = {name: values for name, (values, _) in newest_values(trees, facts, study, parse_months(origins)).items()}
     for name, values in found.items():
         if (wrong := (values < 0) | (values > 1)).any():
             raise InputError(
@@ -51,7 +46,5 @@ def benchmark_rows(bench: Workbench, rows: pd.DataFrame, horizon: int) -> list[d
             "brier": brier(outcome, values[both]),
             "our_brier": brier(outcome, ours),
         }
-        found.append(
-            {"horizon": horizon, "benchmark": name, **scores, "note": bench.study.benchmarks[name].note}
-        )
+        found.append({"horizon": horizon, "benchmark": name, **scores, "note": bench.study.benchmarks[name].note})
     return found

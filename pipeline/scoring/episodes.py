@@ -50,9 +50,7 @@ def episode_rows(
         while place and alerted[place - 1] and not outcome[place - 1]:
             place -= 1
         day, others = announced(start), np.r_[:first, last + 1 : len(rows)]
-        losses = [
-            brier(outcome[others], rows[column].to_numpy()[others]) for column in ("probability", "baseline")
-        ]
+        losses = [brier(outcome[others], rows[column].to_numpy()[others]) for column in ("probability", "baseline")]
         found.append(
             {
                 **{
@@ -64,9 +62,7 @@ def episode_rows(
                 "first_alert": None if place is None else month_text(origins[place]),
                 "lead": None if place is None else start - origins[place],
                 "announced": None if day is None else day_text(day),
-                "lead_on_announcement": None
-                if place is None or day is None
-                else int(month_of(day)) - origins[place],
+                "lead_on_announcement": None if place is None or day is None else int(month_of(day)) - origins[place],
                 "skill_without": skill(*losses),
             }
         )
@@ -85,11 +81,7 @@ def false_alarm_rows(rows: pd.DataFrame, horizon: int) -> list[dict[str, Any]]:
             },
             "months": last - first + 1,
             "highest_probability": rows["probability"].iloc[first : last + 1].max(),
-            "when": "after an episode"
-            if is_hit[first]
-            else "before an episode"
-            if is_hit[last + 2]
-            else "on its own",
+            "when": "after an episode" if is_hit[first] else "before an episode" if is_hit[last + 2] else "on its own",
         }
         for first, last in runs(alerted & ~outcome)
     ]

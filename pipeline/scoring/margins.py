@@ -29,7 +29,5 @@ def margin_sentences(predictions: pd.DataFrame, choice: pd.DataFrame) -> dict[in
         elif episodes < LEAST_EPISODES:
             sentences[horizon] = f"{lead}, but over too few episodes ({episodes}) to rule out chance."
         else:
-            sentences[horizon] = (
-                f"{lead} (p = {p_value:.2g}, not adjusted for picking the best of {len(scores)})."
-            )
+            sentences[horizon] = f"{lead} (p = {p_value:.2g}, not adjusted for picking the best of {len(scores)})."
     return sentences

@@ -28,9 +28,7 @@ def recalibrated(outcome: np.ndarray, probability: np.ndarray) -> np.ndarray:
     return IsotonicRegression().fit_transform(probability, outcome) if len(outcome) else probability
 
 
-def probability_scores(
-    outcome: np.ndarray, probability: np.ndarray, baseline: np.ndarray
-) -> dict[str, float]:
+def probability_scores(outcome: np.ndarray, probability: np.ndarray, baseline: np.ndarray) -> dict[str, float]:
     score, best = brier(outcome, probability), brier(outcome, recalibrated(outcome, probability))
     uncertainty = float(outcome.var()) if len(outcome) else np.nan
     return {
@@ -41,9 +39,7 @@ def probability_scores(
         "skill": skill(score, brier(outcome, baseline)),
         "log_loss": metrics.log_loss(outcome, probability, labels=[0, 1]) if len(outcome) else np.nan,
         "roc_auc": roc_auc(outcome, probability),
-        "average_precision": metrics.average_precision_score(outcome, probability)
-        if outcome.any()
-        else np.nan,
+        "average_precision": metrics.average_precision_score(outcome, probability) if outcome.any() else np.nan,
         "miscalibration": score - best,
         "discrimination": uncertainty - best,
         "uncertainty": uncertainty,

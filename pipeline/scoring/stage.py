@@ -62,9 +62,7 @@ def update_scores(bench: Workbench) -> pd.DataFrame:
 
 
 def _metrics(rows: pd.DataFrame, threshold: float, miss_cost: float) -> dict[str, float]:
-    outcome, probability, baseline = (
-        rows[column].to_numpy() for column in ("outcome", "probability", "baseline")
-    )
+    outcome, probability, baseline = (rows[column].to_numpy() for column in ("outcome", "probability", "baseline"))
     losses, baseline_losses = (probability - outcome) ** 2, (baseline - outcome) ** 2
     episodes, (low, high) = len(runs(outcome == 1)), skill_interval(losses, baseline_losses)
     statistic, p_value = diebold_mariano(losses - baseline_losses)

@@ -40,7 +40,9 @@ def alert_sentence(score: Mapping[str, float]) -> str:
         return f"There was no event to catch. Alerts at {score['threshold']:.3g} gave {alarms}."
     caught = "miss every event: they catch 0" if not score["tp"] else f"catch {score['tp']:.0f}"
     worse = " Never alerting would have cost less." * (score["never_alert_cost"] < score["cost"])
-    return f"Alerts at {score['threshold']:.3g} {caught} of {count(score['events'], 'event month')}, with {alarms}.{worse}"
+    return (
+        f"Alerts at {score['threshold']:.3g} {caught} of {count(score['events'], 'event month')}, with {alarms}.{worse}"
+    )
 
 
 def benchmark_sentence(row: Mapping) -> str:

@@ -24,9 +24,7 @@ def series(rng):
 @pytest.fixture
 def dated():
     """Adds a column of months from 2000-01."""
-    return lambda table: table.assign(
-        month=pd.period_range("2000-01", periods=len(table), freq="M").astype(str)
-    )
+    return lambda table: table.assign(month=pd.period_range("2000-01", periods=len(table), freq="M").astype(str))
 
 
 @pytest.fixture

@@ -30,9 +30,7 @@ def test_simulations_keep_persistence_and_cross_correlation(series, rng):
 
 
 def test_holm_skips_tests_that_were_not_made():
-    assert holm(np.array([0.04, np.nan, 0.01, 0.03])) == pytest.approx(
-        [0.06, np.nan, 0.03, 0.06], nan_ok=True
-    )
+    assert holm(np.array([0.04, np.nan, 0.01, 0.03])) == pytest.approx([0.06, np.nan, 0.03, 0.06], nan_ok=True)
 
 
 def test_auc_agrees_with_scikit_learn_under_ties(rng):

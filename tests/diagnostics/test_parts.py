@@ -25,12 +25,8 @@ AWKWARD = {
     "one spike": lambda t: t.assign(a=np.where(t.index == 0, 9.0, 0.0), b=t.index >= 45),
     "copies": lambda t: t.assign(b=t.a, c=-t.a, y=t.a),
     "straight lines": lambda t: t.assign(a=t.index * 1.0, b=t.index * 2.0, y=t.index * 3.0),
-    "only text": lambda t: t.assign(
-        a=(t.a > 0).map(str), b=t.b.round().map(str), c="k", y=t.c.round().map(str)
-    ),
-    "nullable": lambda t: t.assign(
-        a=t.a.round().astype("Int64").mask(t.b > 1), b=t.b.round().astype("category")
-    ),
+    "only text": lambda t: t.assign(a=(t.a > 0).map(str), b=t.b.round().map(str), c="k", y=t.c.round().map(str)),
+    "nullable": lambda t: t.assign(a=t.a.round().astype("Int64").mask(t.b > 1), b=t.b.round().astype("category")),
 }
 
 
@@ -84,9 +80,7 @@ def test_every_part_draws_valid_titled_charts_with_names_escaped(series, rng):
 
 
 def test_sampling_is_stated(series):
-    for result in diagnose(
-        series(400, 3), target="a", max_rows=100, only=set(PARTS) - {"artefacts", "strata"}
-    ):
+    for result in diagnose(series(400, 3), target="a", max_rows=100, only=set(PARTS) - {"artefacts", "strata"}):
         assert "sample of" in " ".join(result.findings), result.name
 
 

@@ -10,9 +10,7 @@ from vintages.periods import Frequency, to_day
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {
-    spelling: number
-    for number, name in enumerate(_MONTH_NAMES.split(), 1)
-    for spelling in (name, name[:3], name[:4])
+    spelling: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for spelling in (name, name[:3], name[:4])
 }
 _YEAR, _NAME = r"(?P<year>\d{4})", r"(?P<name>[a-z]{3,9})\.?"
 _TIME = r"(?:[ t]\d\d?:\d\d[\d:.]* ?(?:[ap]m|z|utc|[+-]\d\d:?\d*)?)?"
@@ -84,11 +82,7 @@ def _from_fields(fields: dict[str, str]) -> tuple[int, Frequency | None]:
     if "quarter" in fields:
         return _day(year, 3 * int(fields["quarter"]) - 2, 1), "quarterly"
     month = _MONTHS.get(fields["name"], 0) if "name" in fields else int(fields["month"])
-    return (
-        (_day(year, month, int(fields["day"])), None)
-        if "day" in fields
-        else (_day(year, month, 1), "monthly")
-    )
+    return (_day(year, month, int(fields["day"])), None) if "day" in fields else (_day(year, month, 1), "monthly")
 
 
 def _day(year: int, month: int, day: int) -> int:

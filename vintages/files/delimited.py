@@ -34,13 +34,9 @@ def read_delimited(file: File, spelling: Spelling, is_header: IsHeader) -> Table
     try:
         line, delimiter = _find_header(head, is_header)
         header = [cell.strip() for cell in _split(head[line], delimiter)]
-        columns, lines = _parse(
-            file.name, text[sum(map(len, head[: line + 1])) :], header, delimiter, line + 2
-        )
+        columns, lines = _parse(file.name, text[sum(map(len, head[: line + 1])) :], header, delimiter, line + 2)
     except (csv.Error, pa.ArrowInvalid) as error:
-        raise InputError(
-            f"{file.name} is not a readable table ({str(error)[:100]}). Save it again."
-        ) from None
+        raise InputError(f"{file.name} is not a readable table ({str(error)[:100]}). Save it again.") from None
     return Table(file.name, header, columns, lines, spelling, semicolons=delimiter == ";")
 
 

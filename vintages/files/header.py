@@ -20,9 +20,7 @@ def naming(names: Iterable[str]) -> IsHeader:
 def of_dates(row: Sequence[str]) -> bool:
     """A triangle's header has release dates where other rows have values."""
     cells = [cell for cell in row[1:] if cell.strip()]
-    return (
-        bool(cells) and not row[0].strip().endswith(":") and 2 * sum(map(looks_like_date, cells)) > len(cells)
-    )
+    return bool(cells) and not row[0].strip().endswith(":") and 2 * sum(map(looks_like_date, cells)) > len(cells)
 
 
 def width(row: Sequence[str]) -> int:

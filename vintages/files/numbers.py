@@ -25,6 +25,7 @@ def parse_numbers(cells: pa.Array, decimal: str | None, points_may_group: bool) 
     if not pa.types.is_string(cells.type):
         values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     else:
+        cells = pc.ascii_trim_whitespace(cells)
         blanked = pc.if_else(pc.is_in(cells, pa.array(NO_VALUE)), None, cells)
         try:
             if decimal == "," or points_may_group:

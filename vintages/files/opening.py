@@ -46,9 +46,7 @@ def tidy(table: Table) -> Table:
     table = replace(table, header=[table.header[k] for k in kept], columns=[table.columns[k] for k in kept])
     empty = np.flatnonzero(~table.filled(0)) if kept else np.arange(len(table.lines))
     for cells in table.columns[1:] if len(empty) else ():
-        empty = empty[
-            [not str("" if cell is None else cell).strip() for cell in cells.take(empty).to_pylist()]
-        ]
+        empty = empty[[not str("" if cell is None else cell).strip() for cell in cells.take(empty).to_pylist()]]
         if not len(empty):
             break
     if len(empty) == len(table.lines):

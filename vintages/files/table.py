@@ -57,9 +57,7 @@ class Table:
     def need(self, name: str) -> int:
         column = self.find(name)
         if column is None:
-            raise InputError(
-                f"{self.name} has no column {name!r}. {suggest(name, filter(None, self.header))}"
-            )
+            raise InputError(f"{self.name} has no column {name!r}. {suggest(name, filter(None, self.header))}")
         return column
 
     def keep(self, rows: np.ndarray) -> "Table":
@@ -109,6 +107,6 @@ class Table:
                 parsed = parse_numbers(cells, self.spelling.decimal, self.semicolons)
             except BadNumber as bad:
                 place, row = divmod(bad.position, len(self.lines))
-                raise self.error(row, columns[group[place]], bad.problem) from None
+                raise self.error(row, columns[int(group[place])], bad.problem) from None
             values[group] = parsed.reshape(len(group), -1)
         return values

@@ -33,13 +33,9 @@ def read_sheets(file: File, only: str | None) -> Sheets:
         if only and not names:
             raise InputError(f"{file.name} has no sheet {only!r}. {suggest(only, book.sheet_names)}")
         sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
-        return {
-            name: sheet.to_python(skip_empty_area=False) for name, sheet in sheets.items() if sheet.height
-        }
+        return {name: sheet.to_python(skip_empty_area=False) for name, sheet in sheets.items() if sheet.height}
     except (CalamineError, zipfile.BadZipFile) as error:
-        raise InputError(
-            f"{file.name} is not a readable workbook ({error}). Fetch or save it again."
-        ) from None
+        raise InputError(f"{file.name} is not a readable workbook ({error}). Fetch or save it again.") from None
 
 
 def _refuse_huge(file: File) -> None:

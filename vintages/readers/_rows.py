@@ -69,9 +69,7 @@ class RowSource(Source):
         self, table: Table, shared: pd.DataFrame, taken: set[int | None], source_name: str
     ) -> Iterator[pd.DataFrame]:
         value, names = self.column(table, "value"), self.column(table, "series_column")
-        named_columns = isinstance(self.series, dict) and all(
-            table.find(n) is not None for n in self.series.values()
-        )
+        named_columns = isinstance(self.series, dict) and all(table.find(n) is not None for n in self.series.values())
         if names is not None and (self.series_column or (value is not None and not named_columns)):
             yield self._long(table, shared, names, self.required_column(table, "value"))
             return
@@ -139,9 +137,7 @@ def _place_periods(rows: pd.DataFrame, file: str, reading: Reading) -> pd.DataFr
             wanted[places] = has_value[places]
             places = places[has_value[places]]
         if len(places):
-            periods[places], ends[places] = reading.periods(
-                file, str(series), Dates(days[places], spans[places])
-            )
+            periods[places], ends[places] = reading.periods(file, str(series), Dates(days[places], spans[places]))
     return rows.drop(columns="span").assign(period=periods, end=ends)[wanted]
 
 

@@ -57,9 +57,7 @@ class Alfred(Source):
                 variable, day = _vintage(table, heading)
                 found.setdefault(variable, {}).setdefault(sheet, {})[column] = day
         if not found:
-            raise InputError(
-                f"{tables[0].name} has no vintage columns such as GDP_20200130. Check the `format`."
-            )
+            raise InputError(f"{tables[0].name} has no vintage columns such as GDP_20200130. Check the `format`.")
         for series, variable in choose_series(self.series, list(found), tables[0].name).items():
             grids = []
             for sheet, columns in found[variable].items():
@@ -151,16 +149,10 @@ def _span_grid(spans: pd.DataFrame, series: str, file: str) -> Grid:
     periods, first, places = np.unique(spans["period"], return_index=True, return_inverse=True)
     values = np.full((len(days), len(periods)), np.nan)
     starts, stops = np.searchsorted(days, spans["released"]), np.searchsorted(days, spans["last"], "right")
-    for line, place, start, stop, value in zip(
-        spans["line"], places, starts, stops, spans["value"], strict=True
-    ):
+    for line, place, start, stop, value in zip(spans["line"], places, starts, stops, spans["value"], strict=True):
         held = values[start:stop, place]
         if stop <= start or (held[~np.isnan(held)] != value).any():
-            raise InputError(
-                f"{file}, row {line}: this real-time period is empty or overlaps another. Mend it."
-            )
+            raise InputError(f"{file}, row {line}: this real-time period is empty or overlaps another. Mend it.")
         held[:] = value
     headings = [day_text(day) for day in days]
-    return Grid(
-        series, headings, days, np.zeros(len(days), bool), periods, spans["end"].to_numpy()[first], values
-    )
+    return Grid(series, headings, days, np.zeros(len(days), bool), periods, spans["end"].to_numpy()[first], values)

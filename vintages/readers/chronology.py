@@ -26,9 +26,7 @@ class Turn(NamedTuple):
     place: str
 
     def __str__(self) -> str:
-        return (
-            f"a {self.kind} in {month_text(self.month)}, announced {day_text(self.announced)} ({self.place})"
-        )
+        return f"a {self.kind} in {month_text(self.month)}, announced {day_text(self.announced)} ({self.place})"
 
 
 class Chronology(Source):
@@ -50,9 +48,7 @@ class Chronology(Source):
             turns = self._with_older_list(turns, lists[place], reading)
         series = self.series or reading.name
         reading.frequencies[series] = "monthly"
-        reading.announcements = {
-            month_text(t.month + 1): day_text(t.announced) for t in turns if t.kind == "peak"
-        }
+        reading.announcements = {month_text(t.month + 1): day_text(t.announced) for t in turns if t.kind == "peak"}
         rows = pd.DataFrame(list(self._labels(turns)), columns=["period", "released", "value", "assumed"])
         rows = rows.drop_duplicates(["period", "released"], keep="last")
         rows = rows.assign(period=first_day(rows["period"]), series=series, entity="")

@@ -29,38 +29,27 @@ class FredMd(Source):
     def read(self, file: File, reading: Reading) -> Iterator[Part]:
         named = VINTAGE_IN_NAME.search(file.basename.lower())
         if not named:
-            raise InputError(
-                f"{file.name} has no vintage in its name. Rename it for its month, as 2024-03.csv."
-            )
+            raise InputError(f"{file.name} has no vintage in its name. Rename it for its month, as 2024-03.csv.")
         month = (int(named[1]) - 1970) * 12 + int(named[3]) - 1
         (released,), _ = reading.release_days(Dates(first_day([month]), np.ones(1, "int64")))
-        spelling = replace(self.spelling, date_format=self.date_format or "%m/%d/%Y")
-        table = open_table(file, spelling, naming(["sasdate"]))
+        table = open_table(file, self.spelling, naming(["sasdate"]))
         table.need("sasdate")
-        columns = self._columns(table)
-        labels = [label.lower().rstrip(":") for label in table.text(0)[:2].to_pylist()]
-        skipped = sum(label in ("transform", "factors") for label in labels)
+        columns, (months, labels) = self._columns(table), fred_md_months(table)
         numbers = table.numbers(list(columns.values()))
         codes = numbers[:, labels.index("transform")] if "transform" in labels else np.zeros(len(columns))
-        values, periods = numbers[:, skipped:], _periods(table, skipped, list(columns), reading)
+        values, periods = numbers[:, len(labels) :], _periods(months, list(columns), reading)
         if columns:
             frequency = reading.frequencies[next(iter(columns))]
-            for row, place in np.argwhere(~np.isnan(values) & (period_end(periods, frequency) > released))[
-                :1
-            ]:
+            for row, place in np.argwhere(~np.isnan(values) & (period_end(periods, frequency) > released))[:1]:
                 reading.refuse_early(table.name, list(columns)[row], periods[place], released)
         transforms = {name: int(code) for name, code in zip(columns, codes, strict=True) if 1 <= code <= 7}
         copy = Copy(file.name, file.receipt, reissue=bool(named[2]))
-        yield Snapshot(
-            copy, int(released), True, [(name, "") for name in columns], periods, values, transforms
-        )
+        yield Snapshot(copy, int(released), True, [(name, "") for name in columns], periods, values, transforms)
 
     def _columns(self, table: Table) -> dict[str, int]:
         names = table.header[1:]
         if "" in names or len(set(names)) < len(names):
-            raise InputError(
-                f"{table.name} has a column with no name, or two with one name. Mend the header."
-            )
+            raise InputError(f"{table.name} has a column with no name, or two with one name. Mend the header.")
         if self.series is None:
             return {name: column for column, name in enumerate(names, 1)}
         # The set of series changes between vintages, so one that a file lacks is simply absent.
@@ -68,23 +57,25 @@ class FredMd(Source):
         return {ours: column for ours, theirs in wanted.items() if (column := table.find(theirs))}
 
 
-def _periods(table: Table, skipped: int, series: list[str], reading: Reading) -> np.ndarray:
+def fred_md_months(table: Table) -> tuple[Table, list[str]]:
+    """The rows of data, with dates that can be read, and the labels of the rows of codes above them."""
+    labels = [label.lower().rstrip(":") for label in table.text(0)[:2].to_pylist()]
+    labels = [label for label in labels if label in ("transform", "factors")]
     # The data starts in 1959, so two-digit years from 59 are of the last century.
-    cells = pc.replace_substring_regex(table.text(0)[skipped:], r"/(59|[6-9]\d)$", r"/19\1")
+    cells = pc.replace_substring_regex(table.text(0), r"/(59|[6-9]\d)$", r"/19\1")
     cells = pc.replace_substring_regex(cells, r"/(\d\d)$", r"/20\1")
-    dated = replace(table, columns=[cells], lines=table.lines[skipped:])
+    columns = [column.slice(len(labels)) for column in (cells, *table.columns[1:])]
+    spelling = replace(table.spelling, date_format=table.spelling.date_format or "%m/%d/%Y")
+    return replace(table, columns=columns, lines=table.lines[len(labels) :], spelling=spelling), labels
+
+
+def _periods(dated: Table, series: list[str], reading: Reading) -> np.ndarray:
     days = dated.dates(0)[0].days
     steps = np.diff(month_of(days))
     if (steps <= 0).any():
-        raise dated.error(
-            int((steps <= 0).argmax()) + 1, 0, "does not follow the month above. Dates are month first"
-        )
-    frequency: Literal["monthly", "quarterly"] = (
-        "quarterly" if len(steps) and (steps % 3 == 0).all() else "monthly"
-    )
+        raise dated.error(int((steps <= 0).argmax()) + 1, 0, "does not follow the month above. Dates are month first")
+    frequency: Literal["monthly", "quarterly"] = "quarterly" if len(steps) and (steps % 3 == 0).all() else "monthly"
     for name in series:
         if reading.frequencies.setdefault(name, frequency) != frequency:
-            raise InputError(
-                f"{table.name} is {frequency}, unlike other files of its source. Give it its own."
-            )
+            raise InputError(f"{dated.name} is {frequency}, unlike other files of its source. Give it its own.")
     return period_start(days, frequency)

@@ -26,9 +26,7 @@ class Simulation(Source):
     first_month: str = Field("2000-01", pattern=r"^[12]\d{3}-(0[1-9]|1[0-2])$")
     months: int = Field(240, ge=1, le=12_000)
     extra_series: int = Field(0, ge=0, le=10**6, description="Further indicators, named x1, x2 and so on.")
-    revisions: int = Field(
-        0, ge=0, le=120, description="Monthly revisions of each further indicator's value."
-    )
+    revisions: int = Field(0, ge=0, le=120, description="Monthly revisions of each further indicator's value.")
 
     @model_validator(mode="after")
     def _within_limit(self) -> Self:

@@ -26,11 +26,7 @@ class UndatedTable(RowSource):
     @model_validator(mode="before")
     @classmethod
     def _needs_lag(cls, given: Any) -> Any:
-        if (
-            isinstance(given, dict)
-            and given.get("release_lag") is None
-            and set(given) <= set(cls.model_fields)
-        ):
+        if isinstance(given, dict) and given.get("release_lag") is None and set(given) <= set(cls.model_fields):
             raise ValueError(
                 "a table has no vintages, so declare how long after a period's last day its value is public: "
                 "`release_lag: 1` (whole months) or `release_lag: 3 days`."
@@ -42,9 +38,7 @@ class UndatedTable(RowSource):
     def _plain_lag(cls, lag: Any) -> int | str:
         match = re.fullmatch(r"(\d{1,4}) *(days?|months?)?", str(lag).strip().lower())
         if not match:
-            raise ValueError(
-                f"{lag!r} is not a lag. Write whole months (`1`) or days (`3 days`), zero or more."
-            )
+            raise ValueError(f"{lag!r} is not a lag. Write whole months (`1`) or days (`3 days`), zero or more.")
         return f"{int(match[1])} days" if (match[2] or "").startswith("day") else int(match[1])
 
     def read_all(self, copies: Iterable[File], reading: Reading) -> Iterator[Part]:
@@ -100,7 +94,7 @@ def _with_later_copy(
 
 def _note_late_rows(new: pd.DataFrame, log: pd.DataFrame, seen_before: int, reading: Reading) -> None:
     """A recent row that the copy before still lacked after its lagged date shows the lag to be too short."""
-    is_recent = new["period"] > new["series"].map(log.groupby("series")["period"].max())
+    is_recent = new["period"] > log.groupby("series")["period"].max().reindex(new["series"]).to_numpy()
     overdue = (seen_before - new["released"])[is_recent].groupby(new["series"]).max()
     for series, days in overdue[overdue > 0].items():
         reading.late_days[str(series)] = max(int(days), reading.late_days.get(str(series), 0))

@@ -1,0 +1,54 @@
+"""The same fits on one Dask worker and on two."""
+
+import json
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.measuring import Measured, call, report, scratch
+from pipeline.fitting import Fitter
+from pipeline.stages import inputs_to_freeze
+from pipeline.study_file import find_study, read_yaml
+from pipeline.validation import validate
+from pipeline.workbench import Options, open_workbench
+
+DASK = Path(sys.executable).with_name("dask")
+GRID = {
+    "steps": ["sklearn.ensemble.RandomForestClassifier"],
+    "grid": {"max_depth": [2, 3, 4, 5], "random_state": list(range(12))},
+}
+
+
+def main() -> None:
+    with scratch() as folder, ExitStack() as running:
+
+        def start(*arguments: str | Path) -> None:
+            options = ["--host", "127.0.0.1", "--no-dashboard", "--scheduler-file", folder / "scheduler.json"]
+            process = subprocess.Popen(
+                [DASK, *arguments, *options, "--dashboard-address", "127.0.0.1:0"],
+                stderr=subprocess.DEVNULL,
+                cwd=folder,
+            )
+            running.callback(process.wait)
+            running.callback(process.terminate)
+
+        start("scheduler", "--port", "0")
+        while not (folder / "scheduler.json").exists() or not (folder / "scheduler.json").stat().st_size:
+            time.sleep(0.2)
+        (folder / "study.yaml").write_text(
+            json.dumps(read_yaml(find_study("lab"))[0] | {"candidates": {"forest": GRID}})
+        )
+        address = json.loads((folder / "scheduler.json").read_text())["address"]
+        bench = open_workbench(folder / "study.yaml", Options(folder, cluster=address))
+        bench.ingest()
+        inputs, timed = inputs_to_freeze(bench), list[Measured]()
+        for _ in range(2):
+            start("worker", "--nthreads", "1", "--no-nanny")
+            # The first try also waits for the worker and its imports.
+            timed.append(call(lambda: validate(inputs, Fitter(bench.study, bench.workers))["probability"], 3))
+    np.testing.assert_array_equal(timed[0].result, timed[1].result)
+    report("144 forest fits, two workers against one", timed[1], timed[0], "at least 1.7x faster")

@@ -1,0 +1,40 @@
+"""The newest 13 observations of the four real series at 696 month ends."""
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.measuring import call, real_data, report, scratch
+from pipeline.workbench import Options, open_workbench
+from vintages.as_of import views
+from vintages.facts import Facts, load_facts
+from vintages.periods import last_day, parse_month
+
+SERIES, NEWEST = ["EMPLOY", "HSTARTS", "IPT", "RUC"], 13
+MONTHS = parse_month("2024-03") - np.arange(696)[::-1]
+
+
+def pandas_loop(facts: pd.DataFrame) -> np.ndarray:
+    found = []
+    for day in last_day(MONTHS).astype("M8[D]"):
+        newest = facts[facts["released"] <= day].groupby(["series", "period"]).tail(1).dropna(subset="value")
+        found.append(newest.groupby("series").tail(NEWEST))
+    return pd.concat(found).sort_values("series", kind="stable")["value"].to_numpy()
+
+
+def one_query(facts: Facts) -> np.ndarray:
+    found = []
+    # A series' newest observation is at most a few months old, so a window of 13 + 6 months holds them.
+    for places, history in views(facts, SERIES, last_day(MONTHS), MONTHS, NEWEST + 6).values():
+        from_end = np.searchsorted(places, places, "right") - np.arange(len(places))
+        found.append(history.value[from_end <= NEWEST])
+    return np.concatenate(found)
+
+
+def main() -> None:
+    with scratch() as home:
+        bench = open_workbench("recession", Options(home, real_data("us-2024-03")))
+        bench.ingest()
+        table, facts = bench.archive.facts(SERIES), load_facts(bench.archive, SERIES, None)
+        baseline, ours = call(lambda: pandas_loop(table), 2), call(lambda: one_query(facts), 5)
+    np.testing.assert_array_equal(ours.result, baseline.result)
+    report("696 month-end views, both from facts in memory", ours, baseline, "50x faster")

@@ -1,0 +1,108 @@
+"""As-of views equal the publishers' own snapshots, cell for cell. The files are read here with pandas."""
+
+import tarfile
+
+import numpy as np
+import pandas as pd
+import pyarrow.csv
+import pytest
+
+from knowable import InputError
+from tests.support import SHARED, needs_real_data, tuples
+from vintages.as_of import views
+from vintages.facts import load_facts
+
+pytestmark = needs_real_data
+DATA = SHARED / "data"
+WORKBOOKS = [
+    f"us-{month}/{name}.xlsx"
+    for month in ("2024-03", "2026-01")
+    for name in ("employMvMd", "iptMvMd", "hstartsMvMd", "rucQvMd")
+]
+
+
+def assert_views_equal(project, table, periods, days):
+    archive = project.bench().archive
+    (name,) = archive.catalog()
+    facts, days = load_facts(archive, [name], None), pd.DatetimeIndex(days).to_numpy("M8[D]").astype(int)
+    first, last = facts.span([name])
+    places, found = views(facts, [name], days, np.full(len(days), last), last - first + 1)[name]
+    rebuilt = np.full(table.shape, np.nan)
+    rebuilt[np.searchsorted(pd.DatetimeIndex(periods).to_numpy("M8[D]").astype(int), found.period), places] = (
+        found.value
+    )
+    np.testing.assert_array_equal(rebuilt, table.to_numpy(float))
+
+
+def excel(path, **options):
+    return pd.read_excel(path, engine="calamine", index_col=0, **options)
+
+
+@pytest.mark.parametrize("file", [*WORKBOOKS, "formats/ROUTPUTQvQd.xlsx"])
+def test_every_vintage_of_a_philadelphia_fed_workbook(project, file):
+    project.archive(format="rtdsm", path=str(DATA / file)).ingest()
+    table = excel(DATA / file)
+    days = [
+        pd.Period(
+            year=int(y) + (1900 if y >= "62" else 2000), month=int(n) if kind == "M" else 3 * int(n) - 1, freq="M"
+        ).end_time
+        for y, kind, n in table.columns.str.extract(r"(\d\d)([MQ])(\d+)$").to_numpy()
+    ]
+    periods = pd.PeriodIndex(table.index.str.replace(":", "-"), freq="Q" if "Qd" in file else "M").start_time
+    assert_views_equal(project, table, periods, days)
+
+
+@pytest.mark.parametrize("name", ["OPHNFB_2.xlsx", "GDPC1_2_Vintages_Starting_1991_12_04.txt", "alfred_unrate.csv"])
+def test_every_vintage_of_an_alfred_download(project, name):
+    path = DATA / "formats" / name
+    project.archive(format="alfred", path=str(path)).ingest()
+    table = (
+        excel(path, sheet_name=1)
+        if "xlsx" in name
+        else pd.read_csv(path, sep="\t" if "txt" in name else ",", index_col=0, na_values=".")
+    )
+    assert_views_equal(project, table, table.index, table.columns.str[-8:])
+
+
+def test_chauvet_and_piger_once_their_mistyped_column_is_corrected(project):
+    (path,) = (DATA / "peers").glob("*.xlsx")
+    with pytest.raises(InputError, match="column '2025-01-30'"):
+        project.archive(format="triangle", path=str(path)).ingest()
+    project.archive(format="triangle", path=str(path), corrected_dates={"2025-01-30": "2026-01-30"}).ingest()
+    table = excel(path)
+    assert_views_equal(project, table, table.index, [str(day).replace("2025-01-30", "2026-01-30") for day in table])
+
+
+def test_every_flu_snapshot(project):
+    path = DATA / "formats/flusight-time-series.csv"
+    study = project.archive(format="releases", path=str(path))
+    for day, rows in pd.read_csv(path, dtype={"location": str}).groupby("as_of"):
+        expected = sorted(tuples(rows.dropna(subset="observation"), "location", "target_end_date", "observation"))
+        assert tuples(study.as_of(day), "entity", "period", "value") == expected
+
+
+@pytest.mark.parametrize(("name", "frequency"), [("DGS10.csv", "daily"), ("GS10.csv", "monthly")])
+def test_yields_with_no_vintages(project, name, frequency):
+    study = project.archive(format="table", path=str(DATA / "formats" / name), release_lag="1 day")
+    expected = pd.read_csv(DATA / "formats" / name).dropna()
+    assert study.ingest()["frequency"].tolist() == [frequency]
+    assert tuples(study.as_of("2030-01-01"), "period", "value") == tuples(expected, *expected.columns)
+
+
+def test_all_305_vintages_of_fred_md(project):
+    project.archive(format="fred-md", path=str(DATA / "fred-md.tar.xz")).ingest()
+    archive, count = project.bench().archive, 0
+    facts = load_facts(archive, names := list(archive.catalog()), None)
+    first, last = facts.span(names)
+    with tarfile.open(DATA / "fred-md.tar.xz") as tar:
+        for member in (member for member in tar if member.isfile()):
+            table = pyarrow.csv.read_csv(tar.extractfile(member)).to_pandas()[1:].query("sasdate != ''")
+            day = pd.Period(member.name[-11:-4].replace("m", "-")).end_time.to_datetime64().astype("M8[D]").astype(int)
+            rebuilt = np.full((len(table), len(names)), np.nan)
+            for column, (_, found) in enumerate(
+                views(facts, names, np.array([day]), np.array([last]), last - first + 1).values()
+            ):
+                rebuilt[found.month - first, column] = found.value
+            np.testing.assert_array_equal(rebuilt, table.reindex(columns=names).to_numpy(float), member.name)
+            count += 1
+    assert count == 305

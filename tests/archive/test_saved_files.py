@@ -1,0 +1,156 @@
+"""Files as people save and type them."""
+
+import gzip
+import io
+import re
+import subprocess
+import tarfile
+import zipfile
+
+import openpyxl
+import pytest
+
+from knowable import InputError
+from tests.support import HEADER, KNOWABLE, Project, workbook
+
+SAMPLES = {
+    "releases": (HEADER + "x,2020-01-01,2020-02-13,1234.5\nx,2020-02-01,2020-03-05,-2.25\n", {}),
+    "table": ("date,x\n2020-01-31,1234.5\n2020-02-29,-2.25\n", {"release_lag": 1}),
+    "chronology": (
+        "kind,month,announced\npeak,2001-03,2001-11-26\ntrough,2001-11,2003-07-07\n",
+        {"quiet_months": 12, "complete_through": "2003-12-31"},
+    ),
+}
+
+
+def dates_as(pattern):
+    return lambda text: re.sub(r"(\d{4})-(\d\d)-(\d\d)", pattern, text)
+
+
+def in_header(change):
+    return lambda text: change(text.partition("\n")[0]) + "\n" + text.partition("\n")[2]
+
+
+FORMS = {
+    "byte-order mark": lambda text: "\ufeff" + text,
+    "CRLF": lambda text: text.replace("\n", "\r\n"),
+    "semicolons and decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
+    "tabs": lambda text: text.replace(",", "\t"),
+    "capitals": in_header(str.upper),
+    "padded": lambda text: text.replace(",", " , "),
+    "quoted": lambda text: re.sub(r"[^,\n]+", r'"\g<0>"', text),
+    "empty rows": lambda text: text.replace("\n", "\n\n", 2) + ",,,\n  \n",
+    "title": lambda text: "My data, by month\nDate,2024-01-05\n\n" + text,
+    "day first": dates_as(r"\3/\2/\1"),
+    "month first": dates_as(r"\2/\3/\1"),
+    "dotted": dates_as(r"\3.\2.\1"),
+    "with a time": dates_as(r"\1/\2/\3 00:00:00"),
+    "thousands": lambda text: text.replace("1234.5", '"1,234.5"').replace("-2.25", "\N{MINUS SIGN}2.25"),
+    "gzip": lambda text: gzip.compress(text.encode()),
+    "workbook": lambda text: workbook(
+        Notes=[["About"]], Data=[["Title"], [], *(row.split(",") for row in text.split())]
+    ),
+}
+
+
+@pytest.mark.parametrize("format", SAMPLES)
+def test_every_form_gives_the_same_facts(tmp_path, format):
+    text, settings = SAMPLES[format]
+    settings = settings | {"series": "x"}
+    clean = Project(tmp_path / "clean").read(text, format, **settings)
+    assert len(clean) >= 2
+    for name, change in FORMS.items():
+        assert Project(tmp_path / name).read(change(text), format, **settings) == clean, name
+
+
+@pytest.mark.parametrize(
+    ("row", "message", "setting", "fact"),
+    [
+        (
+            b"x,2020-01,03/04/2020,1",
+            "day first or month first.*date_format",
+            {"date_format": "%d/%m/%Y"},
+            ("x", "2020-04-03", 1),
+        ),
+        (b"x,2020-01,43924,1", "date_format: excel", {"date_format": "excel"}, ("x", "2020-04-03", 1)),
+        (b'x,2020-01,2020-04-03,"1,234"', "decimal mark unclear", {"decimal": "."}, ("x", "2020-04-03", 1234)),
+        (b"\xe9,2020-01,2020-04-03,1", "not UTF-8.*encoding", {"encoding": "cp1252"}, ("é", "2020-04-03", 1)),
+    ],
+)
+def test_an_ambiguous_file_names_the_setting_that_settles_it(project, row, message, setting, fact):
+    with pytest.raises(InputError, match=message):
+        project.read(HEADER.encode() + row)
+    assert [(f[0], f[2], f[3]) for f in project.read(HEADER.encode() + row, **setting)] == [fact]
+
+
+def test_a_point_may_group_thousands_in_a_file_with_semicolons(project):
+    with pytest.raises(InputError, match="'1.234' leaves the decimal mark unclear"):
+        project.read("date;x\n2020-01;1.234\n2020-02;987\n", "table", release_lag=0)
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        ("", "is empty"),
+        (HEADER, "no rows"),
+        (HEADER + "x,2020-01,2020-02-30,1\n", "row 2, column 'released'.*not a day"),
+        (HEADER + "x,2020-01,2020-02-03,inf\n", "not a finite number"),
+        (HEADER + "\nx,2020-01,2020-02-03,1\n \nTotal,,,1\n", "row 5, column 'period'"),
+        (HEADER + 'x,2020-01,2020-02-03,1\n"x,2020-02,2020-03-03,1\nx,2020-03,2020-04-03,1\n', "row 3"),
+        ("series,period,value\nx,2020-01,1\n", "which column is `released`"),
+        (workbook(A=[[1]])[:300], "cannot be unpacked"),
+        (b"PAR1 cut short", "not readable Parquet"),
+    ],
+)
+def test_a_broken_file_is_refused_by_place(project, contents, message):
+    with pytest.raises(InputError, match=f"Source 's': file.csv.*{message}"):
+        project.read(contents)
+
+
+def far_cell():
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["XFD1048576"] = "date", 1
+    book.save(stream := io.BytesIO())
+    return stream.getvalue()
+
+
+def zip_of_zeros():
+    with (
+        zipfile.ZipFile(stream := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as packed,
+        packed.open("a.csv", "w") as member,
+    ):
+        for _ in range(520):
+            member.write(bytes(2**20))
+    return stream.getvalue()
+
+
+def huge_tar_member():
+    (member := tarfile.TarInfo("a.csv")).size = 2**33
+    return gzip.compress(member.tobuf())
+
+
+@pytest.mark.parametrize(
+    ("name", "make"),
+    [
+        ("a.xlsx", far_cell),
+        ("a.zip", zip_of_zeros),
+        ("a.tar.gz", huge_tar_member),
+        ("a.csv.gz", lambda: gzip.compress(bytes(2**20)) * 4000),
+    ],
+)
+def test_input_past_a_limit_is_refused_under_a_memory_cap(project, name, make):
+    project.write(name, make())
+    project.archive(format="releases", path=name)
+    capped = [
+        "sh",
+        "-c",
+        'ulimit -d 2000000; exec "$@"',
+        "sh",
+        KNOWABLE,
+        "ingest",
+        project.path,
+        "--home",
+        project.home,
+    ]
+    done = subprocess.run(capped, capture_output=True, text=True)
+    assert done.returncode == 2 and "limit of" in done.stderr, done.stderr

@@ -1,0 +1,152 @@
+"""Invented studies, and ways to drive them."""
+
+import io
+import json
+import os
+import socket
+import sys
+import time
+from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+import knowable
+from knowable.cli import main
+from pipeline.workbench import Options, open_workbench
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared"
+KNOWABLE = str(Path(sys.executable).with_name("knowable"))
+HEADER = "series,period,released,value\n"
+LOGISTIC = ["sklearn.impute.SimpleImputer", "sklearn.linear_model.LogisticRegression"]
+TREE = ["sklearn.impute.SimpleImputer", {"sklearn.tree.DecisionTreeClassifier": {"max_depth": 1}}]
+STUDY = {
+    "name": "small",
+    "sources": {"facts": {"format": "releases", "path": "data"}},
+    "features": {"level": "x", "step": "change(x, 1)"},
+    "target": {"series": "event", "horizons": [1]},
+    "candidates": {"logistic": LOGISTIC},
+    "calendar": {"start": "2010-04", "folds": ["2011-07"], "freeze": "2012-07"},
+}
+needs_real_data = pytest.mark.skipif(
+    not (SHARED / "data").is_dir(), reason="the publishers' files are not in ../shared/data"
+)
+
+
+def invented_facts(months=36, seed=1):
+    """From 2010-01. `x` comes on the 10th of the next month and is revised a month later. `event` takes two."""
+    random = np.random.default_rng(seed)
+    rows = []
+    for month in pd.period_range("2010-01", periods=months, freq="M"):
+        x = round(random.normal(10, 2), 2)
+        rows.append(("x", str(month), f"{month + 1}-10", x))
+        rows.append(("x", str(month), f"{month + 2}-10", round(x + random.uniform(0.1, 0.5), 2)))
+        rows.append(("event", str(month), f"{month + 2}-20", float(random.uniform() < 0.4)))
+    return pd.DataFrame(rows, columns=["series", "period", "released", "value"])
+
+
+class Project:
+    def __init__(self, folder):
+        self.folder, self.path, self.home = folder, folder / "study.yaml", folder / "home"
+
+    def write(self, name, contents):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        contents = contents.to_csv(index=False) if isinstance(contents, pd.DataFrame) else contents
+        path.write_bytes(contents if isinstance(contents, bytes) else contents.encode())
+        return path
+
+    def small(self, facts=None, through="2012-12-31", **changes):
+        """Forecasts from 2012-07 to 2012-12."""
+        facts = invented_facts() if facts is None else facts
+        self.write("data/facts.csv", facts[facts["released"] <= through])
+        self.write("study.yaml", json.dumps(STUDY | changes))
+        return self
+
+    def edit(self, **changes):
+        self.write("study.yaml", json.dumps(json.loads(self.path.read_text()) | changes))
+        return self
+
+    def archive(self, **source):
+        self.write("study.yaml", json.dumps({"name": "small", "sources": {"s": source}}))
+        return self.open()
+
+    def read(self, contents, format="releases", name="file.csv", **settings):
+        """Ingest one file, and return its facts as tuples."""
+        self.write(name, contents)
+        study = self.archive(format=format, path=name, **settings)
+        study.ingest()
+        return tuples(study.facts(), "series", "period", "released", "value")
+
+    def open(self, **options):
+        return knowable.open(self.path, **{"home": self.home, "workers": 1} | options)
+
+    def bench(self):
+        return open_workbench(self.path, Options(self.home, workers=1)).frozen()
+
+    def cli(self, command, *arguments):
+        return cli(command, self.path, *arguments, "--home", self.home)
+
+    def tables(self, names=("features", "labels", "validation", "selection", "forecasts", "scores", "facts")):
+        return {name: self.open().table(name).to_csv() for name in names}
+
+    def files(self):
+        paths = (path for path in (self.home / "small").rglob("*") if path.is_file() and path.name != "lock")
+        return {path: path.read_bytes() for path in paths}
+
+
+def cli(*arguments):
+    out, err = io.StringIO(), io.StringIO()
+    with (
+        patch.object(sys, "argv", ["knowable", *map(str, arguments)]),
+        redirect_stdout(out),
+        redirect_stderr(err),
+        pytest.raises(SystemExit) as ended,
+    ):
+        main()
+    return SimpleNamespace(status=ended.value.code, out=out.getvalue(), err=err.getvalue())
+
+
+def tuples(frame, *columns):
+    """Rows with dates as ISO text, and None for no value."""
+    plain = frame.astype({name: str for name in columns if frame[name].dtype.kind == "M"})[list(columns)]
+    return list(plain.astype(object).where(plain.notna(), None).itertuples(index=False, name=None))
+
+
+def view(study, day):
+    return dict(tuples(study.as_of(day), "period", "value"))
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(stream := io.BytesIO())
+    return stream.getvalue()
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {condition}"
+        time.sleep(0.3)
+    return result
+
+
+def environment(**more):
+    return os.environ | {name: str(value) for name, value in more.items()}
