@@ -24,17 +24,23 @@ def _why_empty(bench: Workbench, month: str) -> str:
 
 
 def _forecast_details(bench: Workbench, months: list[str]) -> dict[str, dict]:
-    details = {month: metadata.no_rows(_why_empty(bench, month)) for month in months}
+    made: dict[str, list[dict]] = {month: [] for month in month_texts(bench.origins())}
     if bench.selection:
         rows = record.standing(record.load_history(bench.store), bench.selection.number)
-        for month, made in rows[rows["origin"].isin(set(months) & set(month_texts(bench.origins())))].groupby("origin"):
-            newest = made.sort_values("recorded_at").iloc[-1]
-            details[month] = {
-                "dagster/row_count": len(made),
-                **{f"probability, horizon {row.horizon}": row.probability for row in made.itertuples()},
-                "reason": newest["reason"] + f" by {newest['cause']}" * bool(newest["cause"]),
-                "recorded at": newest["recorded_at"],
-            }
+        for row in rows[rows["origin"].isin(list(made))].to_dict("records"):
+            made[row["origin"]].append(row)
+    details = {}
+    for month in months:
+        if not made.get(month):
+            details[month] = metadata.no_rows(_why_empty(bench, month))
+            continue
+        newest = max(made[month], key=lambda row: row["recorded_at"])
+        details[month] = {
+            "dagster/row_count": len(made[month]),
+            **{f"probability, horizon {row['horizon']}": row["probability"] for row in made[month]},
+            "reason": newest["reason"] + f" by {newest['cause']}" * bool(newest["cause"]),
+            "recorded at": newest["recorded_at"],
+        }
     return details
 
 

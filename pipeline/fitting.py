@@ -84,9 +84,11 @@ class Fitter:
 def _fit(builder: Builder, requests: list[Request], check_settings: bool) -> tuple[list[np.ndarray], list[str]]:
     recipe, answers = requests[0].recipe, []
     with (
-        warnings.catch_warnings(record=True, action="always") as caught,
+        warnings.catch_warnings(record=True) as caught,
         sklearn.config_context(skip_parameter_validation=not check_settings),
     ):
+        # A forest installs every warning filter afresh for each tree, so none are left in place.
+        warnings.resetwarnings()
         with explaining(builder, requests[0]):
             model = builder.fit(recipe, requests[0].training)
         for request in requests:

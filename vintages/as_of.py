@@ -54,7 +54,7 @@ def views(
     _THREAD.connection.register(
         "questions", pa.table({"question": np.arange(len(months)), "month": months, "day": days[places]})
     )
-    answer = _THREAD.connection.sql(AS_OF).fetchnumpy()
+    answer = _THREAD.connection.execute(AS_OF).fetchnumpy()
     order = np.lexsort((answer["period"], places[answer["question"]], answer["series"]))
     bounds = np.searchsorted(answer["series"][order], np.arange(len(series) + 1))
     found = {}

@@ -102,7 +102,7 @@ class Table:
         # Text columns are read together: it is faster, and one can settle another's decimal mark.
         groups = [np.flatnonzero(is_text), *np.flatnonzero(np.logical_not(is_text))[:, None]]
         for group in filter(len, groups):
-            cells = pa.concat_arrays([self.columns[columns[place]] for place in group])
+            cells = pa.concat_arrays([self.columns[columns[int(place)]] for place in group])
             try:
                 parsed = parse_numbers(cells, self.spelling.decimal, self.semicolons)
             except BadNumber as bad:
