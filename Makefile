@@ -10,8 +10,9 @@ run: .venv/ready
 ui: .venv/ready
 	$(BIN)/knowable ui
 
+# One more process than a small machine has cores: the UI tests mostly wait for the daemon.
 test: .venv/ready
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 3 --dist worksteal $(if $(KILLS),--kills $(KILLS))
 
 lint: .venv/ready
 	$(BIN)/ruff check .

@@ -23,6 +23,7 @@ from vintages.periods import month_of, month_text, parse_month, to_day
 
 SENSOR_SECONDS = 10
 QUIET_SECONDS = 3
+RETRY_POLICY = dg.RetryPolicy(max_retries=2, delay=60)
 RETRY_SECONDS = 1800
 TRIGGER_TAG, THROUGH_TAG = "knowable/trigger", "knowable/through"
 
@@ -57,7 +58,7 @@ def _marks(bench: Workbench) -> str:
 def update_job(link: Link) -> dg.JobDefinition:
     name = plain_name(link.study.name)
 
-    @dg.op(name=f"update_{name}", retry_policy=dg.RetryPolicy(max_retries=2, delay=60))
+    @dg.op(name=f"update_{name}", retry_policy=RETRY_POLICY)
     def bring_up_to_date(context: dg.OpExecutionContext) -> None:
         """Refreshes the sources, then reruns the months whose inputs changed, each stage as a run of its own."""
         try:

@@ -13,9 +13,11 @@ from assets.instance import instance_folder, open_instance
 from pipeline.workbench import Options
 from vintages.errors import InputError
 from vintages.progress import tell
+from vintages.store import write_whole
 
 HOST = "127.0.0.1"
 STOP_SECONDS = 40
+WORKSPACE = "load_from: [{python_module: {module_name: assets.definitions, location_name: knowable}}]\n"
 
 
 def serve(studies: Sequence[Path], options: Options, port: int) -> int:
@@ -39,19 +41,9 @@ def serve(studies: Sequence[Path], options: Options, port: int) -> int:
     # Handlers, unlike an ignored SIGINT, are not inherited: Dagster starts with the defaults that it needs.
     for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, signal.default_int_handler)
-    command = [
-        "-m",
-        "dagster",
-        "dev",
-        "-m",
-        "assets.definitions",
-        "-h",
-        HOST,
-        "-p",
-        str(port),
-        "--log-level",
-        "warning",
-    ]
+    write_whole(folder / "workspace.yaml", WORKSPACE.encode())
+    quiet = ["-W", "ignore:Function `dev_command` is superseded"]
+    command = [*quiet, "-m", "dagster", "dev", "-h", HOST, "-p", str(port), "--log-level", "warning"]
     # Its own folder, so that a user's pipeline.py or assets.py shadows nothing.
     dagster = subprocess.Popen(
         [sys.executable, *command],

@@ -31,9 +31,8 @@ def known_at(bench: Workbench, as_of: int, horizon: int | None = None) -> dict[s
         revised = build_features(with_later_values(facts, day), study, origins).values
     except InputError:  # a feature refuses some revised value, which the forecasts never see
         revised = np.full_like(features.values, np.nan)
-    target = next(
-        name for name in (f"target (horizon {horizon}){'*' * k}" for k in range(99)) if name not in study.features
-    )
+    target = f"{study.event.series or 'event'} (horizon {horizon})"
+    target += "*" * (target in study.features)
     known = features.frame()
     known[target] = checked_labels(bench).as_of(np.array([day]), int(origins[-1])).outcome[horizon][0].astype(float)
     return {

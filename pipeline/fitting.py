@@ -87,8 +87,9 @@ def _fit(builder: Builder, requests: list[Request], check_settings: bool) -> tup
         warnings.catch_warnings(record=True) as caught,
         sklearn.config_context(skip_parameter_validation=not check_settings),
     ):
-        # A forest installs every warning filter afresh for each tree, so none are left in place.
+        # A forest installs every warning filter afresh for each tree, so only one is left in place.
         warnings.resetwarnings()
+        warnings.simplefilter("always")
         with explaining(builder, requests[0]):
             model = builder.fit(recipe, requests[0].training)
         for request in requests:

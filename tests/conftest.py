@@ -1,11 +1,14 @@
 import os
 import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 import pytest
 from hypothesis import settings
 
-from tests.support import Project
+from tests.support import HEADER, Project
+from vintages import download
 
 os.environ |= {"DAGSTER_DISABLE_TELEMETRY": "1", "NO_PROXY": "127.0.0.1"}
 for name in [name for name in os.environ if name.startswith("KNOWABLE_")]:
@@ -59,3 +62,40 @@ def page():
         page.on("pageerror", lambda error: page.errors.append(str(error)))
         yield page
         browser.close()
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """An HTTP server on loopback. It gives the answers in `answers` in turn, and repeats the last."""
+    monkeypatch.setattr(download, "RETRY_WAITS", (0, 0))
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            server.requests.append(self.headers)
+            status, headers, body = server.answers.pop(0) if len(server.answers) > 1 else server.answers[0]
+            if status is None:
+                ended.wait(10)
+                return
+            self.send_response(status)
+            for name, value in ({"Content-Length": len(body)} | headers).items():
+                if value is not None:
+                    self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    ended = threading.Event()
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.answers, server.requests = [(200, {"ETag": '"one"'}, (HEADER + "x,2020-01,2020-02-03,1\n").encode())], []
+        server.url = f"http://127.0.0.1:{server.server_port}/facts.csv"
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        yield server
+        ended.set()
+        server.shutdown()
+
+
+def pytest_collection_modifyitems(items):
+    """The tests that wait for Dagster's daemon start first, so that the others run meanwhile."""
+    items.sort(key=lambda item: item.path.name != "test_ui.py")

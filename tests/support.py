@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import socket
 import sys
 import time
@@ -146,7 +145,3 @@ def wait_for(condition, seconds=240):
         assert time.monotonic() < deadline, f"gave up waiting for {condition}"
         time.sleep(0.3)
     return result
-
-
-def environment(**more):
-    return os.environ | {name: str(value) for name, value in more.items()}

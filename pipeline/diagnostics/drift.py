@@ -64,7 +64,7 @@ def run(data: Dataset, options: Options) -> Diagnosis:
             ("Drifted", "Usual for its persistence" if data.ordered else "No evidence"),
         )
     ]
-    if data.ordered:
+    if data.ordered and np.ptp(probability):
         title = "How much each row resembles the test rows (shaded)"
         figures.append(charts.through_time(title, "Probability", data.labels, probability, [(split, len(data))]))
     return Diagnosis("drift", table, findings + notes, figures, {"columns": columns, "resemblance": resemblance})

@@ -95,7 +95,7 @@ def probability_path(
         showgrid=False,
     )
     y = titled("Probability", range=[-0.02, 1.02], tickformat=".0%", fixedrange=True)
-    return figure(f"Horizon {horizon}", traces, x, y, 340, shapes=shapes, hovermode="x unified")
+    return figure(f"Horizon {horizon}", traces, x, y, 340, shapes=shapes, hovermode="x unified", hoverdistance=-1)
 
 
 def quality_charts(by_horizon: dict[int, pd.DataFrame]) -> list[Chart]:

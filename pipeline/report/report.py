@@ -14,7 +14,7 @@ from pipeline.freeze import selections
 from pipeline.health import source_warnings
 from pipeline.report.charts import probability_path, quality_charts
 from pipeline.report.page import write_page
-from pipeline.report.vintage_charts import first_against_latest
+from pipeline.report.vintage_charts import revisions_by_period
 from pipeline.scoring import words
 from pipeline.scoring.benchmarks import benchmark_forecasts
 from pipeline.scoring.margins import margin_sentences
@@ -118,7 +118,7 @@ def _revisions(bench: Workbench, revised: list[str]) -> dict[str, Any]:
     return {
         "revisions": {name: revision_summary(table) for name, table in found.items()},
         "revisions_left_out": len(revised) - len(found),
-        "revision_charts": [first_against_latest(name, found[name]) for name in list(found)[:MOST_SERIES_CHARTED]],
+        "revision_charts": [revisions_by_period(name, found[name]) for name in list(found)[:MOST_SERIES_CHARTED]],
     }
 
 

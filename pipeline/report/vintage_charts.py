@@ -17,21 +17,13 @@ from vintages.revisions import revision_summary
 VINTAGES_SHOWN = 8
 
 
-def first_against_latest(name: str, table: pd.DataFrame) -> Chart:
+def revisions_by_period(name: str, table: pd.DataFrame) -> Chart:
     seen = table[table["first_seen"]]
-    suffix, unit = ("_growth", "Growth on the period before, %") if (seen["first"] > 0).all() else ("", "Value")
-    periods = seen["period"].dt.strftime("%Y-%m-%d")
-    traces = [
-        line("First release", periods, seen[f"first{suffix}"], COLOURS[1], width=1),
-        line("Latest", periods, seen[f"latest{suffix}"], COLOURS[0], width=1),
-    ]
-    return figure(
-        f"{name}: first release and latest",
-        traces,
-        titled("Period", type="date"),
-        titled(unit),
-        hovermode="x unified",
-    )
+    by_growth = (seen["first"] > 0).all()
+    column, unit = ("growth_revision", "Growth, percentage points") if by_growth else ("revision", "Value")
+    trace = line("Revision", seen["period"].dt.strftime("%Y-%m-%d"), seen[column], COLOURS[0], width=1)
+    x, y = titled("Period", type="date"), titled(unit, zeroline=True)
+    return figure(f"{name}: latest less first release", [trace], x, y, 280, showlegend=False)
 
 
 def some_vintages(facts: Facts, name: str) -> Chart:
@@ -54,7 +46,7 @@ def some_vintages(facts: Facts, name: str) -> Chart:
 def write_revisions_page(folder: Path, facts: Facts, name: str, table: pd.DataFrame) -> Path:
     entity = facts.series[name].entity
     file = f"{re.sub(r'[^A-Za-z0-9]+', '_', name)[:40]}-{digest(name, entity)[:6]}.html"
-    charts = [some_vintages(facts, name), first_against_latest(name, table)]
+    charts = [some_vintages(facts, name), revisions_by_period(name, table)]
     title = f"Revisions of {name}" + f" in {entity}" * bool(entity)
     return write_page(
         folder / "revisions" / file,

@@ -71,7 +71,7 @@ def episode_rows(
 
 def false_alarm_rows(rows: pd.DataFrame, horizon: int) -> list[dict[str, Any]]:
     outcome, alerted = rows["outcome"].to_numpy() == 1, rows["alerted"].to_numpy()
-    is_hit = np.concatenate([[False], outcome & alerted, [False]])
+    is_event = np.concatenate([[False], outcome, [False]])
     return [
         {
             **{
@@ -81,7 +81,11 @@ def false_alarm_rows(rows: pd.DataFrame, horizon: int) -> list[dict[str, Any]]:
             },
             "months": last - first + 1,
             "highest_probability": rows["probability"].iloc[first : last + 1].max(),
-            "when": "after an episode" if is_hit[first] else "before an episode" if is_hit[last + 2] else "on its own",
+            "when": "after an episode"
+            if is_event[first]
+            else "before an episode"
+            if is_event[last + 2]
+            else "on its own",
         }
         for first, last in runs(alerted & ~outcome)
     ]

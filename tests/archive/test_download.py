@@ -1,46 +1,10 @@
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-
 import pytest
 
 from knowable import InputError
 from tests.support import HEADER
 from vintages import download
 
-BODY = (HEADER + "x,2020-01,2020-02-03,1\n").encode()
-MORE = BODY + b"x,2020-02,2020-03-03,2\n"
-
-
-@pytest.fixture
-def server(monkeypatch):
-    """It gives the answers in `answers` in turn, and repeats the last."""
-    monkeypatch.setattr(download, "RETRY_WAITS", (0, 0))
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            server.requests.append(self.headers)
-            status, headers, body = server.answers.pop(0) if len(server.answers) > 1 else server.answers[0]
-            if status is None:
-                ended.wait(10)
-                return
-            self.send_response(status)
-            for name, value in ({"Content-Length": len(body)} | headers).items():
-                if value is not None:
-                    self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, *_):
-            pass
-
-    ended = threading.Event()
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.answers, server.requests = [(200, {"ETag": '"one"'}, BODY)], []
-        server.url = f"http://127.0.0.1:{server.server_port}/facts.csv"
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-        yield server
-        ended.set()
-        server.shutdown()
+MORE = (HEADER + "x,2020-01,2020-02-03,1\nx,2020-02,2020-03-03,2\n").encode()
 
 
 @pytest.mark.parametrize(

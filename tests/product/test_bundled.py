@@ -1,0 +1,138 @@
+"""The two bundled studies against their right answers, and their reports in a browser."""
+
+import io
+import json
+import shutil
+import subprocess
+
+import pandas as pd
+import pytest
+
+import knowable
+from tests.support import KNOWABLE, SHARED, Project, cli, invented_facts, needs_real_data
+
+KEYS = {"features": ["origin"], "validation": ["horizon", "candidate", "fold"], "forecasts": ["origin", "horizon"]}
+
+
+def assert_matches_expected(name, home, table, tolerance):
+    shown = pd.read_csv(io.StringIO(cli("show", name, table, "--home", home, "--format", "csv").out)).set_index(
+        KEYS[table]
+    )
+    expected = pd.read_csv(SHARED / f"expected/{name}-{table}.csv").set_index(KEYS[table])
+    pd.testing.assert_frame_equal(
+        shown.loc[expected.index, expected.columns], expected, check_dtype=False, rtol=0, atol=tolerance
+    )
+
+
+def assert_report_agrees(page, study, path):
+    page.goto(path.as_uri())
+    page.wait_for_selector("body[data-drawn]", timeout=120_000)
+    scores = study.table("scores").set_index(["horizon", "metric"])["value"]
+    cells = page.eval_on_selector_all(
+        "[data-metric]", "all => all.map(c => [+c.dataset.horizon, c.dataset.metric, c.innerText])"
+    )
+    assert len(cells) >= 21 * scores.index.levshape[0]
+    for horizon, metric, text in cells:
+        value = scores[horizon, metric]
+        assert (
+            text in ("undefined", "withheld") if pd.isna(value) else text == f"{value:.{len(text.partition('.')[2])}f}"
+        )
+    for row in study.table("selection").itertuples():
+        assert page.inner_text(f'[data-validation="{row.horizon} {row.candidate}"]') == f"{row.brier:.4f}"
+    for place, (horizon, rows) in enumerate(study.table("forecasts").groupby("horizon")):
+        assert page.inner_text(f'#newest [data-horizon="{horizon}"]') == f"{rows['probability'].iloc[-1]:.1%}"
+        assert page.evaluate(f"document.querySelectorAll('.chart')[{place}].data[0].y") == rows["probability"].tolist()
+    page.locator(".chart").first.hover()
+    assert "made in" in page.wait_for_selector(".hoverlayer .legend").text_content()
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.wait_for_function("document.documentElement.scrollWidth <= 360")
+    assert page.errors == page.outside == []
+
+
+def test_lab(tmp_path, request):
+    for name in ("pipeline.py", "assets.py"):
+        (tmp_path / name).write_text("raise SystemExit('shadowed')")
+    done = subprocess.run([KNOWABLE, "run", "lab"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0 and "warn" not in done.stderr.lower(), done.stderr
+    assert "miss every event" in done.stdout and "too small to mean anything" in done.stdout
+    study = knowable.open("lab", home=(home := tmp_path / ".knowable"))
+    assert study.table("labels")["outcome"].agg(["size", "sum"]).tolist() == [237, 46]
+    assert study.table("labels").query("released <= '2010-01-31'")["origin"].max() == "2009-10"
+    assert study.table("selection")["brier"].tolist() == pytest.approx(
+        [0.200269, 0.206258, 0.204006, 0.200465], abs=1e-6
+    )
+    expected = {
+        "n": 59,
+        "events": 14,
+        "brier": 0.177658,
+        "baseline_brier": 0.183959,
+        "log_loss": 0.534125,
+        "roc_auc": 0.652381,
+    }
+    expected |= {
+        "average_precision": 0.360076,
+        "accuracy": 0.745763,
+        "mcc": -0.073239,
+        "tn": 44,
+        "fp": 1,
+        "fn": 14,
+        "tp": 0,
+    }
+    assert study.table("scores").set_index("metric")["value"][list(expected)].to_dict() == pytest.approx(
+        expected, abs=1e-6
+    )
+    assert study.table("audit")["passed"].tolist() == [True] * 237
+    assert set(study.table("series")["series"]) == {"event", "indicator", "market", "noise"}
+    for table in KEYS if SHARED.is_dir() else ():
+        assert_matches_expected("lab", home, table, 1e-6)
+    assert_report_agrees(page := request.getfixturevalue("page"), study, home / "lab/report.html")
+    assert "shows only that the code works" in page.inner_text("body")
+
+
+@needs_real_data
+def test_recession(tmp_path, request):
+    def run(month):
+        done = cli("run", "recession", "--data", SHARED / f"data/us-{month}", "--home", tmp_path)
+        assert done.status == 0, done.err
+        return study.table("history")
+
+    study = knowable.open("recession", home=tmp_path)
+    first = run("2024-03")
+    for table in KEYS:
+        assert_matches_expected("recession", tmp_path, table, 1e-6 if table == "features" else 1e-3)
+    assert study.table("selections")["candidates"].tolist() == ["forest, forest, logistic"]
+    scores = study.table("scores").groupby("metric")["value"].agg(lambda values: values.round(4).tolist())
+    assert (scores["brier"], scores["baseline_brier"]) == ([0.0481, 0.0588, 0.0856], [0.0904, 0.0906, 0.0931])
+    assert scores["benchmark_brier:nyfed_probit"] == [0.0788]
+    assert study.table("episodes")["announced"].tolist() == ["2001-11-26", "2008-12-01", "2020-06-08"] * 3
+
+    later = run("2026-01")
+    assert (len(first), len(later)) == (873, 873 + 3 * 22) and later[:873].equals(first)
+    assert study.table("forecasts").query("missing == 'term_spread'")["origin"].min() == "2024-10"
+    assert run("2024-03").equals(later)
+    assert study.reproduce("2008-09")["same"].all()
+
+    leaky = Project(tmp_path / "leaky")
+    assert cli("init", leaky.folder, "--like", "recession").status == 0
+    shutil.copytree(tmp_path / "recession", leaky.home / "leaky")
+    (leaky.home / "leaky/manifest.json").write_text(study_unclaimed(tmp_path))
+    leaky.write("study.yaml", leaky.path.read_text().replace("{spread: Spread}", "{spread: NBER_Rec}"))
+    assert "Feature 'term_spread' equals the target" in str(leaky.open().audit("1990-01"))
+
+    assert_report_agrees(request.getfixturevalue("page"), study, tmp_path / "recession/report.html")
+
+
+def study_unclaimed(home):
+    """The real archive's manifest, with no owner, selection or tables."""
+    manifest = json.loads((home / "recession/manifest.json").read_text())
+    return json.dumps(manifest | {"study_file": None, "documents": {}, "tables": {}})
+
+
+def test_users_names_stay_text_in_the_report(project, page):
+    name, facts = "<script>alert(1)</script>", invented_facts()
+    features = {f"<b>{name}": f"`{name}`", "it's": f"change(`{name}`, 1)"}
+    project.small(facts.replace({"series": {"x": name}}), features=features, benchmarks={f"<i>{name}": f"0 * `{name}`"})
+    assert_report_agrees(page, project.open(), project.open().run())
+    assert f"{name}. Its release dates" in page.inner_text("body")
+    assert f"<i>{name}" in page.locator(".legendtext").all_text_contents()
+    assert page.locator("script").count() == 2
