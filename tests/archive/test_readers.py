@@ -64,6 +64,11 @@ def test_an_empty_cell_that_could_mean_either_is_asked_about(project, format):
     assert len(project.read(text, format, empty="absent")) == 4
 
 
+def test_alfred_columns_in_any_order_and_case_beside_remarks(project):
+    text = "Remarks,g_20200310,observation_date,g_20200210\nchecked,3,2020-01-01,2\n"
+    assert project.read(text, "alfred") == [("G", "2020-01-01", "2020-02-10", 2), ("G", "2020-01-01", "2020-03-10", 3)]
+
+
 def test_a_zero_in_an_old_new_and_revised_workbook_is_asked_about(project):
     rows = [["observation_date", "G_20200210", "G_20200310"], [date(2020, 1, 1), 2, 0]]
     contents = workbook(README=[["Output Format: New and Revised Observations Only"]], Data=rows)
@@ -179,6 +184,8 @@ def test_snapshots_take_their_dates_from_their_names(project):
         ("signal,geo_value,time_value,issue,value,stderr\ncli,NA,20200307,20200309,5,1\n", ("cli", "NA", "2020-03-07")),
         ("as_of,location,target_end_date,observation\n2020-03-09,01,2020-03-07,5\n", ("s", "01", "2020-03-07")),
         (",realtime_start,date,value\n0,2020-03-09 00:00:00,2020-02-01 00:00:00,5\n", ("s", "", "2020-02-01")),
+        ("series,period,released,amount,note\ngdp,2020-02,2020-03-09,5,ok\n", ("gdp", "", "2020-02-01")),
+        ("date,released,target\n2020-02,2020-03-09,5\n", ("target", "", "2020-02-01")),
         ("variable,date,vintage_date,value\ngdp,2020-02-29,2020-03-09,5\n", ("gdp", "", "2020-02-01")),
     ],
 )

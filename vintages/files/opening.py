@@ -43,7 +43,7 @@ def open_table(file: File, spelling: Spelling, is_header: IsHeader) -> Table:
 def tidy(table: Table) -> Table:
     """Drop empty rows, and empty columns that have no name."""
     kept = [place for place, name in enumerate(table.header) if name or table.filled(place).any()]
-    table = replace(table, header=[table.header[k] for k in kept], columns=[table.columns[k] for k in kept])
+    table = table.select(kept)
     empty = np.flatnonzero(~table.filled(0)) if kept else np.arange(len(table.lines))
     for cells in table.columns[1:] if len(empty) else ():
         empty = empty[[not str("" if cell is None else cell).strip() for cell in cells.take(empty).to_pylist()]]

@@ -64,6 +64,14 @@ class Table:
         mask = pa.array(rows)
         return replace(self, columns=[cells.filter(mask) for cells in self.columns], lines=self.lines[rows])
 
+    def select(self, columns: Sequence[int]) -> "Table":
+        return replace(self, header=[self.header[k] for k in columns], columns=[self.columns[k] for k in columns])
+
+    def is_prose(self, column: int) -> bool:
+        """Whether no cell of the column so much as begins like a number."""
+        cells, number = self.columns[column], r"(?i)^\W*\d|^\s*(true|false)\s*$"
+        return pa.types.is_string(cells.type) and not pc.any(pc.match_substring_regex(cells, number)).as_py()
+
     def error(self, row: int, column: int, problem: str) -> InputError:
         cell = self.text(column)[row].as_py()
         shown = repr(cell[:60]) if cell else "an empty cell"
@@ -81,7 +89,7 @@ class Table:
         encoded = [self.text(column).dictionary_encode() for column in columns]
         texts = [cells.dictionary.to_pylist() for cells in encoded]
         stated = self.spelling.date_format
-        day_first = None if stated else day_comes_first(text for column in texts for text in column)
+        day_first = None if stated else day_comes_first(text for column in (self.header, *texts) for text in column)
         found = []
         for column, cells, distinct in zip(columns, encoded, texts, strict=True):
             codes, parsed = cells.indices.to_numpy(), []

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from vintages.errors import InputError, suggest
 from vintages.files.header import IsHeader, naming
@@ -68,14 +66,27 @@ class RowSource(Source):
     def _series_rows(
         self, table: Table, shared: pd.DataFrame, taken: set[int | None], source_name: str
     ) -> Iterator[pd.DataFrame]:
-        value, names = self.column(table, "value"), self.column(table, "series_column")
-        named_columns = isinstance(self.series, dict) and all(table.find(n) is not None for n in self.series.values())
-        if names is not None and (self.series_column or (value is not None and not named_columns)):
-            yield self._long(table, shared, names, self.required_column(table, "value"))
+        names, value = self._series_column(table), self.column(table, "value")
+        others = [place for place, name in enumerate(table.header) if name and place not in {*taken, names}]
+        numeric = [place for place in others if not table.is_prose(place)] if value is None else []
+        if names is not None:
+            yield self._long(
+                table, shared, names, numeric[0] if len(numeric) == 1 else self.required_column(table, "value")
+            )
             return
-        columns = self._value_columns(table, taken, value, source_name)
+        columns = self._value_columns(table, value, numeric or others[:1], source_name)
         for series, values in zip(columns, table.numbers(list(columns.values())), strict=True):
             yield shared.assign(series=series, value=values)
+
+    def _series_column(self, table: Table) -> int | None:
+        """The column that names each row's series, unless the series have a column each."""
+        column = self.column(table, "series_column")
+        if column is None or self.series_column:
+            return column
+        if isinstance(self.series, dict) and all(table.find(name) is not None for name in self.series.values()):
+            return None
+        is_itself_a_series = fold(table.header[column]) in ("signal", "target") and not table.is_prose(column)
+        return None if is_itself_a_series else column
 
     def _long(self, table: Table, shared: pd.DataFrame, names: int, value: int) -> pd.DataFrame:
         if not table.filled(names).all():
@@ -89,9 +100,7 @@ class RowSource(Source):
             table, shared, series = table.keep(wanted), shared[wanted], series[wanted]
         return shared.assign(series=series, value=table.numbers([value])[0])
 
-    def _value_columns(
-        self, table: Table, taken: set[int | None], value: int | None, source_name: str
-    ) -> dict[str, int]:
+    def _value_columns(self, table: Table, value: int | None, others: list[int], source_name: str) -> dict[str, int]:
         if isinstance(self.series, dict):
             return {ours: table.need(theirs) for ours, theirs in self.series.items()}
         if self.series and not self.value and (named := table.find(self.series)) is not None:
@@ -99,11 +108,9 @@ class RowSource(Source):
         if value is not None:
             is_generic = fold(table.header[value]) in USUAL_NAMES["value"]
             return {self.series or (source_name if is_generic else table.header[value]): value}
-        others = [place for place, name in enumerate(table.header) if name and place not in taken]
-        numeric = [table.header[place] for place in others if not _is_prose(table, place)]
         if not others:
             raise InputError(f"{table.name} has no column of values. Add one.")
-        chosen = choose_series(self.series, numeric or [table.header[others[0]]], table.name)
+        chosen = choose_series(self.series, [table.header[place] for place in others], table.name)
         return {ours: table.need(theirs) for ours, theirs in chosen.items()}
 
 
@@ -118,12 +125,6 @@ def choose_series(series: SeriesNames, found: list[str], file: str) -> dict[str,
         if fold(theirs) not in by_folded:
             raise InputError(f"{file} has no series {theirs!r}. {suggest(theirs, found)}")
     return {ours: theirs if theirs in found else by_folded[fold(theirs)] for ours, theirs in series.items()}
-
-
-def _is_prose(table: Table, column: int) -> bool:
-    cells = table.columns[column]
-    number = r"(?i)^\W*\d|^\s*(true|false)\s*$"
-    return pa.types.is_string(cells.type) and not pc.any(pc.match_substring_regex(cells, number)).as_py()
 
 
 def _place_periods(rows: pd.DataFrame, file: str, reading: Reading) -> pd.DataFrame:

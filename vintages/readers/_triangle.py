@@ -1,5 +1,6 @@
 """Periods down and vintages across: what `rtdsm`, `alfred` and `triangle` share."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ import pandas as pd
 from vintages.errors import InputError
 from vintages.files.table import Dates, Table
 from vintages.periods import day_text
+from vintages.readers._rows import USUAL_NAMES
 from vintages.reading import Copy, Reading, Snapshot
 
 
@@ -40,6 +42,15 @@ class Grid:
 
     def carried_forward(self) -> np.ndarray:
         return pd.DataFrame(self.values).ffill().to_numpy()
+
+
+def periods_first(table: Table) -> Table:
+    """Move the column of periods to the front, and drop columns of remarks."""
+    first = table.find(*USUAL_NAMES["period"]) or 0
+    is_remarks = [
+        not re.search(r"(?i)\d|^realtime", name) and table.is_prose(place) for place, name in enumerate(table.header)
+    ]
+    return table.select([first, *(place for place, skip in enumerate(is_remarks) if place != first and not skip)])
 
 
 def read_grid(table: Table, series: str, columns: list[int], vintages: Dates, reading: Reading) -> Grid:

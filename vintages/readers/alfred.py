@@ -19,11 +19,11 @@ from vintages.files.unpack import File
 from vintages.files.workbook import is_workbook, read_sheets, sheet_tables
 from vintages.periods import day_text, parse_day
 from vintages.readers._rows import choose_series, refuse_early_rows
-from vintages.readers._triangle import Grid, grid_snapshots, read_grid
+from vintages.readers._triangle import Grid, grid_snapshots, periods_first, read_grid
 from vintages.reading import Changes, Copy, Part, Reading
 from vintages.settings import SeriesNames, Source
 
-VINTAGE_COLUMN = re.compile(r"(.+)_(\d{8})")
+VINTAGE_COLUMN = re.compile(r"(.+)[_ ](\d{8})")
 IS_HEADER = naming(["observation_date", "period_start_date", "date"])
 OPEN_END = "9999-12-31"
 
@@ -43,6 +43,7 @@ class Alfred(Source):
         else:
             readme, tables = file.readme.decode("latin-1"), [open_table(file, self.spelling, IS_HEADER)]
         copy = Copy(file.name, file.receipt)
+        tables = [periods_first(table) for table in tables]
         if tables[0].find("realtime_start_date") is not None:
             yield from self._by_period(tables, copy, reading)
         else:
@@ -88,7 +89,7 @@ class Alfred(Source):
         return replace(grid, values=values)
 
     def _by_period(self, tables: list[Table], copy: Copy, reading: Reading) -> Iterator[Part]:
-        found = [name for name in tables[0].header[1:] if not fold(name).startswith("realtime_")]
+        found = [name.upper() for name in tables[0].header[1:] if not fold(name).startswith("realtime_")]
         for series, variable in choose_series(self.series, found, copy.file).items():
             spans = pd.concat(_spans(table, series, variable, reading) for table in tables)
             refuse_early_rows(spans, copy.file, reading)
@@ -105,7 +106,7 @@ def _vintage(table: Table, heading: str) -> tuple[str, int]:
             "A file with no vintages needs `format: table` and a `release_lag`."
         )
     try:
-        return match[1], parse_date(match[2], None, None)[0]
+        return match[1].upper(), parse_date(match[2], None, None)[0]
     except ValueError as problem:
         raise InputError(f"{table.name}: the date in column {heading!r} {problem}.") from None
 

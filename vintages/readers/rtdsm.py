@@ -14,7 +14,7 @@ from vintages.files.table import Dates
 from vintages.files.unpack import File
 from vintages.periods import first_day
 from vintages.readers._rows import choose_series
-from vintages.readers._triangle import grid_snapshots, read_grid
+from vintages.readers._triangle import grid_snapshots, periods_first, read_grid
 from vintages.reading import Copy, Part, Reading
 from vintages.settings import SeriesNames, Source
 
@@ -28,7 +28,7 @@ class Rtdsm(Source):
     series: SeriesNames = None
 
     def read(self, file: File, reading: Reading) -> Iterator[Part]:
-        table = open_table(file, self.spelling, naming(["DATE"]))
+        table = periods_first(open_table(file, self.spelling, naming(["DATE"])))
         months: dict[str, dict[int, int]] = defaultdict(dict)
         for column, heading in enumerate(table.header[1:], 1):
             if not (match := VINTAGE_COLUMN.fullmatch(heading)):

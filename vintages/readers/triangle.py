@@ -12,7 +12,7 @@ from vintages.files.header import of_dates
 from vintages.files.opening import open_table
 from vintages.files.table import SPANS, Dates, Table
 from vintages.files.unpack import File
-from vintages.readers._triangle import grid_snapshots, read_grid
+from vintages.readers._triangle import grid_snapshots, periods_first, read_grid
 from vintages.reading import Copy, Part, Reading
 from vintages.settings import Source
 
@@ -23,7 +23,7 @@ class Triangle(Source):
     empty: Literal["absent", "unchanged"] | None = None
 
     def read(self, file: File, reading: Reading) -> Iterator[Part]:
-        table = open_table(file, self.spelling, of_dates)
+        table = periods_first(open_table(file, self.spelling, of_dates))
         columns = list(range(1, len(table.header)))
         grid = read_grid(table, self.series or reading.name, columns, self._release_dates(table), reading)
         if self.empty == "unchanged":
