@@ -15,9 +15,6 @@ from vintages.digest import digest
 from vintages.errors import InputError
 from vintages.progress import tell
 
-# Every event is in the UI. The terminal gets only what went wrong.
-_console = dg.colored_console_logger.configured({"log_level": "WARNING"})
-
 
 def build_definitions(studies: Sequence[str], options: Options, switched_on: bool = False) -> dg.Definitions:
     parts, names = [], set()
@@ -32,7 +29,7 @@ def build_definitions(studies: Sequence[str], options: Options, switched_on: boo
         except InputError as error:
             tell(f"Cannot load {study}: {error}")
             parts.append(_broken_study(study, str(error)))
-    return dg.Definitions.merge(dg.Definitions(executor=dg.in_process_executor, loggers={"console": _console}), *parts)
+    return dg.Definitions.merge(dg.Definitions(executor=dg.in_process_executor), *parts)
 
 
 def _study_definitions(link: Link, switched_on: bool) -> dg.Definitions:

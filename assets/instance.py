@@ -19,6 +19,9 @@ nux:
 compute_logs:
   module: dagster._core.storage.noop_compute_log_manager
   class: NoOpComputeLogManager
+# Every event is in the UI, so the terminal need not repeat them.
+python_logs:
+  python_log_level: INFO
 retention:
   sensor:
     purge_after_days:

@@ -15,6 +15,8 @@ class Blob(BaseModel):
     path: str
     sha256: str
     size: int
+    # Given for a large file, which is then hashed again only if it has been touched.
+    modified: int | None = None
 
 
 class Receipt(BaseModel):

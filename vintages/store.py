@@ -21,6 +21,7 @@ from vintages.manifest import FORMAT_VERSION, Blob, Manifest, StoredTable
 from vintages.progress import tell
 
 MANIFESTS = ("manifest.json", "manifest.spare.json")
+ALWAYS_HASHED_BYTES = 2**24
 _REPLACEABLE_FOLDERS = ("facts", "vintages", "repeats", "tables", "spare")
 _DRAFTS = threading.local()
 
@@ -133,14 +134,16 @@ class Store:
         sha256 = file_sha256(path)
         name = f"{re.sub(r'[^A-Za-z0-9_]+', '_', label)[:40]}-{sha256[:16]}.parquet"
         (self.root / folder).mkdir(exist_ok=True)
-        blob = Blob(path=f"{folder}/{name}", sha256=sha256, size=path.stat().st_size)
-        _move_durably(path, self.root / blob.path)
-        return blob
+        status = path.stat()
+        modified = status.st_mtime_ns if status.st_size > ALWAYS_HASHED_BYTES else None
+        _move_durably(path, self.root / folder / name)
+        return Blob(path=f"{folder}/{name}", sha256=sha256, size=status.st_size, modified=modified)
 
     def checked(self, blob: Blob) -> Path:
         path = self.root / blob.path
         with suppress(FileNotFoundError):
-            if file_sha256(path) == blob.sha256:
+            status = path.stat()
+            if (status.st_size, status.st_mtime_ns) == (blob.size, blob.modified) or file_sha256(path) == blob.sha256:
                 return path
         raise Damaged(path)
 
