@@ -10,6 +10,8 @@ from pipeline.health import source_checks
 from pipeline.tables import series
 from vintages.ingest import ingest
 
+_TOTALS = "SELECT sum(facts), max(released) FROM stored_vintages"
+
 
 def source_asset(link: Link, name: str) -> dg.AssetsDefinition:
     key, format = link.source_key(name), link.study.sources[name].format
@@ -20,13 +22,15 @@ def source_asset(link: Link, name: str) -> dg.AssetsDefinition:
     def source() -> Iterator[dg.MaterializeResult]:
         with link.step() as bench:
             new = ingest(bench.archive, name, bench.options.data)
-            build, held = bench.archive.builds()[name], series(bench, name)
+            build = bench.archive.builds()[name]
+            ((facts, newest),) = bench.archive.of(name).query(None, lambda db: db.sql(_TOTALS).fetchall())
+            some_series = series(bench, list(build.frequencies)[: metadata.PREVIEW_ROWS])
             details = {
-                "dagster/row_count": int(held["facts"].sum()),
-                "newest release": max(held["newest_release"], default="none"),
+                "dagster/row_count": facts or 0,
+                "newest release": str(newest),
                 "new files": ", ".join(new[:20]) or "none",
                 "copies kept": len(build.receipts),
-                "series": metadata.table(held),
+                "series": metadata.table(some_series),
                 **({"corrections": "\n".join(build.notes)} if build.notes else {}),
             }
             results = [metadata.warning(key, check_name, check(bench, name)) for check_name, check in checks.items()]

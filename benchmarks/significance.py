@@ -25,6 +25,4 @@ def main() -> None:
         trials = [loss_differences(months, episodes, random) for _ in range(TRIALS)]
         usual = np.mean([2 * ndtr(-abs(d.mean()) / d.std() * np.sqrt(months)) < 0.05 for d in trials])
         ours = np.mean([diebold_mariano(d)[1] < 0.05 for d in trials])
-        print(
-            f"  {months} months, {episodes} episodes: at the 5% level ours rejects {ours:.1%}, one with no lags {usual:.1%}"
-        )
+        print(f"  {months} months, {episodes} episodes, 5% level: ours rejects {ours:.1%}, no lags {usual:.1%}")

@@ -16,9 +16,20 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    *(starting.init, running.validate, running.run, running.ui, archive.ingest, archive.as_of, results.show),
-    *(archive.revisions, results.explain, auditing.audit, diagnosing.diagnose, results.reproduce),
-    *(archive.forget, starting.schema),
+    starting.init,
+    running.validate,
+    running.run,
+    running.ui,
+    archive.ingest,
+    archive.as_of,
+    results.show,
+    archive.revisions,
+    results.explain,
+    auditing.audit,
+    diagnosing.diagnose,
+    results.reproduce,
+    archive.forget,
+    starting.schema,
 ):
     app.command()(command)
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from pipeline.expressions import parse
 from pipeline.features import build_features
-from pipeline.fitting import Fitter, explaining
+from pipeline.fitting import Fitter
 from pipeline.forecasts import plan_forecasts
 from pipeline.hindsight_facts import with_later_values
 from pipeline.inputs import Inputs
@@ -33,7 +33,8 @@ def explain(bench: Workbench, origin: int) -> Explanation:
     study, selection, inputs = bench.study, bench.require_selection(), current_inputs(bench)
     if origin < study.freeze or origin not in inputs.origins:
         raise InputError(
-            f"{month_text(origin)} is not a forecast month. They run from {study.dates.freeze} to {month_text(inputs.origins[-1])}."
+            f"{month_text(origin)} is not a forecast month. "
+            f"They run from {study.dates.freeze} to {month_text(inputs.origins[-1])}."
         )
     place, fitter = origin - study.start, Fitter(study, bench.workers)
     features = pd.DataFrame(
@@ -54,26 +55,24 @@ def explain(bench: Workbench, origin: int) -> Explanation:
             plan.request for plan in plan_forecasts(inputs, {horizon: candidate}, [origin - 1, origin], fitter)
         )
         model, used = fitter.model(now), month_texts(now.training.origins)
-        models[horizon], probability = describe(model), model.predict(now.rows)[0]
+        models[horizon], probability = describe(model), fitter.apply(model, now)
         unsettled = inputs.origins[:place][np.isnan(inputs.labels_known_at(origin, horizon)[:place])]
         training.append(
             {
-                **{"horizon": horizon, "candidate": candidate, "probability": probability, "rows": len(used)},
-                **{
-                    "events": int(now.training.outcomes.sum()),
-                    "first": next(iter(used), None),
-                    "last": next(reversed(used), None),
-                },
+                "horizon": horizon,
+                "candidate": candidate,
+                "probability": probability,
+                "rows": len(used),
+                "events": int(now.training.outcomes.sum()),
+                "first": next(iter(used), None),
+                "last": next(reversed(used), None),
                 "left_out_as_unsettled": month_spans(month_texts(unsettled)),
             }
         )
         if origin > study.freeze:
             old_model = fitter.model(before)
-            with explaining(fitter.builder, replace(before, rows=revised.values)):
-                path = [
-                    *(old_model.predict(rows)[0] for rows in (before.rows, revised.values, now.rows)),
-                    probability,
-                ]
+            steps = (before, replace(before, rows=revised.values), now)
+            path = [*(fitter.apply(old_model, step) for step in steps), probability]
             parts = dict(zip(("revisions", "new_data", "refitting"), np.diff(path), strict=True))
             change.append(
                 {

@@ -1,5 +1,6 @@
 """Run many fits: each distinct one once, in parallel, and not at all if its answer is already held."""
 
+import random
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ import sklearn
 
 from pipeline.candidates import Recipe
 from pipeline.inputs import TrainingSet
-from pipeline.models import Builder, Model, within_window
+from pipeline.models import SEED, Builder, Model, within_window
 from pipeline.study import Study
 from pipeline.user_code import Code, plain_source
 from pipeline.versions import library_versions
@@ -76,8 +77,13 @@ class Fitter:
         self.fits_made += len(tasks)
         return [self.cache[key] for key in keys]
 
+    def apply(self, model: Model, request: Request) -> float:
+        """A fitted model's forecast for a request's one row."""
+        with explaining(self.builder, request), seeded():
+            return float(model.predict(request.rows)[0])
+
     def model(self, request: Request) -> Model:
-        with explaining(self.builder, request), warnings.catch_warnings(action="ignore"):
+        with explaining(self.builder, request), seeded(), warnings.catch_warnings(action="ignore"):
             return self.builder.fit(request.recipe, request.training)
 
 
@@ -90,15 +96,28 @@ def _fit(builder: Builder, requests: list[Request], check_settings: bool) -> tup
         # A forest installs every warning filter afresh for each tree, so only one is left in place.
         warnings.resetwarnings()
         warnings.simplefilter("always")
-        with explaining(builder, requests[0]):
+        with explaining(builder, requests[0]), seeded():
             model = builder.fit(recipe, requests[0].training)
         for request in requests:
-            with explaining(builder, request):
+            with explaining(builder, request), seeded():
                 answers.append(model.predict(request.rows))
                 if not ((answers[-1] >= 0) & (answers[-1] <= 1)).all():
                     raise InputError("it gave a probability that is not between 0 and 1.")
     first_lines = (str(warning.message).strip().partition("\n")[0] for warning in caught or ())
     return answers, [f"Candidate {recipe.name!r} warns: {line}" for line in first_lines]
+
+
+@contextmanager
+def seeded() -> Iterator[None]:
+    """For a step that draws from the global generators. The caller gets its own state back."""
+    states = random.getstate(), np.random.get_state()
+    random.seed(SEED)
+    np.random.seed(SEED)
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """What a selection freezes, how it is stored, and what has been edited since."""
 
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -7,10 +8,11 @@ from pydantic import BaseModel
 
 from pipeline.study import Study
 from pipeline.user_code import plain_source
-from vintages.download import public_url
+from vintages.download import storable_url
 from vintages.store import Store
 
 _FROZEN_KEYS = ("timezone", "entity", "max_age", "features", "target", "candidates", "alerts", "python_files")
+_UNFROZEN_SOURCE_KEYS = ("path", "url", "complete_through")
 
 
 class Selection(BaseModel):
@@ -40,38 +42,37 @@ def current_selection(store: Store) -> Selection | None:
 def store_selection(store: Store, selection: Selection, predictions: pd.DataFrame) -> None:
     with store.edit() as manifest:
         store.save(selection.table_name, predictions, irreplaceable=True)
+        manifest.documents["study"] = selection.study
         manifest.documents.setdefault("selections", []).append(selection.model_dump(mode="json"))
 
 
 def storable(study: Study) -> dict[str, Any]:
-    """The study as JSON, without any URL that may hold a token."""
+    """The study as JSON, without the parts of a URL that may hold a token."""
     stored = study.model_dump(mode="json", exclude_defaults=True)
     for source in stored["sources"].values():
-        if "url" in source and source["url"] != public_url(source["url"]):
-            del source["url"]
+        if "url" in source:
+            source["url"] = storable_url(source["url"])
     return stored
 
 
-def under_selection(study: Study, selection: Selection) -> Study:
+def last_sound_study(store: Store, selection: Selection, folder: Path) -> Study:
+    """The frozen study, with its paths and `complete_through` as they were when it was last worked on."""
+    return Study.model_validate({**store.manifest().documents.get("study", selection.study), "folder": folder})
+
+
+def under_selection(study: Study, selection: Selection, store: Store) -> Study:
     """The frozen procedure, with what is not frozen taken from the study file as it is now."""
-    frozen = Study.model_validate(selection.study)
-    sources = dict(study.sources)
-    for name in selection.sources:
-        edited, source = study.sources.get(name), frozen.sources[name]
-        if edited and _how_read(edited.how_read(), selection.sources[name]) != _how_read(
-            source.how_read(), selection.sources[name]
-        ):
-            unfrozen = [
-                key for key in ("path", "url", "complete_through") if hasattr(source, key) and hasattr(edited, key)
-            ]
-            sources[name] = source.model_copy(update={key: getattr(edited, key) for key in unfrozen})
-        elif not edited:
-            sources[name] = source
+    frozen, sources = Study.model_validate(selection.study), dict(study.sources)
+    for name, used in selection.sources.items():
+        source = frozen.sources[name]
+        edited = study.sources.get(name) or last_sound_study(store, selection, study.folder).sources.get(name, source)
+        unfrozen = {key: value for key, value in edited if key in _UNFROZEN_SOURCE_KEYS and hasattr(source, key)}
+        is_read_alike = _how_read(edited.how_read(), used) == _how_read(source.how_read(), used)
+        sources[name] = edited if is_read_alike else source.model_copy(update=unfrozen)
     end = study.calendar.end if study.calendar else frozen.dates.end
     calendar = frozen.dates.model_copy(update={"end": end and max(end, frozen.dates.freeze)})
-    return study.model_copy(
-        update={key: getattr(frozen, key) for key in _FROZEN_KEYS} | {"sources": sources, "calendar": calendar}
-    )
+    parts = {key: getattr(frozen, key) for key in _FROZEN_KEYS} | {"sources": sources, "calendar": calendar}
+    return study.model_copy(update=parts)
 
 
 def procedure(study: Study, sources: dict[str, list[str]]) -> dict[str, Any]:
@@ -91,7 +92,7 @@ def procedure(study: Study, sources: dict[str, list[str]]) -> dict[str, Any]:
 
 
 def _how_read(settings: dict[str, Any], used: list[str]) -> dict[str, Any]:
-    frozen = {key: value for key, value in settings.items() if key != "complete_through"}
+    frozen = {key: value for key, value in settings.items() if key not in _UNFROZEN_SOURCE_KEYS}
     if used and isinstance(frozen.get("series"), dict):
         frozen["series"] = {ours: theirs for ours, theirs in frozen["series"].items() if ours in used}
     return frozen

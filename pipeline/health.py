@@ -1,14 +1,15 @@
 """Warnings about sources. Unlike the audit, none of them blocks anything."""
 
 from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
-import pandas as pd
 
 from pipeline.workbench import Workbench
 from vintages import clock
 from vintages.as_of import archive_as_of
 from vintages.periods import day_text, parse_month, to_day
+from vintages.readers.chronology import Chronology
 
 RECENT_GAPS = 12
 # A release is missed after one and a half usual gaps, and a few days for holidays.
@@ -17,16 +18,15 @@ STALE_CHRONOLOGY_DAYS = 365
 MOST_VINTAGES_CHECKED = 24
 
 
-def _vintages(bench: Workbench, source: str) -> pd.DataFrame:
-    vintages = bench.store.read_blob(bench.archive.builds()[source].vintages)
-    return vintages.assign(released=[to_day(day) for day in vintages["released"]])
+def _ask(bench: Workbench, source: str, query: str, **parameters: Any) -> list[tuple]:
+    return bench.archive.of(source).query(None, lambda db: db.execute(query, parameters).fetchall())
 
 
 def missed_release(bench: Workbench, source: str) -> str | None:
     today, calendar = clock.today(bench.study.timezone), bench.study.calendar
     if calendar and calendar.end:
         today = min(today, int(calendar.as_of_day(parse_month(calendar.end))))
-    days = np.unique(_vintages(bench, source)["released"])
+    days = [to_day(day) for (day,) in _ask(bench, source, "SELECT DISTINCT released FROM stored_vintages ORDER BY 1")]
     if len(days) < 3:
         return None
     usual, waited = float(np.median(np.diff(days)[-RECENT_GAPS:])), today - days[-1]
@@ -40,24 +40,26 @@ def missed_release(bench: Workbench, source: str) -> str | None:
 def mass_withdrawal(bench: Workbench, source: str) -> str | None:
     """Looks at the vintages that the latest change touched, or after a first ingest at the newest."""
     changes = [change for change in bench.store.manifest().changes if change.source == source]
-    vintages = _vintages(bench, source)
-    since = np.datetime64(changes[-1].since).astype(int) if len(changes) > 1 else vintages["released"].max()
-    suspects = vintages[(vintages["released"] >= since) & (vintages["withdrawn"] > 0)]
-    for row in suspects.nlargest(MOST_VINTAGES_CHECKED, "withdrawn").itertuples():
-        before = len(archive_as_of(bench.archive, row.released - 1, [row.series]))
-        if 2 * row.withdrawn > before:
+    suspects = """
+        SELECT series, released, withdrawn FROM stored_vintages
+        WHERE withdrawn > 0 AND released >= coalesce($since::DATE, (SELECT max(released) FROM stored_vintages))
+        ORDER BY withdrawn DESC, series, released LIMIT $most"""
+    since = changes[-1].since if len(changes) > 1 else None
+    for series, released, withdrawn in _ask(bench, source, suspects, since=since, most=MOST_VINTAGES_CHECKED):
+        before = len(archive_as_of(bench.archive, to_day(released) - 1, [series]))
+        if 2 * withdrawn > before:
             return (
-                f"Source {source!r}: the vintage of {day_text(row.released)} withdraws {row.withdrawn} of the {before} "
-                f"values of {row.series!r}. If its file was cut short, take it out with `knowable forget`."
+                f"Source {source!r}: the vintage of {released} withdraws {withdrawn} of the {before} values of "
+                f"{series!r}. If its file was cut short, take it out with `knowable forget`."
             )
     return None
 
 
 def stale_chronology(bench: Workbench, source: str) -> str | None:
-    complete = getattr(bench.study.sources[source], "complete_through")  # noqa: B009
+    complete = cast(Chronology, bench.study.sources[source]).complete_through
     if clock.today(bench.study.timezone) - to_day(complete) <= STALE_CHRONOLOGY_DAYS:
         return None
-    return f"Source {source!r} is complete only through {complete}. Add any later announcement, and move `complete_through`."
+    return f"Source {source!r} is complete only through {complete}. Add any later turn, and move `complete_through`."
 
 
 def source_checks(format: str) -> dict[str, Callable[[Workbench, str], str | None]]:

@@ -1,7 +1,6 @@
 """From a recipe and a training set to a fitted model."""
 
 import inspect
-import random
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -42,9 +41,7 @@ class Chain:
         # Someone else's step might look across the rows of a fold, so it is shown one month at a time.
         if len(rows) > 1 and not all(map(_is_plain_sklearn, self.steps)):
             return np.concatenate([self.predict(row[None]) for row in rows])
-        table = pd.DataFrame(rows, columns=self.names)
-        for step in self.steps[:-1]:
-            table = step.transform(table)
+        table = _through(self.steps[:-1], pd.DataFrame(rows, columns=self.names))
         classes = list(getattr(self.steps[-1], "classes_", (0, 1)))
         return np.asarray(self.steps[-1].predict_proba(table), float)[:, classes.index(1)]
 
@@ -89,23 +86,19 @@ class Builder:
             return self._calibrated(recipe, training)
         if recipe.members:
             return Average({member.name: self.fit(member, training) for member in recipe.members})
-        # For a step that draws from the global generators.
-        random.seed(SEED)
-        np.random.seed(SEED)
         steps = self.steps(recipe)
-        table, spare = (pd.DataFrame(rows, columns=self.names) for rows in (training.rows, training.unlabelled))
+        table, unlabelled = (pd.DataFrame(rows, columns=self.names) for rows in (training.rows, training.unlabelled))
         for place, step in enumerate(steps):
+            is_last = step is steps[-1]
             if getattr(step, "learns_from_unlabelled", False):
-                for earlier in steps[:place] if len(spare) else ():
-                    spare = earlier.transform(spare)
-                step.fit(table, training.outcomes, unlabelled=spare if len(spare) else None)
-                spare = pd.DataFrame(training.unlabelled, columns=self.names)
-            elif place < len(steps) - 1 and hasattr(step, "fit_transform"):
+                spare = _through(steps[:place], unlabelled) if len(unlabelled) else None
+                step.fit(table, training.outcomes, unlabelled=spare)
+            elif not is_last and hasattr(step, "fit_transform"):
                 table = step.fit_transform(table, training.outcomes)
                 continue
             else:
                 step.fit(table, training.outcomes)
-            table = step.transform(table) if place < len(steps) - 1 else table
+            table = table if is_last else step.transform(table)
         return Chain(steps, self.names)
 
     def _calibrated(self, recipe: Recipe, training: TrainingSet) -> Model:
@@ -172,6 +165,12 @@ class Builder:
 
 def within_window(recipe: Recipe, training: TrainingSet) -> TrainingSet:
     return training.pick(slice(-recipe.window, None)) if recipe.window else training
+
+
+def _through(steps: list[Any], table: Any) -> Any:
+    for step in steps:
+        table = step.transform(table)
+    return table
 
 
 def _is_plain_sklearn(value: Any) -> bool:

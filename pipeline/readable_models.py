@@ -54,7 +54,8 @@ def _names_at_last_step(model: Chain) -> list[str]:
 
 def _splits(tree: Any, names: list[str], node: int, depth: int) -> Iterator[str]:
     shares = tree.value[node, 0]
-    facts = f"{tree.n_node_samples[node]} rows, impurity {tree.impurity[node]:.3f}, event rate {shares[-1] / shares.sum():.3f}"
+    rate = shares[-1] / shares.sum()
+    facts = f"{tree.n_node_samples[node]} rows, impurity {tree.impurity[node]:.3f}, event rate {rate:.3f}"
     if tree.children_left[node] < 0 or depth == DEEPEST_SHOWN:
         yield f"{'leaf' if tree.children_left[node] < 0 else 'further splits'}: {facts}"
         return

@@ -14,16 +14,23 @@ from vintages.store import Store
 
 KEY = ["origin", "horizon"]
 COLUMNS = {
-    **{"origin": "str", "horizon": "int64", "probability": "float64", "recorded_at": "str", "reason": "str"},
-    **{
-        "cause": "str",
-        "selection": "int64",
-        "candidate": "str",
-        "baseline": "float64",
-        "train_rows": "int64",
-    },
-    **{"fallback": "bool", "label_known": "bool", "ages": "str", "inputs": "str", "training": "str"},
-    **{"archive": "str", "versions": "str"},
+    "origin": "str",
+    "horizon": "int64",
+    "probability": "float64",
+    "recorded_at": "str",
+    "reason": "str",
+    "cause": "str",
+    "selection": "int64",
+    "candidate": "str",
+    "baseline": "float64",
+    "train_rows": "int64",
+    "fallback": "bool",
+    "label_known": "bool",
+    "ages": "str",
+    "inputs": "str",
+    "training": "str",
+    "archive": "str",
+    "versions": "str",
 }
 
 

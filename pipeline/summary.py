@@ -69,11 +69,9 @@ def newest_forecasts(bench: Workbench) -> pd.DataFrame:
             {
                 **{key: row[key] for key in ("origin", "horizon", "candidate")},
                 "about": f"any month to {month}" if bench.study.event.within else month,
-                **{
-                    "probability": official,
-                    "baseline": row["baseline"],
-                    "alert": official >= thresholds[row["horizon"]],
-                },
+                "probability": official,
+                "baseline": row["baseline"],
+                "alert": official >= thresholds[row["horizon"]],
                 "note": "; ".join(filter(None, notes)),
             }
         )

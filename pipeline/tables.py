@@ -1,7 +1,6 @@
 """The tables that users read. Nothing here fits a model or writes to the store."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import pandas as pd
 
@@ -72,17 +71,18 @@ def receipts(bench: Workbench) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["source", "file", "hash", "seen", "forgotten"])
 
 
-def series(bench: Workbench, source: str | None = None) -> pd.DataFrame:
-    archive = replace(bench.archive, sources={source: bench.study.sources[source]}) if source else bench.archive
+def series(bench: Workbench, names: list[str] | None = None) -> pd.DataFrame:
+    archive = bench.archive
     catalog = archive.catalog()
     summary = """
         SELECT series, count(DISTINCT entity) AS entities, min(period)::TEXT AS first_period,
                max(period)::TEXT AS last_period, count(*) AS facts, any_value(vintages) AS vintages,
                any_value(newest)::TEXT AS newest_release
         FROM stored_facts
-        JOIN (SELECT series, count(*) AS vintages, max(released) AS newest FROM stored_vintages GROUP BY ALL) USING (series)
+        JOIN (SELECT series, count(*) AS vintages, max(released) AS newest FROM stored_vintages GROUP BY ALL)
+        USING (series)
         GROUP BY series ORDER BY series"""
-    table = archive.query(None, lambda db: db.sql(summary).df())
+    table = archive.query(names, lambda db: db.sql(summary).df())
     table.insert(1, "source", [catalog[name].source for name in table["series"]])
     table.insert(2, "frequency", [catalog[name].frequency for name in table["series"]])
     return table

@@ -11,11 +11,12 @@ import numpy as np
 import pandas as pd
 
 from pipeline.features import feature_series
-from pipeline.freeze import Selection, current_selection, edits, under_selection
+from pipeline.freeze import Selection, current_selection, edits, last_sound_study, storable, under_selection
 from pipeline.study import Study
 from pipeline.study_file import BUNDLED_FOLDER, find_study, load_study, read_yaml
 from pipeline.workers import Workers
 from vintages.archive import Archive
+from vintages.digest import digest
 from vintages.errors import InputError
 from vintages.facts import Facts, load_facts
 from vintages.ingest import ingest, ingest_all
@@ -83,7 +84,7 @@ class Workbench:
         selection = current_selection(self.store)
         if selection is None or selection == self.selection:
             return self
-        return replace(self, study=under_selection(self.study, selection), selection=selection)
+        return replace(self, study=under_selection(self.study, selection, self.store), selection=selection)
 
     def require_selection(self) -> Selection:
         if self.selection is None:
@@ -116,10 +117,12 @@ class Workbench:
                 ingest(self.archive, name, self.options.data)
 
     def claim(self) -> None:
-        """Note in the store which study file it belongs to."""
+        """Note in the store which study file it belongs to, and what to go by should that file break."""
         with self.store.edit() as manifest:
             self.refuse_shared_name()
             manifest.study_file = self._study_file
+            if (frozen := self.frozen()).selection and not edits(self.study, frozen.selection):
+                manifest.documents["study"] = storable(frozen.study)
 
     @property
     def _study_file(self) -> str:
@@ -155,7 +158,8 @@ class Workbench:
 
     def facts(self) -> Facts:
         names = self.series_in_use()
-        key = f"facts {self.archive.state()} {names} {self.study.entity} {[s.monthly for s in self.study.sources.values()]}"
+        monthly = [source.monthly for source in self.study.sources.values()]
+        key = digest("facts", self.archive.state(), names, self.study.entity, monthly)
         if key not in self.memo:
             self.memo[key] = load_facts(self.archive, names, self.study.entity)
         return self.memo[key]
@@ -187,6 +191,6 @@ def open_despite_edits(path: Path, options: Options) -> Workbench:
         for root in sorted(options.home.glob("*/")):
             owner, selection = Store(root).manifest().study_file, current_selection(Store(root))
             if selection and owner and (root / owner).resolve() == path.resolve():
-                study = Study.model_validate({**selection.study, "folder": path.parent})
-                return Workbench(study, path, options, Workers(options.workers, options.cluster), selection)
+                study = last_sound_study(Store(root), selection, path.parent)
+                return Workbench(study, path, options, Workers(options.workers, options.cluster)).frozen()
         raise

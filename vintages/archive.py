@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -47,6 +47,9 @@ class Archive:
     sources: dict[str, Source]
     folder: Path
     timezone: str = "UTC"
+
+    def of(self, source: str) -> "Archive":
+        return replace(self, sources={source: self.sources[source]})
 
     def is_current(self, name: str, manifest: Manifest) -> bool:
         build = manifest.builds.get(name)

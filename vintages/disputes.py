@@ -35,7 +35,8 @@ def settle(key: tuple[str, str], period: int, released: int, claims: Sequence[Cl
     same_file = winner.copy.file == loser.copy.file
     # Between different files only their dates may decide, or the order of arrival would matter.
     if accept and (same_file or winner.standing[:2] > loser.standing[:2]):
-        return f"{winner.copy.file} corrects a vintage: {fact}, is {ours}, not {theirs} as in {'another copy' if same_file else loser.copy.file}."
+        other = "another copy" if same_file else loser.copy.file
+        return f"{winner.copy.file} corrects a vintage: {fact}, is {ours}, not {theirs} as in {other}."
     if same_file:
         old, new = (theirs, ours) if winner.copy.receipt > loser.copy.receipt else (ours, theirs)
         raise InputError(

@@ -15,6 +15,7 @@ MAX_DOWNLOAD_BYTES = 2**30
 SILENCE_SECONDS = 30
 DEADLINE_SECONDS = 900
 RETRY_WAITS = (0.5, 2.0)
+WITHHELD = "?withheld"
 _CONDITIONS = {"etag": "If-None-Match", "last-modified": "If-Modified-Since"}
 
 
@@ -29,10 +30,16 @@ def public_url(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
+def storable_url(url: str) -> str:
+    return url if url == public_url(url) else public_url(url) + WITHHELD
+
+
 def download(url: str, target: Path, marks: dict[str, str]) -> dict[str, str] | None:
     """Write the file and return its marks, or return None if it still has the marks given."""
     import httpx
 
+    if url.endswith(WITHHELD):
+        raise InputError(f"only the study file has the whole address of {public_url(url)}. Mend that file.")
     this_url = digest(url)[:8]
     known = marks if marks.get("url") == this_url else {}
     conditions = {header: known[mark] for mark, header in _CONDITIONS.items() if mark in known}

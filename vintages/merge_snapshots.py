@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from vintages.disputes import Claim, settle
 from vintages.errors import InputError
 from vintages.periods import to_date, to_day
-from vintages.reading import Copy, Reading, Snapshot
+from vintages.reading import Copy, Reading, Snapshot, blank_grid
 
 HELD = Copy("the archive", 0)
 
@@ -21,7 +21,7 @@ class _Board:
     def __init__(self, snapshots: list[Snapshot], whole: bool) -> None:
         self.keys = sorted({key for snapshot in snapshots for key in snapshot.keys})
         self.periods = np.unique(np.concatenate([snapshot.periods for snapshot in snapshots]))
-        self.values = np.full((len(self.keys), len(self.periods)), np.nan)
+        self.values = blank_grid(len(self.keys), len(self.periods))
         self.whole = whole
         self._row = {key: row for row, key in enumerate(self.keys)}
         self._rows_of: dict[str, list[int]] = {}

@@ -52,6 +52,17 @@ class Snapshot:
 
 
 Part = Changes | Snapshot
+MAX_GRID_CELLS = 200_000_000
+
+
+def blank_grid(rows: int, periods: int) -> np.ndarray:
+    """Snapshots are compared as full rectangles, which a small but sparse file could make huge."""
+    if rows * periods > MAX_GRID_CELLS:
+        raise InputError(
+            f"its snapshots span {rows:,} rows by {periods:,} periods, past the limit of {MAX_GRID_CELLS:,} cells. "
+            "Split the source, or give it as a change log."
+        )
+    return np.full((rows, periods), np.nan)
 
 
 class Reading:

@@ -120,6 +120,6 @@ def _fit_differences(
         if request.training.fingerprint != fit.fingerprint:
             yield Leak(f"{fit.stage} training set", labels_column(fit.horizon), cutoff, cutoff)
         elif refit and fit.probability is not None:
-            change = abs(float(fitter.model(request).predict(row.values)[0]) - fit.probability)
+            change = abs(fitter.apply(fitter.model(request), request) - fit.probability)
             if not change <= PROBABILITY_TOLERANCE:
                 yield Leak("forecast probability", labels_column(fit.horizon), cutoff, cutoff, change)

@@ -70,7 +70,10 @@ def _compare(results: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         top = part.loc[part["difference"].abs().nlargest(LARGEST_SHOWN).index]
         scores.append(
             {
-                **{"horizon": horizon, "run": run, "n": len(part), "brier": brier(outcome, probability)},
+                "horizon": horizon,
+                "run": run,
+                "n": len(part),
+                "brier": brier(outcome, probability),
                 "brier_change": brier(outcome, probability) - brier(outcome, part["honest"].to_numpy()),
                 "roc_auc": roc_auc(outcome, probability),
                 "largest_difference": top["difference"].iloc[0],

@@ -50,7 +50,7 @@ def _statement(row: dict, format: str) -> str:
     ]
     if row["proved_revised"]:
         parts.append(
-            "A later download changed old values. That proves it is revised, so its first copy's history holds hindsight."
+            "A later download changed old values. That proves it is revised, so its first copy holds hindsight."
         )
     elif row["revisions"]:
         parts.append(f"It has a revision history ({row['revisions']:,} changes).")
@@ -58,7 +58,8 @@ def _statement(row: dict, format: str) -> str:
         parts.append("It has no revision history: that it is never revised is an assumption.")
     if row["late_days"]:
         parts.append(
-            f"A value was still absent {row['late_days']} days after its declared lag. That proves the lag too short, if that download was fresh."
+            f"A value was still absent {row['late_days']} days after its declared lag. "
+            "That proves the lag too short, if that download was fresh."
         )
     return " ".join(parts)
 

@@ -79,7 +79,8 @@ def _what_was_used(bench: Workbench, inputs: Inputs, refit_all: bool, only: Coll
         raise InputError("There is no origin to audit yet.")
     if outside := sorted(set(only) - set(origins)):
         raise InputError(
-            f"{month_text(outside[0])} is not an origin. They run from {study.dates.start} to {month_text(origins[-1])}."
+            f"{month_text(outside[0])} is not an origin. "
+            f"They run from {study.dates.start} to {month_text(origins[-1])}."
         )
     fits: dict[int, list[FitUsed]] = defaultdict(list)
     fitter = Fitter(study, bench.workers)

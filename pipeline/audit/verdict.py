@@ -30,7 +30,7 @@ class Verdict(BaseModel):
         headline = {
             "passed": f"Audit passed at {scope}: later releases changed nothing earlier.",
             "failed": f"Audit FAILED over {scope}.",
-            "not audited": f"NOT AUDITED over {scope}: altering earlier facts changed nothing, so the trials prove nothing.",
+            "not audited": f"NOT AUDITED over {scope}: earlier facts changed nothing either, so nothing is proved.",
         }[self.status]
         return "\n  ".join([headline, *map(str, self.leaks), *self.target_copies, *self.notes])
 

@@ -17,8 +17,18 @@ from pipeline.diagnostics.wording import chance, counted, foremost, listed
 from vintages.progress import track
 
 COLUMNS = (
-    *("column", "kind", "count", "verdict", "auc_values", "p_values", "value_drivers"),
-    *("auc_marks", "p_marks", "mark_drivers", "p_bunched", "longest_run"),
+    "column",
+    "kind",
+    "count",
+    "verdict",
+    "auc_values",
+    "p_values",
+    "value_drivers",
+    "auc_marks",
+    "p_marks",
+    "mark_drivers",
+    "p_bunched",
+    "longest_run",
 )
 SOURCES = {"values": "value_drivers", "marks": "mark_drivers"}
 NOUNS = {"missing": "gaps", "outlier": "outliers", "revision": "large revisions"}

@@ -15,8 +15,18 @@ from pipeline.diagnostics.wording import chance, counted, foremost, listed
 from vintages.progress import track
 
 COLUMNS = (
-    *("column", "metric", "score", "skill", "p_value", "dependent", "redundant"),
-    *("depends_on", "manner", "model", "trees", "note"),
+    "column",
+    "metric",
+    "score",
+    "skill",
+    "p_value",
+    "dependent",
+    "redundant",
+    "depends_on",
+    "manner",
+    "model",
+    "trees",
+    "note",
 )
 LEAST_SKILL = 0.02
 REDUNDANT_RMSE = 0.3

@@ -47,13 +47,14 @@ def run(data: Dataset, options: Options) -> Diagnosis:
 
     records = [
         (
-            *(
-                f.column.name,
-                data.labels[f.span.start],
-                data.labels[f.span.stop - 1],
-                f.span.stop - f.span.start,
-            ),
-            *(f.kind, f.ratio, f.span.p_value * tests, ", ".join(f.other_suspects)),
+            f.column.name,
+            data.labels[f.span.start],
+            data.labels[f.span.stop - 1],
+            f.span.stop - f.span.start,
+            f.kind,
+            f.ratio,
+            f.span.p_value * tests,
+            ", ".join(f.other_suspects),
         )
         for f in faults
     ]

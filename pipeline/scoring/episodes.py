@@ -53,11 +53,9 @@ def episode_rows(
         losses = [brier(outcome[others], rows[column].to_numpy()[others]) for column in ("probability", "baseline")]
         found.append(
             {
-                **{
-                    "horizon": horizon,
-                    "start": month_text(start),
-                    "end": month_text(origins[last] + (1 if within else horizon)),
-                },
+                "horizon": horizon,
+                "start": month_text(start),
+                "end": month_text(origins[last] + (1 if within else horizon)),
                 "months": last - first + 1,
                 "first_alert": None if place is None else month_text(origins[place]),
                 "lead": None if place is None else start - origins[place],
@@ -74,11 +72,9 @@ def false_alarm_rows(rows: pd.DataFrame, horizon: int) -> list[dict[str, Any]]:
     is_event = np.concatenate([[False], outcome, [False]])
     return [
         {
-            **{
-                "horizon": horizon,
-                "first_origin": rows["origin"].iloc[first],
-                "last_origin": rows["origin"].iloc[last],
-            },
+            "horizon": horizon,
+            "first_origin": rows["origin"].iloc[first],
+            "last_origin": rows["origin"].iloc[last],
             "months": last - first + 1,
             "highest_probability": rows["probability"].iloc[first : last + 1].max(),
             "when": "after an episode"

@@ -52,7 +52,10 @@ def alert_scores(outcome: np.ndarray, alerted: np.ndarray, miss_cost: float) -> 
     return {
         "accuracy": (tp + tn) / len(outcome) if len(outcome) else np.nan,
         "mcc": (tp * tn - fp * fn) / spread if spread else np.nan,
-        **{"tn": tn, "fp": fp, "fn": fn, "tp": tp},
+        "tn": tn,
+        "fp": fp,
+        "fn": fn,
+        "tp": tp,
         "cost": fp + miss_cost * fn,
         "never_alert_cost": miss_cost * (fn + tp),
     }

@@ -68,7 +68,9 @@ def _metrics(rows: pd.DataFrame, threshold: float, miss_cost: float) -> dict[str
     statistic, p_value = diebold_mariano(losses - baseline_losses)
     return {
         **probability_scores(outcome, probability, baseline),
-        **{"episodes": episodes, "skill_low": low, "skill_high": high},
+        "episodes": episodes,
+        "skill_low": low,
+        "skill_high": high,
         "block_length": block_length(losses - baseline_losses) if len(rows) else np.nan,
         "dm_statistic": statistic,
         "dm_p_value": p_value if episodes >= LEAST_EPISODES else np.nan,

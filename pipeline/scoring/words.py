@@ -58,5 +58,6 @@ def benchmark_sentence(row: Mapping) -> str:
 def live_sentence(score: Mapping[str, float]) -> str:
     return (
         f"Live forecasts, scored apart: Brier {number(score['live_brier'])} against the baseline's "
-        f"{number(score['live_baseline_brier'])}, over {count(score['live_n'], 'month')} with {count(score['live_events'], 'event')}."
+        f"{number(score['live_baseline_brier'])}, over {count(score['live_n'], 'month')} "
+        f"with {count(score['live_events'], 'event')}."
     )

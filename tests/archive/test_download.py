@@ -1,6 +1,7 @@
 import pytest
 
 from knowable import InputError
+from pipeline.workbench import Options, open_despite_edits
 from tests.support import HEADER
 from vintages import download
 
@@ -52,6 +53,8 @@ def test_a_token_is_in_no_message_event_or_saved_file(project, server):
     runs = [project.cli("run"), project.cli("run")]
     project.write("study.yaml", project.path.read_text().replace('"url"', '"uri"'))
     runs.append(project.cli("run"))
+    with pytest.raises(InputError, match="only the study file has the whole address"):
+        open_despite_edits(project.path, Options(project.home)).ingest()
     assert [run.status for run in runs] == [0, 2, 2]
     assert "answered 403" in runs[1].err
     assert not any("SECRET" in run.out + run.err for run in runs)

@@ -6,6 +6,7 @@ import re
 import subprocess
 import tarfile
 import zipfile
+from datetime import date
 
 import openpyxl
 import pytest
@@ -124,6 +125,11 @@ def zip_of_zeros():
     return stream.getvalue()
 
 
+def sparse_snapshot():
+    rows = (f"2030-01-01,{k},{date.fromordinal(700_000 + k)},1\n" for k in range(30_000))
+    return "as_of,location,date,observation\n" + "".join(rows)
+
+
 def huge_tar_member():
     (member := tarfile.TarInfo("a.csv")).size = 2**33
     return gzip.compress(member.tobuf())
@@ -133,6 +139,7 @@ def huge_tar_member():
     ("name", "make"),
     [
         ("a.xlsx", far_cell),
+        ("a.csv", sparse_snapshot),
         ("a.zip", zip_of_zeros),
         ("a.tar.gz", huge_tar_member),
         ("a.csv.gz", lambda: gzip.compress(bytes(2**20)) * 4000),

@@ -199,7 +199,8 @@ def test_altered_facts_keep_their_types_and_domains(dates):
 def test_the_command_audits_a_function_on_a_studys_facts(project):
     project.small().write(
         "mine.py",
-        "def by(facts, key):\n    return facts.groupby(facts[key].dt.to_period('M'))[['value']].sum()\nhonest = lambda f: by(f, 'released')\nleaky = lambda f: by(f, 'period')\n",
+        "def by(facts, key):\n    return facts.groupby(facts[key].dt.to_period('M'))[['value']].sum()\n"
+        "honest = lambda f: by(f, 'released')\nleaky = lambda f: by(f, 'period')\n",
     )
     honest, leaky = (project.cli("audit", "--function", f"mine.py:{name}") for name in ("honest", "leaky"))
     assert (honest.status, leaky.status) == (0, 1)

@@ -19,6 +19,12 @@ class AcrossRows(BaseEstimator):
     def predict_proba(self, X):
         return np.full((len(X), 2), 1 / len(X))
 
+class Dice(AcrossRows):
+    def fit(self, X, y):
+        self.first_ = np.random.uniform()
+    def predict_proba(self, X):
+        return np.full((1, 2), self.first_ * np.random.uniform())
+
 class CountsUnlabelled(AcrossRows):
     learns_from_unlabelled = True
     def fit(self, X, y, unlabelled):
@@ -82,6 +88,14 @@ def test_randomness_without_a_seed_gets_one_even_when_nested(project):
     assert first.equals(second) and first["probability"].nunique() > 1
     selector, forest = fitters[0].builder.steps(expand(bench.study.candidates)["nested"])
     assert selector.estimator.random_state == forest.random_state == 0
+
+
+def test_draws_from_the_global_generator_repeat_and_leave_the_callers_alone(project):
+    project.write("mine.py", MINE)
+    state = np.random.get_state()[1].copy()
+    project.small(candidates={"dice": ["mine.py:Dice"]}).open().run()
+    assert project.open().reproduce("2012-09")["same"].all()
+    np.testing.assert_array_equal(np.random.get_state()[1], state)
 
 
 def test_a_fit_with_the_same_inputs_is_made_once(project):

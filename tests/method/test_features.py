@@ -104,7 +104,8 @@ def test_fred_md_transformation_codes(project, code, value):
 def test_a_python_feature_is_handed_only_the_view(project):
     project.write(
         "mine.py",
-        "def total(view):\n    return view['value'].sum()\ndef by_month(view):\n    return view.set_index('period')['value'] * 2\n",
+        "def total(view):\n    return view['value'].sum()\n"
+        "def by_month(view):\n    return view.set_index('period')['value'] * 2\n",
     )
     assert feature(project, {"function": "mine.py:total", "series": ["x"]}, "2020-04") == (11, 0)
     assert feature(project, {"function": "mine.py:by_month", "series": ["x"]}, "2020-04") == (16, 1)

@@ -4,6 +4,7 @@ import pytest
 import time_machine
 
 from pipeline import stages
+from pipeline.workbench import Options, open_despite_edits
 from tests.support import HEADER, STUDY, invented_facts, tuples
 from vintages.periods import month_texts
 
@@ -110,3 +111,6 @@ def test_the_upkeep_of_a_chronology_needs_no_refreeze(project):
     ]
     assert len(project.open().table("selections")) == 1
     assert project.open().reproduce("2012-12")["same"].all()
+    project.write("study.yaml", "half: [edited")
+    fallback = open_despite_edits(project.path, Options(project.home))
+    assert str(fallback.study.sources["cycle"].complete_through) == "2013-03-31"

@@ -24,7 +24,8 @@ from pipeline.workbench import Options
 study, home, first, last = sys.argv[1:]
 job = build_definitions([study], Options(Path(home))).resolve_implicit_global_asset_job_def()
 tags = {"dagster/asset_partition_range_start": first, "dagster/asset_partition_range_end": last}
-job.execute_in_process(instance=open_instance(Path(home)), asset_selection=[dg.AssetKey(["small", "forecasts"])], tags=tags)
+keys = [dg.AssetKey(["small", "forecasts"])]
+job.execute_in_process(instance=open_instance(Path(home)), asset_selection=keys, tags=tags)
 """
 
 

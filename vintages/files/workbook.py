@@ -4,6 +4,7 @@ import io
 import re
 import zipfile
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from vintages.files.table import Table, fold
 from vintages.files.unpack import MAX_MEMBER_BYTES, MIB, File
 
 MAX_SHEET_CELLS = 20_000_000
+_FILLED_CELL = re.compile(rb' r="([A-Z]+)(\d+)"[^>/]*>')
 Sheets = dict[str, list[list[Any]]]
 
 
@@ -45,17 +47,24 @@ def _refuse_huge(file: File) -> None:
             raise InputError(
                 f"{file.name} unpacks to more than the limit of {MAX_MEMBER_BYTES // MIB} MiB. Save it as csv."
             )
-        for name in zipped.namelist():
-            if not name.startswith("xl/worksheets/"):
+        for name in (name for name in zipped.namelist() if name.startswith("xl/worksheets/")):
+            sheet = zipped.read(name)
+            # No sheet is wide enough to pass the limit with fewer than 1,000 rows.
+            if not re.search(rb'[A-Z]\d{4,}"', sheet):
                 continue
-            with zipped.open(name) as sheet:
-                corner = re.search(rb'<dimension ref="(?:\w+:)?([A-Z]+)(\d+)"', sheet.read(4096))
-            columns = sum(26**i * (c - 64) for i, c in enumerate(corner[1][::-1])) if corner else 0
-            if corner and columns * int(corner[2]) > MAX_SHEET_CELLS:
+            rows = columns = 0
+            for letters, row in (cell.groups() for cell in _FILLED_CELL.finditer(sheet)):
+                rows, columns = max(rows, int(row)), max(columns, _column_number(letters))
+            if rows * columns > MAX_SHEET_CELLS:
                 raise InputError(
-                    f"{file.name} has a sheet that reaches cell {(corner[1] + corner[2]).decode()}, past the "
-                    f"limit of {MAX_SHEET_CELLS:,} cells. Delete stray cells, or save it as csv."
+                    f"{file.name} has a sheet of {rows:,} rows by {columns:,} columns, past the limit of "
+                    f"{MAX_SHEET_CELLS:,} cells. Delete stray cells, or save it as csv."
                 )
+
+
+@cache
+def _column_number(letters: bytes) -> int:
+    return sum(26**place * (letter - 64) for place, letter in enumerate(reversed(letters)))
 
 
 def sheet_tables(file: File, sheets: Sheets, spelling: Spelling, is_header: IsHeader) -> list[Table]:

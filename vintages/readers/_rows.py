@@ -9,17 +9,33 @@ from vintages.errors import InputError, suggest
 from vintages.files.header import IsHeader, naming
 from vintages.files.table import Dates, Table, fold
 from vintages.periods import day_text
-from vintages.reading import Copy, Reading, Snapshot
+from vintages.reading import Copy, Reading, Snapshot, blank_grid
 from vintages.settings import SeriesNames, Source
 
 USUAL_NAMES = {
     "period": (
-        *("period", "time_value", "target_end_date", "observation_date", "period_start_date", "time_period"),
-        *("date", "month", "quarter", "week"),
+        "period",
+        "time_value",
+        "target_end_date",
+        "observation_date",
+        "period_start_date",
+        "time_period",
+        "date",
+        "month",
+        "quarter",
+        "week",
     ),
     "released": (
-        *("released", "release_date", "vintage_date", "realtime_start", "as_of", "issue", "version"),
-        *("vintage", "release", "published"),
+        "released",
+        "release_date",
+        "vintage_date",
+        "realtime_start",
+        "as_of",
+        "issue",
+        "version",
+        "vintage",
+        "release",
+        "published",
     ),
     "entity": ("entity", "geo_value", "location"),
     "series_column": ("series", "variable", "signal", "target", "series_id"),
@@ -167,6 +183,6 @@ def as_snapshots(rows: pd.DataFrame, copy: Copy, reading: Reading) -> Iterator[S
     for released, vintage in rows.groupby("released"):
         key_places, keys = pd.MultiIndex.from_frame(vintage[["series", "entity"]]).factorize()
         periods, period_places = np.unique(vintage["period"], return_inverse=True)
-        values = np.full((len(keys), len(periods)), np.nan)
+        values = blank_grid(len(keys), len(periods))
         values[key_places, period_places] = vintage["value"]
         yield Snapshot(copy, int(released), bool(vintage["assumed"].all()), list(keys), periods, values)

@@ -20,7 +20,7 @@ from vintages.files.workbook import is_workbook, read_sheets, sheet_tables
 from vintages.periods import day_text, parse_day
 from vintages.readers._rows import choose_series, refuse_early_rows
 from vintages.readers._triangle import Grid, grid_snapshots, periods_first, read_grid
-from vintages.reading import Changes, Copy, Part, Reading
+from vintages.reading import Changes, Copy, Part, Reading, blank_grid
 from vintages.settings import SeriesNames, Source
 
 VINTAGE_COLUMN = re.compile(r"(.+)[_ ](\d{8})")
@@ -148,7 +148,7 @@ def _span_grid(spans: pd.DataFrame, series: str, file: str) -> Grid:
     ends = spans.loc[spans["last"] < window_end, "last"] + 1
     days = np.union1d(spans["released"], ends)
     periods, first, places = np.unique(spans["period"], return_index=True, return_inverse=True)
-    values = np.full((len(days), len(periods)), np.nan)
+    values = blank_grid(len(days), len(periods))
     starts, stops = np.searchsorted(days, spans["released"]), np.searchsorted(days, spans["last"], "right")
     for line, place, start, stop, value in zip(spans["line"], places, starts, stops, spans["value"], strict=True):
         held = values[start:stop, place]
