@@ -23,8 +23,8 @@ bench: .venv/ready
 	$(BIN)/python -m benchmarks $(JOBS)
 
 lock: .venv/ready
-	$(BIN)/uv pip compile --universal --all-extras --python-version 3.11 --no-header --no-annotate \
-		--quiet pyproject.toml -o requirements.lock
+	$(BIN)/uv pip compile --universal --all-extras --python-version 3.11 --fork-strategy fewest \
+		--no-header --no-annotate --quiet pyproject.toml -o requirements.lock
 
 .venv/ready: pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
