@@ -65,13 +65,13 @@ class Study:
         """Take new files into the archive, and return a row for each series."""
         return series(self._ingested())
 
-    def as_of(self, day: str | date, *series: str) -> pd.DataFrame:
+    def as_of(self, day: str | date, *series: str | list[str]) -> pd.DataFrame:
         """`series, entity, period, value, released`, as known at the end of the day."""
-        return archive_as_of(self._with_archive().archive, parse_day(str(day)[:10]), list(series) or None)
+        return archive_as_of(self._with_archive().archive, parse_day(str(day)[:10]), _names(series))
 
-    def facts(self, *series: str) -> pd.DataFrame:
+    def facts(self, *series: str | list[str]) -> pd.DataFrame:
         """The whole change log: `series, entity, period, released, value, assumed`."""
-        return self._with_archive().archive.facts(list(series) or None)
+        return self._with_archive().archive.facts(_names(series))
 
     def revisions(self, series: str, *, entity: str | None = None, nth: int = 3) -> pd.DataFrame:
         bench = self._with_archive()
@@ -105,7 +105,7 @@ class Study:
         from pipeline.audit.study import audit_study
 
         bench = self._with_archive().frozen()
-        return audit_study(bench, reuse=False, only={parse_month(month) for month in cutoffs}, refit_all=refit_all)
+        return audit_study(bench, reuse=False, only={_month(month) for month in cutoffs}, refit_all=refit_all)
 
     def hindsight(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Scores with and without hindsight, and the largest monthly differences."""
@@ -116,14 +116,23 @@ class Study:
     def diagnose(self, *, as_of: str | None = None, horizon: int | None = None, **options: Any) -> "list[Diagnosis]":
         from pipeline.diagnosing import diagnose_as_of
 
-        return diagnose_as_of(self._with_archive(), parse_month(as_of) if as_of else None, horizon, **options)
+        return diagnose_as_of(self._with_archive(), _month(as_of) if as_of else None, horizon, **options)
 
     def explain(self, origin: str) -> "Explanation":
         from pipeline.explain import explain
 
-        return explain(self._workbench().frozen(), parse_month(origin))
+        return explain(self._workbench().frozen(), _month(origin))
 
     def reproduce(self, origin: str) -> pd.DataFrame:
         from pipeline.reproduce import reproduce
 
-        return reproduce(self._workbench(), parse_month(origin))
+        return reproduce(self._workbench(), _month(origin))
+
+
+def _month(month: Any) -> int:
+    """Text, a Period or a date."""
+    return parse_month(str(month).partition(" ")[0])
+
+
+def _names(series: tuple[str | list[str], ...]) -> list[str] | None:
+    return [name for given in series for name in ([given] if isinstance(given, str) else given)] or None

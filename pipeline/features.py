@@ -102,11 +102,11 @@ def _by_function(
 ) -> tuple[np.ndarray, np.ndarray]:
     code = Code(study.python_files, study.folder)
     function: Callable = code.find(reference)
-    results = []
+    results, has_quarters = [], any(facts.series[name].frequency == "quarterly" for name in series)
     for origin, view in zip(origins, whole_views(facts, series, study.dates.as_of_day(origins)), strict=True):
         view.attrs["origin"] = month_text(origin)
         try:
-            value, age = _newest(function(view), origin)
+            value, age = _newest(function(view), origin, has_quarters)
         except Exception as error:
             raise InputError(f"Feature {name!r} fails at origin {month_text(origin)}: {code.describe(error)}") from None
         results.append((value, age) if np.isfinite(value) and age <= study.max_age else (np.nan, np.nan))
@@ -114,7 +114,7 @@ def _by_function(
     return values, ages
 
 
-def _newest(result: Any, origin: int) -> tuple[float, int]:
+def _newest(result: Any, origin: int, has_quarters: bool) -> tuple[float, int]:
     """A function returns a number, None, or a Series by period, whose newest value counts."""
     if not isinstance(result, pd.Series):
         return (np.nan if result is None or result is pd.NA else float(result)), 0
@@ -125,4 +125,6 @@ def _newest(result: Any, origin: int) -> tuple[float, int]:
         raise TypeError("it must return a number, or a Series indexed by period")
     days = result.index.end_time if isinstance(result.index, pd.PeriodIndex) else result.index
     ages = origin - days.to_numpy().astype("M8[M]").astype("int64")
+    if has_quarters and days.is_quarter_start.all():
+        ages -= 2  # a quarter is named for its first day, but sits on its last month
     return (float(result[ages >= 0].iloc[-1]), int(ages[ages >= 0][-1])) if (ages >= 0).any() else (np.nan, 0)

@@ -68,6 +68,9 @@ def under_selection(study: Study, selection: Selection, store: Store) -> Study:
         edited = study.sources.get(name) or last_sound_study(store, selection, study.folder).sources.get(name, source)
         unfrozen = {key: value for key, value in edited if key in _UNFROZEN_SOURCE_KEYS and hasattr(source, key)}
         is_read_alike = _how_read(edited.how_read(), used) == _how_read(source.how_read(), used)
+        if name not in study.sources:  # it may have been renamed, and must not be read twice
+            place = edited.path, edited.url
+            sources = {n: s for n, s in sources.items() if n in selection.sources or (s.path, s.url) != place}
         sources[name] = edited if is_read_alike else source.model_copy(update=unfrozen)
     end = study.calendar.end if study.calendar else frozen.dates.end
     calendar = frozen.dates.model_copy(update={"end": end and max(end, frozen.dates.freeze)})

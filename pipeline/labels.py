@@ -103,8 +103,8 @@ class Labels:
             offsets = range(1, horizon + 1) if target.within else [horizon]
             columns = np.arange(count) + self.study.start - first + np.array(offsets)[:, None]
             if target.within and self.quarterly:
-                # Only a quarter's last month has an outcome. The others stand for the first such month ahead.
-                has_outcome = (columns + first) % 3 == 2
+                # Only every third month has an outcome. The others stand for the first such month ahead.
+                has_outcome = np.isin((columns + first) % 3, self.log.month[:1] % 3)
                 columns = np.where(has_outcome, columns, columns[has_outcome.argmax(axis=0), np.arange(count)])
             known.outcome[horizon] = reduce(np.maximum, (outcomes[:, column] for column in columns))
             known.released[horizon] = reduce(np.maximum, (released[:, column] for column in columns))

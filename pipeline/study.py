@@ -20,6 +20,7 @@ from vintages.readers import READERS
 from vintages.settings import Settings, Source
 
 MAX_DECISION_LAG = 27
+EARLIEST_START = "1500-01"
 
 
 def _checked(check: Any) -> Any:
@@ -41,10 +42,10 @@ def _with_known_format(given: Any) -> Any:
     return given
 
 
-def _days(given: Any) -> int:
+def parse_decision_lag(given: Any) -> int:
     match = re.fullmatch(r"(\d+) *days?|0", str(given).strip())
     if not match or int(match[1] or 0) > MAX_DECISION_LAG:
-        raise ValueError(f"write it like `10 days`, from 0 to {MAX_DECISION_LAG} days.")
+        raise InputError(f"write a decision lag like `10 days`, from 0 to {MAX_DECISION_LAG} days.")
     return int(match[1] or 0)
 
 
@@ -127,10 +128,12 @@ class Calendar(Settings):
     folds: list[Month] = Field(min_length=1)
     freeze: Month
     end: Month | None = None
-    decision_lag: Annotated[str, AfterValidator(lambda given: f"{_days(given)} days")] = "0 days"
+    decision_lag: Annotated[str, AfterValidator(_checked(lambda given: f"{parse_decision_lag(given)} days"))] = "0 days"
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
+        if self.start < EARLIEST_START:
+            raise ValueError(f"`start` is before the limit of {EARLIEST_START}.")
         for earlier, later in pairwise([self.start, *self.folds, self.freeze]):
             if earlier >= later:
                 raise ValueError(f"`start`, the `folds` and `freeze` must rise, but {later} follows {earlier}.")
@@ -140,7 +143,7 @@ class Calendar(Settings):
 
     @property
     def lag_days(self) -> int:
-        return _days(self.decision_lag)
+        return parse_decision_lag(self.decision_lag)
 
     def as_of_day(self, origins: Any) -> Any:
         return last_day(origins) + self.lag_days

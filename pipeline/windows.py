@@ -52,23 +52,25 @@ def _by_month(series: Series, history: History, cells: np.ndarray, months: np.nd
         sums = np.bincount(cells, history.value, months.size)
         grid = np.where(counts > 0, sums / (1 if series.monthly == "sum" else np.maximum(counts, 1)), np.nan)
     if whole or series.monthly == "sum":
-        newest = np.zeros(months.size, "int64")
-        newest[cells[is_last]] = history.period[is_last]
-        weekends = np.bincount(cells, weekday(history.period) >= 5, months.size)
-        grid[~_is_complete(series, months, *(a.reshape(months.shape) for a in (counts, newest, weekends))).ravel()] = (
-            np.nan
-        )
+        grid[~_is_complete(series, history, cells, months).ravel()] = np.nan
     return grid.reshape(months.shape)
 
 
-def _is_complete(
-    series: Series, months: np.ndarray, counts: np.ndarray, newest: np.ndarray, weekends: np.ndarray
-) -> np.ndarray:
-    """Every week or day is there. A month with no weekend values may lack a few weekdays, as holidays."""
-    first, last = first_day(months), last_day(months)
+def _is_complete(series: Series, history: History, cells: np.ndarray, months: np.ndarray) -> np.ndarray:
+    """Every week or day is there. A month with a shorter working week may also lack a few days, as holidays."""
+
+    def count(flags: np.ndarray | None = None) -> np.ndarray:
+        return np.bincount(cells, flags, months.size).reshape(months.shape)
+
+    first, last, counts, newest = first_day(months), last_day(months), count(), np.zeros(months.shape, "int64")
+    newest.flat[cells] = history.period
     if series.frequency == "weekly":
         return counts == (last - newest) // 7 + (newest - first) // 7 + 1
-    weekdays = np.busday_count(first.astype("M8[D]"), (last + 1).astype("M8[D]"))
+    saturdays, sundays = (count(weekday(history.period) == day) > 0 for day in (5, 6))
     next_has_begun = np.pad(counts[:, 1:] > 0, ((0, 0), (0, 1)))
-    has_ended = (newest >= last - np.maximum(weekday(last) - 4, 0)) | next_has_begun
-    return np.where(weekends > 0, counts == last - first + 1, has_ended & (counts >= weekdays - MOST_HOLIDAYS))
+    complete, start, end = counts == last - first + 1, first.astype("M8[D]"), last.astype("M8[D]")
+    for week in ("1111100", "1111110", "1111001"):
+        has_week = (saturdays == (week[5] == "1")) & (sundays == (week[6] == "1"))
+        has_ended = (newest >= np.busday_offset(end, 0, "backward", week).astype(int)) | next_has_begun
+        complete |= has_week & has_ended & (counts >= np.busday_count(start, end + 1, week) - MOST_HOLIDAYS)
+    return complete

@@ -37,6 +37,7 @@ def ingest(archive: Archive, name: str, data: Path | None = None, frame: pd.Data
         is_sound = _has_every_original(archive, manifest, name)
         stamps = manifest.stamps.setdefault(name, {})
         arrivals = list(_arrivals(archive, name, stamps if is_sound else {}, data, frame))
+        _inherit_receipts(archive, manifest, name, {arrival.file for arrival in arrivals})
         latest = {receipt.file: receipt.sha256 for receipt in manifest.held(name)}
 
         def keep(arrival: Arrival) -> str:
@@ -109,8 +110,25 @@ def _arrivals(
                 yield Arrival(file, path, marks)
 
 
+def _inherit_receipts(archive: Archive, manifest: Manifest, name: str, files: set[str]) -> None:
+    """A new source with the files of one that has left the study is that one renamed, and keeps its past."""
+    if any(receipt.source == name for receipt in manifest.receipts):
+        return
+    left = [r.source for r in manifest.receipts if r.source not in archive.sources and r.file in files - {FRAME_NAME}]
+    if not left:
+        return
+    for receipt in [receipt for receipt in manifest.receipts if receipt.source == left[-1]]:
+        manifest.receipts.append(receipt.model_copy(update={"source": name, "number": len(manifest.receipts) + 1}))
+    manifest.forgotten += [g.model_copy(update={"source": name}) for g in manifest.forgotten if g.source == left[-1]]
+    tell(f"Source {name!r} takes over the copies kept for {left[-1]!r}.")
+
+
 def _plain_columns(frame: pd.DataFrame) -> pd.DataFrame:
-    frame = frame.reset_index(drop=not any(frame.index.names)).rename(columns=str)
+    frame = pd.DataFrame(frame).reset_index(drop=not any(frame.index.names)).rename(columns=str)
+    for name, kind in frame.dtypes.items():
+        # Only months and calendar quarters mean the same as text: a fiscal 2020Q1 is not January to March.
+        if isinstance(kind, pd.PeriodDtype) and str(kind) not in ("period[M]", "period[Q-DEC]"):
+            frame[name] = frame[name].dt.end_time.dt.date
     as_text = [name for name, kind in frame.dtypes.items() if kind == "object" or isinstance(kind, pd.PeriodDtype)]
     return frame.astype(dict.fromkeys(as_text, "str"))
 

@@ -22,8 +22,12 @@ def local_files(source: Source, folder: Path, data: Path | None) -> dict[str, Pa
         return {public_url(source.url): data / name}
     found = {}
     for text in [source.path] if isinstance(source.path, str) else source.path or []:
-        written = Path(text).expanduser()
-        for path in _matches(written, folder):
+        try:
+            written = Path(text).expanduser()
+            matches = _matches(written, folder)
+        except (ValueError, RuntimeError) as error:
+            raise InputError(f"`path` {text!r} is not a usable path or glob: {error}") from None
+        for path in matches:
             found[(path if written.is_absolute() else Path(os.path.relpath(path, folder))).as_posix()] = path
     return found
 

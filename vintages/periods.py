@@ -99,7 +99,7 @@ def frequency_from_spacing(days: np.ndarray) -> Frequency | None:
         days = first_day(np.unique(months))  # files may date a month by either end
     gaps, month_gaps = np.diff(days), np.diff(month_of(days))
     if month_gaps.min() > 0 and gaps.min() >= 20:
-        if (month_gaps % 12 == 0).all():
+        if (month_gaps % 6 == 0).all():  # years or half-years
             return None
         return "quarterly" if (month_gaps % 3 == 0).all() else "monthly"
     if (gaps % 7 == 0).all():

@@ -56,6 +56,8 @@ class FactFrame:
         entity = ["entity"] if "entity" in facts else []
         self._line = self.facts.groupby(["series", *entity], observed=True, dropna=False).ngroup().to_numpy()
         self._cell = self.facts.groupby(["series", *entity, "period"], observed=True, dropna=False).ngroup().to_numpy()
+        repeated = pd.Index(self._cell).duplicated()
+        self._is_revised = self._of([name for name, rows in self.rows.items() if repeated[rows].any()])
 
     def _of(self, series: Collection[str]) -> np.ndarray:
         chosen = np.zeros(len(self.facts), bool)
@@ -70,22 +72,26 @@ class FactFrame:
         random, values = np.random.default_rng(abs(day)), self.values.copy()
         for name, rows in self.rows.items():
             values[rows] = other_values(values[rows], self.domains[name], random)
-        return np.where(np.isnan(self.values), np.nan, values)
+        return values
 
     def _with_values(self, rows: pd.DataFrame, values: np.ndarray) -> pd.DataFrame:
         return rows.assign(value=pd.Series(values, rows.index).astype(self.facts["value"].dtype))
 
+    def blanked(self, day: int, series: Collection[str]) -> pd.DataFrame:
+        """The nearest thing to deletion that keeps every row."""
+        return self.facts.assign(value=np.where(self._of(series) & (self.released > day), np.nan, self.values))
+
     def control(self, day: int) -> pd.DataFrame:
         return self._with_values(self.facts, np.where(self.released <= day, self._other_values(day), self.values))
 
-    def altered(self, day: int, series: Collection[str], add: bool = True) -> pd.DataFrame:
-        """Later values change. Every earlier period is revised the day after, and new periods follow the last."""
+    def altered(self, day: int, series: Collection[str], add: bool = True, revise_all: bool = False) -> pd.DataFrame:
+        """Later values change, and new periods follow the last. A series that is ever revised is so the day after."""
         chosen, others = self._of(series), self._other_values(day)
         changed = self._with_values(self.facts, np.where(chosen & (self.released > day), others, self.values))
         if not add:
             return changed
         in_order = np.argsort(self.released, kind="stable")
-        known = in_order[(chosen & (self.released <= day))[in_order]]
+        known = in_order[(chosen & (self._is_revised | revise_all) & (self.released <= day))[in_order]]
         newest = known[~pd.Index(self._cell[known]).duplicated(keep="last")]
         newest = newest[~np.isin(self._cell[newest], self._cell[self.released == day + 1])]
         sources, periods = self._new_periods(chosen)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from pipeline.audit.fact_frames import FactFrame, day_numbers
 from pipeline.audit.leaks import Leak, trace, worst_of_each
+from pipeline.study import parse_decision_lag
 from vintages.errors import InputError, suggest
 from vintages.periods import day_text, last_day, month_of, parse_day
 from vintages.progress import tell, track
@@ -52,15 +53,16 @@ def audit_function(
     ignore: str | Collection[str] = (),
     cutoffs: str | Collection[str] | None = None,
     tolerance: float = TOLERANCE,
-    decision_lag: int = 0,
+    decision_lag: int | str = 0,
 ) -> AuditResult:
     """Check that no fact released after an origin can change that origin's row.
 
     `ignore` names outcome columns, which rightly come from the future. `cutoffs` picks months, where the
     default is every origin. An origin is known as of `decision_lag` days after its month's end.
     """
+    lag = parse_decision_lag(decision_lag if isinstance(decision_lag, str) else f"{decision_lag} days")
     frame, began = FactFrame(facts), time.monotonic()
-    subject = _Subject(function, frame, [ignore] if isinstance(ignore, str) else list(ignore), tolerance, decision_lag)
+    subject = _Subject(function, frame, [ignore] if isinstance(ignore, str) else list(ignore), tolerance, lag)
     every = np.unique(subject.honest["day"])
     days = every if cutoffs is None else subject.chosen(every, [cutoffs] if isinstance(cutoffs, str) else cutoffs)
     if (seconds := 2 * len(days) * (time.monotonic() - began)) > 5:
@@ -82,7 +84,7 @@ def audit_function(
         notes += ["Its output does not depend on the facts that it is given, so nothing is proved."] * bool(checked)
         return AuditResult("not audited", checked, checked < len(every), notes=notes)
     notes += [f"Column {name!r} never changed when the facts did, so nothing is proved about it." for name in unmoved]
-    return AuditResult("passed", checked, checked < len(every), notes=notes)
+    return AuditResult("passed", checked, checked < len(every), notes=notes + subject.revision_notes(days[-1]))
 
 
 class _Subject:
@@ -96,7 +98,7 @@ class _Subject:
             tolerance,
             lag,
         )
-        self.first_error, self.failed_calls = "", 0
+        self.first_error, self.only_altered = "", set[int]()
         table = self._table(frame.facts)
         for name in ignore:
             if name not in table:
@@ -132,7 +134,6 @@ class _Subject:
                 return self._output(self._table(facts))
         except Exception as error:  # honest code may well fail on a history of two months
             self.first_error = self.first_error or f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
-            self.failed_calls += 1
             return None
 
     def name(self, day: int) -> str:
@@ -148,14 +149,15 @@ class _Subject:
     def trials(self, cutoff: int, day: int, series: Sequence[str]) -> list[list[Leak]]:
         """What changes up to the cutoff when releases after the day do, for each trial that could run."""
         results = []
-        if (output := self._try(self.frame.deleted(day, series))) is not None:
+        if output := self._try(self.frame.deleted(day, series)) or self._try(self.frame.blanked(day, series)):
             # Code that takes its origins from the facts has none after the last release that it is shown.
             newest = self.frame.released[self.frame.released <= day].max(initial=-(10**6))
-            results.append(
-                list(
-                    self._differences(output, cutoff, last_day(month_of(newest)) + self.lag if self.monthly else newest)
-                )
-            )
+            due = last_day(month_of(newest)) + self.lag if self.monthly else newest
+            if self.ignore:  # nor need it keep the last rows, whose outcomes are still to come
+                due = min(due, output["day"].max(initial=-(10**6)))
+            results.append(list(self._differences(output, cutoff, due)))
+        else:
+            self.only_altered.add(cutoff)
         output = self._try(self.frame.altered(day, series)) or self._try(self.frame.altered(day, series, add=False))
         return results if output is None else [*results, list(self._differences(output, cutoff, cutoff))]
 
@@ -196,12 +198,18 @@ class _Subject:
         return [name for name in self.columns if name not in moved]
 
     def failure_notes(self, skipped: list[int]) -> list[str]:
-        if not self.failed_calls:
-            return []
-        lost = (
-            f"{len(skipped)} cutoffs could not be checked" if skipped else "another trial covered each of those cutoffs"
-        )
-        return [f"The function failed in {self.failed_calls} trials (first with {self.first_error}); {lost}."]
+        failed = f"The function failed (first with {self.first_error})"
+        weaker = len(self.only_altered - set(skipped))
+        return [
+            *[f"{failed} in every trial at {len(skipped)} cutoffs, which are not checked."] * bool(skipped),
+            *[f"{failed} without the later facts at {weaker} cutoffs, so there they were only altered."] * bool(weaker),
+        ]
+
+    def revision_notes(self, day: int) -> list[str]:
+        """Reading the final vintage is harmless only while a series is never revised."""
+        output = self._try(self.frame.altered(day, list(self.frame.rows), revise_all=True))
+        columns = [leak.column for leak in self._differences(output, day, day)] if output else []
+        return [f"Column {name!r} would leak if a series that has no revisions were revised." for name in columns]
 
     def traced(self, leaks: list[Leak]) -> list[Leak]:
         def with_cause(leak: Leak) -> Leak:

@@ -22,7 +22,7 @@ class Leak:
     repeatable: bool = True
 
     def __str__(self) -> str:
-        size = "" if self.largest_change is None else f", by up to {self.largest_change:.4g}"
+        size = ", in what it holds" if self.largest_change is None else f", by up to {self.largest_change:.4g}"
         found = f"{self.stage}, {self.column!r}: differs from origin {self.first_origin} (cutoff {self.cutoff}){size}."
         if not self.repeatable:
             return f"{found} It differs with the same facts too, so it is not repeatable."

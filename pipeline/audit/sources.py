@@ -105,6 +105,6 @@ def _matching_shift(values: np.ndarray, ages: np.ndarray, inputs: Inputs) -> str
 
 
 def _final_outcomes(log: History) -> tuple[pd.Series, pd.Series]:
-    """Each month's last outcome, and the day from which it stood."""
-    last = pd.DataFrame(log._asdict()).drop_duplicates("month", keep="last").set_index("month")
-    return last["value"], last["released"]
+    """Each month's last outcome, and the day on which it first had one."""
+    facts = pd.DataFrame(log._asdict()).set_index("month")
+    return facts["value"][~facts.index.duplicated("last")], facts["released"][~facts.index.duplicated("first")]

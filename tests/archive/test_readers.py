@@ -214,9 +214,37 @@ def test_frequency_follows_from_the_spacing_across_files(project, days, frequenc
     assert tuples(table, "frequency", "facts") == [(frequency, 3)]
 
 
-def test_yearly_dates_are_not_taken_for_quarters(project):
-    with pytest.raises(InputError, match="not spaced as days, weeks, months or quarters"):
-        project.read("date,x\n2018-01-01,1\n2019-01-01,2\n", "table", release_lag=1)
+@pytest.mark.parametrize(
+    ("rows", "settings", "message"),
+    [
+        ("date,x\n2018-01-01,1\n2019-01-01,2\n", {}, "not spaced as days, weeks, months or quarters"),
+        ("date,x\n2018-01-01,1\n2018-07-01,2\n2019-01-01,3\n", {}, "not spaced as days, weeks, months or quarters"),
+        ("date,x\n2018,1\n", {"date_format": "%Y"}, "is not a date"),
+        ("date,released,x\n2018-01,2018-09-01,1\n", {}, "format: releases"),
+    ],
+)
+def test_a_table_that_a_lag_would_date_too_early_is_refused(project, rows, settings, message):
+    with pytest.raises(InputError, match=message):
+        project.read(rows, "table", release_lag=1, **settings)
+
+
+def test_one_series_under_two_names_with_a_note_over_two_lines_and_a_short_year(project):
+    text = 'series,date,released,value,note\ny,01/01/59,02/03/59,1,"one,\ntwo"\n'
+    facts = project.read(text, series={"x": "y", "y": "y"}, date_format="%m/%d/%y")
+    assert facts == [(name, "1959-01-01", "1959-02-03", 1) for name in "xy"]
+
+
+def test_fiscal_quarters_in_a_dataframe_keep_their_months(project):
+    frame = pd.DataFrame({"period": pd.period_range("2020-01", periods=3, freq="Q-JUN"), "released": "2021-01-01"})
+    project.archive(format="releases")
+    view = project.open(sources={"s": frame.assign(value=1)}).as_of(pd.Timestamp("2021-01-01"), ["s"])
+    assert tuples(view, "period") == [("2020-01-01",), ("2020-04-01",), ("2020-07-01",)]
+
+
+@pytest.mark.parametrize("path", ["**a.csv", "~nobody-by-this-name/a.csv"])
+def test_an_unusable_path_is_bad_input(project, path):
+    with pytest.raises(InputError, match="Source 's'"):
+        project.archive(format="releases", path=path).ingest()
 
 
 def test_parquet_workbooks_and_dataframes_give_the_same_facts_as_csv(project):

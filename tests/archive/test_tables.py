@@ -71,3 +71,13 @@ def test_mending_a_setting_rereads_the_kept_original(project):
     mended = project.archive(format="table", release_lag=1, series={"x": "b"})
     assert tuples(mended.facts(), "released", "value") == [("2020-02-29", 2)]
     assert mended.ingest()["facts"].tolist() == [1]
+
+
+def test_an_older_download_or_a_new_name_for_the_source_changes_nothing(project):
+    old, new = "2020-01,1\n2020-02,2\n", "2020-02,3\n2020-03,4\n"
+    copy_seen(project, "2020-04-05", old, lag=1)
+    facts = copy_seen(project, "2020-06-05", new, lag=1)
+    assert copy_seen(project, "2020-07-05", old, lag=1) == facts
+    project.write("file.csv", "month,y\n" + new)
+    project.edit(sources={"renamed": {"format": "table", "path": "file.csv", "release_lag": 1}})
+    assert tuples(project.open().facts(), "period", "released", "value") == facts

@@ -80,7 +80,6 @@ LEAKS = {
     "two-sided filter": (lambda f: filtfilt([0.5], [1, -0.5], a(f).fillna(0), padlen=0), "a"),
     "negative shift": (lambda f: a(f).shift(-1), "a"),
     "final vintage": (lambda f: column(f, "r", keep="last").shift(1), "r"),
-    "final vintage of a series not yet revised": (lambda f: column(f, "a", keep="last"), "a"),
     "cutting by period": (lambda f: column(f, "r"), "r"),
     "training on unreleased labels": (lambda f: column(f, "y").shift(1).expanding().mean(), "y"),
     "threshold tuned on the test period": (tuned_alerts, "y"),
@@ -136,9 +135,27 @@ def test_columns_dropped_by_whole_history_missing_counts():
     assert [leak.column for leak in knowable.audit(kept, FACTS).leaks] == ["b"]
 
 
-def test_rows_dropped_for_want_of_a_later_label():
-    result = knowable.audit(lambda f: pd.DataFrame({"a": a(f), "y": column(f, "y")}).dropna(), FACTS, ignore="y")
-    assert [leak.column for leak in result.leaks] == ["(rows)"]
+def test_rows_may_be_dropped_for_want_of_an_outcome_but_not_for_what_it_is():
+    def table(facts):
+        return pd.DataFrame({"a": a(facts), "y": column(facts, "y")}).dropna()
+
+    assert knowable.audit(table, FACTS, ignore="y")
+    assert [leak.column for leak in knowable.audit(lambda f: table(f).query("y == 0"), FACTS, ignore="y").leaks] == [
+        "(rows)"
+    ]
+
+
+def test_code_that_needs_every_origin_is_still_caught_reading_later_gaps():
+    def next_is_missing(facts):
+        values = facts.query("series == 'a'").drop_duplicates("period").set_index("period")["value"]
+        return values.isna().shift(-1, fill_value=False).loc[ORIGINS.start_time]
+
+    assert knowable.audit(next_is_missing, FACTS, decision_lag="3 days").verdict == "leak"
+
+
+def test_the_final_vintage_of_a_series_never_revised_passes_with_a_note():
+    result = knowable.audit(lambda facts: column(facts, "a", keep="last"), FACTS)
+    assert result and "would leak" in result.notes[0]
 
 
 @pytest.mark.parametrize("name", HONEST)

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from knowable import CheckFailed
@@ -138,6 +139,13 @@ def test_the_outcome_passed_off_as_a_feature_fails_unless_it_is_meant(project, e
 
 def test_the_targets_own_released_past_is_an_honest_feature(project):
     assert project.small(features={"f": "event"}).open().audit("2011-01").passed
+
+
+def test_the_first_release_of_a_much_revised_target_is_an_honest_feature(project):
+    facts = invented_facts(120)
+    flipped = facts.query("series == 'event'")[::2].assign(released="2020-06-30", value=lambda rows: 1 - rows["value"])
+    project.small(pd.concat([facts, flipped]), "2021", features={"f": "event"})
+    assert project.open().audit("2011-01").passed
 
 
 def test_hindsight_is_marked_and_leaves_the_store_alone(ran):

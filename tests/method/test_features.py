@@ -83,6 +83,19 @@ def test_a_month_of_business_days_may_end_on_a_holiday(project):
     assert feature(project, "d", "2021-06", rows, {"monthly": "sum"}) == (20, 1)
 
 
+@pytest.mark.parametrize(("week", "days"), [("1111110", 26), ("1111001", 21), ("1111111", 30)])
+def test_other_working_weeks_make_complete_months(project, week, days):
+    dates = pd.bdate_range("2021-04-01", "2021-05-20", freq="C", weekmask=week)
+    rows = "".join(f"d,{day.date()},{day.date()},1\n" for day in dates)
+    assert feature(project, "d", "2021-05", rows, {"monthly": "sum"}) == (days, 1)
+
+
+def test_a_python_features_quarter_sits_on_its_last_month_too(project):
+    project.write("mine.py", "def f(view):\n    return view.set_index('period')['value']\n")
+    function = {"function": "mine.py:f", "series": ["q"]}
+    assert feature(project, function, "2020-08", "q,2020Q1,2020-06-25,7\n") == (7, 5)
+
+
 def test_a_study_picks_one_entity_and_shares_series_that_have_none(project):
     rows = "series,entity,period,released,value\nevent,,2020-01,2020-02-01,1\n"
     rows += "a b,01,2020-01,2020-02-01,5\na b,02,2020-01,2020-02-01,7\n"

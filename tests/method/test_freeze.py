@@ -125,3 +125,8 @@ def test_labels_released_after_the_freeze_never_move_a_threshold(project):
         project.small(facts, alerts={"miss_cost": 2, "threshold": "validated"}).open().ingest()
         thresholds.append(make_selection(project.bench(), "test").thresholds[1])
     assert thresholds[0] == thresholds[1] != thresholds[2]
+
+
+def test_a_renamed_source_leaves_the_frozen_procedure_running(ran):
+    ran.edit(sources={"renamed": SOURCE}).open().validate()
+    assert list(ran.bench().sources_in_use()) == ["facts"]

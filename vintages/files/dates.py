@@ -71,8 +71,12 @@ def _by_format(text: str, date_format: str) -> tuple[int, Frequency | None] | No
     try:
         if date_format == "excel":
             return to_day(date(1899, 12, 30) + timedelta(days=int(float(text)))), None
-        has_day = re.search("%[djuw]", date_format)
-        return to_day(datetime.strptime(text, date_format).date()), None if has_day else "monthly"
+        if not re.search("%[mbBj]", date_format):  # a year alone is no period that we know
+            return None
+        when = datetime.strptime(text, date_format).date()
+        if "%y" in date_format and when.year >= 2050:
+            when = when.replace(year=when.year - 100)
+        return to_day(when), None if re.search("%[dj]", date_format) else "monthly"
     except (ValueError, OverflowError, re.error):
         return None
 

@@ -6,6 +6,7 @@ from itertools import islice
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from vintages.errors import InputError
@@ -83,4 +84,10 @@ def _parse(
             f"has {len(header)}: {ragged[0].text[:60]!r}. Mend or remove the row, or mend the header."
         )
     lines = np.delete(np.arange(table.num_rows + len(blank)), blank) + first_line
-    return [column.combine_chunks() for column in table.columns], lines
+    columns = [column.combine_chunks() for column in table.columns]
+    # A cell may hold several lines, but one that holds a whole row comes from a quote left open.
+    whole_row = rf"[\r\n]([^\r\n]*[{delimiter}]){{{min(max(len(header) - 1, 1), 100)}}}"
+    for cells in columns if '"' in body else ():
+        if (row := pc.index(pc.match_substring_regex(cells, whole_row), True).as_py()) >= 0:
+            raise InputError(f"{name}, row {lines[row]}: a quote is never closed, and swallows later rows. Close it.")
+    return columns, lines

@@ -41,6 +41,7 @@ USUAL_NAMES = {
     "series_column": ("series", "variable", "signal", "target", "series_id"),
     "value": ("value", "observation", "obs_value"),
 }
+LIKELY_ENTITIES = ("country", "state", "region", "county", "city", "area", "ref_area", "geo", "fips", "site", "ticker")
 
 
 class RowSource(Source):
@@ -69,8 +70,11 @@ class RowSource(Source):
 
     def rows(self, table: Table, reading: Reading, released: int | None = None) -> pd.DataFrame:
         """`series, entity, period, end, value, line`, and from a column of dates `released, assumed`."""
-        period, entity = self.required_column(table, "period"), self.column(table, "entity")
+        period, entity = self.required_column(table, "period"), self._entity_column(table)
         dates, *release_dates = table.dates(period, *([] if released is None else [released]))
+        if fold(table.header[period]) == "quarter" and (dates.months_spanned == 1).any() and not self.frequency:
+            problem = "reads as a month. Write quarters like 2020Q1, or set `frequency` on the source"
+            raise table.error(int((dates.months_spanned == 1).argmax()), period, problem)
         shared = pd.DataFrame({"period": dates.days, "span": dates.months_spanned, "line": table.lines})
         shared["entity"] = "" if entity is None else table.text(entity).to_pandas()
         if release_dates:
@@ -78,6 +82,21 @@ class RowSource(Source):
         taken = {period, entity, released}
         rows = pd.concat(self._series_rows(table, shared, taken, reading.name), ignore_index=True)
         return _place_periods(rows, table.name, reading)
+
+    def _entity_column(self, table: Table) -> int | None:
+        """Left out, a column of places would turn one place's values into revisions of another's."""
+        if self.entity == "":
+            return None
+        column = self.column(table, "entity")
+        suspect = table.find(*LIKELY_ENTITIES) if column is None else None
+        if suspect is None or not (table.is_prose(suspect) or self.column(table, "value") is not None):
+            return column
+        if len(table.text(suspect).unique()) > 1:
+            raise InputError(
+                f"{table.name}: the column {table.header[suspect]!r} may tell entities apart. Set "
+                f'`entity: {table.header[suspect]}` on the source, or `entity: ""` if it does not.'
+            )
+        return None
 
     def _series_rows(
         self, table: Table, shared: pd.DataFrame, taken: set[int | None], source_name: str
@@ -108,13 +127,13 @@ class RowSource(Source):
         if not table.filled(names).all():
             raise table.error(int(table.filled(names).argmin()), names, "names no series. Fill it in")
         series = table.text(names).to_pandas()
-        if self.series is not None:
-            found = list(series.unique())
-            ours = {theirs: name for name, theirs in choose_series(self.series, found, table.name).items()}
-            series = series.map(ours)
-            wanted = series.notna().to_numpy()
-            table, shared, series = table.keep(wanted), shared[wanted], series[wanted]
-        return shared.assign(series=series, value=table.numbers([value])[0])
+        if self.series is None:
+            return shared.assign(series=series, value=table.numbers([value])[0])
+        parts = []
+        for ours, theirs in choose_series(self.series, list(series.unique()), table.name).items():
+            wanted = (series == theirs).to_numpy()
+            parts.append(shared[wanted].assign(series=ours, value=table.select([value]).keep(wanted).numbers([0])[0]))
+        return pd.concat(parts)
 
     def _value_columns(self, table: Table, value: int | None, others: list[int], source_name: str) -> dict[str, int]:
         if isinstance(self.series, dict):

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, field_validator, model_validator
 
+from vintages.errors import InputError
 from vintages.files.opening import open_table
 from vintages.files.unpack import File, unpack
 from vintages.periods import first_day, last_day, month_of, weekday
@@ -45,8 +46,13 @@ class UndatedTable(RowSource):
         logs: dict[str, pd.DataFrame] = {}
         receipts: dict[str, int] = {}
         last_seen: dict[str, int] = {}
+        earlier_copies: set[tuple[str, int]] = set()
         for file in (file for copy in copies for file in unpack(copy)):
             rows = self._lagged_rows(file, reading)
+            is_known = (contents := (file.name, hash(file.data))) in earlier_copies
+            earlier_copies.add(contents)
+            if is_known and rows["period"].max() < logs[file.name]["period"].max():
+                continue  # an older download again, not a revision back to its values
             if file.name in logs:
                 rows = _with_later_copy(logs[file.name], rows, last_seen[file.name], file.seen, reading)
             logs[file.name], receipts[file.name], last_seen[file.name] = rows, file.receipt, file.seen
@@ -55,6 +61,10 @@ class UndatedTable(RowSource):
 
     def _lagged_rows(self, file: File, reading: Reading) -> pd.DataFrame:
         table = open_table(file, self.spelling, self.is_header)
+        if (dated := table.find("released", "release_date", "vintage_date", "realtime_start")) is not None:
+            raise InputError(
+                f"{table.name} has its own release dates, in {table.header[dated]!r}. Use `format: releases`."
+            )
         rows = without_duplicates(self.rows(table, reading), KEY, table.name, reading)
         ends = rows["end"].to_numpy()
         is_weekly = (rows["series"].map(reading.frequencies) == "weekly").to_numpy()
