@@ -23,6 +23,7 @@ from vintages.ingest import ingest, ingest_all
 from vintages.periods import month_of, parse_month
 from vintages.store import Store
 
+LONG_BACKTEST_FITS = 500
 _BUNDLED = "bundled"
 
 
@@ -142,6 +143,13 @@ class Workbench:
                 f"{self.path} and {other} are both named {self.study.name!r}, and {self.store.root} belongs to "
                 "the second. Change `name`, or use another --home."
             )
+
+    def has_long_backtest_ahead(self) -> bool:
+        if not self.study.forecasts or self.store.key("history") is not None:
+            return False
+        end = self.study.dates.end
+        months = (parse_month(end) if end else self.study.last_complete_origin()) - self.study.freeze
+        return months * len(self.study.event.horizons) > LONG_BACKTEST_FITS
 
     def series_of_features(self) -> dict[str, list[str]]:
         catalog = self.archive.catalog()

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from importlib import import_module
 from typing import Any, Self
 
 from vintages.errors import InputError
@@ -29,6 +30,11 @@ def on_one_thread(function: Callable, task: tuple) -> Any:
 
     with _thread_pools().limit(limits=1), joblib.parallel_config(backend="sequential"):
         return function(*task)
+
+
+def _load_the_method() -> None:
+    for module in ("pipeline.audit.cutoffs", "sklearn.ensemble"):
+        import_module(module)
 
 
 def _exit_with(parent: int) -> None:
@@ -73,26 +79,38 @@ class Workers:
 
             self._executor = Cluster(self.cluster)
 
+    def warm_up(self) -> None:
+        """Let the processes load their libraries while this one does work that only it can do."""
+        if not self.cluster and not self._executor and self._local_count() > 1:
+            self._start_pool()
+            for _ in range(self._local_count()):
+                self._executor.submit(_load_the_method)
+
+    def _local_count(self) -> int:
+        import joblib
+
+        return self.count or joblib.cpu_count()
+
     def _results(self, function: Callable, tasks: Sequence[tuple]) -> Iterator[Any]:
         if self.cluster and tasks:
             self.connect()
             yield from self._executor.map(on_one_thread, function, tasks)
             return
-        import joblib
-
-        count, done, began = self.count or joblib.cpu_count(), 0, time.monotonic()
+        count, done, began = self._local_count(), 0, time.monotonic()
         while done < len(tasks) and not self._executor:
             spent = time.monotonic() - began
             if count > 1 and spent > 0.3 and spent / done * (len(tasks) - done) > 2 * POOL_START_SECONDS:
-                self._start_pool(count)
+                self._start_pool()
             else:
                 yield on_one_thread(function, tasks[done])
                 done += 1
         futures = [self._executor.submit(on_one_thread, function, task) for task in tasks[done:]]
         yield from (future.result() for future in futures)
 
-    def _start_pool(self, count: int) -> None:
+    def _start_pool(self) -> None:
         from joblib.externals.loky import ProcessPoolExecutor
 
         limits = dict.fromkeys(_THREAD_LIMITS, "1")
-        self._executor = ProcessPoolExecutor(count, initializer=_exit_with, initargs=(os.getpid(),), env=limits)
+        self._executor = ProcessPoolExecutor(
+            self._local_count(), initializer=_exit_with, initargs=(os.getpid(),), env=limits
+        )

@@ -14,7 +14,7 @@ import pyarrow as pa
 from vintages import clock
 from vintages.build import Builder, earliest_change
 from vintages.digest import digest
-from vintages.engine import connect, literal_path
+from vintages.engine import cursor, literal_path
 from vintages.errors import InputError, suggest
 from vintages.manifest import Build, Change, Manifest
 from vintages.originals import read_original
@@ -144,7 +144,7 @@ class Archive:
         chosen = [builds[name] for name in self.sources_of(series)] if series else list(builds.values())
         if not chosen:
             raise InputError(f"The archive at {self.store.root} is empty. Fill it with `knowable ingest`.")
-        with connect() as connection:
+        with cursor() as connection:
             for view, blobs in (
                 ("facts", [b.facts for b in chosen]),
                 ("vintages", [b.vintages for b in chosen]),
@@ -154,7 +154,7 @@ class Archive:
                 )
                 if series:
                     rows = rows.filter(duckdb.ColumnExpression("series").isin(*map(duckdb.ConstantExpression, series)))
-                rows.create_view(f"stored_{view}")
+                connection.register(f"stored_{view}", rows)
             return ask(connection)
 
     def facts(self, series: list[str] | None = None) -> pd.DataFrame:

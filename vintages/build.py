@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
-from vintages.engine import connect, literal_path
+from vintages.engine import connect, cursor, literal_path
 from vintages.errors import InputError
 from vintages.files.unpack import File
 from vintages.manifest import Blob, Build, Receipt
@@ -126,11 +126,13 @@ class Builder:
         try:
             yield from self.source.read_all(copies(), reading)
         except InputError as error:
-            if not opened or opened[-1].file not in {later.file for later in receipts[len(opened) :]}:
+            latest = {receipt.file: receipt for receipt in receipts}
+            older = [r for r in opened[-1:] if r != latest[r.file] and r.file in str(error)]
+            if not older:
                 raise
             raise InputError(
-                f"{error} This is about an older copy, seen {opened[-1].seen[:10]}. To do without it, run "
-                f"`knowable forget STUDY {self.name} {opened[-1].sha256[:12]}`."
+                f"{error} This is about an older copy, seen {older[0].seen[:10]}. To do without it, run "
+                f"`knowable forget STUDY {self.name} {older[0].sha256[:12]}`."
             ) from None
 
     def _note_earliest(self, file: str, days: Iterable[int]) -> None:
@@ -164,7 +166,7 @@ def _refuse_other_kind(held: Build, reading: Reading, is_snapshots: bool) -> Non
 def earliest_change(store: Store, old: Build | None, new: Build) -> str | None:
     """The first release day on which two builds differ."""
     paths = [literal_path(store.root / build.vintages.path) for build in (new, old) if build]
-    with connect() as connection:
+    with cursor() as connection:
         first = connection.execute(
             """SELECT min(released) FROM (
                    SELECT released FROM read_parquet($paths) GROUP BY series, released, checksum, transform

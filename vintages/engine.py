@@ -1,6 +1,7 @@
 """DuckDB, always in memory: there is no database file to lock."""
 
 import glob
+from functools import cache
 from pathlib import Path
 
 import duckdb
@@ -16,6 +17,20 @@ def connect(scratch: Path | None = None, threads: int | None = None) -> duckdb.D
     if threads:
         config |= {"threads": threads}
     connection = duckdb.connect(config=config)
+    connection.execute("SET enable_progress_bar = false")
+    return connection
+
+
+@cache
+def _shared() -> duckdb.DuckDBPyConnection:
+    database = connect()
+    database.execute("SET GLOBAL enable_external_file_cache = false")
+    return database
+
+
+def cursor() -> duckdb.DuckDBPyConnection:
+    """For a short read, which takes less time than starting a database. What it registers is its own."""
+    connection = _shared().cursor()
     connection.execute("SET enable_progress_bar = false")
     return connection
 

@@ -34,6 +34,8 @@ def run(
         if not refreeze and needs_no_run(bench.frozen()):
             tell("Nothing has changed since the last run.")
         else:
+            if bench.has_long_backtest_ahead():
+                bench.workers.warm_up()
             from assets.instance import open_instance
             from assets.update import update
 

@@ -1,7 +1,7 @@
 """Text with commas, semicolons, tabs or bars between the cells."""
 
 import csv
-import io
+import re
 from itertools import islice
 
 import numpy as np
@@ -16,7 +16,7 @@ from vintages.files.table import Table
 from vintages.files.unpack import File
 
 DELIMITERS = ",;\t|"
-_HEAD_CHARACTERS = 2**22
+_LINE = re.compile(r"[^\r\n]*(\r\n?|\n)|[^\r\n]+")
 
 
 def read_delimited(file: File, spelling: Spelling, is_header: IsHeader) -> Table:
@@ -27,7 +27,7 @@ def read_delimited(file: File, spelling: Spelling, is_header: IsHeader) -> Table
             f"{file.name} is not {spelling.encoding.removesuffix('-sig').upper()} text. Name its encoding on "
             "the source, such as `encoding: cp1252` or `encoding: utf-16`, or save it as UTF-8."
         ) from None
-    head = list(islice(io.StringIO(text[:_HEAD_CHARACTERS], newline=""), ROWS_SEARCHED))
+    head = [line[0] for line in islice(_LINE.finditer(text), ROWS_SEARCHED)]
     if not "".join(head).strip():
         raise InputError(f"{file.name} is empty. Fetch or save it again.")
     if "".join(head).lstrip().lower().startswith(("<!doctype", "<html", "<?xml", "<head", "<body")):
@@ -66,13 +66,15 @@ def _parse(
         blank.append(row.number - 1)
         return "skip"
 
+    has_quotes = '"' in body
+    body = body.replace(f'{delimiter} "', f'{delimiter}"') if has_quotes else body or "\n"
     names = [str(place) for place in range(len(header))]
     table = pyarrow.csv.read_csv(
-        pa.BufferReader((body or "\n").replace(f'{delimiter} "', f'{delimiter}"').encode()),
+        pa.BufferReader(body.encode()),
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**24),
         pyarrow.csv.ParseOptions(
             delimiter=delimiter,
-            newlines_in_values=True,
+            newlines_in_values=has_quotes,
             ignore_empty_lines=False,
             invalid_row_handler=set_aside,
         ),
@@ -87,7 +89,7 @@ def _parse(
     columns = [column.combine_chunks() for column in table.columns]
     # A cell may hold several lines, but one that holds a whole row comes from a quote left open.
     whole_row = rf"[\r\n]([^\r\n]*[{delimiter}]){{{min(max(len(header) - 1, 1), 100)}}}"
-    for cells in columns if '"' in body else ():
+    for cells in columns if has_quotes else ():
         if (row := pc.index(pc.match_substring_regex(cells, whole_row), True).as_py()) >= 0:
             raise InputError(f"{name}, row {lines[row]}: a quote is never closed, and swallows later rows. Close it.")
     return columns, lines

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from python_calamine import CalamineError, CalamineWorkbook
 
 from vintages.errors import InputError, suggest
@@ -18,6 +19,8 @@ from vintages.files.table import Table, fold
 from vintages.files.unpack import MAX_MEMBER_BYTES, MIB, File
 
 MAX_SHEET_CELLS = 20_000_000
+# Short of row 10,000 and column BAA, a sheet is within the limit, and its cells need no closer look.
+_FAR_CELL = r' r="([A-Z]+\d{5}|[B-Z][A-Z]{2}\d)'
 _FILLED_CELL = re.compile(rb' r="([A-Z]+)(\d+)"[^>/]*>')
 Sheets = dict[str, list[list[Any]]]
 
@@ -49,8 +52,7 @@ def _refuse_huge(file: File) -> None:
             )
         for name in (name for name in zipped.namelist() if name.startswith("xl/worksheets/")):
             sheet = zipped.read(name)
-            # No sheet is wide enough to pass the limit with fewer than 1,000 rows.
-            if not re.search(rb'[A-Z]\d{4,}"', sheet):
+            if not pc.match_substring_regex(pa.scalar(sheet), _FAR_CELL).as_py():
                 continue
             rows = columns = 0
             for letters, row in (cell.groups() for cell in _FILLED_CELL.finditer(sheet)):

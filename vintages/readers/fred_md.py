@@ -1,9 +1,11 @@
 """FRED-MD and FRED-QD: one file for each monthly vintage, named for its month."""
 
 import re
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
@@ -12,12 +14,21 @@ from vintages.errors import InputError
 from vintages.files.header import naming
 from vintages.files.opening import open_table
 from vintages.files.table import Dates, Table
-from vintages.files.unpack import File
+from vintages.files.unpack import File, unpack
 from vintages.periods import first_day, month_of, period_end, period_start
 from vintages.reading import Copy, Part, Reading, Snapshot
 from vintages.settings import Source
 
 VINTAGE_IN_NAME = re.compile(r"(?<!\d)(\d{4})(?:-(rev)-|[-_m])(1[0-2]|0?[1-9])(?!\d)")
+PARSED_AHEAD = 2
+
+
+class _Parsed(NamedTuple):
+    copy: Copy
+    month: int
+    table: Table
+    series: list[str]
+    numbers: np.ndarray
 
 
 class FredMd(Source):
@@ -26,25 +37,38 @@ class FredMd(Source):
     format: Literal["fred-md"]
     series: str | dict[str, str] | None = None
 
-    def read(self, file: File, reading: Reading) -> Iterator[Part]:
+    def read_all(self, copies: Iterable[File], reading: Reading) -> Iterator[Part]:
+        """There are hundreds of files, so the next few are parsed in threads while one is in hand."""
+        with ThreadPoolExecutor(PARSED_AHEAD) as threads:
+            ahead: deque[Future[_Parsed]] = deque()
+            for file in (file for copy in copies for file in unpack(copy)):
+                ahead.append(threads.submit(self._parse, file))
+                if len(ahead) > PARSED_AHEAD:
+                    yield self._snapshot(ahead.popleft().result(), reading)
+            yield from (self._snapshot(parsed.result(), reading) for parsed in ahead)
+
+    def _parse(self, file: File) -> _Parsed:
         named = VINTAGE_IN_NAME.search(file.basename.lower())
         if not named:
             raise InputError(f"{file.name} has no vintage in its name. Rename it for its month, as 2024-03.csv.")
-        month = (int(named[1]) - 1970) * 12 + int(named[3]) - 1
-        (released,), _ = reading.release_days(Dates(first_day([month]), np.ones(1, "int64")))
         table = open_table(file, self.spelling, naming(["sasdate"]))
         table.need("sasdate")
-        columns, (months, labels) = self._columns(table), fred_md_months(table)
-        numbers = table.numbers(list(columns.values()))
-        codes = numbers[:, labels.index("transform")] if "transform" in labels else np.zeros(len(columns))
-        values, periods = numbers[:, len(labels) :], _periods(months, list(columns), reading)
-        if columns:
-            frequency = reading.frequencies[next(iter(columns))]
-            for row, place in np.argwhere(~np.isnan(values) & (period_end(periods, frequency) > released))[:1]:
-                reading.refuse_early(table.name, list(columns)[row], periods[place], released)
-        transforms = {name: int(code) for name, code in zip(columns, codes, strict=True) if 1 <= code <= 7}
+        columns, month = self._columns(table), (int(named[1]) - 1970) * 12 + int(named[3]) - 1
         copy = Copy(file.name, file.receipt, reissue=bool(named[2]))
-        yield Snapshot(copy, int(released), True, [(name, "") for name in columns], periods, values, transforms)
+        return _Parsed(copy, month, table, list(columns), table.numbers(list(columns.values())))
+
+    def _snapshot(self, parsed: _Parsed, reading: Reading) -> Snapshot:
+        copy, month, table, columns, numbers = parsed
+        (released,), _ = reading.release_days(Dates(first_day([month]), np.ones(1, "int64")))
+        months, labels = fred_md_months(table)
+        codes = numbers[:, labels.index("transform")] if "transform" in labels else np.zeros(len(columns))
+        values, periods = numbers[:, len(labels) :], _periods(months, columns, reading)
+        if columns:
+            frequency = reading.frequencies[columns[0]]
+            for row, place in np.argwhere(~np.isnan(values) & (period_end(periods, frequency) > released))[:1]:
+                reading.refuse_early(table.name, columns[row], periods[place], released)
+        transforms = {name: int(code) for name, code in zip(columns, codes, strict=True) if 1 <= code <= 7}
+        return Snapshot(copy, int(released), True, [(name, "") for name in columns], periods, values, transforms)
 
     def _columns(self, table: Table) -> dict[str, int]:
         names = table.header[1:]
