@@ -104,7 +104,7 @@ def test_a_study_picks_one_entity_and_shares_series_that_have_none(project):
         feature(project, "`a b`", "2020-02", rows)
 
 
-@pytest.mark.parametrize(("code", "value"), enumerate([8, 6, 5, math.log(8), math.log(4), math.log(2), 2], 1))
+@pytest.mark.parametrize(("code", "value"), list(enumerate([8, 6, 5, math.log(8), math.log(4), math.log(2), 2], 1)))
 def test_fred_md_transformation_codes(project, code, value):
     project.write("md/2020-04.csv", f"sasdate,v,event\nTransform:,{code},1\n1/1/2020,1,0\n2/1/2020,2,0\n3/1/2020,8,0\n")
     project.write("md/2020-05.csv", "sasdate,v,event\nTransform:,2,1\n1/1/2020,1,0\n")
