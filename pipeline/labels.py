@@ -13,6 +13,7 @@ from vintages.as_of import views
 from vintages.errors import InputError
 from vintages.facts import Facts, History, Series
 from vintages.periods import first_day, month_text, month_texts
+from vintages.reading import unequal
 
 _CELLS_AT_ONCE = 2_000_000
 
@@ -36,7 +37,7 @@ def outcome_log(facts: Facts, target: Target, strict: bool = True) -> History:
     log = outcomes(*_days_of_news(facts, target))
     if target.release == "newest":
         before = np.where(np.diff(log.month, prepend=log.month[:1] - 1) == 0, np.roll(log.value, 1), np.nan)
-        return log.pick((log.value != before) & ~(np.isnan(log.value) & np.isnan(before)))
+        return log.pick(unequal(log.value, before))
     log = log.pick(~np.isnan(log.value))
     log = log.pick(np.unique(log.month, return_index=True)[1])
     if target.release != "first":

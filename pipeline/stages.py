@@ -93,15 +93,20 @@ def inputs_to_freeze(bench: Workbench) -> Inputs:
     return Inputs(bench.study, features, checked_labels(bench))
 
 
+def fitter_with_stored_fits(bench: Workbench) -> Fitter:
+    stored = bench.store.load("fits")
+    cache = {} if stored is None else dict(zip(stored["key"], stored["probabilities"], strict=True))
+    return Fitter(bench.study, bench.workers, cache)
+
+
 @contextmanager
 def caching_fitter(bench: Workbench) -> Iterator[Fitter]:
     """A fitter that reuses, and adds to, the store's answers."""
     with bench.store.lock(), bench.workers:
-        stored = bench.store.load("fits")
-        cache = {} if stored is None else dict(zip(stored["key"], stored["probabilities"], strict=True))
-        fitter = Fitter(bench.study, bench.workers, cache)
+        fitter = fitter_with_stored_fits(bench)
         yield fitter
         if fitter.fits_made:
+            cache = fitter.cache
             bench.store.save("fits", pd.DataFrame({"key": list(cache), "probabilities": list(cache.values())}))
 
 

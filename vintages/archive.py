@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -16,8 +15,7 @@ from vintages.build import Builder, earliest_change
 from vintages.digest import digest
 from vintages.engine import cursor, literal_path
 from vintages.errors import InputError, suggest
-from vintages.manifest import Build, Change, Manifest
-from vintages.originals import read_original
+from vintages.manifest import Blob, Build, Change, Manifest
 from vintages.periods import Frequency, day_text
 from vintages.progress import tell
 from vintages.settings import Source
@@ -59,21 +57,22 @@ class Archive:
             receipts,
         )
 
-    def is_sound(self, build: Build) -> bool:
-        return all(self.store.is_sound(blob) for blob in (build.facts, build.vintages, build.repeats) if blob)
+    def damaged(self, build: Build) -> list[Blob]:
+        return [blob for blob in build.blobs() if not self.store.is_sound(blob)]
 
     def rebuild(self, name: str, cause: str = "a change in how it is read") -> Build:
         """Bring a source's facts into line with its receipts and settings."""
         with naming_source(name), self.store.edit() as manifest:
             held = manifest.builds.get(name)
-            if held and not self.is_sound(held):
-                damaged = next(b for b in (held.facts, held.vintages, held.repeats) if b and not self.store.is_sound(b))
-                tell(f"{self.store.root / damaged.path} is damaged or missing. Rebuilding it from the kept originals.")
+            damaged = self.damaged(held) if held else []
+            if damaged:
+                path = self.store.root / damaged[0].path
+                tell(f"{path} is damaged or missing. Rebuilding it from the kept originals.")
             elif held and self.is_current(name, manifest):
                 return held
-            can_compare = held is None or self.store.is_sound(held.vintages)
+            can_compare = held is None or held.vintages not in damaged
             receipts = manifest.held(name)
-            builder = Builder(self.store, name, self.sources[name], partial(read_original, self.store))
+            builder = Builder(self.store, name, self.sources[name])
             build = manifest.builds[name] = builder.build(receipts, held)
             self._catalog(
                 {

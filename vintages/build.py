@@ -1,6 +1,6 @@
 """Work out a source's facts from its kept originals."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import pyarrow as pa
@@ -14,14 +14,12 @@ from vintages.files.unpack import File
 from vintages.manifest import Blob, Build, Receipt
 from vintages.merge_changes import Claims
 from vintages.merge_snapshots import HELD, merge_snapshots, replay
-from vintages.originals import as_file
+from vintages.originals import as_file, read_original
 from vintages.periods import to_date
 from vintages.progress import track
 from vintages.reading import Part, Reading, Snapshot
 from vintages.settings import Source
 from vintages.store import Store
-
-Loader = Callable[[Receipt], bytes]
 
 _VINTAGES = """
 SELECT series, released, dates.assumed, transform,
@@ -37,8 +35,8 @@ ORDER BY series, released"""
 class Builder:
     """Writes into an open edit of `store`. `earliest` ends up with each file's first release day."""
 
-    def __init__(self, store: Store, name: str, source: Source, load: Loader) -> None:
-        self.store, self.name, self.source, self.load = store, name, source, load
+    def __init__(self, store: Store, name: str, source: Source) -> None:
+        self.store, self.name, self.source = store, name, source
         self.earliest: dict[str, int] = {}
 
     def build(self, receipts: list[Receipt], held: Build | None) -> Build:
@@ -119,7 +117,7 @@ class Builder:
 
         def copies() -> Iterator[File]:
             for receipt in track(receipts, f"Reading {self.name}", len(receipts)):
-                contents = self.load(receipt)
+                contents = read_original(self.store, receipt)
                 opened.append(receipt)
                 yield as_file(receipt, contents)
 

@@ -136,7 +136,7 @@ def _plain_columns(frame: pd.DataFrame) -> pd.DataFrame:
 def _has_every_original(archive: Archive, manifest: Manifest, name: str) -> bool:
     """If the facts must be rebuilt and a kept copy is damaged, the files at hand may replace it."""
     build = manifest.builds.get(name)
-    if build is None or (archive.is_current(name, manifest) and archive.is_sound(build)):
+    if build is None or (archive.is_current(name, manifest) and not archive.damaged(build)):
         return all(original_path(archive.store, receipt.sha256).exists() for receipt in manifest.held(name))
     with suppress(Damaged):
         return all(read_original(archive.store, receipt) is not None for receipt in manifest.held(name))

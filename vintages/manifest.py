@@ -58,6 +58,9 @@ class Build(BaseModel):
     # For a chronology, each episode's first month and the day that its start was announced.
     announcements: dict[str, str] = {}
 
+    def blobs(self) -> list[Blob]:
+        return [blob for blob in (self.facts, self.vintages, self.repeats) if blob]
+
 
 class Change(BaseModel):
     """Why a source's facts changed, and the earliest release day that it touched."""
@@ -94,5 +97,5 @@ class Manifest(BaseModel):
         return [receipt for receipt in mine if not self.is_forgotten(source, receipt.sha256)]
 
     def blobs(self) -> list[Blob]:
-        of_builds = [blob for b in self.builds.values() for blob in (b.facts, b.vintages, b.repeats) if blob]
+        of_builds = [blob for build in self.builds.values() for blob in build.blobs()]
         return [*of_builds, *(blob for table in self.tables.values() for blob in table.copies)]

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from vintages.disputes import Claim, settle
 from vintages.errors import InputError
 from vintages.periods import to_date, to_day
-from vintages.reading import Copy, Reading, Snapshot, blank_grid
+from vintages.reading import Copy, Reading, Snapshot, blank_grid, unequal
 
 HELD = Copy("the archive", 0)
 
@@ -38,10 +38,6 @@ class _Board:
         return rows, block
 
 
-def _differs(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    return (left != right) & ~(np.isnan(left) & np.isnan(right))
-
-
 def merge_snapshots(snapshots: list[Snapshot], reading: Reading, accept: bool) -> tuple[pa.Table, pa.Table]:
     """The change log, and each series' vintage dates."""
     board = _Board(snapshots, reading.source.snapshots_are_whole)
@@ -59,7 +55,7 @@ def merge_snapshots(snapshots: list[Snapshot], reading: Reading, accept: bool) -
         for place, snapshot in enumerate(same_day):
             rows, block = board.spread(snapshot)
             held = board.values[rows]
-            differs, is_settled = _differs(block, held), winners[rows] >= 0
+            differs, is_settled = unequal(block, held), winners[rows] >= 0
             for row, column in np.argwhere(differs & is_settled[:, None])[:1] if is_settled.any() else ():
                 claims = [
                     claim(same_day[winners[rows[row]]], held[row, column]),

@@ -18,6 +18,10 @@ def to_day(when: date) -> int:
     return when.toordinal() - _EPOCH
 
 
+def to_month(year: int, month: int) -> int:
+    return (year - 1970) * 12 + month - 1
+
+
 def to_date(day: int) -> date:
     return date.fromordinal(int(day) + _EPOCH)
 
@@ -39,7 +43,7 @@ def parse_month(text: str) -> int:
     match = re.fullmatch(r"(\d{4})-(0?[1-9]|1[0-2])(-\d\d)?", text.strip())
     if not match:
         raise InputError(f"{text!r} is not a month. Write it like 2008-09.")
-    return (int(match[1]) - 1970) * 12 + int(match[2]) - 1
+    return to_month(int(match[1]), int(match[2]))
 
 
 def parse_months(texts: Any) -> np.ndarray:

@@ -55,6 +55,11 @@ Part = Changes | Snapshot
 MAX_GRID_CELLS = 200_000_000
 
 
+def unequal(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Where values differ. Two that are both absent do not."""
+    return (left != right) & ~(np.isnan(left) & np.isnan(right))
+
+
 def blank_grid(rows: int, periods: int) -> np.ndarray:
     """Snapshots are compared as full rectangles, which a small but sparse file could make huge."""
     if rows * periods > MAX_GRID_CELLS:

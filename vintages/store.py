@@ -29,7 +29,6 @@ _DRAFTS = threading.local()
 class Damaged(InputError):
     def __init__(self, path: Path, mend: str = "`knowable run` rebuilds it.") -> None:
         super().__init__(f"{path} is damaged or missing. {mend}")
-        self.path = path
 
 
 def file_sha256(path: Path) -> str:
@@ -152,9 +151,6 @@ class Store:
             return bool(self.checked(blob))
         return False
 
-    def read_blob(self, blob: Blob) -> pd.DataFrame:
-        return pq.ParquetFile(self.checked(blob)).read().to_pandas()
-
     def save(self, name: str, frame: pd.DataFrame, key: str = "", irreplaceable: bool = False) -> None:
         table = pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
         with self.edit() as manifest:
@@ -188,7 +184,7 @@ class Store:
             return None
         for blob in stored.copies:
             with suppress(Damaged, FileNotFoundError):
-                return self.read_blob(blob)
+                return pq.ParquetFile(self.checked(blob)).read().to_pandas()
         path = self.root / stored.copies[0].path
         if len(stored.copies) > 1:
             raise Damaged(path, "So is its spare copy, and it cannot be rebuilt. Restore it from a backup.")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.audit.cutoffs import TRIALS, labels_column, rebuild
-from pipeline.audit.leaks import Leak, trace
+from pipeline.audit.leaks import Leak, first_few_traced, trace
 from pipeline.audit.overlay import Overlay, domains_of
 from pipeline.features import build_features
 from pipeline.fitting import Fitter
@@ -20,8 +20,6 @@ from vintages.digest import digest
 from vintages.facts import Facts
 from vintages.periods import parse_month
 
-MOST_TRACED = 5
-
 
 def inputs_from(facts: Facts, bench: Workbench, origins: np.ndarray) -> Inputs:
     return Inputs(
@@ -32,7 +30,7 @@ def inputs_from(facts: Facts, bench: Workbench, origins: np.ndarray) -> Inputs:
 
 
 def with_causes(bench: Workbench, leaks: list[Leak]) -> list[Leak]:
-    return [_with_cause(bench, leak) for leak in leaks[:MOST_TRACED]] + leaks[MOST_TRACED:]
+    return first_few_traced(leaks, lambda leak: _with_cause(bench, leak))
 
 
 def _with_cause(bench: Workbench, leak: Leak) -> Leak:

@@ -18,6 +18,7 @@ from pipeline.workers import Workers
 from vintages.errors import InputError
 from vintages.facts import Facts
 from vintages.periods import month_text
+from vintages.reading import unequal
 
 TRIALS: tuple[Trial, ...] = ("deleted", "altered")
 # Sums in another order move a probability by far less than this.
@@ -83,11 +84,11 @@ def _moved(control: Overlay, study: Study, features: FeatureRows, used: Used) ->
 def differences(features: FeatureRows, used: Used, row: FeatureRows, labels: dict[int, np.ndarray]) -> Iterator[Leak]:
     cutoff, start = month_text(used.origin), int(features.origins[0])
     ours, theirs = features.values[used.origin - start], row.values[0]
-    for column in np.flatnonzero(_unequal(ours, theirs) | _unequal(features.ages[used.origin - start], row.ages[0])):
+    for column in np.flatnonzero(unequal(ours, theirs) | unequal(features.ages[used.origin - start], row.ages[0])):
         change = abs(ours[column] - theirs[column])
         yield Leak("features", features.names[column], cutoff, cutoff, None if np.isnan(change) else float(change))
     for horizon, known in used.labels.items():
-        if (changed := _unequal(known, labels[horizon])).any():
+        if (changed := unequal(known, labels[horizon])).any():
             flipped = (np.abs(known - labels[horizon]) == 1).any()
             yield Leak(
                 "labels",
@@ -96,10 +97,6 @@ def differences(features: FeatureRows, used: Used, row: FeatureRows, labels: dic
                 month_text(start + int(changed.argmax())),
                 1.0 if flipped else None,
             )
-
-
-def _unequal(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    return (left != right) & ~(np.isnan(left) & np.isnan(right))
 
 
 def _fit_differences(

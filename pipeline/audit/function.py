@@ -10,14 +10,13 @@ import numpy as np
 import pandas as pd
 
 from pipeline.audit.fact_frames import FactFrame, day_numbers
-from pipeline.audit.leaks import Leak, trace, worst_of_each
+from pipeline.audit.leaks import Leak, first_few_traced, trace, worst_of_each
 from pipeline.study import parse_decision_lag
 from vintages.errors import InputError, suggest
 from vintages.periods import day_text, last_day, month_of, parse_day
 from vintages.progress import tell, track
 
 TOLERANCE = 1e-9
-MOST_TRACED = 5
 ROWS = "(rows)"
 Function = Callable[[pd.DataFrame], pd.DataFrame | pd.Series]
 
@@ -222,7 +221,7 @@ class _Subject:
 
             return trace(leak, probe, cutoff, int(self.frame.released.max()), list(self.frame.rows))
 
-        return [*map(with_cause, leaks[:MOST_TRACED]), *leaks[MOST_TRACED:]]
+        return first_few_traced(leaks, with_cause)
 
 
 def _origin_days(table: pd.DataFrame) -> np.ndarray:

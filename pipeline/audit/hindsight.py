@@ -6,13 +6,12 @@ import numpy as np
 import pandas as pd
 
 from pipeline.features import build_features
-from pipeline.fitting import Fitter
 from pipeline.forecasts import plan_forecasts
 from pipeline.hindsight_facts import with_later_values
 from pipeline.inputs import Inputs
 from pipeline.labels import Labels
 from pipeline.scoring.metrics import brier, roc_auc, scored
-from pipeline.stages import current_inputs
+from pipeline.stages import current_inputs, fitter_with_stored_fits
 from pipeline.tables import forecasts
 from pipeline.workbench import Workbench
 from vintages import clock
@@ -37,8 +36,7 @@ def price_of_hindsight(bench: Workbench) -> tuple[pd.DataFrame, pd.DataFrame]:
         "hindsight: labels at once": Inputs(study, honest.features, at_once),
         "hindsight: both": Inputs(study, revised, at_once),
     }
-    stored = bench.store.load("fits")
-    fitter = Fitter(study, bench.workers, {} if stored is None else dict(stored.to_numpy()))
+    fitter = fitter_with_stored_fits(bench)
     results = []
     with bench.workers:
         for run, inputs in worlds.items():

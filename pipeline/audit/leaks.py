@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from vintages.periods import first_day, last_day, month_of
 
+MOST_TRACED = 5
 # Does changing the facts of these series that are released after this day change the result?
 Probe = Callable[[int, Sequence[str]], bool]
 
@@ -41,6 +42,10 @@ def worst_of_each(leaks: Sequence[Leak]) -> list[Leak]:
         origin = min(first.first_origin, leak.first_origin)
         merged[leak.stage, leak.column] = replace(first, first_origin=origin, largest_change=max(changes, default=None))
     return list(merged.values())
+
+
+def first_few_traced(leaks: list[Leak], with_cause: Callable[[Leak], Leak]) -> list[Leak]:
+    return [*map(with_cause, leaks[:MOST_TRACED]), *leaks[MOST_TRACED:]]
 
 
 def trace(leak: Leak, probe: Probe, day: int, last_release: int, series: Sequence[str]) -> Leak:

@@ -12,6 +12,7 @@ from pipeline.diagnosing import update_diagnostics
 from pipeline.diagnostics.parts import PARTS
 from pipeline.freeze import selections
 from pipeline.health import source_warnings
+from pipeline.record import load_history
 from pipeline.report.charts import probability_path, quality_charts
 from pipeline.report.page import write_page
 from pipeline.report.vintage_charts import revisions_by_period
@@ -42,7 +43,7 @@ def write_report(bench: Workbench) -> Path:
         )
         forecasts, choice = tables.forecasts(bench), tables.selection(bench)
         backtests = {h: rows[rows["live"].isna()] for h, rows in scored(forecasts).groupby("horizon")}
-        history, sources = bench.store.load("history"), bench.store.require("sources")
+        history, sources = load_history(bench.store), bench.store.require("sources")
         return write_page(
             bench.report_path,
             "report.html",
@@ -62,7 +63,7 @@ def write_report(bench: Workbench) -> Path:
             quality=quality_charts(backtests),
             margins=margin_sentences(bench.store.require(selection.table_name), choice),
             validation=_validation(tables.validation(bench), choice),
-            restatements=0 if history is None else int((history["reason"] == "restated").sum()),
+            restatements=int((history["reason"] == "restated").sum()),
             label_source=[study.sources[name] for name in bench.archive.sources_of(study.event.tree.series)][0],
             diagnostics=_diagnostics(update_diagnostics(bench)),
             made=f"{clock.timestamp(study.timezone)[:10]} with {library_versions()}",

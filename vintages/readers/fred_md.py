@@ -15,7 +15,7 @@ from vintages.files.header import naming
 from vintages.files.opening import open_table
 from vintages.files.table import Dates, Table
 from vintages.files.unpack import File, unpack
-from vintages.periods import first_day, month_of, period_end, period_start
+from vintages.periods import first_day, month_of, period_end, period_start, to_month
 from vintages.reading import Copy, Part, Reading, Snapshot
 from vintages.settings import Source
 
@@ -53,7 +53,7 @@ class FredMd(Source):
             raise InputError(f"{file.name} has no vintage in its name. Rename it for its month, as 2024-03.csv.")
         table = open_table(file, self.spelling, naming(["sasdate"]))
         table.need("sasdate")
-        columns, month = self._columns(table), (int(named[1]) - 1970) * 12 + int(named[3]) - 1
+        columns, month = self._columns(table), to_month(int(named[1]), int(named[3]))
         copy = Copy(file.name, file.receipt, reissue=bool(named[2]))
         return _Parsed(copy, month, table, list(columns), table.numbers(list(columns.values())))
 

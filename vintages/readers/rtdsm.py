@@ -12,7 +12,7 @@ from vintages.files.header import naming
 from vintages.files.opening import open_table
 from vintages.files.table import Dates
 from vintages.files.unpack import File
-from vintages.periods import first_day
+from vintages.periods import first_day, to_month
 from vintages.readers._rows import choose_series
 from vintages.readers._triangle import grid_snapshots, periods_first, read_grid
 from vintages.reading import Copy, Part, Reading
@@ -35,7 +35,7 @@ class Rtdsm(Source):
                 raise InputError(f"{table.name}: column {heading!r} is not a vintage such as EMPLOY64M12.")
             year = int(match[2]) + (1900 if int(match[2]) >= FIRST_YEAR else 2000)
             month = int(match[3]) if match[3] else 3 * int(match[4]) - 1  # a quarter's middle month
-            months[match[1]][column] = (year - 1970) * 12 + month - 1
+            months[match[1]][column] = to_month(year, month)
         if not months:
             raise InputError(f"{table.name} has no vintage columns such as EMPLOY64M12. Check the `format`.")
         for series, variable in choose_series(self.series, list(months), table.name).items():
