@@ -1,23 +1,53 @@
 """The errors that users are meant to see."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from difflib import get_close_matches
+from typing import Any
+
+# The keys of a source that would answer a question, each with a value to try, or None if only the user can tell.
+Asks = Mapping[str, Any]
 
 
 class InputError(Exception):
-    """Bad input. The message names the file, the place and the mend."""
+    """Bad input. The message names the file, the place and the mend, for people. Code reads only the fields."""
 
-
-class BadCopy(InputError):
-    """Bad input that is put down to the copy with this receipt."""
-
-    def __init__(self, message: str, receipt: int = 0) -> None:
-        super().__init__(message)
+    def __init__(self, problem: str, *, asks: Asks | None = None, receipt: int = 0, is_transient: bool = False) -> None:
+        super().__init__(problem)
+        self.problem = problem
+        self.asks = dict(asks or {})
+        # The place: the source, and the number of the copy's receipt. Each is filled in where it is known.
+        self.source: str | None = None
         self.receipt = receipt
+        # Whether trying again later may help, as when a server is down or a file is half written.
+        self.is_transient = is_transient
+
+    def __str__(self) -> str:
+        return f"Source {self.source!r}: {self.problem}" if self.source else self.problem
+
+
+class BadCell(ValueError):
+    """A text that is no date or number. Whoever knows the table turns its position into a row."""
+
+    def __init__(self, position: int, problem: str, asks: Asks | None = None) -> None:
+        super().__init__(problem)
+        self.position = position
+        self.problem = problem
+        self.asks = asks
 
 
 class CheckFailed(Exception):
     """The input was sound, but what was checked does not hold."""
+
+
+@contextmanager
+def naming_source(name: str) -> Iterator[None]:
+    """Put any error inside down to this source."""
+    try:
+        yield
+    except InputError as error:
+        error.source = error.source or name
+        raise
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

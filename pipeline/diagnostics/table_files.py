@@ -49,10 +49,10 @@ def read_frame(
         return pd.DataFrame(columns), (target, time, entity)
     except InputError as error:
         # The readers word their mends for a study file.
-        as_option = re.sub(
-            r"`(encoding|decimal|date_format|sheet):?", lambda m: f"`--{m[1].replace('_', '-')}", str(error)
-        )
-        raise InputError(as_option.replace(" on the source", "")) from None
+        problem = error.problem.replace(" on the source", "")
+        for key in error.asks.keys() & {"encoding", "decimal", "date_format", "sheet"}:
+            problem = re.sub(f"`{key}:?", f"`--{key.replace('_', '-')}", problem)
+        raise InputError(problem) from None
 
 
 def _column(table: Table, place: int, is_time: bool) -> np.ndarray | pd.Series:

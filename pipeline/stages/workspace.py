@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,9 @@ from pipeline.study.keys import Study
 from pipeline.study.loading import BUNDLED_FOLDER, find_study, load_study, read_yaml
 from pipeline.study.user_code import plain_source
 from vintages.errors import InputError, suggest
-from vintages.ingest.answers import answers_in
 from vintages.ingest.forget import choose_copy
-from vintages.ingest.intake import ingest, ingest_all
+from vintages.ingest.intake import ingest, ingest_all, try_ingest
+from vintages.ingest.questions import answers_in
 from vintages.store.folder import Store
 
 _BUNDLED = "bundled"
@@ -99,7 +100,8 @@ class Workspace:
             edited = self.study_file.sources.get(name)
             if edited is None or edited == frozen.study.sources[name]:
                 continue
-            if answers := answers_in(edited, frozen.archive, name, self.options.data):
+            trial = partial(try_ingest, frozen.archive, name, self.options.data)
+            if answers := answers_in(edited, frozen.study.sources[name], trial):
                 with self.store.edit() as manifest:
                     manifest.documents["selections"][-1].setdefault("answers", {}).setdefault(name, {}).update(answers)
 

@@ -6,12 +6,10 @@ import re
 import shutil
 import tempfile
 import textwrap
-from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
-
-import yaml
 
 from pipeline.study.keys import Study
 from pipeline.study.loading import BUNDLED, BUNDLED_FOLDER, load_study
@@ -19,13 +17,13 @@ from vintages.errors import InputError, suggest
 from vintages.ingest.archive import Archive
 from vintages.ingest.detect import detect_format
 from vintages.ingest.intake import ingest
+from vintages.ingest.questions import further_questions
 from vintages.places.local import tables_in
 from vintages.readers import READERS
 from vintages.readers.snapshots import dates_in_name
 from vintages.readers.source import Source
 from vintages.store.folder import Store
 
-MOST_TRIALS = 8
 MOST_SERIES_LISTED = 8
 STUDY_FILE, SCHEMA_FILE = "study.yaml", "study.schema.json"
 # What no file can say: a stand-in value for the trial read, an example, and the question.
@@ -192,44 +190,31 @@ def _add(drafts: list[Draft], new: Draft) -> None:
 
 
 def _try_reading(draft: Draft) -> None:
-    """Each question gets its first example as a stand-in answer, so that all of them are asked at once."""
-    answers: dict[str, Any] = {}
-    draft.problems = []
-    for _ in range(MOST_TRIALS):
-        try:
-            draft.series = _series_read(draft.name, _source(draft, answers))
-            return
-        except InputError as error:
-            problem = str(error).partition(": ")[2]
-        if other := re.search(r"\. Use `format: ([\w-]+)`", problem):
-            draft.format, draft.problems, answers = other[1], [], {}
-            continue
-        draft.problems.append(problem)
-        if not (answer := _first_example(problem, draft, answers)):
-            return
-        answers |= answer
+    """Find the draft's series and all its questions. A refusal may name a better format."""
+    tried = {draft.format}
+    while (error := _trial(draft, _source(draft))) and error.asks.get("format") not in (None, *tried):
+        draft.format = error.asks["format"]
+        tried.add(draft.format)
+    errors = [error, *further_questions(_source(draft), error, partial(_trial, draft))] if error else []
+    draft.problems = [error.problem for error in errors]
 
 
-def _source(draft: Draft, answers: dict[str, Any]) -> Source:
+def _source(draft: Draft) -> Source:
     stand_ins = {key: value for key, (value, _, _) in _TO_DECLARE.get(draft.format, {}).items()}
     given = {"format": draft.format, "path": [str(path) for path in draft.paths]}
-    return READERS[draft.format].model_validate(stand_ins | answers | given)
+    return READERS[draft.format].model_validate(stand_ins | given)
 
 
-def _first_example(problem: str, draft: Draft, answers: dict[str, Any]) -> dict[str, Any]:
-    for example in re.findall(r"`(\w+: [^`]+)`", problem):
-        with suppress(yaml.YAMLError, ValueError):
-            answer = yaml.safe_load(example)
-            if _source(draft, answers | answer) != _source(draft, answers) and not answers.keys() & answer:
-                return answer
-    return {}
-
-
-def _series_read(name: str, source: Source) -> dict[str, str]:
+def _trial(draft: Draft, source: Source) -> InputError | None:
+    """Read the files into a temporary archive, and note their series in the draft."""
     with tempfile.TemporaryDirectory() as home:
-        archive = Archive(Store(Path(home)), {name: source}, Path(home))
-        ingest(archive, name)
-        return {series: info.frequency for series, info in archive.catalog().items()}
+        archive = Archive(Store(Path(home)), {draft.name: source}, Path(home))
+        try:
+            ingest(archive, draft.name)
+        except InputError as error:
+            return error
+        draft.series = {series: info.frequency for series, info in archive.catalog().items()}
+    return None
 
 
 def _source_name(path: Path, drafts: list[Draft]) -> str:

@@ -72,7 +72,7 @@ def test_status_gives_the_age_late_series_the_next_run_and_edits(ran):
 
 def test_status_before_any_run_and_the_version(project):
     assert "no forecast yet" in project.small().cli("status").out and not project.home.exists()
-    assert cli("--version").out == "knowable 0.2.0\n"
+    assert cli("--version").out == "knowable 0.3.0\n"
 
 
 def test_a_hubs_file_can_be_written_on_its_deadline(project):

@@ -13,6 +13,7 @@ import pandas as pd
 from epiweeks import Week
 
 from vintages.calendar.periods import MONTHS_IN, Frequency, to_day
+from vintages.errors import BadCell
 from vintages.files.numbered_periods import NUMBERED, YEAR, spelt_out
 from vintages.files.spelling import Spelling
 from vintages.files.zones import days_in_zone
@@ -58,11 +59,6 @@ class Dates:
         return Dates(self.days[positions], self.months_spanned[positions], self.are_weeks)
 
 
-class BadDate(Exception):
-    def __init__(self, position: int, problem: str) -> None:
-        self.position, self.problem = position, problem
-
-
 def parse_dates(
     texts: Sequence[str], spelling: Spelling, day_first: bool | None = None, are_periods: bool = False
 ) -> Dates:
@@ -70,15 +66,15 @@ def parse_dates(
     unfitting = [text for text in texts if not (spelling.date_format and _by_format(text, spelling.date_format))]
     try:
         plainer = spelt_out(unfitting, spelling, are_periods)
-    except ValueError as question:
-        raise BadDate(texts.index(question.args[0]), question.args[1]) from None
+    except BadCell as bad:
+        raise BadCell(texts.index(unfitting[bad.position]), bad.problem, bad.asks) from None
     days, stated = [], []
     for position, text in enumerate(texts):
         date_format = None if text in plainer else spelling.date_format
         try:
             day, frequency = parse_date(plainer.get(text, text), date_format, day_first, spelling.weeks)
-        except ValueError as problem:
-            raise BadDate(position, str(problem)) from None
+        except BadCell as bad:
+            raise BadCell(position, bad.problem, bad.asks) from None
         days.append(day)
         stated.append(frequency or "daily")
     if spelling.date_format and "%z" in spelling.date_format:
@@ -138,7 +134,7 @@ def day_comes_first(texts: Iterable[str]) -> bool | None:
 def parse_date(
     text: str, date_format: str | None, day_first: bool | None, weeks: str | None = None
 ) -> tuple[int, Frequency | None]:
-    """The day, and the frequency if the spelling states one. A ValueError says what is wrong."""
+    """The day, and the frequency if the spelling states one. A BadCell says what is wrong."""
     if date_format and (stated := _by_format(text, date_format)):
         return stated
     lowered = text.lower()
@@ -149,13 +145,17 @@ def parse_date(
         first, mark, second, year = int(match[1]), match[2], int(match[3]), int(match[4])
         if date_format or (day_first is None and first != second):
             problem = "does not fit `date_format`" if date_format else "could be day first or month first"
-            raise ValueError(
-                f'{problem}. Set `date_format: "%d{mark}%m{mark}%Y"` or `"%m{mark}%d{mark}%Y"` on the source'
+            raise BadCell(
+                0,
+                f'{problem}. Set `date_format: "%d{mark}%m{mark}%Y"` or `"%m{mark}%d{mark}%Y"` on the source',
+                {"date_format": f"%d{mark}%m{mark}%Y"},
             )
         return (_day(year, second, first) if day_first else _day(year, first, second)), None
     if re.fullmatch(r"\d{5}(\.\d+)?", text):
-        raise ValueError("is not a date. If it is a spreadsheet's day number, set `date_format: excel`")
-    raise ValueError("is not a date. Write it like 2020-03-31, 2020-03 or 2020Q1, or set `date_format`")
+        problem = "is not a date. If it is a spreadsheet's day number, set `date_format: excel`"
+        raise BadCell(0, problem, {"date_format": "excel"})
+    problem = "is not a date. Write it like 2020-03-31, 2020-03 or 2020Q1, or set `date_format`"
+    raise BadCell(0, problem, {"date_format": None})
 
 
 @lru_cache(maxsize=10_000)  # each vintage's file repeats the dates of the last
@@ -179,7 +179,7 @@ def _from_fields(fields: dict[str, str], weeks: str | None) -> tuple[int, Freque
         try:
             return to_day(Week(year, int(fields["week"]), "cdc" if weeks == "epi" else "iso").enddate()), "weekly"
         except ValueError:
-            raise ValueError("is not a week of that year. Correct it, or change `weeks`") from None
+            raise BadCell(0, "is not a week of that year. Correct it, or change `weeks`", {"weeks": None}) from None
     if "whole" in fields:
         return _day(year, 1, 1), "yearly"
     if "half" in fields:
@@ -192,5 +192,5 @@ def _from_fields(fields: dict[str, str], weeks: str | None) -> tuple[int, Freque
 
 def _day(year: int, month: int, day: int) -> int:
     if not (year >= 1000 and 1 <= month <= 12 and 1 <= day <= calendar.monthrange(year, month)[1]):
-        raise ValueError("is not a day of the calendar. Correct it")
+        raise BadCell(0, "is not a day of the calendar. Correct it")
     return to_day(date(year, month, day))

@@ -48,7 +48,8 @@ def read_delimited(file: File, spelling: Spelling, is_header: IsHeader) -> Table
     except (UnicodeError, LookupError):
         raise InputError(
             f"{file.name} is not {spelling.encoding.removesuffix('-sig').upper()} text. Name its encoding on "
-            "the source, such as `encoding: cp1252` or `encoding: utf-16`, or save it as UTF-8."
+            "the source, such as `encoding: cp1252` or `encoding: utf-16`, or save it as UTF-8.",
+            asks={"encoding": "cp1252"},
         ) from None
     head = _head(text)
     if not "".join(head).strip():

@@ -147,7 +147,8 @@ def chosen_table(name: str, header_lines: Sequence[int], wanted: int | None) -> 
     if len(header_lines) > 1 and wanted is None:
         raise InputError(
             f"{name} holds {len(header_lines)} tables, with headers in rows {', '.join(map(str, header_lines[:10]))}. "
-            "Choose one, as with `table: 1` on the source."
+            "Choose one, as with `table: 1` on the source.",
+            asks={"table": 1},
         )
     if wanted and wanted > len(header_lines):
         raise InputError(f"{name} has no table {wanted}, only {len(header_lines)}. Correct `table`.")

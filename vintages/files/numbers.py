@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from vintages.errors import Asks, BadCell, InputError
+
 NO_VALUE = ("", ".", "..", "-", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None")
 _FITS = {
     ".": re.compile(r"[+-]?([1-9]\d{0,2}([, ']\d{3})+(\.\d*)?|(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?)"),
@@ -23,11 +25,6 @@ _NINES = [
     for decimals in range(5)
 ]
 _TRUTH = {"true": "1", "false": "0"}
-
-
-class BadNumber(Exception):
-    def __init__(self, position: int, problem: str) -> None:
-        self.position, self.problem = position, problem
 
 
 def parse_numbers(
@@ -51,7 +48,7 @@ def parse_numbers(
     if codes := [float(mark) for mark in missing if _PLAIN.fullmatch(mark)]:
         values = np.where(_is_among(values, codes), np.nan, values)
     if np.isinf(values).any():
-        raise BadNumber(int(np.isinf(values).argmax()), "is not a finite number. Correct it or empty it")
+        raise BadCell(int(np.isinf(values).argmax()), "is not a finite number. Correct it or empty it")
     return values
 
 
@@ -73,10 +70,11 @@ def stray_nines(values: np.ndarray) -> np.ndarray:
     return nines & ((values < 2 * others.min(initial=0)) | (values > 5 * np.abs(others).max()))
 
 
-def ask_about_nines(value: float) -> str:
-    return (
-        f"{value:.15g} stands far outside the other values. If it means no value, set `missing: [{value:.15g}]` on the "
-        "source. If it is real, set `missing: []`."
+def ask_about_nines(place: str, value: float) -> InputError:
+    return InputError(
+        f"{place}: {value:.15g} stands far outside the other values. If it means no value, set "
+        f"`missing: [{value:.15g}]` on the source. If it is real, set `missing: []`.",
+        asks={"missing": [f"{value:.15g}"]},
     )
 
 
@@ -94,16 +92,21 @@ def _as_typed(cells: pa.Array, decimal: str | None, missing: Sequence[str]) -> n
         if mark in reading or (len(reading) == 2 and reading["."] == reading[","]):
             values[code] = reading[mark or "."]
             continue
+        asks: Asks
         if not reading and re.search(r"\d", text):  # such as (1.5), which is more likely a number than a mark
             problem = "is not a number. Correct it. Marks that mean no value go in the source's `missing`"
+            asks = {"missing": None}
         elif not reading:
-            marks = json.dumps([*missing, encoded.dictionary[code].as_py().strip()[:60]], ensure_ascii=False)
+            asks = {"missing": [*missing, encoded.dictionary[code].as_py().strip()[:60]]}
+            marks = json.dumps(asks["missing"], ensure_ascii=False)
             problem = f"is not a number. Correct it or, if it means no value, set `missing: {marks}` on the source"
         elif decimal:
             problem = f"is not a number with the decimal mark {decimal!r}. Correct it, or change `decimal`"
+            asks = {"decimal": None}
         else:
             problem = 'leaves the decimal mark unclear. Set `decimal: "."` or `decimal: ","` on the source'
-        raise BadNumber(int((codes == code).argmax()), problem)
+            asks = {"decimal": "."}
+        raise BadCell(int((codes == code).argmax()), problem, asks)
     return values[codes]
 
 

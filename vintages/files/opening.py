@@ -37,7 +37,8 @@ def open_pieces(file: File, spelling: Spelling, is_header: IsHeader) -> Iterator
     if len(tables) > 1:
         found = ", ".join(repr(table.sheet) for table in tables)
         raise InputError(
-            f"Several sheets hold a table in {file.name} ({found}). Choose one with `sheet` on the source."
+            f"Several sheets hold a table in {file.name} ({found}). Choose one with `sheet` on the source.",
+            asks={"sheet": None},
         )
     return rows_wanted(tables)
 

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vintages.calendar.periods import Frequency
-from vintages.errors import InputError, suggest
-from vintages.files.dates import BadDate, Dates, day_comes_first, is_period, moments, parse_dates
-from vintages.files.numbers import NO_VALUE, BadNumber, parse_numbers
+from vintages.errors import Asks, BadCell, InputError, suggest
+from vintages.files.dates import Dates, day_comes_first, is_period, moments, parse_dates
+from vintages.files.numbers import NO_VALUE, parse_numbers
 from vintages.files.spelling import Spelling, Wanted
 from vintages.files.zones import without_times
 
@@ -103,11 +103,11 @@ class Table:
         cells, number = self.columns[column], r"(?i)^\W*\d|^\s*(true|false)\s*$"
         return pa.types.is_string(cells.type) and not pc.any(pc.match_substring_regex(cells, number)).as_py()
 
-    def error(self, row: int, column: int, problem: str) -> InputError:
+    def error(self, row: int, column: int, problem: str, asks: Asks | None = None) -> InputError:
         cell = self.text(column)[row].as_py()
         shown = repr(cell[:60]) if cell else "an empty cell"
         where = repr(self.header[column]) if self.header[column] else column + 1
-        return InputError(f"{self.place(row)}, column {where}: {shown} {problem}.")
+        return InputError(f"{self.place(row)}, column {where}: {shown} {problem}.", asks=asks)
 
     def text(self, column: int) -> pa.Array:
         return pc.utf8_trim_whitespace(self.columns[column].cast(pa.string())).fill_null("")
@@ -175,8 +175,8 @@ class Table:
             try:
                 are_periods = column == periods and not found
                 found.append(parse_dates(distinct, self._spelling_of(column), day_first, are_periods).take(codes))
-            except BadDate as bad:
-                raise self.error(int((codes == bad.position).argmax()), column, bad.problem) from None
+            except BadCell as bad:
+                raise self.error(int((codes == bad.position).argmax()), column, bad.problem, bad.asks) from None
         return found
 
     def _spelling_of(self, column: int) -> Spelling:
@@ -202,8 +202,8 @@ class Table:
             cells = pa.concat_arrays([self.columns[columns[int(place)]] for place in group])
             try:
                 parsed = parse_numbers(cells, self.spelling.decimal, self.semicolons, self.spelling.missing or ())
-            except BadNumber as bad:
+            except BadCell as bad:
                 place, row = divmod(bad.position, len(self.lines))
-                raise self.error(row, columns[int(group[place])], bad.problem) from None
+                raise self.error(row, columns[int(group[place])], bad.problem, bad.asks) from None
             values[group] = parsed.reshape(len(group), -1)
         return values

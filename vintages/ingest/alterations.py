@@ -7,7 +7,7 @@ from duckdb import DuckDBPyConnection
 
 from vintages.calendar.periods import day_text, to_date, to_day
 from vintages.digest import digest
-from vintages.errors import BadCopy
+from vintages.errors import InputError
 from vintages.readers.disputes import name_fact
 from vintages.readers.reading import Copy, Reading, Snapshot
 
@@ -67,10 +67,11 @@ _REMOVE = "DELETE FROM claims WHERE (series, entity, period, released) = (?, ?, 
 
 def _refuse_or_note(copy: Copy, alteration: str, reading: Reading, accept: bool) -> None:
     if not accept:
-        raise BadCopy(
+        raise InputError(
             f"{copy.file} alters a vintage already released: it {alteration}. Give a revised value its own release "
             "date. If the earlier copy was wrong, use `knowable forget` or set `corrections: accept` on the source.",
-            copy.receipt,
+            asks={"corrections": None},
+            receipt=copy.receipt,
         )
     reading.notes.append(f"{copy.file} corrects a vintage: it {alteration}.")
 

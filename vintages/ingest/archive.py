@@ -1,7 +1,7 @@
 """A study's sources, and the facts that its store holds for them."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from vintages.calendar import clock
 from vintages.calendar.periods import Frequency, day_text
 from vintages.digest import digest
-from vintages.errors import InputError, suggest
+from vintages.errors import InputError, naming_source, suggest
 from vintages.ingest.build import Builder
 from vintages.ingest.preparing import LoadCode
 from vintages.progress import tell
@@ -28,16 +28,6 @@ _FREQUENCY_SET = "a change in its `frequency`"
 class SeriesInfo(NamedTuple):
     source: str
     frequency: Frequency
-
-
-@contextmanager
-def naming_source(name: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        if not str(error).startswith("Source "):
-            error.args = (f"Source {name!r}: {error}",)
-        raise
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from duckdb import DuckDBPyConnection
 
 from vintages.calendar import clock
 from vintages.calendar.periods import day_text, to_date
-from vintages.errors import BadCopy, InputError
+from vintages.errors import InputError
 from vintages.files.unpack import File
 from vintages.ingest.alterations import without_moved
 from vintages.ingest.copies import copies_cut_short, kept_file
@@ -22,9 +22,8 @@ from vintages.ingest.merge_changes import Claims
 from vintages.ingest.merge_snapshots import HELD, merge_snapshots, replay
 from vintages.ingest.preparing import UserCode, prepared
 from vintages.progress import track
-from vintages.readers.reading import Changes, Compacted, Part, Reading, Snapshot
+from vintages.readers.reading import Changes, Compacted, Reading, Snapshot
 from vintages.readers.source import Source
-from vintages.store.commits import Damaged
 from vintages.store.engine import connect
 from vintages.store.folder import Store, describe_file
 from vintages.store.manifest import Blob, Build, Receipt
@@ -46,13 +45,13 @@ _DOUBTFUL_WITHDRAWALS = """
 WITH gone AS (
     SELECT series, entity, period - DATE '1970-01-01' AS period, released - DATE '1970-01-01' AS released
     FROM facts WHERE value IS NULL)
-SELECT question FROM (
+SELECT question, asks FROM (
     FROM doubts SEMI JOIN gone USING (series, entity, period, released)
     UNION ALL FROM doubts SEMI JOIN gone USING (released) WHERE series = ''
 ) ORDER BY released, question LIMIT 1"""
 
 
-class _ReadEverything(InputError):
+class _ReadEverything(Exception):
     """The new files cannot be judged without the older ones."""
 
 
@@ -69,29 +68,32 @@ class Builder:
     def build(self, receipts: list[Receipt], held: Build | None = None) -> Build:
         """Where the held facts only lack some new files, merge those in. Any doubt means reading everything."""
         if held and self._can_extend(held, receipts):
-            with suppress(InputError):
+            with suppress(InputError, _ReadEverything):
                 return self._build(receipts, held)
         try:
             return self._build(receipts, None)
-        except BadCopy as error:
-            raise InputError(f"{error}{self._way_round(error.receipt, receipts)}") from None
+        except InputError as error:
+            self._offer_way_round(error, receipts)
+            raise
 
-    def _way_round(self, number: int, receipts: list[Receipt]) -> str:
+    def _offer_way_round(self, error: InputError, receipts: list[Receipt]) -> None:
         """A copy that can no longer be mended must be left out."""
-        bad = next((receipt for receipt in receipts if receipt.number == number), None)
+        bad = next((receipt for receipt in receipts if receipt.number == error.receipt), None)
         if bad and bad.commit:
             day = day_text(clock.day_of(bad.public, self.timezone))
             skipped = json.dumps([*self.source.skip_commits, bad.commit[:12]])
-            return (
+            error.problem += (
                 f" This is about commit {bad.commit[:12]}, of {day}. To do without it, set `skip_commits: {skipped}` "
                 "on the source."
             )
-        if bad and any(receipt.file == bad.file and receipt.number > number for receipt in receipts):
-            return (
+            error.asks["skip_commits"] = None
+            error.is_transient = False
+        elif bad and any(receipt.file == bad.file and receipt.number > bad.number for receipt in receipts):
+            error.problem += (
                 f" This is about an older copy, seen {bad.seen[:10]}. To do without it, run "
                 f"`knowable forget STUDY {self.name} {bad.sha256[:12]}`."
             )
-        return ""
+            error.is_transient = False
 
     def _can_extend(self, held: Build, receipts: list[Receipt]) -> bool:
         old, new = receipts[: len(held.receipts)], receipts[len(held.receipts) :]
@@ -152,6 +154,7 @@ class Builder:
                 revised_tables=sorted(reading.revised_tables),
                 late_days=reading.late_days,
                 announcements=reading.announcements,
+                first_copy=reading.first_copy,
                 inferred=sorted({*(held.inferred if held else ()), *reading.inferred}),
                 categories={series: sorted(texts.values()) for series, texts in reading.categories.items()},
                 has_doubts=doubts is not None,
@@ -164,7 +167,7 @@ class Builder:
             claims, snapshots, compacted = Claims(connection), [], None
             if held and held.repeats:
                 claims.add_held(HELD, [self.store.checked(held.facts), self.store.checked(held.repeats)])
-            for part in self._parts(new, cut, reading):
+            for part in self.source.read_all(self._copies(new, cut, reading), reading):
                 if isinstance(part, Snapshot):
                     snapshots.append(part)
                     self._note_earliest(part.copy.receipt, [part.released])
@@ -185,19 +188,11 @@ class Builder:
             )
         return claims, snapshots, compacted
 
-    def _parts(self, receipts: list[Receipt], cut: set[int], reading: Reading) -> Iterator[Part]:
-        def copies() -> Iterator[File]:
-            for receipt in track(receipts, f"Reading {self.name}", len(receipts)):
-                for file in kept_file(self.store, receipt, receipt.number in cut, self.source.is_dated_by_sight):
-                    reading.opened.append(receipt)
+    def _copies(self, receipts: list[Receipt], cut: set[int], reading: Reading) -> Iterator[File]:
+        for receipt in track(receipts, f"Reading {self.name}", len(receipts)):
+            for file in kept_file(self.store, receipt, receipt.number in cut, self.source.is_dated_by_sight):
+                with reading.in_copy(receipt.number):
                     yield prepared(file, self.source.prepare, self.code) if self.source.prepare and self.code else file
-
-        try:
-            yield from self.source.read_all(copies(), reading)
-        except (Damaged, BadCopy):
-            raise
-        except InputError as error:
-            raise reading.blamed(str(error)) from None
 
     def _note_earliest(self, receipt: int, days: Iterable[int]) -> None:
         for day in days:
@@ -238,5 +233,5 @@ def _refuse_other_kind(held: Build, reading: Reading, is_snapshots: bool) -> Non
 
 def _ask_about_withdrawals(connection: DuckDBPyConnection, doubts: pd.DataFrame) -> None:
     connection.register("doubts", doubts)
-    for (question,) in connection.sql(_DOUBTFUL_WITHDRAWALS).fetchall():
-        raise InputError(question)
+    for question, key in connection.sql(_DOUBTFUL_WITHDRAWALS).fetchall():
+        raise InputError(question, asks={key: "unchanged"} if key else None)

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from vintages.calendar import clock
-from vintages.errors import InputError, suggest
-from vintages.ingest.archive import Archive, naming_source
+from vintages.errors import InputError, naming_source, suggest
+from vintages.ingest.archive import Archive
 from vintages.ingest.intake import take_copies
 from vintages.readers.source import Source
 from vintages.store.manifest import Receipt

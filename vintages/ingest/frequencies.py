@@ -36,7 +36,8 @@ def refuse_overturned(connection: DuckDBPyConnection, inferred: Mapping[str, Fre
         if settled and settled[0] != inferred[series]:
             raise InputError(
                 f"{series!r} is {settled[0]} by what was released up to {day_text(settled[1])}, but all its dates "
-                f"together are {inferred[series]}. Correct the dates, or set `frequency` on the source."
+                f"together are {inferred[series]}. Correct the dates, or set `frequency` on the source.",
+                asks={"frequency": None},
             )
 
 
@@ -47,7 +48,8 @@ def refuse_overlaps(connection: DuckDBPyConnection, frequencies: Mapping[str, Fr
         if len(np.unique(month_of(periods) % lengths[series])) > 1:
             raise InputError(
                 f"some periods of {series!r} overlap, because their dates end the year in different months. Correct "
-                "the dates, or set `year_ends` on the source."
+                "the dates, or set `year_ends` on the source.",
+                asks={"year_ends": None},
             )
 
 

@@ -34,7 +34,7 @@ def take_commits(archive: Archive, name: str, data: Path | None, damaged: Collec
         mend = (
             "Check `git`" if address.is_local else "Check `git`, try again later, or pass a clone's folder with --data"
         )
-        raise InputError(f"cannot read the repository {address.shown}: {failed}. {mend}.") from None
+        raise InputError(f"cannot read the repository {address.shown}: {failed}. {mend}.", is_transient=True) from None
     manifest.repository_marks[name] = marks
     return new
 

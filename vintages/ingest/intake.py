@@ -1,15 +1,17 @@
 """Take a source's new files into the archive, or leave it exactly as it was."""
 
+import io
 import shlex
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import redirect_stderr, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from vintages.errors import InputError
-from vintages.ingest.archive import Archive, naming_source
+from vintages.errors import InputError, naming_source
+from vintages.ingest.archive import Archive
 from vintages.ingest.from_git import may_have_new_commits, take_commits
 from vintages.ingest.receipts import add_receipts, inherit_receipts, note_nothing_newer, same_copy
 from vintages.places.arrivals import FRAME_NAME, Arrival, downloaded, local_arrivals, queried, saved_frame
@@ -40,6 +42,16 @@ def ingest(archive: Archive, name: str, data: Path | None = None, frame: pd.Data
         return new
 
 
+def try_ingest(archive: Archive, name: str, data: Path | None, source: Source) -> InputError | None:
+    """The error, if any, from ingesting a source under other settings. Nothing is kept."""
+    try:
+        with archive.store.trial(), redirect_stderr(io.StringIO()):
+            ingest(replace(archive, sources=archive.sources | {name: source}), name, data)
+    except InputError as error:
+        return error
+    return None
+
+
 def take_copies(
     archive: Archive, name: str, data: Path | None, frame: pd.DataFrame | None, damaged: Mapping[str, str]
 ) -> list[str]:
@@ -57,9 +69,11 @@ def ingest_all(archive: Archive, data: Path | None, frames: Mapping[str, pd.Data
             if new := ingest(archive, name, data, frames.get(name)):
                 tell(f"Source {name!r}: kept {len(new)} new file{'s' * (len(new) != 1)}.")
         except InputError as error:
-            problems.append(str(error))
+            problems.append(error)
+    if len(problems) == 1:
+        raise problems[0]
     if problems:
-        raise InputError("\n".join(problems))
+        raise InputError("\n".join(map(str, problems)), is_transient=any(error.is_transient for error in problems))
 
 
 def has_news(archive: Archive, name: str, data: Path | None) -> bool:

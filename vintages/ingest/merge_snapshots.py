@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vintages.calendar.periods import to_date, to_day
-from vintages.errors import BadCopy, InputError
+from vintages.errors import InputError
 from vintages.readers.disputes import Claim, settle
 from vintages.readers.reading import Copy, Reading, Snapshot, blank_grid, unequal
 
@@ -82,10 +82,10 @@ def merge_snapshots(snapshots: list[Snapshot], reading: Reading, accept: bool) -
 
 def _refuse_stranger(snapshot: Snapshot, series_before: set[str]) -> None:
     if series_before.isdisjoint(series for series, _ in snapshot.keys):
-        raise BadCopy(
+        raise InputError(
             f"{snapshot.copy.file} shares no series with the snapshot before it, so it would withdraw them all. "
             "Give each set of files its own source, with a glob as its `path`.",
-            snapshot.copy.receipt,
+            receipt=snapshot.copy.receipt,
         )
 
 

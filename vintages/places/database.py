@@ -45,7 +45,9 @@ def run_query(sql: Sql, folder: Path) -> pa.Table:
         for secret in sorted(filter(None, hidden), key=len, reverse=True):
             problem = problem.replace(secret, "***")
     # Raised out here, so that no exception that knows the connection is chained to it.
-    raise InputError(f"{doing}: {problem.strip().partition(chr(10))[0].rstrip('.')}. Nothing was changed.")
+    raise InputError(
+        f"{doing}: {problem.strip().partition(chr(10))[0].rstrip('.')}. Nothing was changed.", is_transient=True
+    )
 
 
 def _url(connection: str, folder: Path) -> "URL":

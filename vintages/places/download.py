@@ -44,7 +44,8 @@ def download(url: str, target: Path, marks: dict[str, str]) -> dict[str, str] | 
     # Raised out here, so that no exception that knows the whole URL is chained to it.
     raise InputError(
         f"cannot download {public_url(url)}: {problem}. Check the address, try again later, or fetch the file "
-        "yourself and pass its folder with --data."
+        "yourself and pass its folder with --data.",
+        is_transient=True,
     )
 
 

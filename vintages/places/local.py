@@ -47,7 +47,8 @@ def _matches(written: Path, folder: Path) -> list[Path]:
     if len(fixed) == len(written.parts) or not folder.joinpath(*fixed).is_dir():
         raise InputError(
             f"{target} does not exist. Put it back or correct `path`. To carry on from the copies that the "
-            "archive has kept, remove `path` from the source."
+            "archive has kept, remove `path` from the source.",
+            is_transient=True,
         )
     # A glob that spells out its ending, as *.dat does, may have any ending.
     endings = (written.suffix.lower(),) if written.suffix[1:].isalnum() else DATA_SUFFIXES

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vintages.calendar.lags import Lag
 from vintages.calendar.periods import Frequency, last_day, month_of, months_in
 
 EVER = 10**7
@@ -69,6 +70,10 @@ class Series:
     fills_with_zero: bool = False
     has_quiet_entities: bool = False
     has_projections: bool = False
+    # For a source with no vintages, how long after a period's last day its value is due.
+    lag: Lag | None = None
+    # For an attribute, the day of its source's first copy, if a commit or the day seen dates that.
+    first_copy: int | None = None
     # From this day on, its periods have only been supposed, and for one entity.
     supposed_from: int = EVER
     # For a series of text, the text that each value stands for.

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from duckdb import DuckDBPyConnection
 
-from vintages.calendar.periods import period_end
+from vintages.calendar.periods import parse_day, period_end
 from vintages.errors import InputError, suggest
 from vintages.ingest.archive import Archive
 from vintages.queries.facts import COMMON, Facts, History, Series
@@ -75,10 +75,12 @@ def _series(archive: Archive, labels: Mapping[str, np.ndarray], codes: dict[str,
     facts, vintages = query(archive, names, fetch)
     bounds, vintage_rows = np.searchsorted(facts["series"], range(len(names) + 1)), vintages.groupby("series").indices
     catalog, categories, loaded = archive.catalog(), archive.categories(), {}
+    builds = archive.builds()
     for place, name in enumerate(names):
         rows = {column: values[bounds[place] : bounds[place + 1]] for column, values in facts.items()}
         dates = vintages.iloc[vintage_rows.get(name, [])]
         source, frequency = archive.sources[catalog[name].source], catalog[name].frequency
+        first_copy = builds[catalog[name].source].first_copy
         periods, counts = np.unique(rows["period"], return_counts=True)
         ends = np.repeat(period_end(periods, frequency).astype("int32"), counts)
         loaded[name] = Series.of(
@@ -91,6 +93,8 @@ def _series(archive: Archive, labels: Mapping[str, np.ndarray], codes: dict[str,
             fills_with_zero=source.fills_with_zero(name),
             categories=categories.get(name, {}),
             has_projections=source.projections,
+            lag=source.lag,
+            first_copy=parse_day(first_copy) if first_copy else None,
             transforms=dates["transform"].to_numpy("int64"),
         )
     return loaded

@@ -85,7 +85,8 @@ class Alfred(Source):
             raise InputError(
                 f"{file.name}, column {grid.headings[zeros[0, 0]]!r}: the value for "
                 f"{day_text(grid.periods[zeros[0, 1]])} is 0, and old workbooks write a withdrawal as 0. "
-                "Set `zero_withdraws: true` or `false` on the source."
+                "Set `zero_withdraws: true` or `false` on the source.",
+                asks={"zero_withdraws": True},
             )
         if self.zero_withdraws:
             values = np.where(values == 0, np.nan, values)

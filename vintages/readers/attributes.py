@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
-from vintages.calendar.periods import TIMELESS_PERIOD, to_day
+from vintages.calendar.periods import TIMELESS_PERIOD, day_text, to_day
 from vintages.errors import InputError, suggest
 from vintages.files.header import naming
 from vintages.files.numbers import NO_VALUE
 from vintages.files.opening import open_table
 from vintages.files.table import Table, fold
-from vintages.files.unpack import File, unpack
+from vintages.files.unpack import File
 from vintages.readers.categories import coded
 from vintages.readers.keys import SeriesNames
 from vintages.readers.reading import Changes, Copy, Part, Reading
@@ -42,12 +42,15 @@ class Attributes(Source):
 
     def read_all(self, copies: Iterable[File], reading: Reading) -> Iterator[Part]:
         found, numeric, headings = set[str](), set[str](), list[str]()
-        for file in (file for copy in copies for file in unpack(copy)):
-            table = open_table(file, reading.spelling, naming([self.entity] if self.entity else USUAL_NAMES["entity"]))
-            headings = list(filter(None, table.header))
-            changes = self._changes(file, table, found, numeric, reading)
-            found.update(changes.rows["series"].unique())
-            yield changes
+        for file in reading.files(copies):
+            with reading.in_copy(file.receipt):
+                table = open_table(
+                    file, reading.spelling, naming([self.entity] if self.entity else USUAL_NAMES["entity"])
+                )
+                headings = list(filter(None, table.header))
+                changes = self._changes(file, table, found, numeric, reading)
+                found.update(changes.rows["series"].unique())
+                yield changes
         for ours, theirs in self._picked().items():
             if headings and ours not in found:
                 raise InputError(f"no copy has the column {theirs!r}. {suggest(theirs, headings)}")
@@ -73,6 +76,8 @@ class Attributes(Source):
         rows = pd.DataFrame({"series": list(columns)}, dtype="str").merge(each, how="cross")
         rows["value"] = self._values(table, columns, numeric, reading)
         is_dated_by_commit = released is None and self._day_of_copy(file, reading) is not None
+        if is_dated_by_commit and not found_before:
+            reading.first_copy = day_text(int(days))
         copy = Copy(file.name, file.receipt, is_dated_by_commit=is_dated_by_commit)
         return Changes(copy, rows.assign(period=TIMELESS_PERIOD))
 
@@ -84,7 +89,8 @@ class Attributes(Source):
         if column is None:
             raise InputError(
                 f"{table.name}: cannot tell which column is `entity`. Set `entity` on the source to one of: "
-                f"{', '.join(filter(None, table.header[:20]))}."
+                f"{', '.join(filter(None, table.header[:20]))}.",
+                asks={"entity": None},
             )
         return column
 
@@ -99,7 +105,9 @@ class Attributes(Source):
         if not self.unchanging:
             raise InputError(
                 f"{table.name} does not say when its values were known, and today's may give the future away. Name a "
-                "column of dates with `released`, read its history with `git`, or set `unchanging: true` on the source."
+                "column of dates with `released`, read its history with `git`, or set `unchanging: true` on the "
+                "source.",
+                asks={"released": None, "unchanging": None},
             )
         return BEFORE_ANY_ORIGIN, True
 
@@ -134,6 +142,7 @@ class Attributes(Source):
         except InputError as error:
             raise InputError(
                 f"{error} If the column holds categories, list it in `text` on the source. Its numbers then become "
-                "categories too, in earlier copies as well."
+                "categories too, in earlier copies as well.",
+                asks=error.asks | {"text": None},
             ) from None
         return np.ravel([values[series] for series in columns])

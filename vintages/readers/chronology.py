@@ -13,7 +13,7 @@ from vintages.calendar.periods import day_text, first_day, last_day, month_of, m
 from vintages.errors import InputError
 from vintages.files.header import naming
 from vintages.files.opening import open_table
-from vintages.files.unpack import File, unpack
+from vintages.files.unpack import File
 from vintages.readers.reading import Changes, Copy, Part, Reading
 from vintages.readers.source import Source
 
@@ -38,10 +38,10 @@ class Chronology(Source):
     complete_through: date = Field(description="The last day up to which the list has every announcement.")
 
     def read_all(self, copies: Iterable[File], reading: Reading) -> Iterator[Part]:
-        files = [file for copy in copies for file in unpack(copy)]
-        if not files:
+        read = list(reading.read_each(copies, lambda file: (Copy(file.name, file.receipt), self._turns(file, reading))))
+        if not read:
             return
-        lists = [self._turns(file, reading) for file in files]
+        kept, lists = zip(*read, strict=True)
         newest_first = sorted(range(len(lists)), key=lambda k: (lists[k][-1].announced, k), reverse=True)
         turns = lists[newest_first[0]]
         for place in newest_first[1:]:
@@ -52,7 +52,7 @@ class Chronology(Source):
         rows = pd.DataFrame(list(self._labels(turns)), columns=["period", "released", "value", "assumed"])
         rows = rows.drop_duplicates(["period", "released"], keep="last")
         rows = rows.assign(period=first_day(rows["period"]), series=series, entity="")
-        yield Changes(Copy(files[-1].name, files[-1].receipt), rows)
+        yield Changes(kept[-1], rows)
 
     def _turns(self, file: File, reading: Reading) -> list[Turn]:
         table = open_table(file, reading.spelling, naming(["kind"]))
@@ -88,7 +88,8 @@ class Chronology(Source):
             except InputError as clash:
                 if self.corrections == "refuse":
                     raise InputError(
-                        f"{clash} Take the wrong copy out with `knowable forget`, or set `corrections: accept`."
+                        f"{clash} Take the wrong copy out with `knowable forget`, or set `corrections: accept`.",
+                        asks={"corrections": None},
                     ) from None
                 reading.notes.append(f"A newer copy corrects {turn}.")
         return turns

@@ -18,7 +18,7 @@ from vintages.files.opening import open_table
 from vintages.files.table import Table, fold
 from vintages.files.unpack import File
 from vintages.readers.fact_rows import without_duplicates
-from vintages.readers.layouts import ask_for_lags, numbered_families, release_columns
+from vintages.readers.layouts import ask_for_lags, example_lags, numbered_families, release_columns
 from vintages.readers.reading import Changes, Copy, Part, Reading
 from vintages.readers.roles import PREPARE
 from vintages.readers.rows import RowSource
@@ -78,16 +78,21 @@ class Delays(RowSource):
     def _numbered_columns(self, table: Table) -> tuple[str, dict[str, Delay]]:
         """The series' name, and its columns. One such as `>10w` has no day, and is left out."""
         if releases := release_columns(table.header):
-            raise InputError(f"{table.name} has no release dates, so {ask_for_lags(releases)}.")
+            raise InputError(
+                f"{table.name} has no release dates, so {ask_for_lags(releases)}.",
+                asks={"lags": example_lags(releases)},
+            )
         found = {_COUNTER.sub("", next(iter(f.values())).stem) or "value": f for f in numbered_families(table.header)}
         if not found:
             raise InputError(
-                f"{table.name} has no columns such as value_0w or delay_1. Give each one's lag with `lags`. {PREPARE}"
+                f"{table.name} has no columns such as value_0w or delay_1. Give each one's lag with `lags`. {PREPARE}",
+                asks={"lags": None},
             )
         name = self.value or next(iter(found))
         if name not in found or (len(found) > 1 and not self.value):
             raise InputError(
-                f"{table.name} has delays of {', '.join(found)}. Pick one, as `value: {next(iter(found))}`."
+                f"{table.name} has delays of {', '.join(found)}. Pick one, as `value: {next(iter(found))}`.",
+                asks={"value": next(iter(found))},
             )
         delays = {heading: _with_unit(delay) for heading, delay in found[name].items()}
         _refuse_unclear_steps(table, delays)
@@ -95,7 +100,8 @@ class Delays(RowSource):
         if self.release_lag is None:
             raise InputError(
                 f"{table.name}: say how long after a period's last day a delay of 0 is public, as "
-                "`release_lag: 4 days` or `release_lag: 0` on the source."
+                "`release_lag: 4 days` or `release_lag: 0` on the source.",
+                asks={"release_lag": "4 days"},
             )
         return name, delays
 
@@ -103,7 +109,8 @@ class Delays(RowSource):
         if self.cells is None and len(headings) > 1:
             raise InputError(
                 f"{table.name}: does {headings[1]!r} hold what came in at that delay, or all up to then? Set "
-                "`cells: increments` or `cells: totals` on the source."
+                "`cells: increments` or `cells: totals` on the source.",
+                asks={"cells": "increments"},
             )
 
     def _released(self, rows: pd.DataFrame, delay: Delay, reading: Reading) -> np.ndarray:
@@ -130,4 +137,7 @@ def _refuse_unclear_steps(table: Table, delays: dict[str, Delay]) -> None:
     of_stem = [name for name in table.header if (delay := numbered_heading(name)) and fold(delay.stem) == stem]
     steps = [(later.number - earlier.number, later.unit) for earlier, later in pairwise(delays.values())]
     if len(of_stem) > len(delays) or any(step == 0 or (step > 1 and not unit) for step, unit in steps):
-        raise InputError(f"{table.name} does not say plainly what its delays count, so {ask_for_lags(of_stem)}.")
+        raise InputError(
+            f"{table.name} does not say plainly what its delays count, so {ask_for_lags(of_stem)}.",
+            asks={"lags": example_lags(of_stem)},
+        )

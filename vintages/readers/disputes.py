@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from vintages.calendar.periods import day_text
-from vintages.errors import BadCopy
+from vintages.errors import InputError
 from vintages.readers.reading import Copy
 
 TELL_APART = "Remove one, or name the column that tells them apart with `entity`, or keep one kind of row with `where`."
+TELLING_KEYS = {"entity": None, "where": None}
 
 
 class Claim(NamedTuple):
@@ -34,9 +35,10 @@ def settle(key: tuple[str, str], period: int, released: int, claims: Sequence[Cl
     fact = f"{name_fact(key, period)}, released {day_text(released)}"
     ours, theirs = (repr(float(c.value)) if c.value == c.value else "no value" for c in (winner, loser))
     if winner.copy == loser.copy:
-        raise BadCopy(
+        raise InputError(
             f"{winner.copy.file} gives two values for {fact}: {ours} and {theirs}. {TELL_APART}",
-            winner.copy.receipt,
+            asks=TELLING_KEYS,
+            receipt=winner.copy.receipt,
         )
     later = max(winner.copy.receipt, loser.copy.receipt)
     same_file = winner.copy.file == loser.copy.file
@@ -46,14 +48,15 @@ def settle(key: tuple[str, str], period: int, released: int, claims: Sequence[Cl
         return f"{winner.copy.file} corrects a vintage: {fact}, is {ours}, not {theirs} as in {other}."
     if same_file:
         old, new = (theirs, ours) if winner.copy.receipt > loser.copy.receipt else (ours, theirs)
-        raise BadCopy(
+        raise InputError(
             f"The new copy of {winner.copy.file} alters a vintage already released: {fact}, was {old} and is now "
             f"{new}. Give a revised value its own release date. If the old copy was wrong, use `knowable forget` "
             "or set `corrections: accept` on the source.",
-            later,
+            asks={"corrections": None},
+            receipt=later,
         )
-    raise BadCopy(
+    raise InputError(
         f"Two files disagree about {fact}: {winner.copy.file} has {ours} and {loser.copy.file} has {theirs}. "
         "Correct or remove the wrong one. If it was ingested before, take it out with `knowable forget`.",
-        later,
+        receipt=later,
     )

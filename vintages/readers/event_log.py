@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from vintages.calendar.lags import Lag, after_lag
 from vintages.calendar.periods import Frequency, day_text, parse_day, period_end, period_start, weekday
-from vintages.errors import BadCopy
+from vintages.errors import InputError
 from vintages.readers.event_figures import Groups, Measure, in_order, run_starts
 from vintages.readers.event_lists import NO_ENTITY, EventList, outside, spliced
 from vintages.readers.reading import Reading, unequal
@@ -134,11 +134,11 @@ class EventLog:
             if theirs.is_gone_by(ours) or events.agrees_with(held):
                 continue
             if theirs.ingest == ours.ingest or not (is_overwritten or events.continues(held)):
-                raise BadCopy(
+                raise InputError(
                     f"{held.copy.file} and {events.copy.file} give different events for the days from "
                     f"{day_text(max(held.days[0], events.days[0]))}. A file must hold every event of the days that it "
                     "spans. Join them into one, remove the wrong one, or give each its own source.",
-                    ours.number,
+                    receipt=ours.number,
                 )
 
     def _splice(self, together: list[EventList]) -> np.ndarray:

@@ -16,7 +16,7 @@ from vintages.errors import InputError
 from vintages.files.header import naming
 from vintages.files.opening import open_table
 from vintages.files.table import Table
-from vintages.files.unpack import File, unpack
+from vintages.files.unpack import File
 from vintages.readers.event_figures import Series
 from vintages.readers.event_lists import EventList, with_shared_codes
 from vintages.readers.event_log import EventLog, Timetable
@@ -67,7 +67,7 @@ class Events(SightedSource):
         complete_through = to_day(self.complete_through) if self.complete_through else None
         if complete_through and complete_through > clock.today(reading.timezone):
             raise InputError(f"`complete_through` is {self.complete_through}, which is still to come. Correct it.")
-        lists = [self._events(file, reading) for copy in copies for file in unpack(copy)]
+        lists = list(reading.read_each(copies, lambda file: self._events(file, reading)))
         if not lists:
             return
         lists, entities = with_shared_codes(lists)
@@ -96,7 +96,12 @@ class Events(SightedSource):
         happened, *recorded = table.dates(time, *([table.need(self.recorded)] if self.recorded else []))
         is_too_long = happened.months_spanned > MONTHS_IN.get(self.frequency or "monthly", 0)
         if is_too_long.any():
-            raise table.error(int(is_too_long.argmax()), time, "spans several periods. Give days, or set `frequency`")
+            raise table.error(
+                int(is_too_long.argmax()),
+                time,
+                "spans several periods. Give days, or set `frequency`",
+                {"frequency": None},
+            )
         days = {"day": happened.days.astype("int32")}
         if recorded:
             days["recorded"] = reading.release_days(recorded[0], table.place)[0].astype("int32")

@@ -7,7 +7,7 @@ import pandas as pd
 
 from vintages.calendar.periods import day_text
 from vintages.files.table import Table
-from vintages.readers.disputes import TELL_APART
+from vintages.readers.disputes import TELL_APART, TELLING_KEYS
 from vintages.readers.reading import Copy, Reading, Snapshot, blank_grid
 from vintages.readers.suspicions import how_to_tell_apart
 
@@ -20,10 +20,11 @@ def without_duplicates(
     clashes = rows[rows.duplicated(key, keep=False)].sort_values(key, kind="stable")
     if len(clashes):
         first, second = clashes.iloc[0], clashes.iloc[1]
-        mend = how_to_tell_apart(table, (first["line"], second["line"])) if table else TELL_APART
+        mend, asks = how_to_tell_apart(table, (first["line"], second["line"])) if table else (TELL_APART, TELLING_KEYS)
         reading.complain(
             f"{file}, rows {first['line']} and {second['line']}: two values of {first['series']!r} for "
-            f"{day_text(first['period'])}. {mend}"
+            f"{day_text(first['period'])}. {mend}",
+            asks,
         )
     return rows.drop_duplicates(key)
 

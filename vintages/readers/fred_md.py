@@ -17,7 +17,7 @@ from vintages.files.header import naming
 from vintages.files.opening import open_table
 from vintages.files.spelling import Spelling
 from vintages.files.table import Table
-from vintages.files.unpack import File, unpack
+from vintages.files.unpack import File
 from vintages.readers.grids import doubt_broken_cells
 from vintages.readers.keys import SeriesNames
 from vintages.readers.reading import Copy, Part, Reading, Snapshot
@@ -49,12 +49,16 @@ class FredMd(Source):
     def read_all(self, copies: Iterable[File], reading: Reading) -> Iterator[Part]:
         """There are hundreds of files, so the next few are parsed in threads while one is in hand."""
         with ThreadPoolExecutor(PARSED_AHEAD) as threads:
-            ahead: deque[Future[_Parsed]] = deque()
-            for file in (file for copy in copies for file in unpack(copy)):
-                ahead.append(threads.submit(self._parse, file, reading.spelling))
+            ahead: deque[tuple[int, Future[_Parsed]]] = deque()
+            for file in reading.files(copies):
+                ahead.append((file.receipt, threads.submit(self._parse, file, reading.spelling)))
                 if len(ahead) > PARSED_AHEAD:
-                    yield self._snapshot(ahead.popleft().result(), reading)
-            yield from (self._snapshot(parsed.result(), reading) for parsed in ahead)
+                    yield self._once_parsed(*ahead.popleft(), reading)
+            yield from (self._once_parsed(*waiting, reading) for waiting in ahead)
+
+    def _once_parsed(self, receipt: int, parsed: Future[_Parsed], reading: Reading) -> Snapshot:
+        with reading.in_copy(receipt):
+            return self._snapshot(parsed.result(), reading)
 
     def _parse(self, file: File, spelling: Spelling) -> _Parsed:
         named = VINTAGE_IN_NAME.search(file.basename.lower())

@@ -40,7 +40,8 @@ class Grid:
             return None
         return InputError(
             f"{file}, column {self.headings[gap[0]]!r}: {day_text(self.periods[gap[1]])} is empty, but had a "
-            "value before. Say what that means on the source: `empty: unchanged` or `empty: absent`."
+            "value before. Say what that means on the source: `empty: unchanged` or `empty: absent`.",
+            asks={"empty": "unchanged"},
         )
 
     def carried_forward(self) -> np.ndarray:
@@ -63,21 +64,16 @@ def read_grid(table: Table, series: str, columns: list[int], vintages: Dates, re
     periods, ends = reading.calendars.periods(table.name, series, dates)
     repeated = np.flatnonzero(pd.Index(periods).duplicated())
     if len(repeated):
-        reading.complain(
-            str(
-                table.error(
-                    int(repeated[0]), 0, "repeats an earlier period. Remove one row, or keep one kind with `where`"
-                )
-            )
+        repeat = table.error(
+            int(repeated[0]), 0, "repeats an earlier period. Remove one row, or keep one kind with `where`"
         )
+        reading.complain(repeat.problem, {"where": None})
     order = np.argsort(released, kind="stable")
     ordered = [columns[place] for place in order]
     headings, values = [table.header[column] for column in ordered], table.numbers(ordered)
     if reading.source.missing is None:
         for vintage, row in np.argwhere(stray_nines(values))[:1]:
-            raise InputError(
-                f"{table.place(row)}, column {headings[vintage]!r}: {ask_about_nines(values[vintage, row])}"
-            )
+            raise ask_about_nines(f"{table.place(row)}, column {headings[vintage]!r}", values[vintage, row])
     for vintage, column in enumerate(ordered):
         # Where an empty cell means unchanged, this one withdraws nothing, but hides a revision.
         for row, problem in table.broken_cells(column).items():

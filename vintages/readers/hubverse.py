@@ -12,7 +12,7 @@ from vintages.errors import InputError, suggest
 from vintages.files.header import naming
 from vintages.files.opening import open_table
 from vintages.files.table import Table
-from vintages.files.unpack import File, unpack
+from vintages.files.unpack import File
 from vintages.readers.fact_rows import as_snapshots
 from vintages.readers.reading import Copy, Part, Reading, Snapshot
 from vintages.readers.snapshots import dates_in_name
@@ -56,10 +56,11 @@ class Hubverse(Source):
     def read_all(self, copies: Iterable[File], reading: Reading) -> Iterator[Part]:
         newest: dict[tuple[str, int], Snapshot] = {}
         table = None
-        for file in (file for copy in copies for file in unpack(copy)):
-            table = open_table(file, reading.spelling, naming(["output_type_id"]))
-            snapshots = self._snapshots(table, Copy(file.name, file.receipt), reading)
-            newest |= {(file.name, snapshot.released): snapshot for snapshot in snapshots}
+        for file in reading.files(copies):
+            with reading.in_copy(file.receipt):
+                table = open_table(file, reading.spelling, naming(["output_type_id"]))
+                snapshots = self._snapshots(table, Copy(file.name, file.receipt), reading)
+                newest |= {(file.name, snapshot.released): snapshot for snapshot in snapshots}
         found = {series for snapshot in newest.values() for series, _ in snapshot.keys}
         if table and not self.series:
             raise InputError(
@@ -89,10 +90,14 @@ class Hubverse(Source):
             table.need("target_end_date"), table.need("reference_date") if reference is None else reference
         )
         if self.frequency is None and (len(np.unique(ends.days % 7)) > 1 or ends.months_spanned.any()):
-            raise InputError(f"{table.name}: its target end dates are not weeks apart. Set `frequency` on the source.")
+            raise InputError(
+                f"{table.name}: its target end dates are not weeks apart. Set `frequency` on the source.",
+                asks={"frequency": None},
+            )
         if (model := table.find("model_id")) is not None and len(models := table.text(model).unique()) > 1:
             raise InputError(
-                f"{table.name} holds several models. Keep one, as with `where: {{model_id: {models[0]}}}`."
+                f"{table.name} holds several models. Keep one, as with `where: {{model_id: {models[0]}}}`.",
+                asks={"where": {"model_id": str(models[0])}},
             )
         stated, _ = reading.release_days(references, table.place)
         location, value = table.find("location"), table.need("value")

@@ -35,6 +35,8 @@ class Lookalikes(NamedTuple):
     names: list[str]
     kind: str
     mend: str
+    # The format that reads them as they stand, if one does.
+    format: str | None = None
 
 
 def _families(headings: Iterable[str], stem_of: Callable[[str], Hashable | None]) -> list[list[str]]:
@@ -63,9 +65,15 @@ def release_columns(headings: list[str]) -> list[str]:
     return next((family for family in families if any(map(is_surely_a_release, family))), [])
 
 
-def ask_for_lags(headings: list[str]) -> str:
+def example_lags(headings: list[str]) -> dict[str, int]:
     dated = [heading for heading in headings if not has_no_day(heading)]
-    example = ", ".join(f"{json.dumps(heading, ensure_ascii=False)}: {lag}" for lag, heading in enumerate(dated[:6], 1))
+    return {heading: lag for lag, heading in enumerate(dated[:6], 1)}
+
+
+def ask_for_lags(headings: list[str]) -> str:
+    example = ", ".join(
+        f"{json.dumps(name, ensure_ascii=False)}: {lag}" for name, lag in example_lags(headings).items()
+    )
     return f"say how long after a period's last day each came out, in months or as `30 days`: `lags: {{{example}}}`"
 
 
@@ -83,7 +91,7 @@ def refuse_by_row_names(file: str, heading: str, names: list[str]) -> None:
     numbered = [f"{heading} {name}" for name in names if name.isdecimal() and len(name) < 3]
     names = [*numbered, *(name for name in names if not name.isdecimal())]
     for found in (*_vintages(names), *_undated_releases(names)):
-        raise _refusal(file, "rows", found._replace(mend=_ADD_DATES))
+        raise _refusal(file, "rows", found._replace(mend=_ADD_DATES, format=None))
 
 
 def refuse_by_shape(file: str, rows: pd.DataFrame) -> None:
@@ -98,7 +106,7 @@ def refuse_by_shape(file: str, rows: pd.DataFrame) -> None:
     for family in map(list, numbered_families(names) if are_columns else []):
         steps = np.diff(newest[family])
         if len(steps) > 1 and steps.max() < 0:
-            raise _refusal(file, "columns", Lookalikes(family, "delays", "Use `format: delays`"))
+            raise _refusal(file, "columns", Lookalikes(family, "delays", "Use `format: delays`", "delays"))
         if len(steps) > 1 and steps.min() > 0:
             raise _refusal(file, "columns", Lookalikes(family, "vintages", _HEAD_WITH_DATES))
     if (newest.is_monotonic_increasing or newest.is_monotonic_decreasing) and _are_alike(rows, names):
@@ -120,9 +128,9 @@ def _vintages(names: list[str]) -> Iterator[Lookalikes]:
     codes = {name for family in alike if 2 * sum(map(_holds_date, family)) <= len(family) for name in family}
     names = [name for name in names if name not in codes]
     for family in _families(names, lambda name: (dated_heading(name) or [None])[0]):
-        yield Lookalikes(family, "vintages", "Use `format: triangle`")
+        yield Lookalikes(family, "vintages", "Use `format: triangle`", "triangle")
     for family in _families(names, lambda name: (SHORT_VINTAGE.fullmatch(name) or [None, None])[1]):
-        yield Lookalikes(family, "vintages", "Use `format: rtdsm`")
+        yield Lookalikes(family, "vintages", "Use `format: rtdsm`", "rtdsm")
     for family in _families(filter(_holds_date, names), outline):
         yield Lookalikes(family, "vintages", f"{_HEAD_WITH_DATES}. If they are periods, set `date_format`")
 
@@ -133,13 +141,15 @@ def _holds_date(name: str) -> bool:
 
 def _undated_releases(names: list[str]) -> Iterator[Lookalikes]:
     if releases := release_columns(names):
-        yield Lookalikes(releases, "successive releases", f"Use `format: delays`, and {ask_for_lags(releases)}")
+        yield Lookalikes(
+            releases, "successive releases", f"Use `format: delays`, and {ask_for_lags(releases)}", "delays"
+        )
     for family in numbered_families(names):
         first, second, *_ = family.values()
         counts_time = (first.number, second.number) == (0, 1) and (first.unit or _COUNTS_TIME.fullmatch(first.stem))
         says_delay = _SAYS_DELAY.fullmatch(first.stem) or (first.unit and fold(first.stem) == "value")
         if counts_time or says_delay or all(re.search(r"\+ ?\d", name) for name in family):
-            yield Lookalikes(list(family), "delays", "Use `format: delays`")
+            yield Lookalikes(list(family), "delays", "Use `format: delays`", "delays")
 
 
 def _refuse_columns(table: Table, suspects: Iterable[Lookalikes]) -> None:
@@ -152,5 +162,6 @@ def _refusal(file: str, what: str, found: Lookalikes) -> InputError:
     shown = ", ".join(map(repr, found.names[:3])) + (", ..." if len(found.names) > 3 else "")
     return InputError(
         f"{file}: the {what} {shown} look like {found.kind} of one series, and as series of their own they would show "
-        f"the future. {found.mend}. If they are separate series, name those you want in a mapping under `series`."
+        f"the future. {found.mend}. If they are separate series, name those you want in a mapping under `series`.",
+        asks={"format": found.format, "series": None},
     )

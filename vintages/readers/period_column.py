@@ -119,7 +119,8 @@ def _refuse_second_header(table: Table, across: list[int]) -> None:
         if of_years(cells):
             raise InputError(
                 f"{suspects.place(row)} looks like the header of another table. Put an empty row above it, and "
-                "choose one with `table` on the source."
+                "choose one with `table` on the source.",
+                asks={"table": None},
             )
 
 

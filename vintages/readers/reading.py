@@ -1,8 +1,9 @@
 """What readers produce, and the state that they share while one source's files are read."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,13 +12,14 @@ import pyarrow as pa
 from vintages.calendar import clock
 from vintages.calendar.lags import after_lag
 from vintages.calendar.periods import Frequency, day_text, last_day, month_of, parse_day, to_day
-from vintages.errors import BadCopy, InputError
+from vintages.errors import Asks, InputError
 from vintages.files.dates import Dates
-from vintages.files.unpack import File
+from vintages.files.unpack import File, unpack
 from vintages.readers.keys import SourceKeys
 from vintages.readers.series_calendars import SeriesCalendars
 from vintages.store.manifest import Receipt
 
+T = TypeVar("T")
 MAX_GRID_CELLS = 200_000_000
 MOST_DAYS_AHEAD = 366
 
@@ -104,6 +106,7 @@ class Reading:
         self.revised_tables: set[str] = set()
         self.late_days: dict[str, int] = {}
         self.announcements: dict[str, str] = {}
+        self.first_copy: str | None = None
         self.categories: dict[str, dict[float, str]] = {}
         # The receipts of copies that complete a line of the one before, but may just as well revise it.
         self.may_revise: set[int] = set()
@@ -114,9 +117,8 @@ class Reading:
 
     def start_again(self) -> None:
         self.calendars.overturned = False
-        self.complaint: BadCopy | None = None
-        # The receipts of the copies opened so far.
-        self.opened: list[Receipt] = []
+        self.complaint: InputError | None = None
+        self._receipt_in_hand = 0
         self.notes: list[str] = []
         self._doubts: list[pd.DataFrame] = []
 
@@ -150,21 +152,39 @@ class Reading:
         (day,), _ = self.release_days(Dates(np.array([self.day_seen(receipt)]), np.zeros(1, int)), lambda _: file.name)
         return int(day)
 
-    def blamed(self, message: str) -> BadCopy:
-        """The message, put down to the last copy opened that it names."""
-        named = (receipt.number for receipt in reversed(self.opened) if receipt.file in message)
-        return BadCopy(message, next(named, 0))
+    def read_each(self, copies: Iterable[File], read: Callable[[File], T]) -> Iterator[T]:
+        """Read every file in these copies."""
+        for file in self.files(copies):
+            with self.in_copy(file.receipt):
+                yield read(file)
 
-    def complain(self, message: str) -> None:
-        self.complaint = self.complaint or self.blamed(message)
+    def files(self, copies: Iterable[File]) -> Iterator[File]:
+        for copy in copies:
+            with self.in_copy(copy.receipt):
+                yield from unpack(copy)
 
-    def doubt(self, blanks: pd.DataFrame) -> None:
+    @contextmanager
+    def in_copy(self, receipt: int) -> Iterator[None]:
+        """Put errors and complaints down to this copy. Unless one is a question, the copy may be half written."""
+        self._receipt_in_hand = receipt
+        try:
+            yield
+        except InputError as error:
+            error.receipt = error.receipt or receipt
+            error.is_transient = not error.asks
+            raise
+
+    def complain(self, problem: str, asks: Asks | None = None) -> None:
+        """Note an error that is raised once all the files are read, unless a frequency is overturned by then."""
+        self.complaint = self.complaint or InputError(problem, asks=asks, receipt=self._receipt_in_hand)
+
+    def doubt(self, blanks: pd.DataFrame, asks: str = "") -> None:
         """Blanks that may not mean what they say: `series, entity, period` as written, `released, question`.
 
-        The question is asked only if the blank turns out to withdraw a value.
+        The question is asked only if the blank turns out to withdraw a value. `asks` is the key that answers it.
         """
         if len(blanks):
-            self._doubts.append(blanks[["series", "entity", "period", "released", "question"]])
+            self._doubts.append(blanks[["series", "entity", "period", "released", "question"]].assign(asks=asks))
 
     def doubt_vintage(self, released: int, question: str) -> None:
         """The question is asked if anything at all is withdrawn on that day."""
@@ -185,7 +205,8 @@ class Reading:
         if dates.are_weeks and self.source.release_lag is None:
             self.complain(
                 f"{place(0)}: the release is dated by a week, which may only say how far the numbers reach. Say how "
-                "long after its last day they were public: `release_lag: 6 days` on the source, or `release_lag: 0`."
+                "long after its last day they were public: `release_lag: 6 days` on the source, or `release_lag: 0`.",
+                asks={"release_lag": "6 days"},
             )
         is_span = dates.months_spanned > 0
         written = np.where(is_span, last_day(month_of(dates.days) + dates.months_spanned - 1), dates.days)
@@ -193,7 +214,8 @@ class Reading:
         for position in np.flatnonzero(stated > self._latest_day + MOST_DAYS_AHEAD)[:1]:
             raise InputError(
                 f"{place(position)}: the release date {day_text(stated[position])} is over a year ahead. "
-                f"{_if_mistyped(written[position])} If it is right, check this machine's clock."
+                f"{_if_mistyped(written[position])} If it is right, check this machine's clock.",
+                asks={"corrected_dates": None},
             )
         days = self._lagged(stated)
         is_moved = days != written
@@ -219,7 +241,8 @@ class Reading:
             self.complain(
                 f"{place}: {series!r} for {day_text(period)} is released on {day_text(released)}, before its period "
                 f"has ended. {_if_mistyped(self._as_written.get(released, released))} If these are projections, set "
-                "`projections: true`."
+                "`projections: true`.",
+                asks={"corrected_dates": None, "projections": True},
             )
 
 

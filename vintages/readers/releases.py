@@ -76,7 +76,7 @@ class Releases(RowSource):
                 "other values, but had a value before. Say what that means on the source: `empty: unchanged` or "
                 "`empty: absent`."
             )
-            reading.doubt(unclear.assign(period=unclear["written"], question=question))
+            reading.doubt(unclear.assign(period=unclear["written"], question=question), asks="empty")
         return rows[~is_blank] if self.empty == "unchanged" else rows
 
     def _may_name_the_data(self, table: Table, rows: pd.DataFrame, reading: Reading) -> pd.DataFrame:

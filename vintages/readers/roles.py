@@ -35,7 +35,8 @@ def usual_column(table: Table, role: str, taken: Collection[str] = ()) -> int | 
         if not table.text(other).equals(table.text(first)):
             one, another = table.header[first], table.header[other]
             raise InputError(
-                f"{table.name}: two columns fit one role. Set `{role}: {one}` or `{role}: {another}` on the source."
+                f"{table.name}: two columns fit one role. Set `{role}: {one}` or `{role}: {another}` on the source.",
+                asks={role: one},
             )
     return first
 
@@ -66,5 +67,6 @@ def choose_series(series: SeriesNames, found: list[str], file: str) -> dict[str,
 def cannot_tell(table: Table, role: str) -> InputError:
     return InputError(
         f"{table.name}: cannot tell which column is `{role}`. Set `{role}` on the source to one of: "
-        f"{', '.join(filter(None, table.header[:20]))}. {PREPARE}"
+        f"{', '.join(filter(None, table.header[:20]))}. {PREPARE}",
+        asks={role: None},
     )

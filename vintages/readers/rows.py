@@ -100,7 +100,7 @@ class RowSource(Source):
         dates, *others = table.dates(period, *(column for column in (released, span_end) if column is not None))
         if fold(table.header[period]) == "quarter" and (dates.months_spanned == 1).any() and not self.frequency:
             problem = "reads as a month. Write quarters like 2020Q1, or set `frequency` on the source"
-            raise table.error(int((dates.months_spanned == 1).argmax()), period, problem)
+            raise table.error(int((dates.months_spanned == 1).argmax()), period, problem, {"frequency": None})
         shared = pd.DataFrame({"written": dates.days, "span": dates.months_spanned, "line": table.lines, "entity": ""})
         if entity is not None:
             table.refuse_broken(entity)
@@ -134,7 +134,8 @@ class RowSource(Source):
         if len(table.text(suspect).unique()) > 1:
             raise InputError(
                 f"{table.name}: the column {table.header[suspect]!r} may tell entities apart. Set "
-                f'`entity: {table.header[suspect]}` on the source, or `entity: ""` if it does not.'
+                f'`entity: {table.header[suspect]}` on the source, or `entity: ""` if it does not.',
+                asks={"entity": table.header[suspect]},
             )
         return None
 

@@ -19,7 +19,7 @@ from vintages.calendar.periods import (
     period_start,
     weekday,
 )
-from vintages.errors import InputError
+from vintages.errors import Asks, InputError
 from vintages.files.dates import Dates
 from vintages.readers.keys import SourceKeys
 
@@ -30,7 +30,7 @@ _LAST_WEEKDAY = {"iso": 6, "epi": 5}
 class SeriesCalendars:
     """`overturned` is set when later dates change a frequency. `complain` takes the problems that may go with that."""
 
-    def __init__(self, source: SourceKeys, complain: Callable[[str], None]) -> None:
+    def __init__(self, source: SourceKeys, complain: Callable[[str, Asks], None]) -> None:
         self.source, self.complain = source, complain
         self.frequencies: dict[str, Frequency] = {}
         self.overturned = False
@@ -90,7 +90,8 @@ class SeriesCalendars:
     def ask_about_years(self, file: str, series: str, day: int) -> None:
         self.complain(
             f"{file}: {series!r} is {self.frequencies[series]}, with dates such as {day_text(day)}, so its year may be "
-            "a fiscal one. Give the year's last month, as `year_ends: december` on the source."
+            "a fiscal one. Give the year's last month, as `year_ends: december` on the source.",
+            {"year_ends": "december"},
         )
 
     def _frequency(self, file: str, series: str, dates: Dates) -> Frequency:
@@ -101,7 +102,8 @@ class SeriesCalendars:
             if is_mixed or self._stated.setdefault(series, stated) != stated:
                 raise InputError(
                     f"{file}: {series!r} has periods of several lengths, such as both months and quarters. Keep one "
-                    f"kind, as with `frequency: {_WRITTEN_AS.get(min(spans), 'monthly')}` on the source."
+                    f"kind, as with `frequency: {_WRITTEN_AS.get(min(spans), 'monthly')}` on the source.",
+                    asks={"frequency": _WRITTEN_AS.get(min(spans), "monthly")},
                 )
             declared = self.source.frequency or stated
             # A longer period may be dated by one of its months.
@@ -114,6 +116,7 @@ class SeriesCalendars:
         if frequency is None:
             self.complain(
                 f"{file}: the dates of {series!r} ({', '.join(map(day_text, days[:4]))}) are not spaced as days, "
-                "weeks, months or longer periods. Correct them, or set `frequency` on the source."
+                "weeks, months or longer periods. Correct them, or set `frequency` on the source.",
+                {"frequency": None},
             )
         return frequency or "daily"

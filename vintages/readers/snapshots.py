@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Literal
 
-from vintages.errors import InputError
-from vintages.files.dates import BadDate, parse_dates
+from vintages.errors import BadCell, InputError
+from vintages.files.dates import parse_dates
 from vintages.files.opening import open_table
 from vintages.files.unpack import File
 from vintages.readers.fact_rows import as_snapshots
@@ -65,7 +65,8 @@ class Snapshots(RowSource):
             reading.complain(
                 f"{file.name}: the date in its name only says how far the numbers reach, and its path seems to hold "
                 "another. Leave only the day of release in its name, or say how much later the numbers were public: "
-                "`release_lag: 4 days` on the source, or `release_lag: 0` if it was that same day."
+                "`release_lag: 4 days` on the source, or `release_lag: 0` if it was that same day.",
+                {"release_lag": "4 days"},
             )
         ask_about_weeks(file.name, rows, reading)
         if not assumed:
@@ -79,8 +80,8 @@ def _named_day(file: File, reading: Reading) -> tuple[int, bool]:
         raise InputError(f"{file.name} needs exactly one date in its name, as in sales_2020-03-31.csv.")
     try:
         dates = parse_dates(found, reading.spelling)
-    except BadDate as bad:
-        raise InputError(f"{file.name}: the date in its name {bad.problem}.") from None
+    except BadCell as bad:
+        raise InputError(f"{file.name}: the date in its name {bad.problem}.", asks=bad.asks) from None
     (day,), (assumed,) = reading.release_days(dates, lambda _: file.name)
     return day, assumed
 

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from vintages.calendar import clock
+from vintages.calendar.lags import Lag
 from vintages.calendar.periods import Frequency
-from vintages.files.unpack import File, unpack
+from vintages.files.unpack import File
 from vintages.readers.keys import SourceKeys
 from vintages.readers.reading import Part, Reading
 from vintages.store.manifest import Receipt
@@ -19,8 +20,8 @@ class Source(SourceKeys):
 
     def read_all(self, copies: Iterable[File], reading: Reading) -> Iterator[Part]:
         """Read kept copies, which come in the order that they were seen."""
-        for copy in copies:
-            for file in unpack(copy):
+        for file in reading.files(copies):
+            with reading.in_copy(file.receipt):
                 yield from self.read(file, reading)
 
     def copies_read(self, receipts: list[Receipt], timezone: str) -> list[Receipt]:
@@ -36,6 +37,11 @@ class Source(SourceKeys):
         last = {(r.file, clock.day_of(r.public, timezone)): r.number for r in wanted if is_a_state(r)}
         counted = set(last.values())
         return [receipt for receipt in wanted if not is_a_state(receipt) or receipt.number in counted]
+
+    @property
+    def lag(self) -> Lag | None:
+        """For a source with no vintages, how long after a period's last day its value is due."""
+        return None
 
     def date_in_name(self, file: str) -> str:
         """Where a file's name dates it, the same contents under another date are another vintage."""

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from vintages.errors import InputError
+from vintages.errors import Asks, InputError
 from vintages.files.dates import looks_like_date
 from vintages.files.numbers import are_nines, ask_about_nines, stray_nines
 from vintages.files.table import Table, fold
-from vintages.readers.disputes import TELL_APART
+from vintages.readers.disputes import TELL_APART, TELLING_KEYS
 from vintages.readers.layouts import release_columns
 from vintages.readers.roles import USUAL_NAMES
 
@@ -25,7 +25,7 @@ def refuse_stray_nines(table: Table, rows: pd.DataFrame) -> None:
     for series in rows.loc[are_nines(rows["value"].to_numpy()), "series"].unique():
         own = rows[rows["series"] == series]
         for line, value in own.loc[stray_nines(own["value"].to_numpy()), ["line", "value"]][:1].itertuples(index=False):
-            raise InputError(f"{table.name}, row {line}, series {series!r}: {ask_about_nines(value)}")
+            raise ask_about_nines(f"{table.name}, row {line}, series {series!r}", value)
 
 
 def refuse_mixed_kinds(table: Table, rows: pd.DataFrame) -> None:
@@ -44,7 +44,8 @@ def refuse_mixed_kinds(table: Table, rows: pd.DataFrame) -> None:
             found = kinds.loc[(kinds["series"] == series) & (kinds["entity"] == entity), "kind"].tolist()
             raise InputError(
                 f"{table.name}: the rows of {series!r} differ in {heading!r} ({', '.join(found[:6])}). Keep one kind "
-                f"with {_where(heading, found[0])} on the source, or list there all that belong together."
+                f"with {_where(heading, found[0])} on the source, or list there all that belong together.",
+                asks={"where": {heading: found[0]}},
             )
 
 
@@ -59,36 +60,37 @@ def refuse_second_periods(table: Table, period: int) -> None:
         if (is_different & table.filled(column)).any():
             raise InputError(
                 f"{table.name}: {heading!r} and {other!r} hold different periods, as tables side by side do. Set "
-                "`period` on the source to one, and name its own columns in a mapping under `series`."
+                "`period` on the source to one, and name its own columns in a mapping under `series`.",
+                asks={"period": None, "series": None},
             )
 
 
-def how_to_tell_apart(table: Table, lines: tuple[int, int]) -> str:
-    """What to write, where the rows on these lines give one period two values."""
+def how_to_tell_apart(table: Table, lines: tuple[int, int]) -> tuple[str, Asks]:
+    """What to write and which keys that sets, where the rows on these lines give one period two values."""
     first, second = (int(np.argmax(table.lines == line)) for line in lines)
     for column, heading in enumerate(table.header):
         cells = table.text(column)
         if not heading or cells[first] == cells[second]:
             continue
         if fold(heading) in USUAL_NAMES["released"] and table.holds_dates(column):
-            return f"They look like vintages, dated in {heading!r}. Use `format: releases`."
+            return f"They look like vintages, dated in {heading!r}. Use `format: releases`.", {"format": "releases"}
         texts = [cells[first].as_py(), cells[second].as_py()]
         if release_columns(texts):
             return (
                 f"They look like successive releases, named in {heading!r}. Keep one with {_where(heading, texts[0])} "
                 "on the source, or give each row its release date and use `format: releases`."
-            )
+            ), {"where": {heading: texts[0]}}
         if column and all(map(looks_like_date, texts)):
             return (
                 f"They differ in {heading!r}. If that dates their release, use `format: releases` and set "
                 f"`released: {_quoted(heading)}` on the source."
-            )
+            ), {"released": None}
         if not all(map(_is_number, texts)) and not table.holds_dates(column):
             return (
                 f"They differ in {heading!r}. Set `entity: {_quoted(heading)}` or `series_column: {_quoted(heading)}` "
                 f"on the source, or keep one kind of row with {_where(heading, texts[0])}."
-            )
-    return TELL_APART
+            ), {"entity": heading, "series_column": None, "where": None}
+    return TELL_APART, TELLING_KEYS
 
 
 def _is_number(text: str) -> bool:

@@ -41,7 +41,8 @@ def ask_about_weeks(file: str, rows: pd.DataFrame, reading: Reading) -> None:
     if len(rows) and not is_settled:
         reading.complain(
             f"{file} has weeks dated on a Sunday or Monday, such as {day_text(rows['end'].iloc[0])}, which may be "
-            "their first day. Set `weeks: ending` or `weeks: starting` on the source."
+            "their first day. Set `weeks: ending` or `weeks: starting` on the source.",
+            {"weeks": "ending"},
         )
 
 
@@ -55,7 +56,8 @@ def ask_for_lag(file: str, releases: pd.DataFrame, reading: Reading) -> None:
         reading.complain(
             f"{file}: every release is dated on the last day of its newest period, such as "
             f"{day_text(newest.iloc[-1])}. That may only say how far the numbers reach. Say how much later they "
-            "were public: `release_lag: 4 days` on the source, or `release_lag: 0` if it was that same day."
+            "were public: `release_lag: 4 days` on the source, or `release_lag: 0` if it was that same day.",
+            {"release_lag": "4 days"},
         )
 
 
@@ -64,12 +66,16 @@ def ask_about_calendar(table: Table, headings: list[str], source: SourceKeys) ->
     for heading in map(fold, headings):
         is_epi = re.search("epi|mmwr", heading) and any("w" in text.lower() for text in table.first_texts(0))
         if is_epi and not source.weeks:
-            raise InputError(f"{table.name}: the weeks under {heading!r} may not be ISO weeks. {ASK_FOR_WEEKS}.")
+            raise InputError(
+                f"{table.name}: the weeks under {heading!r} may not be ISO weeks. {ASK_FOR_WEEKS}.",
+                asks={"weeks": "epi"},
+            )
         is_fiscal = re.fullmatch("fy|(fiscal|financial).?year", heading) and source.year_ends != "december"
         if is_fiscal and table.dates(0)[0].months_spanned.any():
             raise InputError(
                 f"{table.name}: {heading!r} suggests fiscal years, which are not all named alike. Date each period by "
-                "its last day, if need be with `prepare`. If they are calendar years, set `year_ends: december`."
+                "its last day, if need be with `prepare`. If they are calendar years, set `year_ends: december`.",
+                asks={"year_ends": "december"},
             )
 
 
@@ -80,7 +86,8 @@ def ask_about_first_days(table: Table, rows: pd.DataFrame, reading: Reading) -> 
     if rows["series"].isin(reading.calendars.weekly_by_day).any():
         reading.complain(
             f"{table.name}: the heading {table.header[0]!r} suggests weeks dated by their first day. Set "
-            "`weeks: starting` or `weeks: ending` on the source."
+            "`weeks: starting` or `weeks: ending` on the source.",
+            {"weeks": "starting"},
         )
 
 
@@ -95,7 +102,8 @@ def ask_about_months(file: str, rows: pd.DataFrame, reading: Reading) -> None:
             reading.complain(
                 f"{file}: {series!r} has values only for months that begin a quarter, and these may stand for longer "
                 f"periods. Set `frequency: {longer}` or `frequency: monthly` on the source. Series of another "
-                "frequency then need a source of their own."
+                "frequency then need a source of their own.",
+                {"frequency": longer},
             )
 
 
@@ -106,4 +114,7 @@ def refuse_own_release_dates(table: Table, declared: Collection[str], names_its_
             continue
         may_date_rows = not names_its_values and table.holds_dates(column) and len(table.text(column).unique()) > 1
         if may_date_rows or fold(heading) in _SURELY_RELEASED:
-            raise InputError(f"{table.name} has its own release dates, in {heading!r}. Use `format: releases`.")
+            raise InputError(
+                f"{table.name} has its own release dates, in {heading!r}. Use `format: releases`.",
+                asks={"format": "releases"},
+            )

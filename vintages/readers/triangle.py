@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from vintages.calendar.periods import first_day, month_of
-from vintages.errors import InputError
-from vintages.files.dates import BadDate, Dates, day_comes_first, is_period, looks_like_date, parse_dates
+from vintages.errors import BadCell, InputError
+from vintages.files.dates import Dates, day_comes_first, is_period, looks_like_date, parse_dates
 from vintages.files.header import of_dates
 from vintages.files.headings import dated_heading, six_digit_patterns
 from vintages.files.opening import open_table, open_tables
@@ -66,7 +66,7 @@ class Triangle(Source):
             ask_for_lag(place, pd.DataFrame(releases), reading)
         # A mistyped date makes gaps too, so its complaint comes first.
         if self.empty is None and (unclear := grid.unclear_gap(place)):
-            reading.complain(str(unclear))
+            reading.complain(unclear.problem, unclear.asks)
         yield from snapshots
 
 
@@ -104,7 +104,8 @@ def _refuse_interleaved(file: str, name: str, grids: list[Grid]) -> None:
     if any(later[0] < earlier[1] for earlier, later in pairwise(spans)):
         raise InputError(
             f"{file}: several sheets hold vintages of {name!r} from the same stretch of time, so they may be different "
-            "series. Choose one with `sheet` on the source."
+            "series. Choose one with `sheet` on the source.",
+            asks={"sheet": None},
         )
 
 
@@ -143,11 +144,16 @@ def _release_dates(table: Table, texts: list[str]) -> Dates:
         patterns = six_digit_patterns(short)
         if len(patterns) > 1:
             choices = " or ".join(f'`date_format: "{pattern}"`' for pattern in patterns)
-            raise InputError(f"{table.name}: the heading {short[0]} can be read in several ways. Set {choices}.")
+            raise InputError(
+                f"{table.name}: the heading {short[0]} can be read in several ways. Set {choices}.",
+                asks={"date_format": patterns[0]},
+            )
         spelling = replace(spelling, date_format=next(iter(patterns), None))
     try:
         return parse_dates(texts, spelling, day_comes_first([*texts, *table.text(0).to_pylist()]))
-    except BadDate as bad:
+    except BadCell as bad:
         heading, text = table.header[bad.position + 1], texts[bad.position]
         heading = text if text == table.dates_above.get(heading) else heading
-        raise InputError(f"{table.name}: the column heading {heading!r} {bad.problem}. {PREPARE}") from None
+        raise InputError(
+            f"{table.name}: the column heading {heading!r} {bad.problem}. {PREPARE}", asks=bad.asks
+        ) from None

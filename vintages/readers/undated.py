@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from vintages.calendar.lags import Lag, after_lag
 from vintages.files.opening import open_table
-from vintages.files.unpack import File, unpack
+from vintages.files.unpack import File
 from vintages.readers.fact_rows import without_duplicates
 from vintages.readers.reading import Changes, Copy, Part, Reading
 from vintages.readers.rows import RowSource
@@ -37,9 +37,9 @@ class UndatedTable(SightedSource, RowSource):
 
     def read_all(self, copies: Iterable[File], reading: Reading) -> Iterator[Part]:
         sightings = Sightings(reading, self.posting_days)
-        files = (file for copy in copies for file in unpack(copy))
-        for _, together in groupby(files, lambda file: reading.receipts[file.receipt].ingest):
-            sightings.add([self._copy(file, reading) for file in together])
+        tables = reading.read_each(copies, lambda file: self._copy(file, reading))
+        for _, together in groupby(tables, lambda table: reading.receipts[table.copy.receipt].ingest):
+            sightings.add(list(together))
         if sightings.last_copy:
             yield Changes(sightings.last_copy, sightings.log)
 

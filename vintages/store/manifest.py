@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from vintages.calendar.periods import Frequency
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # The name under which the result of a query is kept.
 QUERY_NAME = "SQL result"
 
@@ -95,6 +95,8 @@ class Build(BaseModel):
     announcements: dict[str, str] = {}
     # For each series of texts, every category that any copy held. Its facts hold their codes.
     categories: dict[str, list[str]] = {}
+    # For attributes, the release day of the first copy, if a commit or the day seen dates it.
+    first_copy: str | None = None
     # The series whose frequency only the spacing of their dates shows.
     inferred: list[str] = []
     # Whether its files hold unclear blanks, which withdraw nothing so far.

@@ -1,4 +1,4 @@
-"""From format version 1 to 2. Nothing else knows version 1.
+"""Bring an older manifest to the current format version. Nothing else knows the older ones.
 
 Readers migrate the manifest in memory, and the first writer commits it. No Parquet file or original changes.
 """
@@ -8,26 +8,35 @@ from pathlib import Path
 from typing import Any
 
 from vintages.progress import tell
-from vintages.store.manifest import Manifest
+from vintages.store.manifest import FORMAT_VERSION, Manifest
 
-UPGRADE = "the upgrade to Knowable 0.2"
 _ONE_INGEST = timedelta(seconds=2)
 
 
 def migrated(stored: dict[str, Any]) -> dict[str, Any]:
-    if stored["format_version"] != 1:
-        return stored
+    if stored["format_version"] == 1:
+        _from_version_1(stored)
+        _outdate(stored, "the upgrade to Knowable 0.2")
+    if stored["format_version"] <= 2:
+        _outdate(stored, "the upgrade to Knowable 0.3")
+    return stored | {"format_version": FORMAT_VERSION}
+
+
+def _outdate(stored: dict[str, Any], cause: str) -> None:
+    """Have the next ingest read the kept copies by today's rules. Until then the stored facts serve."""
+    for built in (*stored["builds"].values(), *stored["documents"].get("archive_states", {}).values()):
+        built["outdated_by"] = built.get("outdated_by") or cause
+
+
+def _from_version_1(stored: dict[str, Any]) -> None:
     forgotten = {(gone["source"], gone["sha256"]): gone["at"] for gone in stored.pop("forgotten")}
     for receipt in stored["receipts"]:
         receipt["forgotten_at"] = forgotten.get((receipt["source"], receipt["sha256"]))
     _number_ingests(stored["receipts"])
     for build in stored["builds"].values():
-        build |= {"timezone": "", "outdated_by": UPGRADE}
-    for state in stored["documents"].get("archive_states", {}).values():
-        state["outdated_by"] = UPGRADE
+        build["timezone"] = ""
     for selection in stored["documents"].get("selections", []):
         selection["lacks_imports"] = True
-    return stored | {"format_version": 2}
 
 
 def _number_ingests(receipts: list[dict[str, Any]]) -> None:

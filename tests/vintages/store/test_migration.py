@@ -28,7 +28,7 @@ def test_it_opens_whole_and_migrates_at_the_first_write(tmp_path):
     for path in (project.home / "small").glob("facts/*"):
         path.unlink()
     project.open().run()
-    assert json.loads((project.home / "small/manifest.json").read_text())["format_version"] == 2
+    assert json.loads((project.home / "small/manifest.json").read_text())["format_version"] == 3
     for name in ("facts", "history", "receipts", "selections"):
         shown = json.loads(project.cli("show", name, "--format", "json").out)
         assert [{key: row[key] for key in expected[name][0]} for row in shown] == expected[name]

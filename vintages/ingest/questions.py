@@ -1,0 +1,66 @@
+"""The questions that a source's files raise: asking them all at once, and telling an answer from an edit."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from vintages.errors import Asks, InputError
+from vintages.readers.keys import PLACE_KEYS
+from vintages.readers.source import Source
+
+MOST_QUESTIONS = 8
+# Reads a source's files under these settings and keeps nothing. It returns the error, if there is one.
+Trial = Callable[[Source], InputError | None]
+
+
+def further_questions(source: Source, first: InputError, trial: Trial) -> Iterator[InputError]:
+    """The errors that follow this one, found by giving each question its example as a stand-in answer."""
+    asked, question = set[str](), first
+    for _ in range(MOST_QUESTIONS):
+        answered = _with_example(source, {key: value for key, value in question.asks.items() if key not in asked})
+        if answered is None or (following := trial(answered)) is None:
+            return
+        asked |= question.asks.keys()
+        if not asked.issuperset(following.asks) or not following.asks:
+            yield following
+        source, question = answered, following
+
+
+def _with_example(source: Source, asks: Asks) -> Source | None:
+    for key, example in asks.items():
+        if example is not None and key != "format":
+            with suppress(ValueError):
+                return type(source).model_validate({**dict(source), key: example})
+    return None
+
+
+def answers_in(edited: Source, frozen: Source, trial: Trial) -> dict[str, Any]:
+    """The edited keys that only answer questions. Each was asked for, and mends the error that asked for it."""
+    source, answers = frozen, dict[str, Any]()
+    question = trial(source) if source.format == edited.format else None
+    while question and (keys := _keys_answered(question, source, edited)):
+        source = source.model_copy(update={key: getattr(edited, key) for key in keys})
+        following = trial(source)
+        if following and _is_the_same(following, question):
+            break
+        answers |= edited.model_dump(mode="json", include=keys)
+        question = following
+    return answers
+
+
+def _keys_answered(question: InputError, source: Source, edited: Source) -> set[str]:
+    keys = (question.asks.keys() & type(source).model_fields.keys()) - PLACE_KEYS - {"format"}
+    return {key for key in keys if _adds_to(getattr(edited, key), getattr(source, key))}
+
+
+def _adds_to(answer: Any, held: Any) -> bool:
+    """Whether an answer is new, and keeps what a mapping or list held: other rows would be other data."""
+    if isinstance(held, dict):
+        return answer != held and isinstance(answer, dict) and all(answer.get(key) == held[key] for key in held)
+    if isinstance(held, list):
+        return answer != held and isinstance(answer, list) and all(item in answer for item in held)
+    return answer != held
+
+
+def _is_the_same(error: InputError, other: InputError) -> bool:
+    return (error.receipt, error.asks.keys()) == (other.receipt, other.asks.keys())
