@@ -100,7 +100,7 @@ class Study:
 
     def as_of(self, day: str | date, *series: str | list[str]) -> pd.DataFrame:
         """`series, entity, period, value, released`, as known at the end of the day."""
-        return archive_as_of(self._archive(), parse_day(str(day)[:10]), _names(series))
+        return archive_as_of(self._archive(), parse_day(_text(day)), _names(series))
 
     def facts(self, *series: str | list[str]) -> pd.DataFrame:
         """The whole change log: `series, entity, period, released, value, assumed`."""
@@ -185,7 +185,7 @@ class Study:
                 workspace.ingest(self._frames, draft=False)
         except InputError as error:
             tell(f"Warning: this rests on what the archive already held. {error}")
-        found = provisional_forecast(workspace, str(as_of)[:10] if as_of else None, suppose or {}, entity, top)
+        found = provisional_forecast(workspace, _text(as_of) if as_of else None, suppose or {}, entity, top)
         found.forecasts.attrs = {"day": found.day, "releases": found.releases.to_dict("records")}
         return found.forecasts
 
@@ -203,7 +203,11 @@ class Study:
 
 
 def _text(origin: Origin) -> str:
-    return str(origin.end_time if isinstance(origin, pd.Period) else origin).partition(" ")[0]
+    """Write a day or an origin as on the command line. A period of whole days stands for its last."""
+    if isinstance(origin, pd.Period):
+        is_whole_days = (origin + 1).start_time - origin.start_time >= pd.Timedelta(days=1)
+        return str(origin.end_time.date() if is_whole_days else origin.end_time)
+    return str(origin)
 
 
 def _names(series: tuple[str | list[str], ...]) -> list[str] | None:

@@ -136,9 +136,9 @@ class Weeks(Cadence):
 
     @staticmethod
     def day_in(text: str) -> int:
-        if not re.fullmatch(r"\d{4}-\d\d-\d\d", text.strip()):
+        if not re.fullmatch(r"\d{4}-\d\d-\d\d", periods.without_midnight(text)):
             raise InputError(f"{text!r} is not a day. A week is named by its last, like 2024-11-16.")
-        return periods.parse_day(text.strip())
+        return periods.parse_day(text)
 
     def parse(self, text: str) -> int:
         return int(self.slot_of(self.day_in(text)))

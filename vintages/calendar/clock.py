@@ -1,9 +1,22 @@
 """The one place that asks what time it is."""
 
 from datetime import UTC, datetime
+from typing import Annotated
 from zoneinfo import ZoneInfo
 
+from pydantic import AfterValidator
+
 from vintages.calendar.periods import to_day
+
+
+def _known_zone(zone: str) -> str:
+    try:
+        return ZoneInfo(zone).key
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{zone!r} is not a time zone. Write it like America/New_York.") from None
+
+
+ZoneName = Annotated[str, AfterValidator(_known_zone)]
 
 
 def now(timezone: str) -> datetime:

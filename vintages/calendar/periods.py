@@ -17,6 +17,7 @@ DECEMBER = 12
 # Fewer dates than this only suggest a frequency.
 SETTLING_PERIODS = 3
 _EPOCH = date(1970, 1, 1).toordinal()
+_DAY_AND_TIME = re.compile(r"(?P<day>\d{4}-?\d\d-?\d\d)[ T](?P<time>\d[\d:.]*) ?(Z|UTC|[+-][\d:]+)?", re.IGNORECASE)
 
 
 def to_day(when: date) -> int:
@@ -39,9 +40,20 @@ def month_text(month: int) -> str:
     return str(np.datetime64(int(month), "M"))
 
 
+def without_midnight(text: str) -> str:
+    """Drop the time from a midnight, which is how programs write a day. Refuse any other time of day."""
+    match = _DAY_AND_TIME.fullmatch(text.strip())
+    if match and match["time"].strip("0:."):
+        raise InputError(
+            f"{text!r} has a time of day, but releases count by the day. Give {match['day']} for all that was known "
+            "at that day's end, or the day before to leave its releases out."
+        )
+    return match["day"] if match else text.strip()
+
+
 def parse_month(text: str) -> int:
     """Read `2008-09`, or a day in that month such as a partition key."""
-    match = re.fullmatch(r"(\d{4})-(0?[1-9]|1[0-2])(-\d\d)?", text.strip())
+    match = re.fullmatch(r"(\d{4})-(0?[1-9]|1[0-2])(-\d\d)?", without_midnight(text))
     if not match:
         raise InputError(f"{text!r} is not a month. Write it like 2008-09.")
     return to_month(int(match[1]), int(match[2]))
@@ -49,6 +61,7 @@ def parse_month(text: str) -> int:
 
 def parse_day(text: str) -> int:
     """Read `2008-09-30`. A month stands for its last day."""
+    text = without_midnight(text)
     try:
         if re.fullmatch(r"\d{4}-\d\d", text):
             return int(last_day(parse_month(text)))

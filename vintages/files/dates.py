@@ -62,7 +62,7 @@ class Dates:
 def parse_dates(
     texts: Sequence[str], spelling: Spelling, day_first: bool | None = None, are_periods: bool = False
 ) -> Dates:
-    """One column's dates, in the study's time zone."""
+    """Read one column's dates. One with a time gets the day on which that time falls."""
     unfitting = [text for text in texts if not (spelling.date_format and _by_format(text, spelling.date_format))]
     try:
         plainer = spelt_out(unfitting, spelling, are_periods)
@@ -77,19 +77,8 @@ def parse_dates(
             raise BadCell(position, bad.problem, bad.asks) from None
         days.append(day)
         stated.append(frequency or "daily")
-    if spelling.date_format and "%z" in spelling.date_format:
-        texts = [_as_iso(text, spelling.date_format) for text in texts]
     spans = np.array([MONTHS_IN.get(frequency, 0) for frequency in stated], "int64")
-    return Dates(
-        np.array(days_in_zone(texts, days, spelling.timezone, are_periods), "int64"), spans, set(stated) == {"weekly"}
-    )
-
-
-def _as_iso(text: str, date_format: str) -> str:
-    try:
-        return datetime.strptime(text, date_format).isoformat()
-    except (ValueError, re.error):
-        return text
+    return Dates(np.array(days_in_zone(texts, days, spelling, are_periods), "int64"), spans, set(stated) == {"weekly"})
 
 
 def looks_like_date(text: str) -> bool:

@@ -14,7 +14,11 @@ class Spelling:
     decimal: str | None = None
     date_format: str | None = None
     sheet: str | None = None
+    # The study's zone, in which a day ends, and the zone in which the source writes, if it names one.
     timezone: str = "UTC"
+    source_timezone: str | None = None
+    # An event's time is a moment, like a release's. A period's only names a day of the source's own calendar.
+    lists_events: bool = False
     table: int | None = None
     where: Mapping[str, Wanted | list[Wanted]] = field(default_factory=dict)
     missing: Sequence[str] | None = None
@@ -22,5 +26,5 @@ class Spelling:
     weeks: str | None = None
     # Only where every row of data has a number or a date can the notes below be told from it.
     may_have_notes: bool = False
-    # Parquet's times of day are slow to turn into text, and only release dates need them.
+    # Parquet's times of day are slow to turn into text, and only release dates and a source's zone need them.
     keeps_times: bool = False

@@ -164,7 +164,10 @@ class Table:
     def _dates(self, columns: list[int], periods: int | None) -> list[Dates]:
         written = [self.text(column) for column in columns]
         if not self.spelling.date_format:
-            written = [without_times(cells, self.spelling.timezone) for cells in written]
+            written = [
+                without_times(cells, self.spelling, are_periods=periods is not None and place == 0)
+                for place, cells in enumerate(written)
+            ]
         encoded = [cells.dictionary_encode() for cells in written]
         texts = [cells.dictionary.to_pylist() for cells in encoded]
         day_first = None if self.spelling.date_format else day_comes_first(chain(self.header, *texts))

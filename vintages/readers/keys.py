@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 from pydantic import BeforeValidator, Field, field_serializer, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
+from vintages.calendar.clock import ZoneName
 from vintages.calendar.lags import Lag
 from vintages.calendar.periods import DatedFrequency
 from vintages.files.spelling import Spelling, Wanted
@@ -95,6 +96,7 @@ class SourceKeys(Settings):
     encoding: str = "utf-8-sig"
     decimal: Literal[".", ","] | None = None
     date_format: str | None = Field(None, description="A pattern such as %d/%m/%Y, or `excel`.")
+    timezone: ZoneName | None = Field(None, description="The zone of its times and dates, such as Europe/Berlin.")
     sheet: str | None = None
     table: int | None = Field(None, ge=1, description="Which of several tables in a file or sheet, from 1.")
     where: dict[str, Wanted | list[Wanted]] = Field({}, description="Only rows with these values in these columns.")
@@ -130,7 +132,14 @@ class SourceKeys(Settings):
     def spelling(self, timezone: str) -> Spelling:
         keys = ("encoding", "decimal", "date_format", "sheet", "table", "where", "missing", "frequency", "weeks")
         given = {key: getattr(self, key) for key in keys}
-        return Spelling(timezone=timezone, may_have_notes=self.may_have_notes, **given)
+        return Spelling(
+            timezone=timezone,
+            source_timezone=self.timezone,
+            lists_events=self.format == "events",
+            may_have_notes=self.may_have_notes,
+            keeps_times=self.timezone is not None,
+            **given,
+        )
 
     @property
     def is_remote(self) -> bool:
