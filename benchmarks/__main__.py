@@ -13,6 +13,7 @@ JOBS = (
     "large",
     "cluster",
     "significance",
+    "silences",
     "diagnostics",
 )
 

@@ -84,14 +84,14 @@ class Study:
     def _archive(self) -> Archive:
         return self._with_sources().results(draft=True).archive
 
-    def ingest(self) -> pd.DataFrame:
-        """Take new files into the archive, and return a row for each series."""
-        self._workspace().ingest(self._frames)
+    def ingest(self, *, replace: bool = False) -> pd.DataFrame:
+        """Take new files into the archive, and return a row for each series. `replace` is the command's `--replace`."""
+        self._workspace().ingest(self._frames, replaces=replace)
         return series(self._archive())
 
     def accept(self, source: str, copy: str) -> None:
-        """Say that a copy, given by its file or hash, is right although it rescales a series."""
-        self._workspace().accept(source, copy)
+        """Say that a copy, given by its file or hash, is right although it rescales a series or removes events."""
+        self._workspace().accept(source, copy, self._frames.get(source))
 
     def verify(self) -> list[str]:
         """What is wrong with the store, each with its mend. An empty list means that it is sound."""

@@ -1,5 +1,6 @@
 """The errors that users are meant to see."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -21,9 +22,12 @@ class InputError(Exception):
         self.receipt = receipt
         # Whether trying again later may help, as when a server is down or a file is half written.
         self.is_transient = is_transient
+        # The questions that would follow once this one was answered.
+        self.further: list[InputError] = []
 
     def __str__(self) -> str:
-        return f"Source {self.source!r}: {self.problem}" if self.source else self.problem
+        first = f"Source {self.source!r}: {self.problem}" if self.source else self.problem
+        return "\n".join([first, *(f"Also: {question.problem}" for question in self.further)])
 
 
 class BadCell(ValueError):
@@ -48,6 +52,13 @@ def naming_source(name: str) -> Iterator[None]:
     except InputError as error:
         error.source = error.source or name
         raise
+
+
+def in_yaml(value: str | list[str]) -> str:
+    """A name, or a list of them, as it would be typed in the study file."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(in_yaml, value))}]"
+    return value if value.isidentifier() else json.dumps(value, ensure_ascii=False)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -13,6 +13,9 @@ def ingest(
     clock_is_right: Annotated[
         bool, typer.Option("--clock-is-right", help="Date to now the copies that a wrong clock put in the future.")
     ] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Before the freeze, read a mended copy in place of those that it changes.")
+    ] = False,
     data: Data = None,
     home: Home = None,
     format: Format = "table",
@@ -30,7 +33,7 @@ def ingest(
         if clock_is_right:
             with workspace.store.edit() as manifest:
                 redate_receipts(manifest, workspace.study_file.timezone)
-        workspace.ingest()
+        workspace.ingest(replaces=replace)
         for warning in source_warnings(workspace.results(draft=True)):
             tell(f"Warning: {warning}")
         print_table(series(workspace.results(draft=True).archive), format)
@@ -92,6 +95,9 @@ def forget(
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would change.")] = False,
     undo: Annotated[bool, typer.Option("--undo", help="Take back a forgotten copy that the source has again.")] = False,
+    backdate: Annotated[
+        bool, typer.Option("--backdate", help="Let later copies' values count from earlier than they were seen.")
+    ] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask, even at a terminal.")] = False,
     data: Data = None,
     home: Home = None,
@@ -121,10 +127,10 @@ def forget(
     from pipeline.stages.previews import consequences_of_forgetting
     from pipeline.stages.update import update
 
-    chosen = choose_copy(results.study.sources[source], (manifest.forgotten if undo else manifest.held)(source), copy)
+    chosen = choose_copy(results.study.sources[source], (manifest.forgotten if undo else manifest.kept)(source), copy)
     if not undo:
         heading = f"\nWithout {chosen[0].file} ({chosen[0].sha256[:12]}):"
-        say("\n  ".join([heading, *consequences_of_forgetting(workspace, chosen)]), format)
+        say("\n  ".join([heading, *consequences_of_forgetting(workspace, chosen, backdate)]), format)
         if dry_run or (sys.stdin.isatty() and not yes and not typer.confirm("Forget it?", err=True)):
             say("Nothing was forgotten.", format)
             return
@@ -133,7 +139,7 @@ def forget(
             take_back(results.archive, chosen, workspace.options.data)
             say(f"\nTook {chosen[0].file} back.", format)
         else:
-            forget(results.archive, chosen)
+            forget(results.archive, chosen, backdate)
             say("Forgotten. This copy will not be ingested again.", format)
         try:
             if results.selection:
@@ -147,14 +153,15 @@ def accept(
     study: StudyName,
     source: Annotated[str, typer.Argument(metavar="SOURCE")],
     copy: Annotated[str, typer.Argument(metavar="FILE or HASH")],
+    data: Data = None,
     home: Home = None,
 ) -> None:
-    """Say that a copy is right although it seems to be in other units."""
+    """Say that a copy is right, although it seems to be in other units or removes many events."""
     from knowable.output import say
     from pipeline.stages.workspace import Options, open_workspace
 
-    file = open_workspace(study, Options.resolve(home)).accept(source, copy)
-    say(f"Accepted {file}. The next run makes the live forecast.", "table")
+    file = open_workspace(study, Options.resolve(home, data)).accept(source, copy)
+    say(f"Accepted {file}. The next run uses it.", "table")
 
 
 def verify(study: StudyName, home: Home = None) -> None:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from pipeline.audit.verdict import Verdict
 from pipeline.backtest.record import current_forecasts, empty_record
 from pipeline.study.freeze import Selection, under_selection, what_is_forecast
-from pipeline.study.keys import Study
+from pipeline.study.keys import AllBut, Study
 from pipeline.study.procedure import Procedure, procedure_of
 from pipeline.study.user_code import Code
 from pipeline.targets import kind_of
@@ -62,6 +62,13 @@ def last_sound_study(store: Store, selection: Selection, folder: Path) -> Study:
     return Study.model_validate({**store.manifest().documents.get("study", selection.study), "folder": folder})
 
 
+def _left_out(study: Study) -> tuple[str, ...] | None:
+    """The entities that a study leaves out of all that there are, or None if it names those that it takes."""
+    if study.entity or isinstance(study.entities, list):
+        return None
+    return tuple(study.entities.but) if isinstance(study.entities, AllBut) else ()
+
+
 class Results:
     """`study` follows the current selection or, as a `draft`, the study file. Make a new view after a change."""
 
@@ -73,7 +80,15 @@ class Results:
         if self.selection:
             last_sound = last_sound_study(store, self.selection, study_file.folder)
             self.study = under_selection(study_file, self.selection, last_sound)
-        self.archive = Archive(store, dict(self.study.sources), self.study.folder, self.study.timezone, Code)
+        self.archive = Archive(
+            store,
+            dict(self.study.sources),
+            self.study.folder,
+            self.study.timezone,
+            Code,
+            is_draft=bool(self.study.candidates) and not self.selections,
+            left_out=_left_out(self.study),
+        )
         self.report_path = store.root / "report.html"
         self._states: dict[str, dict] = {}
 

@@ -107,11 +107,11 @@ def hindsight(workspace: Workspace) -> tuple[pd.DataFrame, pd.DataFrame]:
         return scores, without_lone_entity(largest)
 
 
-def consequences_of_forgetting(workspace: Workspace, copy: list[Receipt]) -> list[str]:
-    """Found by doing it and undoing it."""
+def consequences_of_forgetting(workspace: Workspace, copy: list[Receipt], may_backdate: bool) -> list[str]:
+    """Say which facts and forecasts `forget` would change, by a dry run."""
     with workspace.store.trial() as manifest:
         changes = len(manifest.changes)
-        forget(workspace.results().archive, copy)
+        forget(workspace.results().archive, copy, may_backdate)
         since = [change.since for change in manifest.changes[changes:]]
         facts = (
             f"Facts released from {since[0]} on change." if since else "No fact changes: other copies hold the same."

@@ -18,8 +18,9 @@ from pipeline.study.loading import BUNDLED_FOLDER, find_study, load_study, read_
 from pipeline.study.user_code import plain_source
 from vintages.errors import InputError, suggest
 from vintages.ingest.forget import choose_copy
-from vintages.ingest.intake import ingest, ingest_all, try_ingest
+from vintages.ingest.intake import accept_refused, ingest, ingest_all, try_ingest
 from vintages.ingest.questions import answers_in
+from vintages.readers.events import Events
 from vintages.store.folder import Store
 
 _BUNDLED = "bundled"
@@ -118,19 +119,28 @@ class Workspace:
             if entry not in manifest.documents.setdefault(name, []):
                 manifest.documents[name].append(entry)
 
-    def accept(self, source: str, copy: str) -> str:
-        """Say that a copy is right although it rescales a series. Returns its file's name."""
-        sources = self.results().study.sources
-        if source not in sources:
-            raise InputError(f"The study has no source {source!r}. {suggest(source, sources)}")
-        receipt = choose_copy(sources[source], self.store.manifest().held(source), copy)[0]
+    def accept(self, source: str, copy: str, frame: pd.DataFrame | None = None) -> str:
+        """Say that a copy is right, although it rescales a series or removes many events. Returns its file's name."""
+        archive = self.results().archive
+        if source not in archive.sources:
+            raise InputError(f"The study has no source {source!r}. {suggest(source, archive.sources)}")
+        is_of_events = isinstance(archive.sources[source], Events)
+        if is_of_events and (file := accept_refused(archive, source, self.options.data, frame, copy)):
+            return file
+        receipt = choose_copy(archive.sources[source], self.store.manifest().held(source), copy)[0]
         self.note("accepted", receipt.sha256)
         return receipt.file
 
-    def ingest(self, frames: Mapping[str, pd.DataFrame] | None = None, draft: bool = True) -> None:
+    def ingest(
+        self, frames: Mapping[str, pd.DataFrame] | None = None, draft: bool = True, replaces: bool = False
+    ) -> None:
+        if replaces and self.results().selection:
+            raise InputError(
+                "--replace is for a study that has never been frozen. Take a wrong copy out with `knowable forget`."
+            )
         self.adopt_answers()
         self.claim()
-        ingest_all(self.results(draft).archive, self.options.data, frames or {})
+        ingest_all(self.results(draft).archive, self.options.data, frames or {}, replaces)
 
     def asks_a_server(self) -> bool:
         return not self.options.data and any(source.is_remote for source in self.study_file.sources.values())

@@ -16,7 +16,11 @@ _FROZEN_KEYS = (
     *("features", "target", "candidates", "alerts", "python_files"),
 )
 _UNFROZEN_TARGET_KEYS = ("label", "unit")
-_UNFROZEN_SOURCE_KEYS = (*PLACE_KEYS, "complete_through", "posted_within")
+_UNFROZEN_SOURCE_KEYS = (
+    *PLACE_KEYS,
+    *("complete_from", "complete_through", "quiet", "uncovered"),
+    *("posted_within", "changes", "ids"),
+)
 
 
 class Selection(BaseModel):

@@ -7,7 +7,6 @@ import shutil
 import tempfile
 import textwrap
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,6 @@ from vintages.errors import InputError, suggest
 from vintages.ingest.archive import Archive
 from vintages.ingest.detect import detect_format
 from vintages.ingest.intake import ingest
-from vintages.ingest.questions import further_questions
 from vintages.places.local import tables_in
 from vintages.readers import READERS
 from vintages.readers.snapshots import dates_in_name
@@ -195,8 +193,7 @@ def _try_reading(draft: Draft) -> None:
     while (error := _trial(draft, _source(draft))) and error.asks.get("format") not in (None, *tried):
         draft.format = error.asks["format"]
         tried.add(draft.format)
-    errors = [error, *further_questions(_source(draft), error, partial(_trial, draft))] if error else []
-    draft.problems = [error.problem for error in errors]
+    draft.problems = [question.problem for question in (error, *error.further)] if error else []
 
 
 def _source(draft: Draft) -> Source:

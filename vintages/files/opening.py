@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from vintages.errors import InputError
@@ -46,7 +47,7 @@ def open_pieces(file: File, spelling: Spelling, is_header: IsHeader) -> Iterator
 def rows_wanted(tables: Iterable[Table]) -> Iterator[Table]:
     """The tables, tidied, with only the rows that fit the source's `where`."""
     has_rows = False
-    for table in (unpacked(tidy(table)) for table in tables):
+    for table in (_filled_down(unpacked(tidy(table))) for table in tables):
         where = table.spelling.where
         kept = table.keep(table.fits(where)) if where else table
         if len(kept.lines):
@@ -55,6 +56,14 @@ def rows_wanted(tables: Iterable[Table]) -> Iterator[Table]:
     if not has_rows:
         held = (f"{name!r} has {', '.join(table.text(table.need(name)).unique()[:8].to_pylist())}" for name in where)
         raise InputError(f"{table.name}: no row fits `where`. The column {'; '.join(held)}.")
+
+
+def _filled_down(table: Table) -> Table:
+    if (column := table.find(*table.spelling.filled_down)) is None:
+        return table
+    columns = list(table.columns)
+    columns[column] = pc.fill_null_forward(pc.if_else(table.filled(column), table.text(column), None))
+    return replace(table, columns=columns)
 
 
 def open_table(file: File, spelling: Spelling, is_header: IsHeader) -> Table:

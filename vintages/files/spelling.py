@@ -28,3 +28,12 @@ class Spelling:
     may_have_notes: bool = False
     # Parquet's times of day are slow to turn into text, and only release dates and a source's zone need them.
     keeps_times: bool = False
+    # Headings of the column whose blanks repeat the label above them, as in a pivot table.
+    filled_down: Sequence[str] = ()
+
+    @property
+    def wanted(self) -> list[str]:
+        """All the values that `where` names."""
+        return [
+            str(value) for given in self.where.values() for value in (given if isinstance(given, list) else [given])
+        ]

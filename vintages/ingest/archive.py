@@ -37,6 +37,10 @@ class Archive:
     folder: Path
     timezone: str = "UTC"
     load_code: LoadCode | None = None
+    # Whether the study has candidates and has never been frozen.
+    is_draft: bool = False
+    # The entities that the study leaves out of all that there are, or None if it names those that it takes.
+    left_out: tuple[str, ...] | None = ()
 
     def builder(self, name: str, folder: Path) -> Builder:
         source = self.sources[name]
@@ -79,7 +83,18 @@ class Archive:
             if held and held.outdated_by and len(receipts) > len(held.receipts):
                 with suppress(InputError):  # first without the new files, so that each change gets its own cause
                     self._store_build(name, [r for r in receipts if r.number in held.receipts], cause)
-            return self._store_build(name, receipts, cause)
+            build = self._store_build(name, receipts, cause)
+            self._respell_others(name)
+            return build
+
+    def _respell_others(self, name: str) -> None:
+        """A source with `ids: same` takes its spellings from the others, so it follows their changes."""
+        manifest = self.store.manifest()
+        for other, source in self.sources.items():
+            if other != name and source.ids == "same" and other in manifest.builds:
+                manifest.builds[other].outdated_by = manifest.builds[other].outdated_by or f"the ids of source {name}"
+                with suppress(InputError):  # its own ingest says what is wrong
+                    self._store_build(other, manifest.held(other), None)
 
     def _store_build(self, name: str, receipts: list[Receipt], cause: str | None) -> Build:
         manifest = self.store.manifest()

@@ -12,16 +12,24 @@ import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
 from vintages.calendar import clock
-from vintages.calendar.periods import day_text, to_date
+from vintages.calendar.periods import Frequency, day_text, to_date
 from vintages.errors import InputError
 from vintages.files.unpack import File
+from vintages.ingest.absent import ask_about_gaps, fill_with_zeros
 from vintages.ingest.alterations import without_moved
 from vintages.ingest.copies import copies_cut_short, kept_file
-from vintages.ingest.frequencies import hold_for_all_facts, refuse_overlaps, refuse_overturned
+from vintages.ingest.entity_checks import ask_about_shared_values, entities_in, spellings_to_follow
+from vintages.ingest.frequencies import (
+    ask_about_mixed_frequencies,
+    hold_for_all_facts,
+    refuse_overlaps,
+    refuse_overturned,
+)
 from vintages.ingest.merge_changes import Claims
 from vintages.ingest.merge_snapshots import HELD, merge_snapshots, replay
 from vintages.ingest.preparing import UserCode, prepared
 from vintages.progress import track
+from vintages.readers.entities import EntityNames, totals_among
 from vintages.readers.reading import Changes, Compacted, Reading, Snapshot
 from vintages.readers.source import Source
 from vintages.store.engine import connect
@@ -101,6 +109,7 @@ class Builder:
         return (
             self.source.files_stand_alone
             and (held.settings, held.timezone) == (self.source.how_read(), self.timezone)
+            and not (self._says("absent", "zero") or self._says("cells", "increments") or self._says("ids", "same"))
             and not (held.outdated_by or held.has_doubts)
             and 0 < len(read_before) < len(read_now)
             and read_before == read_now[: len(read_before)]
@@ -108,9 +117,14 @@ class Builder:
             and not any(receipt.gone_by == new[0].ingest for receipt in old)
         )
 
+    def _says(self, key: str, value: str | None) -> bool:
+        """Whether the source's format has this key, and it is set so."""
+        return key in type(self.source).model_fields and getattr(self.source, key) == value
+
     def _build(self, receipts: list[Receipt], held: Build | None) -> Build:
         counted = self.source.copies_read(receipts, self.timezone)
-        reading = Reading(self.name, self.source, self.timezone, counted)
+        known = spellings_to_follow(self.store, self.name) if self.source.ids == "same" else ()
+        reading = Reading(self.name, self.source, self.timezone, counted, EntityNames(self.source.ids, known))
         new = [receipt for receipt in counted if not held or receipt.number > held.receipts[-1]]
         cut, reading.may_revise = copies_cut_short(self.store, self.source, counted, new)
         if held and cut:
@@ -129,7 +143,11 @@ class Builder:
                 connection.register("facts", facts)
                 connection.register("dates", dates)
             else:
-                claims.merge(reading, accept)
+                claims.merge(
+                    reading, accept, adds_up=self.source.format == "releases" and self._says("cells", "increments")
+                )
+                if self.source.format == "releases" and self._says("cells", None):
+                    claims.refuse_increments()
             if held and not hold_for_all_facts(connection, reading.inferred):
                 raise _ReadEverything
             refuse_overturned(connection, reading.inferred)
@@ -137,6 +155,11 @@ class Builder:
                 refuse_overlaps(connection, reading.frequencies)
             if doubts is not None:
                 _ask_about_withdrawals(connection, doubts)
+            frequencies = dict(sorted(((held.frequencies if held else {}) | reading.frequencies).items()))
+            entities = entities_in(connection)
+            if len(entities) and not compacted:
+                reading.entities.ask_about_spellings(entities)
+                self._settle_panel(connection, reading, frequencies)
 
             def write(name: str, query: str) -> Blob:
                 connection.sql(query).write_parquet(str(self.folder / name), compression="zstd")
@@ -149,16 +172,31 @@ class Builder:
                 facts=write("facts", "FROM facts" if compacted else _FACTS_IN_ORDER),
                 vintages=write("vintages", _VINTAGES),
                 repeats=None if snapshots or compacted else write("repeats", "FROM repeats ORDER BY ALL"),
-                frequencies=dict(sorted(((held.frequencies if held else {}) | reading.frequencies).items())),
+                frequencies=frequencies,
                 notes=(held.notes if held else []) + reading.notes,
                 revised_tables=sorted(reading.revised_tables),
                 late_days=reading.late_days,
                 announcements=reading.announcements,
+                rewrites=sorted(reading.rewrites),
+                totals=totals_among(entities, reading.spelling.wanted),
                 first_copy=reading.first_copy,
                 inferred=sorted({*(held.inferred if held else ()), *reading.inferred}),
                 categories={series: sorted(texts.values()) for series, texts in reading.categories.items()},
                 has_doubts=doubts is not None,
             )
+
+    def _settle_panel(
+        self, connection: DuckDBPyConnection, reading: Reading, frequencies: dict[str, Frequency]
+    ) -> None:
+        """Ask what the panel's blanks and gaps mean, or go by the source's answer."""
+        weekly = [series for series, frequency in frequencies.items() if frequency == "weekly"]
+        if self.source.no_entity != "shared":
+            ask_about_shared_values(connection)
+        if self._says("absent", None):
+            ask_about_mixed_frequencies(connection, frequencies, is_declared=bool(self.source.frequency))
+            ask_about_gaps(connection, reading.blanks(), weekly)
+        elif self._says("absent", "zero"):
+            fill_with_zeros(connection, list(frequencies), reading.blanks(), weekly)
 
     def _read(
         self, new: list[Receipt], cut: set[int], reading: Reading, connection: DuckDBPyConnection, held: Build | None

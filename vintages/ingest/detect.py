@@ -12,12 +12,12 @@ from vintages.files.unpack import File, unpack
 from vintages.files.workbook import is_workbook, read_sheets, sheet_tables
 from vintages.places.local import read_file
 from vintages.readers import alfred
-from vintages.readers.roles import USUAL_NAMES
+from vintages.readers.roles import REPORTED, USUAL_NAMES, is_reported
 from vintages.readers.snapshots import dates_in_name
 
 
 def _is_header(row: Sequence[str]) -> bool:
-    return naming([*USUAL_NAMES["period"], "sasdate", "kind"])(row) or (width(row) > 2 and of_dates(row))
+    return naming([*USUAL_NAMES["period"], "sasdate", "kind", REPORTED[0]])(row) or (width(row) > 2 and of_dates(row))
 
 
 def detect_format(path: Path, has_dated_siblings: bool) -> str:
@@ -45,7 +45,7 @@ def detect_format(path: Path, has_dated_siblings: bool) -> str:
         return "triangle"
     if not of_dates(header) and vintages and all(map(SHORT_VINTAGE.fullmatch, vintages)):
         return "rtdsm"
-    if names & set(USUAL_NAMES["released"]):
+    if names & set(USUAL_NAMES["released"]) or is_reported(table):
         return "releases"
     is_one_of_many = has_dated_siblings or file.name != outer.name
     return "snapshots" if is_one_of_many and dates_in_name(file.name) else "table"

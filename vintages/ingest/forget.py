@@ -4,14 +4,23 @@ import re
 from pathlib import Path
 
 from vintages.calendar import clock
+from vintages.calendar.periods import to_day
 from vintages.errors import InputError, naming_source, suggest
 from vintages.ingest.archive import Archive
-from vintages.ingest.intake import take_copies
+from vintages.ingest.collecting import take_copies
+from vintages.readers.attributes import Attributes
+from vintages.readers.disputes import name_fact
+from vintages.readers.first_seen import SightedSource
 from vintages.readers.source import Source
-from vintages.store.manifest import Receipt
+from vintages.store.engine import cursor, read_parquet
+from vintages.store.folder import Store
+from vintages.store.manifest import Build, Receipt
 from vintages.store.originals import check_originals
 
 SHORTEST_HASH = 6
+_BACKDATED = """
+SELECT series, entity, period, min(before.released) AS was, after.released AS now
+FROM after JOIN before USING (series, entity, period, value) GROUP BY ALL HAVING now < was ORDER BY ALL LIMIT 1"""
 
 
 def choose_copy(source: Source, receipts: list[Receipt], wanted: str) -> list[Receipt]:
@@ -43,20 +52,41 @@ def _named(receipts: list[Receipt], file: str) -> list[Receipt]:
     return [r for r in receipts if r.file == file] or [r for r in receipts if r.file.endswith(f"/{file}")]
 
 
-def forget(archive: Archive, copy: list[Receipt]) -> None:
+def forget(archive: Archive, copy: list[Receipt], may_backdate: bool = False) -> None:
     """Rebuild the facts without the copy. Its original goes too, unless another receipt shares it."""
     name = copy[0].source
+    numbers = {receipt.number for receipt in copy}
     with archive.store.edit() as manifest:
         for receipt in manifest.receipts:
-            if receipt.number in (wrong.number for wrong in copy):
+            if receipt.number in numbers:
                 receipt.forgotten_at = clock.timestamp(archive.timezone)
+            if receipt.replaced_by in numbers:
+                receipt.replaced_by = None
         if lost := check_originals(archive.store, name):
             together = ",".join(dict.fromkeys(sha256[:12] for sha256 in [copy[0].sha256, *lost]))
             raise InputError(
                 f"The facts cannot be rebuilt without {copy[0].file}, because other kept copies are damaged or "
                 f"missing. Restore those, or drop them too with `knowable forget STUDY {name} {together}`."
             )
-        archive.rebuild(name, cause=f"forgetting {copy[0].file}")
+        before = manifest.builds.get(name)
+        after = archive.rebuild(name, cause=f"forgetting {copy[0].file}")
+        if before and isinstance(archive.sources[name], SightedSource | Attributes) and not may_backdate:
+            _refuse_backdating(archive.store, before, after, copy[0].file)
+
+
+def _refuse_backdating(store: Store, before: Build, after: Build, file: str) -> None:
+    """A copy is also the evidence that later values were not known in its day."""
+    if not store.is_sound(before.facts):
+        return
+    with cursor() as connection:
+        for view, build in (("before", before), ("after", after)):
+            connection.register(view, read_parquet(connection, [store.path(build.facts.path)]))
+        for series, entity, period, was, now in connection.sql(_BACKDATED).fetchall():
+            raise InputError(
+                f"Without {file}, a value of {name_fact((series, entity), to_day(period))} that was first seen on "
+                f"{was} would count from {now}, since only that copy shows that it was not known then. Backtests would "
+                "see the future. If that copy was wrong and the later values were known all along, add --backdate."
+            )
 
 
 def take_back(archive: Archive, copy: list[Receipt], data: Path | None) -> None:

@@ -12,6 +12,25 @@ _FIRST_RELEASES = """
 SELECT series, period - DATE '1970-01-01' AS period, min(released) - DATE '1970-01-01' AS released
 FROM facts WHERE value IS NOT NULL AND list_contains($series, series)
 GROUP BY ALL ORDER BY series, released"""
+# For each frequency, what is the same in all the periods of an entity that really has longer ones.
+_PLACE_IN_LONGER = {
+    "daily": ("dayofweek(period)", "if(period = last_day(period), 31, day(period))"),
+    "monthly": ("month(period) % 3",),
+    "quarterly": ("month(period) % 6",),
+    "half-yearly": ("month(period)",),
+}
+_KEEP_THEIR_PLACE = """
+WITH own AS (FROM facts WHERE entity <> '' AND value IS NOT NULL AND list_contains($series, series)),
+     entities AS (
+         SELECT series, entity, min(period) < max(period) AS has_several, min({place}) = max({place}) AS keeps_place,
+                count(*) OVER (PARTITION BY series) AS entities,
+                bool_and(min({place}) = max({place})) OVER (PARTITION BY series) AS all_do
+         FROM own GROUP BY series, entity)
+SELECT series, entity, count(DISTINCT period) AS periods, all_do
+FROM own JOIN (FROM entities WHERE has_several AND keeps_place AND entities > 1) USING (series, entity)
+GROUP BY ALL ORDER BY periods DESC, series, entity LIMIT 1"""
+# Gaps may fall into a pattern by chance, but hardly for so many periods.
+PERIODS_OF_A_PATTERN = 8
 
 
 def _first_releases(connection: DuckDBPyConnection, series: list[str]) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
@@ -60,3 +79,27 @@ def hold_for_all_facts(connection: DuckDBPyConnection, inferred: Mapping[str, Fr
         frequency_from_spacing(np.sort(periods)) == inferred[series]
         for series, periods, _ in _first_releases(connection, list(inferred))
     )
+
+
+def ask_about_mixed_frequencies(
+    connection: DuckDBPyConnection, frequencies: Mapping[str, Frequency], is_declared: bool
+) -> None:
+    """Ask where an entity of the view `facts` has longer periods than its series, and would be known too early."""
+    for frequency, places in _PLACE_IN_LONGER.items():
+        names = [series for series in frequencies if frequencies[series] == frequency]
+        for place in places if names else ():
+            found = connection.execute(_KEEP_THEIR_PLACE.format(place=place), {"series": names}).fetchall()
+            for series, entity, periods, all_do in found:
+                if place.startswith("dayofweek") and all_do and not is_declared and periods >= SETTLING_PERIODS:
+                    raise InputError(
+                        f"each entity of {series!r} has one day a week, but not the same day. If those days end "
+                        "weeks, set `frequency: weekly` on the source. Otherwise set `frequency: daily`.",
+                        asks={"frequency": "weekly"},
+                    )
+                if periods >= PERIODS_OF_A_PATTERN and not (all_do and is_declared):
+                    raise InputError(
+                        f"{series!r} is {frequency}, but the {periods} periods of {entity!r} are spaced like longer "
+                        "ones, and would be known too early. Split the source by `where`, into one for each "
+                        "frequency. If they are only gaps, set `absent: missing` or `absent: zero` on the source.",
+                        asks={"where": None, "absent": None},
+                    )

@@ -1,72 +1,64 @@
-"""Take a source's new files into the archive, or leave it exactly as it was."""
+"""Take a source's new files into the archive, or leave its facts exactly as they were."""
 
 import io
-import shlex
-from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Mapping
 from contextlib import redirect_stderr, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
 from vintages.errors import InputError, naming_source
 from vintages.ingest.archive import Archive
-from vintages.ingest.from_git import may_have_new_commits, take_commits
-from vintages.ingest.receipts import add_receipts, inherit_receipts, note_nothing_newer, same_copy
-from vintages.places.arrivals import FRAME_NAME, Arrival, downloaded, local_arrivals, queried, saved_frame
-from vintages.places.local import read_file
+from vintages.ingest.collecting import collect_copies
+from vintages.ingest.drafts import replace_mended_copies
+from vintages.ingest.entity_checks import ask_about_other_sources, ask_about_totals
+from vintages.ingest.forget import choose_copy
+from vintages.ingest.from_git import may_have_new_commits
+from vintages.ingest.questions import further_questions
+from vintages.places.arrivals import local_arrivals
 from vintages.progress import tell
 from vintages.readers.source import Source
-from vintages.store.folder import Store
-from vintages.store.manifest import QUERY_NAME, Manifest, Stamp
-from vintages.store.originals import check_originals, note_written, write_original
+from vintages.store.manifest import Manifest, Receipt
 
 
-def ingest(archive: Archive, name: str, data: Path | None = None, frame: pd.DataFrame | None = None) -> list[str]:
-    """Refresh one source from where its files are or from a DataFrame, and return the names of the new copies."""
-    source, store = archive.sources[name], archive.store
-    with naming_source(name), store.edit() as manifest:
-        notes_before = manifest.builds[name].notes if name in manifest.builds else []
-        damaged = check_originals(store, name)
-        new = take_copies(archive, name, data, frame, damaged)
-        _report_damage(store, name, damaged)
-        if source.needs_files and not any(receipt.source == name for receipt in manifest.receipts):
-            if source.sql:
-                raise InputError("its query gives no rows, and the archive holds no copy. Check the query.")
-            where = f"no table matches {source.path}" if source.path else "it has no `path` or `url`"
-            raise InputError(f"{where}, and the archive holds no copy. Point it at a file.")
-        for note in archive.rebuild(name).notes:
-            if note not in notes_before:
-                tell(f"Source {name!r}: {note}")
-        return new
-
-
-def try_ingest(archive: Archive, name: str, data: Path | None, source: Source) -> InputError | None:
-    """The error, if any, from ingesting a source under other settings. Nothing is kept."""
-    try:
-        with archive.store.trial(), redirect_stderr(io.StringIO()):
-            ingest(replace(archive, sources=archive.sources | {name: source}), name, data)
-    except InputError as error:
-        return error
-    return None
-
-
-def take_copies(
-    archive: Archive, name: str, data: Path | None, frame: pd.DataFrame | None, damaged: Mapping[str, str]
+def ingest(
+    archive: Archive, name: str, data: Path | None = None, frame: pd.DataFrame | None = None, replaces: bool = False
 ) -> list[str]:
-    """Inside an edit, keep the source's new copies, and restore the damaged originals that it still has."""
-    if archive.sources[name].git and frame is None:
-        return take_commits(archive, name, data, damaged)
-    return _take_files(archive, name, data, frame, bool(damaged))
+    """Refresh one source from where its files are or from a DataFrame, and return the names of the new copies.
+
+    With `replaces`, a copy that changes old values is read in place of those that it changes.
+    """
+    source = archive.sources[name]
+    cannot_be_had_again = frame is None and (source.sql or (source.url and not data))
+    with naming_source(name):
+        with archive.store.edit() as manifest:
+            notes_before = manifest.builds[name].notes if name in manifest.builds else []
+            waiting = {receipt.number for receipt in manifest.kept(name) if receipt.is_waiting}
+            new = collect_copies(archive, name, data, frame)
+            error = _read_or_pass_over(archive, name, waiting, replaces)
+            if error is None:
+                for note in (note for note in manifest.builds[name].notes if note not in notes_before):
+                    tell(f"Source {name!r}: {note}")
+                return new
+            error.further = further_questions(
+                source, error, partial(_try, partial(_read, replaces=replaces), archive, name)
+            )
+            if not (error.asks and cannot_be_had_again and _unread(manifest, name)):
+                raise error
+            for receipt in _unread(manifest, name):
+                receipt.is_waiting = True
+            tell(f"Source {name!r}: its new copy is kept, and will be read once the question is answered.")
+        raise error  # out here, so that the copy is committed
 
 
-def ingest_all(archive: Archive, data: Path | None, frames: Mapping[str, pd.DataFrame]) -> None:
-    """One source that fails does not hold up the others."""
+def ingest_all(archive: Archive, data: Path | None, frames: Mapping[str, pd.DataFrame], replaces: bool = False) -> None:
+    """Refresh every source. One that fails does not hold up the others."""
     problems = []
     for name in archive.sources:
         try:
-            if new := ingest(archive, name, data, frames.get(name)):
+            if new := ingest(archive, name, data, frames.get(name), replaces):
                 tell(f"Source {name!r}: kept {len(new)} new file{'s' * (len(new) != 1)}.")
         except InputError as error:
             problems.append(error)
@@ -81,6 +73,8 @@ def has_news(archive: Archive, name: str, data: Path | None) -> bool:
     source, manifest = archive.sources[name], archive.store.manifest()
     if source.sql or (source.is_remote and not data) or not archive.is_current(name, manifest):
         return True
+    if any(receipt.is_waiting for receipt in manifest.kept(name)[-1:]):
+        return True
     if source.git:
         return may_have_new_commits(archive, name, data)
     with suppress(InputError):
@@ -88,65 +82,80 @@ def has_news(archive: Archive, name: str, data: Path | None) -> bool:
     return True
 
 
-def _take_files(
-    archive: Archive, name: str, data: Path | None, frame: pd.DataFrame | None, is_damaged: bool
-) -> list[str]:
-    source, store, manifest = archive.sources[name], archive.store, archive.store.manifest()
-    stamps = manifest.stamps.setdefault(name, {})
-    # The files at hand may replace a damaged original, so then all of them are read.
-    arrivals = _arrivals(archive, name, {} if is_damaged else stamps, data, frame)
-    stamps |= _write_originals(store, arrivals)
-    hashes = {arrival.file: stamps[arrival.file].sha256 for arrival in arrivals}
-    inherit_receipts(manifest, name, {*hashes, *hashes.values()} - {FRAME_NAME, QUERY_NAME}, archive.sources)
-    if new := _new_copies(manifest, name, source, hashes):
-        add_receipts(manifest, name, new, hashes, archive.timezone)
-    elif hashes:
-        note_nothing_newer(manifest, name, archive.timezone)
-    note_written(store, {stamps[arrival.file].sha256 for arrival in arrivals if arrival.path})
-    return list(new)
+def accept_refused(
+    archive: Archive, name: str, data: Path | None, frame: pd.DataFrame | None, wanted: str
+) -> str | None:
+    """Take in a copy that was refused for the events that it removes. Return its name, or None if it is no new copy."""
+    with naming_source(name), archive.store.edit() as manifest:
+        collect_copies(archive, name, data, frame)
+        copy = []
+        with suppress(InputError):
+            copy = choose_copy(archive.sources[name], _unread(manifest, name), wanted)
+        for receipt in copy:
+            receipt.accepted = True
+        _read(archive, name)
+    return copy[0].file if copy else None
 
 
-def _arrivals(
-    archive: Archive, name: str, stamps: Mapping[str, Stamp], data: Path | None, frame: pd.DataFrame | None
-) -> list[Arrival]:
-    source = archive.sources[name]
-    if frame is not None:
-        return [saved_frame(frame, archive.store.scratch())]
-    if source.sql:
-        if not (found := queried(source.sql, archive.folder, archive.store.scratch())):
-            tell(f"Source {name!r}: its query gives no rows, so nothing is taken and nothing is withdrawn.")
-        return found
-    if source.url and not data:
-        return [downloaded(source.url, stamps, archive.store.scratch())]
-    return local_arrivals(source, archive.folder, data, stamps)
+def try_ingest(archive: Archive, name: str, data: Path | None, source: Source) -> InputError | None:
+    """The error, if any, from ingesting a source under other settings. Nothing is kept."""
+
+    def collect_and_read(archive: Archive, name: str) -> None:
+        collect_copies(archive, name, data, None)
+        _read(archive, name)
+
+    return _try(collect_and_read, archive, name, source)
 
 
-def _write_originals(store: Store, arrivals: list[Arrival]) -> dict[str, Stamp]:
-    changed = {arrival.file: arrival.path for arrival in arrivals if arrival.path}
-    with ThreadPoolExecutor(4) as threads:
-        written = threads.map(lambda path: write_original(store, read_file(path)), changed.values())
-        hashes = dict(zip(changed, written, strict=True))
-    return {found.file: Stamp(marks=found.marks, sha256=hashes[found.file]) for found in arrivals if found.path}
+def _try(work: Callable[[Archive, str], None], archive: Archive, name: str, source: Source) -> InputError | None:
+    try:
+        with archive.store.trial(), redirect_stderr(io.StringIO()):
+            work(replace(archive, sources=archive.sources | {name: source}), name)
+    except InputError as error:
+        return error
+    return None
 
 
-def _new_copies(manifest: Manifest, name: str, source: Source, hashes: Mapping[str, str]) -> dict[str, str]:
-    latest, new = {receipt.file: receipt.sha256 for receipt in manifest.held(name)}, {}
-    for file, sha256 in hashes.items():
-        if latest.get(file) == sha256:
-            continue
-        if gone := [receipt for receipt in manifest.forgotten(name) if same_copy(source, receipt, file, sha256)]:
-            copy = shlex.join([name, f"{gone[-1].file}@{sha256[:12]}"])
-            tell(
-                f"Source {name!r}: skipping {file}, because this copy was forgotten. To take it back, run "
-                f"`knowable forget STUDY {copy} --undo`."
-            )
-        else:
-            new[file] = sha256
-    return new
+def _unread(manifest: Manifest, name: str) -> list[Receipt]:
+    """The copies that the source's facts do not rest on yet."""
+    read = set(manifest.builds[name].receipts if name in manifest.builds else ())
+    return [receipt for receipt in manifest.held(name) if receipt.number not in read]
 
 
-def _report_damage(store: Store, name: str, damaged_before: Mapping[str, str]) -> None:
-    still_damaged = check_originals(store, name)
-    for receipt in {r.sha256: r for r in store.manifest().held(name) if r.sha256 in damaged_before}.values():
-        restored = f"{store.root / receipt.original} was damaged or missing. Restored it from {receipt.file}."
-        tell(f"Source {name!r}: {still_damaged.get(receipt.sha256, restored)}")
+def _read_or_pass_over(archive: Archive, name: str, waiting: set[int], replaces: bool) -> InputError | None:
+    """Read the copies, or return the first error. A copy that was `waiting` does not hold up a sound later one."""
+    manifest = archive.store.manifest()
+    older = waiting - {receipt.number for receipt in manifest.kept(name)[-1:]}
+    first = None
+    while True:
+        try:
+            with archive.store.undone_on_error():
+                _read(archive, name, replaces)
+            break
+        except InputError as error:
+            first = first or error
+            if not older:
+                return first
+            passed_over = older & {error.receipt} or set(older)
+        older -= passed_over
+        for receipt in manifest.kept(name):
+            receipt.is_waiting |= receipt.number in passed_over
+    if first:
+        tell(f"Source {name!r}: an earlier copy is kept but still unread. {first.problem}")
+    return None
+
+
+def _read(archive: Archive, name: str, replaces: bool = False) -> None:
+    """Bring the source's facts into line with its copies, and ask the questions that rest on the whole study."""
+    manifest, source = archive.store.manifest(), archive.sources[name]
+    before = manifest.builds.get(name)
+    for receipt in _unread(manifest, name) if replaces else ():
+        receipt.accepted = True
+    is_rebuilt = archive.rebuild(name) is not before
+    if is_rebuilt or replaces:
+        replace_mended_copies(archive, name, before.receipts if before else [], replaces)
+    if is_rebuilt and source.ids is None:
+        undecided = [other for other in archive.sources if archive.sources[other].ids is None]
+        ask_about_other_sources(archive.store, name, {n: b for n, b in manifest.builds.items() if n in undecided})
+    if source.no_entity is None and archive.left_out is not None:
+        ask_about_totals(manifest.builds[name].totals, archive.left_out)

@@ -10,6 +10,7 @@ from duckdb import DuckDBPyConnection
 from vintages.ingest.alterations import check_change_logs
 from vintages.readers.disputes import Claim, settle
 from vintages.readers.reading import Changes, Copy, Reading
+from vintages.readers.releases import ask_about_increments
 from vintages.store.engine import read_parquet
 
 _CLAIMS = """
@@ -45,6 +46,18 @@ UPDATE agreed SET value = settled.value FROM settled
 WHERE (agreed.series, agreed.entity) = (settled.series, settled.entity)
   AND agreed.period = DATE '1970-01-01' + settled.period::INTEGER
   AND agreed.released = DATE '1970-01-01' + settled.released::INTEGER"""
+_ADDED_UP = """
+CREATE OR REPLACE TABLE agreed AS
+SELECT * REPLACE (sum(value) OVER (PARTITION BY series, entity, period ORDER BY released) AS value) FROM agreed"""
+# Counts whose last release is far below their peak, in most periods that have several, are hardly totals.
+_LIKE_INCREMENTS = """
+WITH counts AS (SELECT series FROM facts GROUP BY series HAVING bool_and(value = floor(value))),
+     revised AS (
+         SELECT series, count(*) AS releases, max(value) >= 5 AND 2 * arg_max(value, released) < max(value) AS falls
+         FROM facts SEMI JOIN counts USING (series) WHERE value IS NOT NULL
+         GROUP BY series, entity, period HAVING releases > 1)
+SELECT series FROM revised GROUP BY series
+HAVING 2 * count_if(falls) > count(*) AND sum(releases) FILTER (falls) > 2 ORDER BY series LIMIT 1"""
 _COMPACTED = """
 CREATE OR REPLACE TABLE compacted AS
 SELECT * EXCLUDE disputed,
@@ -90,7 +103,7 @@ class Claims:
         rows = read_parquet(self.connection, paths).project(f"*, {len(self.newest) - 1}, NULL")
         rows.insert_into("claims")
 
-    def merge(self, reading: Reading, accept: bool) -> None:
+    def merge(self, reading: Reading, accept: bool, adds_up: bool) -> None:
         if self.connection.sql("FROM claims WHERE moment IS NOT NULL LIMIT 1").fetchall():
             self._drop_overtaken(reading)
         check_change_logs(self.connection, self.newest, reading, accept)
@@ -99,7 +112,16 @@ class Claims:
             self.connection.register("settled", self._settle(self.connection.sql(_DISPUTES).df(), reading, accept))
             self.connection.execute(_SETTLED)
         self.connection.execute("DROP TABLE claims")
+        if adds_up:
+            self.connection.execute(_ADDED_UP)
         self.connection.execute(_COMPACTED)
+
+    def refuse_increments(self) -> None:
+        """Ask where the merged facts look like what came in on each day, and not like totals."""
+        for (series,) in self.connection.sql(_LIKE_INCREMENTS).fetchall():
+            raise ask_about_increments(
+                f"the counts of {series!r} mostly fall far below an earlier release, so each row"
+            )
 
     def _drop_overtaken(self, reading: Reading) -> None:
         copies = [

@@ -1,6 +1,6 @@
 """The questions that a source's files raise: asking them all at once, and telling an answer from an edit."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -13,17 +13,16 @@ MOST_QUESTIONS = 8
 Trial = Callable[[Source], InputError | None]
 
 
-def further_questions(source: Source, first: InputError, trial: Trial) -> Iterator[InputError]:
-    """The errors that follow this one, found by giving each question its example as a stand-in answer."""
-    asked, question = set[str](), first
-    for _ in range(MOST_QUESTIONS):
-        answered = _with_example(source, {key: value for key, value in question.asks.items() if key not in asked})
-        if answered is None or (following := trial(answered)) is None:
-            return
-        asked |= question.asks.keys()
-        if not asked.issuperset(following.asks) or not following.asks:
-            yield following
-        source, question = answered, following
+def further_questions(source: Source, first: InputError, trial: Trial) -> list[InputError]:
+    """The questions that follow this one, found by giving each its example as a stand-in answer."""
+    questions = [first]
+    while len(questions) < MOST_QUESTIONS and (answered := _with_example(source, questions[-1].asks)):
+        following = trial(answered)
+        if not following or not following.asks or any(_is_the_same(following, asked) for asked in questions):
+            break
+        questions.append(following)
+        source = answered
+    return questions[1:]
 
 
 def _with_example(source: Source, asks: Asks) -> Source | None:

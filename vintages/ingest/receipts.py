@@ -53,7 +53,7 @@ def add_commit_receipts(manifest: Manifest, name: str, new: Mapping[Version, str
 def _time_seen(manifest: Manifest, timezone: str) -> str:
     """No copy is dated before an earlier look at a source."""
     now = clock.timestamp(timezone)
-    looks = [receipt.seen for receipt in manifest.held()]
+    looks = [receipt.seen for receipt in manifest.kept()]
     looks += [clock.midnight(day, timezone) for receipt in manifest.held() for day in receipt.seen_again[-1:]]
     newest = max(looks, key=datetime.fromisoformat, default=now)
     if datetime.fromisoformat(newest) - datetime.fromisoformat(now) > CLOCK_SLACK:

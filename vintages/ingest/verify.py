@@ -12,7 +12,7 @@ from vintages.readers import READERS
 from vintages.store.commits import MANIFESTS, Damaged, parse_manifest, unlisted_files, unlisted_problem
 from vintages.store.engine import connect, read_parquet
 from vintages.store.folder import Store, file_sha256
-from vintages.store.manifest import Blob, Build, Manifest, Receipt
+from vintages.store.manifest import Blob, Build, Manifest
 from vintages.store.originals import read_original
 
 
@@ -27,7 +27,7 @@ def store_problems(store: Store, timezone: str, archive: Archive | None = None) 
         manifest = store.manifest()
         problems = [*_manifest_problems(store.root, manifest), *_table_problems(store, manifest)]
         for name, build in manifest.builds.items():
-            problems += _source_problems(store, name, build, manifest.held(name), timezone, archive)
+            problems += _source_problems(store, name, build, timezone, archive)
     return list(dict.fromkeys(problems))
 
 
@@ -55,12 +55,11 @@ def _table_problems(store: Store, manifest: Manifest) -> Iterator[str]:
         yield from (str(Damaged(store.root / blob.path, mend)) for blob in damaged)
 
 
-def _source_problems(
-    store: Store, name: str, build: Build, receipts: list[Receipt], timezone: str, archive: Archive | None
-) -> list[str]:
+def _source_problems(store: Store, name: str, build: Build, timezone: str, archive: Archive | None) -> list[str]:
     rebuild = "Delete it, and `knowable ingest` rebuilds it from the originals."
     problems = [str(Damaged(store.root / b.path, rebuild)) for b in build.blobs() if not _matches_hash(store, b)]
-    for receipt in track(receipts, f"Checking {name}", len(receipts)):
+    kept = store.manifest().kept(name)
+    for receipt in track(kept, f"Checking {name}", len(kept)):
         try:
             read_original(store, receipt)
         except Damaged as damage:
@@ -79,8 +78,11 @@ def _source_problems(
             tell(f"Source {name!r}: its files are sound. Without its `prepare` code, its facts were not rebuilt.")
             return []
         try:
-            rebuilt = builder.build(receipts)
+            rebuilt = builder.build(store.manifest().held(name))
         except InputError as error:
+            if build.outdated_by and error.asks:
+                tell(f"Source {name!r}: its files are sound. Since {build.outdated_by} they raise a question: {error}")
+                return []
             return [f"The facts of source {name!r} cannot be rebuilt from its originals: {error}"]
         return [
             f"{store.root / held.path} is not what the originals of source {name!r} give. {rebuild}"

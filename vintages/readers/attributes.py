@@ -1,6 +1,7 @@
 """One row for each entity, with no periods. Each column is a series whose one period is `TIMELESS_PERIOD`."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import date
 from typing import Literal
 
@@ -10,22 +11,27 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
-from vintages.calendar.periods import TIMELESS_PERIOD, day_text, to_day
+from vintages.calendar.periods import TIMELESS_PERIOD, day_text, last_day, month_of, to_day
 from vintages.errors import InputError, suggest
 from vintages.files.header import naming
 from vintages.files.numbers import NO_VALUE
 from vintages.files.opening import open_table
 from vintages.files.table import Table, fold
 from vintages.files.unpack import File
+from vintages.readers.attribute_log import AttributeCopy, AttributeLog
 from vintages.readers.categories import coded
+from vintages.readers.entities import without_totals
+from vintages.readers.first_seen import by_ingest
 from vintages.readers.keys import SeriesNames
 from vintages.readers.reading import Changes, Copy, Part, Reading
-from vintages.readers.roles import USUAL_NAMES, usual_column
+from vintages.readers.roles import USUAL_NAMES, VALID_TO, usual_column
 from vintages.readers.source import Source
 
 BEFORE_ANY_ORIGIN = to_day(date(1000, 1, 1))
+# Warehouses write a far year for a row that still holds.
+_NO_END = to_day(date(2900, 1, 1))
 # An attribute may well be named `version` or `vintage`, so only these date a row unasked.
-_RELEASED = ("released", "release_date")
+_RELEASED = ("released", "release_date", "valid_from", "dbt_valid_from")
 
 
 class Attributes(Source):
@@ -42,15 +48,19 @@ class Attributes(Source):
 
     def read_all(self, copies: Iterable[File], reading: Reading) -> Iterator[Part]:
         found, numeric, headings = set[str](), set[str](), list[str]()
+        dated = []
         for file in reading.files(copies):
             with reading.in_copy(file.receipt):
-                table = open_table(
-                    file, reading.spelling, naming([self.entity] if self.entity else USUAL_NAMES["entity"])
-                )
+                names = [self.entity] if self.entity else USUAL_NAMES["entity"]
+                table = open_table(file, reading.spelling, naming(names))
                 headings = list(filter(None, table.header))
                 changes = self._changes(file, table, found, numeric, reading)
-                found.update(changes.rows["series"].unique())
+            found.update(changes.rows["series"].unique())
+            if "last" in changes.rows:
+                dated.append(AttributeCopy(changes.copy, changes.rows))
+            else:
                 yield changes
+        yield from _dated_by_sight(dated, reading)
         for ours, theirs in self._picked().items():
             if headings and ours not in found:
                 raise InputError(f"no copy has the column {theirs!r}. {suggest(theirs, headings)}")
@@ -66,13 +76,24 @@ class Attributes(Source):
     def _changes(
         self, file: File, table: Table, found_before: set[str], numeric: set[str], reading: Reading
     ) -> Changes:
+        """One copy's rows. Where they state their own dates, they also have the `last` day on which each holds."""
         entity = self._entity_column(table)
+        table = without_totals(table, entity, self.no_entity, also_blanks=True)
         released = table.need(self.released) if self.released else table.find(*_RELEASED)
+        valid_to = table.find(*VALID_TO)
         days, assumed = self._release_days(file, table, released, reading)
-        columns = self._value_columns(table, {entity, released}, found_before)
-        each = pd.DataFrame({"entity": table.entities(entity).to_pandas(), "released": days, "assumed": assumed})
-        if released is not None and table.has_times(released):
-            each["moment"] = table.moments(released)
+        columns = self._value_columns(table, {entity, released, valid_to}, found_before)
+        names = reading.entities.respelt(table.entities(entity)).to_pandas()
+        each = pd.DataFrame({"entity": names, "released": days, "assumed": assumed, "line": table.lines})
+        if valid_to in columns.values() or (valid_to is not None and released is None):
+            raise InputError(
+                f"{table.name}: {table.header[valid_to or 0]!r} says when a value ended, so it is never a series, and "
+                "needs the column that says when each began. Name that with `released`, and leave it out of `series`.",
+                asks={"released": None},
+            )
+        if released is not None:
+            each["last"] = np.nan if valid_to is None else _last_days(table, valid_to, reading)
+            each["moment"] = table.moments(released) if table.has_times(released) else np.nan
         rows = pd.DataFrame({"series": list(columns)}, dtype="str").merge(each, how="cross")
         rows["value"] = self._values(table, columns, numeric, reading)
         is_dated_by_commit = released is None and self._day_of_copy(file, reading) is not None
@@ -146,3 +167,18 @@ class Attributes(Source):
                 asks=error.asks | {"text": None},
             ) from None
         return np.ravel([values[series] for series in columns])
+
+
+def _last_days(table: Table, column: int, reading: Reading) -> np.ndarray:
+    """The last day on which each row holds, or NaN while it lasts."""
+    dates = table.with_open_ends(column).release_dates(column)
+    ends = np.where(dates.months_spanned > 0, last_day(month_of(dates.days) + dates.months_spanned - 1), dates.days)
+    return np.where(ends >= _NO_END, np.nan, reading.last_days(replace(dates, days=ends)))
+
+
+def _dated_by_sight(copies: list[AttributeCopy], reading: Reading) -> Iterator[Changes]:
+    log = AttributeLog(reading)
+    for ingest, together in by_ingest(copies, reading):
+        log.add(ingest, together)
+    if copies:
+        yield Changes(copies[-1].copy, log.log.assign(period=TIMELESS_PERIOD))

@@ -19,10 +19,9 @@ from vintages.files.table import Table, fold
 from vintages.files.unpack import File
 from vintages.readers.fact_rows import without_duplicates
 from vintages.readers.layouts import ask_for_lags, example_lags, numbered_families, release_columns
-from vintages.readers.reading import Changes, Copy, Part, Reading
+from vintages.readers.reading import KEY, Changes, Copy, Part, Reading
 from vintages.readers.roles import PREPARE
 from vintages.readers.rows import RowSource
-from vintages.readers.sightings import KEY
 from vintages.readers.suspicions import refuse_stray_nines
 from vintages.readers.timing import ask_about_months, ask_about_weeks
 

@@ -1,6 +1,6 @@
-"""A copy of a list of events. It holds every event of the days from its oldest to its newest."""
+"""A copy of a list of events, and how it takes the place of the days that earlier copies held."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from vintages.readers.event_coverage import Span
 from vintages.readers.reading import Copy
 
 NO_ENTITY = 0
@@ -15,33 +16,53 @@ NO_ENTITY = 0
 
 @dataclass(frozen=True)
 class EventList:
-    """`rows` have `entity` (a place in `entities`), `day`, perhaps `recorded`, and `amountN` for the Nth series."""
+    """A copy holds every event of its `span`, though it may hold only part of the first and the last day.
+
+    `rows` have `entity` (a place in `entities`), `day`, perhaps `recorded`, and `amountN` for the Nth series.
+    """
 
     copy: Copy
     rows: pd.DataFrame
     entities: pa.Array
+    span: Span
+    # The lines of its oldest and newest event.
+    end_lines: tuple[int, int]
+    # For the rows of the first and the last day, the time of day in seconds, where the file gives it.
+    moments: pd.Series
 
     @cached_property
     def days(self) -> np.ndarray:
-        return np.sort(self.rows["day"].unique())
+        return self.rows["day"].to_numpy()
 
-    def spans(self, days: np.ndarray | pd.Series) -> np.ndarray:
-        return np.asarray((days >= self.days[0]) & (days <= self.days[-1]))
-
-    def shared_days(self, other: "EventList") -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Our events and theirs, on the days that both lists span."""
-        return self.rows[other.spans(self.rows["day"])], other.rows[self.spans(other.rows["day"])]
+    def overlaps(self, other: "EventList") -> bool:
+        return self.span.first <= other.span.last and other.span.first <= self.span.last
 
     def agrees_with(self, other: "EventList") -> bool:
-        if self.days[-1] < other.days[0] or other.days[-1] < self.days[0]:
+        """Whether both give the same events for the days that they share, allowing for days that they hold in part."""
+        if not self.overlaps(other):
             return True
-        ours, theirs = (np.sort(pd.util.hash_pandas_object(rows, index=False)) for rows in self.shared_days(other))
-        return np.array_equal(ours, theirs)
+        ours, theirs = self.rows[other.span.holds(self.days)], other.rows[self.span.holds(other.days)]
+        differences = _counted(ours).sub(_counted(theirs), fill_value=0)
+        for day, more in differences[differences != 0].groupby("day"):
+            we_lack_some = (more < 0).any() and day not in self.span.ends
+            they_lack_some = (more > 0).any() and day not in other.span.ends
+            is_neither_fuller = (more < 0).any() and (more > 0).any() and _other_half(self, other, day) is None
+            if we_lack_some or they_lack_some or is_neither_fuller:
+                return False
+        return True
 
     def continues(self, other: "EventList") -> bool:
         """Whether it ends later, and is no list of other entities."""
-        ours, theirs = self.shared_days(other)
-        return self.days[-1] > other.days[-1] and bool(ours["entity"].isin(theirs["entity"]).any())
+        ours, theirs = self.rows[other.span.holds(self.days)], other.rows[self.span.holds(other.days)]
+        return self.span.last > other.span.last and bool(ours["entity"].isin(theirs["entity"]).any())
+
+    def on(self, day: int) -> pd.DataFrame:
+        return self.rows[self.days == day]
+
+
+def _counted(rows: pd.DataFrame) -> pd.Series:
+    """How often each distinct event occurs, by its day and its hash."""
+    return rows[["day"]].assign(event=pd.util.hash_pandas_object(rows, index=False)).value_counts()
 
 
 def with_shared_codes(lists: list[EventList]) -> tuple[list[EventList], pa.Array]:
@@ -50,19 +71,39 @@ def with_shared_codes(lists: list[EventList]) -> tuple[list[EventList], pa.Array
     recoded = []
     for events in lists:
         codes = pc.index_in(events.entities, names).to_numpy()
-        recoded.append(EventList(events.copy, events.rows.assign(entity=codes[events.rows["entity"]]), names))
+        recoded.append(replace(events, rows=events.rows.assign(entity=codes[events.rows["entity"]]), entities=names))
     return recoded, names
 
 
-def outside(rows: pd.DataFrame, lists: list[EventList]) -> pd.DataFrame:
-    """The events on days that none of these lists spans."""
-    for events in lists:
-        rows = rows[~events.spans(rows["day"])]
-    return rows
+def spliced(held: list[EventList], new: EventList) -> list[EventList]:
+    """What is left of each held list once a new one has replaced the days of its span, and then the new one."""
+    touched = [events for events in held if events.overlaps(new)]
+    stays = [~new.span.holds(events.days) for events in touched]
+    for day in new.span.ends if touched else ():
+        halves = [_other_half(new, events, day) for events in touched]
+        rivals = [(events.days == day) & (half is None) for events, half in zip(touched, halves, strict=True)]
+        is_partial = sum(map(np.count_nonzero, rivals)) > np.count_nonzero(new.days == day)
+        for kept, half, rival in zip(stays, halves, rivals, strict=True):
+            kept |= rival & is_partial if half is None else half
+        if is_partial:
+            new = replace(new, rows=new.rows[new.days != day])
+    left = [replace(events, rows=events.rows[kept]) for events, kept in zip(touched, stays, strict=True) if kept.any()]
+    return [*(events for events in held if not events.overlaps(new)), *left, new]
 
 
-def spliced(pieces: list[pd.DataFrame], lists: list[EventList]) -> pd.DataFrame:
-    """These events and those of the lists. Where lists share days, the last one's count."""
-    for place, events in enumerate(lists, 1):
-        pieces = [*pieces, outside(events.rows, [later for later in lists[place:] if later.days[0] <= events.days[-1]])]
-    return pd.concat(pieces, ignore_index=True)
+def _other_half(new: EventList, held: EventList, day: int) -> np.ndarray | None:
+    """Where one list ends on the day that the other begins, which held rows are the part that the new one lacks.
+
+    It is None if they are two copies of that day, and not two parts of it.
+    """
+    is_seam = day == new.span.first == held.span.last or day == new.span.last == held.span.first
+    if not is_seam or (new.span == held.span and new.copy.file == held.copy.file):
+        return None
+    ours, theirs = new.on(day), held.on(day)
+    our_times, their_times = new.moments.reindex(ours.index), held.moments.reindex(theirs.index)
+    times = pd.concat([our_times, their_times])
+    if times.notna().all() and times.nunique() > 1:
+        is_outside = ~their_times.between(our_times.min(), our_times.max())
+        return held.rows.index.isin(theirs.index[is_outside])
+    shared = pd.concat([_counted(ours), _counted(theirs)], axis=1).fillna(0).min(axis=1).sum()
+    return held.days == day if 2 * shared < min(len(ours), len(theirs)) else None

@@ -1,4 +1,4 @@
-"""From the successive copies of a list of events to a change log, by the rules of a table's copies."""
+"""Turn the successive copies of a list of events into a change log of figures."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -8,14 +8,16 @@ import pandas as pd
 import pyarrow as pa
 
 from vintages.calendar.lags import Lag, after_lag
-from vintages.calendar.periods import Frequency, day_text, parse_day, period_end, period_start, weekday
+from vintages.calendar.periods import Frequency, day_text, period_end, period_start, weekday
 from vintages.errors import InputError
+from vintages.readers.event_coverage import Coverage, Silence, Span
 from vintages.readers.event_figures import Groups, Measure, in_order, run_starts
-from vintages.readers.event_lists import NO_ENTITY, EventList, outside, spliced
+from vintages.readers.event_lists import NO_ENTITY, EventList, spliced
+from vintages.readers.event_losses import ask_about_loss, worst_loss
+from vintages.readers.event_silences import Rhythm
+from vintages.readers.first_seen import NEVER, Ingest, LatePeriods, fresh_until, takes_place_of
 from vintages.readers.reading import Reading, unequal
-from vintages.readers.sighted import fresh_until
 
-_NEVER = -(10**6)
 # `is_kept` marks a row that is stored even if its figure is nothing.
 _NO_ROWS = pd.DataFrame(np.zeros(0, [("cell", "i8"), ("released", "i4"), ("value", "f8"), ("is_kept", "?")]))
 
@@ -26,79 +28,75 @@ class Timetable:
 
     frequency: Frequency
     lag: Lag
-    # The days on which any copy has an event.
-    event_days: np.ndarray
-    complete_through: int | None
     names: np.ndarray
     ends: np.ndarray
     due: np.ndarray
 
     @classmethod
-    def of(
-        cls,
-        days: np.ndarray,
-        complete_through: int | None,
-        frequency: Frequency,
-        week_ends: int,
-        year_ends: int,
-        lag: Lag,
-    ) -> Self:
-        every_day = np.arange(days[0], max(days[-1], complete_through or _NEVER) + 1)
+    def of(cls, span: Span, frequency: Frequency, week_ends: int, year_ends: int, lag: Lag) -> Self:
+        every_day = np.arange(span.first, span.last + 1)
         if frequency == "weekly":
             every_day += (week_ends - weekday(every_day)) % 7
         names = np.unique(period_start(every_day, frequency, year_ends))
         ends = period_end(names, frequency)
-        return cls(frequency, lag, days, complete_through, names, ends, after_lag(ends, lag).astype("int32"))
+        return cls(frequency, lag, names, ends, after_lag(ends, lag).astype("int32"))
 
-    def period_of(self, days: np.ndarray | pd.Series) -> np.ndarray:
-        first = self.event_days[0]
+    @property
+    def starts(self) -> np.ndarray:
+        """The first day of each period, and of the one after the last."""
+        return np.append(self.names[0] - (6 if self.frequency == "weekly" else 0), self.ends + 1)
+
+    def period_of(self, days: np.ndarray) -> np.ndarray:
+        first = self.starts[0]
         return np.searchsorted(self.ends, np.arange(first, self.ends[-1] + 1))[days - first]
-
-    def holding(self, days: np.ndarray | pd.Series) -> np.ndarray:
-        """Which periods hold any of these days."""
-        return np.bincount(self.period_of(days), minlength=len(self.ends)) > 0
-
-    def complete(self, oldest: int, newest: int) -> np.ndarray:
-        """Which periods are complete in a list of events that spans these days."""
-        if self.complete_through is None:
-            through = newest - 1
-        else:  # that day is stated for today's list, and a later event shows that this one stopped short of it
-            through = (self.event_days[self.event_days > newest] - 1).min(initial=self.complete_through)
-        return (self.ends >= oldest) & (self.ends <= through)
 
 
 class EventLog:
-    def __init__(self, measures: dict[str, Measure], timetable: Timetable, posting_days: int, reading: Reading) -> None:
-        self.measures, self.timetable, self.posting_days, self.reading = measures, timetable, posting_days, reading
+    """The facts of a list of events, as its copies are added in the order that they were seen."""
+
+    def __init__(
+        self, measures: dict[str, Measure], timetable: Timetable, coverage: Coverage, reading: Reading
+    ) -> None:
+        self.measures = measures
+        self.timetable = timetable
+        self.coverage = coverage
+        self.reading = reading
         self.copies: list[EventList] = []
+        # What still stands of each copy, and all those events together.
+        self.pieces: list[EventList] = []
         self.events = pd.DataFrame({"day": np.zeros(0, int)})
         self.logs = dict.fromkeys(measures, _NO_ROWS)
         self.is_released = np.zeros(len(timetable.ends), bool)
-        # The day on which the newest copy came, and the last on which someone looked at a fresh one.
-        self.seen = self.looked = _NEVER
+        # The last day on which someone looked at a fresh copy.
+        self.looked = NEVER
+        self.late_periods = LatePeriods()
+        # The silences that hold periods back, after the newest copy.
+        self.doubtful: list[Silence] = []
         # Says so if the newest period counts from later than it was due.
         self.held_back: list[str] = []
 
-    def add(self, together: list[EventList]) -> None:
+    def add(self, ingest: Ingest, together: list[EventList]) -> None:
         """Take the copies that one ingest brought."""
-        receipts = [self.reading.receipts[events.copy.receipt] for events in together]
-        self.seen = max(self.seen, *map(self.reading.day_seen, receipts))
-        if receipts[0].commit and self.copies:  # the history shows that what a commit adds was absent until then
-            self.looked = self.seen
-        if news := sorted(filter(self._is_news, together), key=lambda events: events.days[-1]):
-            self._take(news)
-        self._note_looks([self.seen, *(parse_day(day) for receipt in receipts for day in receipt.seen_again)])
+        if news := sorted(filter(self._is_news, together), key=lambda events: events.span.last):
+            self._splice(news)
+            self._take_figures(ingest, news)
+        last_end = self.timetable.ends[self.is_released].max(initial=self.events["day"].min())
+        fresh = fresh_until(last_end, self.timetable.frequency, self.timetable.lag)
+        self.looked = max(self.looked, int(ingest.last_look(fresh)))
 
-    def _take(self, together: list[EventList]) -> None:
-        for events in together:
-            self._refuse_rivals(events)
-            self.copies.append(events)
-        is_covered = self._splice(together)
-        is_complete = self.timetable.complete(self.events["day"].min(), self.events["day"].max())
+    def _take_figures(self, ingest: Ingest, news: list[EventList]) -> None:
+        spans = [events.span for events in self.copies]
+        is_complete, self.doubtful = self.coverage.complete_periods(Rhythm(self.events), spans)
         figures = self._figures()
-        is_revised = self._revise(figures, is_covered & self.is_released)
+        is_touched = np.zeros_like(is_complete)
+        for events in news:
+            first, last = self.timetable.period_of(np.array(events.span))
+            is_touched[first : last + 1] = True
+        is_revised = self._revise(figures, is_touched & self.is_released, ingest)
+        if is_revised:
+            self._note_rewrites(news)
         # Where events say when they were recorded, a late one casts no doubt on the others.
-        self._release(figures, is_complete & ~self.is_released, is_revised and "recorded" not in self.events)
+        self._release(figures, is_complete & ~self.is_released, is_revised and "recorded" not in self.events, ingest)
 
     def facts(self, entities: pa.Array, assumed: bool) -> pa.Table:
         tables = []
@@ -122,39 +120,61 @@ class EventLog:
         named_alike = [held for held in self.copies if held.copy.file == events.copy.file]
         if named_alike and named_alike[-1].rows.equals(events.rows):
             return False
-        return events.days[-1] >= max(held.days[-1] for held in named_alike or self.copies)
+        return events.span.last >= max(held.span.last for held in named_alike or self.copies)
 
     def _refuse_rivals(self, events: EventList) -> None:
         """Two files may differ about a day only if one is the other's next copy."""
         ours = self.reading.receipts[events.copy.receipt]
         latest = {held.copy.file: held for held in self.copies}
-        is_overwritten = latest.pop(events.copy.file, None) is not None
         for held in latest.values():
-            theirs = self.reading.receipts[held.copy.receipt]
-            if theirs.is_gone_by(ours) or events.agrees_with(held):
+            if takes_place_of(events.copy, held.copy, self.reading) or events.agrees_with(held):
                 continue
-            if theirs.ingest == ours.ingest or not (is_overwritten or events.continues(held)):
+            came_together = self.reading.receipts[held.copy.receipt].ingest == ours.ingest
+            if came_together or not (events.copy.file in latest or events.continues(held)):
                 raise InputError(
                     f"{held.copy.file} and {events.copy.file} give different events for the days from "
-                    f"{day_text(max(held.days[0], events.days[0]))}. A file must hold every event of the days that it "
-                    "spans. Join them into one, remove the wrong one, or give each its own source.",
+                    f"{day_text(max(held.span.first, events.span.first))}. A file must hold every event of the days "
+                    "that it spans. Join them into one, remove the wrong one, or give each its own source.",
                     receipt=ours.number,
                 )
 
-    def _splice(self, together: list[EventList]) -> np.ndarray:
-        """Put these lists in place of the days that they span. Returns which periods they wholly cover."""
-        untouched, held = outside(self.events, together), len(self.events)
-        self.events = spliced([untouched] if len(untouched) else [], together)
-        if len(self.events) < held:
-            self.reading.notes.append(f"{together[-1].copy.file} has {held - len(self.events):,} fewer events.")
-        spanned = np.concatenate([np.arange(events.days[0], events.days[-1] + 1) for events in together])
-        return self.timetable.holding(spanned) & ~self.timetable.holding(untouched["day"])
+    def _splice(self, together: list[EventList]) -> None:
+        """Put these lists in place of the days that they span."""
+        before = self.events
+        replacing = [events for events in together if any(map(events.overlaps, self.pieces))]
+        for events in together:
+            self._refuse_rivals(events)
+            self.copies.append(events)
+            self.pieces = spliced(self.pieces, events)
+        self.events = pd.concat([piece.rows for piece in self.pieces], ignore_index=True)
+        for events in replacing:
+            self._refuse_loss(events, before)
+        if len(self.events) < len(before):
+            self.reading.notes.append(f"{together[-1].copy.file} has {len(before) - len(self.events):,} fewer events.")
+
+    def _refuse_loss(self, events: EventList, before: pd.DataFrame) -> None:
+        if self.reading.source.corrections == "accept" or self.reading.receipts[events.copy.receipt].accepted:
+            return
+        first, last = self.timetable.period_of(np.array(events.span))
+        periods = Span(self.timetable.starts[first], self.timetable.ends[last])
+        held, kept = (
+            rows.loc[periods.holds(rows["day"].to_numpy()), ["entity", "day"]] for rows in (before, self.events)
+        )
+        if loss := worst_loss(held, kept, self.timetable.ends, self.is_released):
+            raise ask_about_loss(events, loss, self.reading.name)
+
+    def _note_rewrites(self, news: list[EventList]) -> None:
+        """Only a copy that reaches as far back can stand in for another. A recent window cannot."""
+        for events in news:
+            for held in self.copies[: -len(news)]:
+                if events.span.first <= held.span.first <= events.span.last:
+                    self.reading.note_rewrite(events.copy, held.copy)
 
     def _figures(self) -> dict[str, pd.DataFrame]:
         """Each series' figures as if these events were the first copy, after the zeros that stand for all entities."""
         due = self.timetable.due
         period = self.timetable.period_of(self.events["day"].to_numpy())
-        known = np.maximum(due[period], self.events["recorded"].to_numpy() if "recorded" in self.events else _NEVER)
+        known = np.maximum(due[period], self.events["recorded"].to_numpy() if "recorded" in self.events else NEVER)
         groups = Groups(self.events["entity"].to_numpy("int64") * len(due) + period, known, len(due))
         common_cells = NO_ENTITY * len(due) + np.arange(len(due))
         zeros = pd.DataFrame({"cell": common_cells, "released": due, "value": 0.0, "is_kept": True})
@@ -166,15 +186,16 @@ class EventLog:
             figures[series] = pd.concat([zeros, own], ignore_index=True) if measure.fills_with_zero else own
         return figures
 
-    def _revise(self, figures: dict[str, pd.DataFrame], periods: np.ndarray) -> bool:
+    def _revise(self, figures: dict[str, pd.DataFrame], periods: np.ndarray, ingest: Ingest) -> bool:
         """Bring released periods into line with these figures from the day seen. Returns whether any changed."""
         if not periods.any():
             return False
-        floors, changed = np.maximum(self.timetable.due, self.seen), set()
+        floors = ingest.known_from(self.timetable.due, is_late=True)
+        changed = set()
         for series, log in self.logs.items():
             nothing = self.measures[series].nothing
-            is_overtaken = periods[log["cell"] % len(periods)] & (log["released"] > self.seen)
-            emptied = _from_floors(log.assign(released=_NEVER, value=nothing, is_kept=False), periods, floors)
+            is_overtaken = periods[log["cell"] % len(periods)] & (log["released"] > ingest.seen)
+            emptied = _from_floors(log.assign(released=NEVER, value=nothing, is_kept=False), periods, floors)
             pieces = [log[~is_overtaken], emptied, _from_floors(figures[series], periods, floors)]
             self.logs[series] = _compacted(pieces, nothing)
             if not self.logs[series].drop(columns="is_kept").equals(log.drop(columns="is_kept")):
@@ -183,29 +204,24 @@ class EventLog:
             self.reading.revised_tables |= changed
         return bool(changed)
 
-    def _release(self, figures: dict[str, pd.DataFrame], periods: np.ndarray, is_beside_revision: bool) -> None:
-        due = self.timetable.due
-        floors = np.full(len(due), _NEVER)
+    def _release(
+        self, figures: dict[str, pd.DataFrame], periods: np.ndarray, is_beside_revision: bool, ingest: Ingest
+    ) -> None:
+        """Add the figures of newly complete periods. If one of them was overdue, all but older history are late."""
+        ends, due = self.timetable.ends, self.timetable.due
         is_awaited = periods & (np.cumsum(self.is_released) > 0 if self.is_released.any() else True)
-        overdue = int((self.looked - due[is_awaited]).max(initial=0))
-        if overdue > self.posting_days:  # a fresh copy lacked a period after it was due
-            floors[is_awaited] = self.seen
-            for series in self.measures:
-                self.reading.late_days[series] = max(overdue, self.reading.late_days.get(series, 0))
-        if is_beside_revision:  # new figures may be revised too, unless they have only just been posted
-            floors[self.seen > due + self.posting_days] = self.seen
+        overdue = int(ingest.days_overdue(due[is_awaited], self.looked).max(initial=0))
+        known = ingest.known_from(due, is_awaited & (overdue > 0), is_beside_revision)
         for series, log in self.logs.items():
-            new = _from_floors(figures[series], periods, floors)
+            new = _from_floors(figures[series], periods, known)
             self.logs[series] = _compacted([log, new], self.measures[series].nothing)
+            self.reading.note_overdue(series, overdue)
+        is_next = periods & (ends > ends[self.is_released].max(initial=NEVER))
+        self.late_periods.note(ingest, ends[is_next], due[is_next], known[is_next], overdue > 0)
         self.is_released |= periods
         if periods.any():
             newest = np.flatnonzero(periods)[-1]
-            self.held_back = _held_back(self.timetable.ends[newest], due[newest], floors[newest])
-
-    def _note_looks(self, days: list[int]) -> None:
-        last_end = self.timetable.ends[self.is_released].max(initial=self.events["day"].min())
-        fresh = fresh_until(last_end, self.timetable.frequency, self.timetable.lag)
-        self.looked = max([self.looked, *(day for day in days if day <= fresh)])
+            self.held_back = _held_back(ends[newest], due[newest], known[newest])
 
 
 def _held_back(end: int, due: int, released: int) -> list[str]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import date
-from itertools import groupby
 from typing import Literal, Self, get_args
 
 import numpy as np
@@ -11,18 +10,20 @@ from pydantic import Field, model_validator
 
 from vintages.calendar import clock
 from vintages.calendar.lags import Lag
-from vintages.calendar.periods import MONTHS_IN, Frequency, to_day
-from vintages.errors import InputError
+from vintages.calendar.periods import MONTHS_IN, to_day
+from vintages.errors import InputError, in_yaml
 from vintages.files.header import naming
 from vintages.files.opening import open_table
-from vintages.files.table import Table
+from vintages.files.table import Table, fold
 from vintages.files.unpack import File
+from vintages.readers.entities import without_totals
+from vintages.readers.event_coverage import Coverage, Declared, Span, SpanText, ask_about_silences
 from vintages.readers.event_figures import Series
 from vintages.readers.event_lists import EventList, with_shared_codes
 from vintages.readers.event_log import EventLog, Timetable
+from vintages.readers.first_seen import SightedSource, by_ingest
 from vintages.readers.keys import Summary
 from vintages.readers.reading import Compacted, Copy, Part, Reading
-from vintages.readers.sighted import SightedSource
 
 Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 
@@ -36,7 +37,11 @@ class Events(SightedSource):
     series: dict[str, Series] = Field(min_length=1)
     recorded: str | None = Field(None, description="The column that says when each event became known.")
     settled_after: Lag = Field(0, description="Whole months, or `3 days`, from a period's end to its figures.")
+    complete_from: date | None = Field(None, description="The first day from which the list has every event.")
     complete_through: date | None = Field(None, description="The last day up to which the list has every event.")
+    quiet: list[SpanText] = Field([], description="Days on which nothing happened, as `FROM..TO`.")
+    uncovered: list[SpanText] = Field([], description="Days whose events the list lacks, as `FROM..TO`.")
+    unchanging: list[str] = Field([], description="Columns in a `where` that never change after their event.")
     week_ends: Weekday | None = Field(None, description="With `frequency: weekly`, the last day of each week.")
     monthly: Summary = "sum"
     weekly: Summary = "sum"
@@ -62,34 +67,68 @@ class Events(SightedSource):
         return {period: how if adds_up or how != "sum" else "mean" for period, how in super().summaries(series).items()}
 
     def read_all(self, copies: Iterable[File], reading: Reading) -> Iterator[Part]:
-        frequency: Frequency = self.frequency or "monthly"
-        reading.frequencies |= dict.fromkeys(self.series, frequency)
-        complete_through = to_day(self.complete_through) if self.complete_through else None
-        if complete_through and complete_through > clock.today(reading.timezone):
-            raise InputError(f"`complete_through` is {self.complete_through}, which is still to come. Correct it.")
+        reading.frequencies |= dict.fromkeys(self.series, self.frequency or "monthly")
+        declared = self._declared(reading.timezone)
         lists = list(reading.read_each(copies, lambda file: self._events(file, reading)))
         if not lists:
             return
+        self._ask_about_changing_columns()
         lists, entities = with_shared_codes(lists)
-        week_ends = get_args(Weekday).index(self.week_ends or "sunday")
-        days = np.unique(np.concatenate([events.days for events in lists]))
-        timetable = Timetable.of(days, complete_through, frequency, week_ends, self.last_month, self.settled_after)
-        log = EventLog(self.series, timetable, self.posting_days, reading)
-        for _, together in groupby(lists, lambda events: reading.receipts[events.copy.receipt].ingest):
-            log.add(list(together))
+        reading.entities.ask_about_spellings(entities)
+        days = np.unique(np.concatenate([events.rows["day"].unique() for events in lists]))
+        timetable = self._timetable([days[0], days[-1], declared.complete_from, declared.complete_through])
+        log = EventLog(self.series, timetable, Coverage(declared, timetable.starts, days), reading)
+        for ingest, together in by_ingest(lists, reading, self.posting_days):
+            log.add(ingest, together)
+        if log.doubtful:
+            raise ask_about_silences(log.doubtful, declared)
+        self.ask_about_posting(log.late_periods, "settled_after")
         reading.notes += log.held_back
         yield Compacted(lists[-1].copy, log.facts(entities, assumed=not self.recorded or self.release_lag is not None))
 
+    def _declared(self, timezone: str) -> Declared:
+        first, last = (to_day(day) if day else None for day in (self.complete_from, self.complete_through))
+        if last is not None and last > clock.today(timezone):
+            raise InputError(f"`complete_through` is {self.complete_through}, which is still to come. Correct it.")
+        return Declared(first, last, list(map(Span.parse, self.quiet)), list(map(Span.parse, self.uncovered)))
+
+    def _timetable(self, days: list[int | None]) -> Timetable:
+        """The periods that hold all these days."""
+        given = [day for day in days if day is not None]
+        week_ends = get_args(Weekday).index(self.week_ends or "sunday")
+        span = Span(min(given), max(given))
+        return Timetable.of(span, self.frequency or "monthly", week_ends, self.last_month, self.settled_after)
+
+    def _ask_about_changing_columns(self) -> None:
+        """A status such as `refunded` is set long after its event, and today's list shows only the last."""
+        picked = dict.fromkeys([*self.where, *(column for measure in self.series.values() for column in measure.where)])
+        fixed = set(map(fold, [*self.unchanging, self.entity, self.time]))
+        doubtful = [column for column in picked if fold(column) not in fixed]
+        if doubtful and self.settled_after in (0, "0 days"):
+            columns = [*self.unchanging, *doubtful]
+            raise InputError(
+                f"`where` picks events by {', '.join(map(repr, doubtful))}, which may have been set after they "
+                "happened, and would then show the future. Say how long after a period's end that is settled, as "
+                f"`settled_after: 30 days` on the source. If it never changes, set `unchanging: {in_yaml(columns)}`.",
+                asks={"unchanging": columns, "settled_after": None},
+            )
+
     def _events(self, file: File, reading: Reading) -> EventList:
         table = open_table(file, reading.spelling, naming([self.time]))
-        entities = table.entities(table.need(self.entity)).dictionary_encode()
+        entity = table.need(self.entity)
+        table = without_totals(table, entity, self.no_entity, also_blanks=True)
+        entities = reading.entities.respelt(table.entities(entity)).dictionary_encode()
         columns = {"entity": entities.indices.to_numpy()} | self._days(table, reading)
         for place, (name, measure) in enumerate(self.series.items()):
             columns[f"amount{place}"] = measure.amounts(table)
             if measure.where and np.isnan(columns[f"amount{place}"]).all():
                 reading.notes.append(f"no event in {file.name} fits the `where` of {name!r}.")
         rows = _up_to_day_seen(pd.DataFrame(columns, copy=False), table, file.receipt, reading)
-        return EventList(Copy(file.name, file.receipt), rows, entities.dictionary)
+        oldest, newest = rows["day"].idxmin(), rows["day"].idxmax()
+        span = Span(int(columns["day"][oldest]), int(columns["day"][newest]))
+        lines = int(table.lines[oldest]), int(table.lines[newest])
+        moments = _moments(table.select([table.need(self.time)]), np.isin(columns["day"], span))
+        return EventList(Copy(file.name, file.receipt), rows, entities.dictionary, span, lines, moments)
 
     def _days(self, table: Table, reading: Reading) -> dict[str, np.ndarray]:
         time = table.need(self.time)
@@ -106,6 +145,12 @@ class Events(SightedSource):
         if recorded:
             days["recorded"] = reading.release_days(recorded[0], table.place)[0].astype("int32")
         return days
+
+
+def _moments(times: Table, is_wanted: np.ndarray) -> pd.Series:
+    """The times of some events in seconds, by their row. It is empty if the column holds only days."""
+    wanted = times.keep(is_wanted)
+    return pd.Series(wanted.moments(0), np.flatnonzero(is_wanted)) if wanted.has_times(0) else pd.Series(dtype=float)
 
 
 def _up_to_day_seen(rows: pd.DataFrame, table: Table, receipt: int, reading: Reading) -> pd.DataFrame:

@@ -104,7 +104,7 @@ class Hubverse(Source):
         table.refuse_broken(value)
         return pd.DataFrame(
             {
-                "entity": "" if location is None else table.text(location).to_pandas(),
+                "entity": "" if location is None else reading.entities.respelt(table.text(location)).to_pandas(),
                 "period": period_start(ends.days, self.frequency or "weekly", self.last_month),
                 "released": stated - self.days_before_reference,
                 "assumed": True,

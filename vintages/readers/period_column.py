@@ -14,12 +14,12 @@ from vintages.files.numbered_periods import YEAR
 from vintages.files.table import Table, fold
 from vintages.files.unfolding import PARTS_OF_YEAR, joined, melted
 from vintages.files.year_parts import IF_FISCAL, is_part_of_year, restarts
-from vintages.readers.roles import PREPARE, USUAL_NAMES, usual_column
+from vintages.readers.roles import PREPARE, REPORTED, USUAL_NAMES, usual_column
 
 PERIOD = "period"
 _YEARS = ("year", "yr", "mmwr_year", "epiyear", "iso_year")
 # These name the periods only if no usual name does, and they hold dates.
-_LAST_RESORTS = ("", "unnamed:_0", "time", "epiweek", "yyyymm", "year_month", "year_week", "day", *_YEARS)
+_LAST_RESORTS = ("", "unnamed:_0", "time", "epiweek", "yyyymm", "year_month", "year_week", "day", *_YEARS, REPORTED[0])
 # Such as the mark in `Mar*`, `2021p` or `2021 (e)`, or a code in square brackets.
 _FOOTNOTE = re.compile(r" *([*†]+|\(\w{1,3}\)|\[\w+\]|(?<=\d) ?[eprEPR])$")
 

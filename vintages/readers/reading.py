@@ -15,6 +15,7 @@ from vintages.calendar.periods import Frequency, day_text, last_day, month_of, p
 from vintages.errors import Asks, InputError
 from vintages.files.dates import Dates
 from vintages.files.unpack import File, unpack
+from vintages.readers.entities import EntityNames
 from vintages.readers.keys import SourceKeys
 from vintages.readers.series_calendars import SeriesCalendars
 from vintages.store.manifest import Receipt
@@ -22,6 +23,9 @@ from vintages.store.manifest import Receipt
 T = TypeVar("T")
 MAX_GRID_CELLS = 200_000_000
 MOST_DAYS_AHEAD = 366
+# The columns that name one entity's series, and one of its values.
+LINE = ["series", "entity"]
+KEY = [*LINE, "period"]
 
 
 class Copy(NamedTuple):
@@ -97,14 +101,15 @@ class Reading:
     Then `overturned` is set and the files are read again. Complaints that rest on a frequency wait till then.
     """
 
-    def __init__(self, name: str, source: SourceKeys, timezone: str, receipts: Sequence[Receipt]) -> None:
+    def __init__(
+        self, name: str, source: SourceKeys, timezone: str, receipts: Sequence[Receipt], entities: EntityNames
+    ) -> None:
         self.name, self.source, self.timezone = name, source, timezone
         self.receipts = {receipt.number: receipt for receipt in receipts}
+        self.entities = entities
         self.spelling = source.spelling(timezone)
         self.calendars = SeriesCalendars(source, self.complain)
         self.frequencies = self.calendars.frequencies
-        self.revised_tables: set[str] = set()
-        self.late_days: dict[str, int] = {}
         self.announcements: dict[str, str] = {}
         self.first_copy: str | None = None
         self.categories: dict[str, dict[float, str]] = {}
@@ -120,7 +125,12 @@ class Reading:
         self.complaint: InputError | None = None
         self._receipt_in_hand = 0
         self.notes: list[str] = []
+        self.revised_tables: set[str] = set()
+        self.late_days: dict[str, int] = {}
+        # The receipt of each copy that changes what an earlier one said, with that one's.
+        self.rewrites: set[tuple[int, int]] = set()
         self._doubts: list[pd.DataFrame] = []
+        self._blanks: list[pd.DataFrame] = []
 
     @property
     def overturned(self) -> bool:
@@ -193,12 +203,29 @@ class Reading:
         )
 
     def doubts(self) -> pd.DataFrame | None:
-        if not self._doubts:
-            return None
-        doubts = pd.concat(self._doubts, ignore_index=True)
-        for series, rows in doubts.groupby("series").groups.items():
-            doubts.loc[rows, "period"] = self.calendars.named(str(series), doubts.loc[rows, "period"].to_numpy())
-        return doubts
+        return self._with_named_periods(self._doubts) if self._doubts else None
+
+    def note_blanks(self, rows: pd.DataFrame) -> None:
+        """Rows that say that there is no value, and so are no zero: `series, entity` and the period as `written`."""
+        if len(rows):
+            self._blanks.append(rows[LINE].assign(period=rows["written"]))
+
+    def blanks(self) -> pd.DataFrame:
+        return self._with_named_periods(self._blanks) if self._blanks else pd.DataFrame(columns=KEY)
+
+    def _with_named_periods(self, parts: list[pd.DataFrame]) -> pd.DataFrame:
+        table = pd.concat(parts, ignore_index=True)
+        for series, rows in table.groupby("series").groups.items():
+            table.loc[rows, "period"] = self.calendars.named(str(series), table.loc[rows, "period"].to_numpy())
+        return table
+
+    def note_overdue(self, series: str, days: int) -> None:
+        """A value was still absent so many days after its declared lag."""
+        if days:
+            self.late_days[series] = max(days, self.late_days.get(series, 0))
+
+    def note_rewrite(self, copy: Copy, earlier: Copy) -> None:
+        self.rewrites.add((copy.receipt, earlier.receipt))
 
     def release_days(self, dates: Dates, place: Callable[[int], str]) -> tuple[np.ndarray, np.ndarray]:
         """Release days, and which are assumed. `place` says where a date stands, given its position."""

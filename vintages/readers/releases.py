@@ -1,23 +1,24 @@
 """A long table of facts, each with its release date."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, Self
 
 import pandas as pd
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from vintages.errors import InputError
 from vintages.files.opening import open_pieces
 from vintages.files.table import Table, fold
 from vintages.files.unpack import File
 from vintages.readers.fact_rows import as_snapshots
 from vintages.readers.reading import Changes, Copy, Part, Reading
-from vintages.readers.roles import USUAL_NAMES
+from vintages.readers.roles import REPORTED, USUAL_NAMES, VALID_TO, is_reported
 from vintages.readers.rows import RowSource
 from vintages.readers.timing import ask_about_weeks, ask_for_lag, refuse_early_rows, weekly_rows
 
 _WINDOW_ENDS = ("realtime_end", "realtime_end_date")
-_VALID_TO = ("valid_to", "dbt_valid_to")
 # These names say outright that the date is the day of release.
 _OUTRIGHT = ("released", "release_date", "release", "published", "released_at", "published_at", "publication_date")
 
@@ -30,13 +31,22 @@ class Releases(RowSource):
     released: str | None = None
     snapshots: bool | None = Field(None, description="True if an absent row means withdrawn.")
     empty: Literal["absent", "unchanged"] | None = Field(None, description="What a blank value means.")
+    cells: Literal["increments", "totals"] | None = Field(
+        None, description="Whether a period's later rows add to its earlier ones, or replace them."
+    )
+
+    @model_validator(mode="after")
+    def _adds_up_changes_only(self) -> Self:
+        if self.snapshots and self.cells == "increments":
+            raise ValueError("whole snapshots cannot hold increments. Remove `snapshots` or `cells`.")
+        return self
 
     def read(self, file: File, reading: Reading) -> Iterator[Part]:
         copy, gathered, newest_ends = Copy(file.name, file.receipt), [], []
         for table in map(self.unfolded, open_pieces(file, replace(reading.spelling, keeps_times=True), self.is_header)):
             is_snapshots = self._is_of_snapshots(table)
             rows = self._dated_rows(table, reading, is_snapshots)
-            if table.find(*_VALID_TO) is not None:  # it is no download's window, so every end that has come counts
+            if table.find(*VALID_TO) is not None:  # it is no download's window, so every end that has come counts
                 rows["window_end"] = reading.day_seen(reading.receipts[file.receipt])
             newest_ends.append(self._may_name_the_data(table, rows, reading))
             if is_snapshots or "last" in rows:
@@ -54,19 +64,28 @@ class Releases(RowSource):
         is_long = table.find(*USUAL_NAMES["value"]) is not None and self.column(table, "released") is not None
         return not is_long and super()._takes_every_column(table)
 
+    def column(self, table: Table, role: str) -> int | None:
+        """Alone, `report_date` may be anything. Beside `reference_date` it is the day of a count's release."""
+        column = super().column(table, role)
+        return table.find(REPORTED[1]) if column is None and role == "released" and is_reported(table) else column
+
     def _is_of_snapshots(self, table: Table) -> bool:
-        if self.snapshots is not None:
-            return self.snapshots
+        if self.snapshots is not None or self.cells == "increments":
+            return bool(self.snapshots)
         is_hubverse = table.find("as_of") is not None and table.find("observation") is not None
         return is_hubverse or (not self.released and self.column(table, "released") == table.find("edition"))
 
     def _dated_rows(self, table: Table, reading: Reading, is_snapshots: bool) -> pd.DataFrame:
-        released, span_end = self.required_column(table, "released"), table.find(*_WINDOW_ENDS, *_VALID_TO)
+        released, span_end = self.required_column(table, "released"), table.find(*_WINDOW_ENDS, *VALID_TO)
         rows = self.rows(table, reading, released, span_end)
         refuse_early_rows(rows, table.name, reading)
         ask_about_weeks(table.name, rows.loc[rows["value"].notna(), ["series", "end", "released"]], reading)
         if is_snapshots:
             return rows
+        if self.cells == "increments":  # a blank adds nothing, and no row of a day overtakes another
+            return rows[rows["value"].notna()].drop(columns="moment", errors="ignore")
+        if self.cells is None and is_reported(table) and (new := _headed_as_new(table)):
+            raise ask_about_increments(f"{table.name}: each row of {new!r}")
         is_blank = rows["value"].isna() & ~rows["is_broken"]
         if self.empty is None:
             has_periods_across = not pd.Index(table.lines).is_unique
@@ -87,6 +106,18 @@ class Releases(RowSource):
         elif heading not in ("as_of", "as_of_date"):
             rows = weekly_rows(rows, reading)
         return rows[rows["value"].notna()].groupby(["released", "assumed"], as_index=False)["end"].max()
+
+
+def _headed_as_new(table: Table) -> str | None:
+    return next((name for name in table.header if re.match("new_|incr", fold(name))), None)
+
+
+def ask_about_increments(rows: str) -> InputError:
+    return InputError(
+        f"{rows} may hold only what came in on its day. If a period's rows add up, set `cells: increments` on the "
+        "source. If each is the total so far, set `cells: totals`.",
+        asks={"cells": "increments"},
+    )
 
 
 def _last_of_each_day(rows: pd.DataFrame) -> pd.DataFrame:

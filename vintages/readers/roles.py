@@ -20,6 +20,9 @@ USUAL_NAMES = {
     "series_column": ("series", "variable", "signal", "target", "series_id"),
     "value": ("value", "observation", "obs_value"),
 }
+# The period and the release day, in a table of reported cases.
+REPORTED = ("reference_date", "report_date")
+VALID_TO = ("valid_to", "dbt_valid_to")
 LIKELY_ENTITIES = ("country", "state", "region", "county", "city", "area", "ref_area", "geo", "fips", "site", "ticker")
 PREPARE = "A layout that no key describes can be read by a function of yours: see `prepare`."
 
@@ -39,6 +42,10 @@ def usual_column(table: Table, role: str, taken: Collection[str] = ()) -> int | 
                 asks={role: one},
             )
     return first
+
+
+def is_reported(table: Table) -> bool:
+    return all(table.find(name) is not None for name in REPORTED)
 
 
 def _fits(table: Table, column: int, role: str) -> bool:

@@ -1,7 +1,7 @@
 """Tables with a row for each period: what `releases`, `table`, `snapshots` and `delays` share."""
 
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 import pandas as pd
@@ -13,12 +13,14 @@ from vintages.files.dates import Dates
 from vintages.files.header import IsHeader, naming
 from vintages.files.table import Table, fold
 from vintages.files.unfolding import without_labels
+from vintages.readers.entities import without_blank_entities, without_totals
 from vintages.readers.keys import SeriesNames
 from vintages.readers.layouts import refuse_by_headings, refuse_by_row_names, refuse_by_shape
 from vintages.readers.period_column import with_period_column
 from vintages.readers.reading import Reading, would_withdraw
 from vintages.readers.roles import (
     LIKELY_ENTITIES,
+    REPORTED,
     USUAL_NAMES,
     cannot_tell,
     choose_series,
@@ -42,10 +44,13 @@ class RowSource(Source):
     entity: str | None = None
     series_column: str | None = None
     series: SeriesNames = None
+    absent: Literal["zero", "missing"] | None = Field(None, description="What no row means, after an entity's first.")
 
     @property
     def is_header(self) -> IsHeader:
-        return naming([self.period] if isinstance(self.period, str) else self.period or USUAL_NAMES["period"])
+        return naming(
+            [self.period] if isinstance(self.period, str) else self.period or (*USUAL_NAMES["period"], REPORTED[0])
+        )
 
     @property
     def _declared(self) -> list[str]:
@@ -70,6 +75,8 @@ class RowSource(Source):
             refuse_by_headings(table)
         if period is None:
             raise cannot_tell(table, "period")
+        if self.no_entity and (entity := self._entity_column(table)) is not None:
+            table = without_totals(table, entity, self.no_entity)
         if not self.period:
             refuse_second_periods(table, period)
         table = without_labels(table.select([period, *(k for k in range(len(table.header)) if k != period)]))
@@ -104,7 +111,7 @@ class RowSource(Source):
         shared = pd.DataFrame({"written": dates.days, "span": dates.months_spanned, "line": table.lines, "entity": ""})
         if entity is not None:
             table.refuse_broken(entity)
-            shared["entity"] = table.text(entity).to_pandas()
+            shared["entity"] = reading.entities.respelt(table.text(entity)).to_pandas()
         if released is not None:
             shared["released"], shared["assumed"] = reading.release_days(others[0], table.place)
             if table.has_times(released):
@@ -114,6 +121,11 @@ class RowSource(Source):
             shared["window_end"] = shared["last"].max()  # of all the table's series, not only those picked
         taken = {period, entity, released, span_end}
         rows = pd.concat(self._series_rows(table, shared, taken, reading.name), ignore_index=True)
+        if entity is not None:
+            rows = without_blank_entities(rows, table.name, self.no_entity).reset_index(drop=True)
+            # With the periods across, an empty cell is the only way to have no row.
+            if self.absent != "missing" and pd.Index(table.lines).is_unique:
+                reading.note_blanks(rows[rows["value"].isna()])
         rows["is_broken"] = _doubt_broken_cells(table, rows, known_on, reading)
         if self._takes_every_column(table):
             refuse_by_shape(table.name, rows)

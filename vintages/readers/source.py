@@ -1,19 +1,32 @@
 """The contract of a reader."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
 
 from vintages.calendar import clock
 from vintages.calendar.lags import Lag
 from vintages.calendar.periods import Frequency
+from vintages.files.spelling import Spelling
 from vintages.files.unpack import File
 from vintages.readers.keys import SourceKeys
 from vintages.readers.reading import Part, Reading
+from vintages.readers.roles import USUAL_NAMES
 from vintages.store.manifest import Receipt
 
 
 class Source(SourceKeys):
     """Where a source's files are, and how to read them."""
+
+    ids: Literal["same", "distinct"] | None = Field(
+        None, description="Whether names that differ only in case, spaces, leading zeros or `.0` are one entity."
+    )
+    no_entity: Literal["skip", "shared", "above"] | None = Field(
+        None, description="What a row with a blank entity, or with a total, stands for."
+    )
 
     def read(self, file: File, reading: Reading) -> Iterator[Part]:
         raise NotImplementedError
@@ -37,6 +50,11 @@ class Source(SourceKeys):
         last = {(r.file, clock.day_of(r.public, timezone)): r.number for r in wanted if is_a_state(r)}
         counted = set(last.values())
         return [receipt for receipt in wanted if not is_a_state(receipt) or receipt.number in counted]
+
+    def spelling(self, timezone: str) -> Spelling:
+        named = getattr(self, "entity", None)
+        entity_headings = [named] if named else USUAL_NAMES["entity"]
+        return replace(super().spelling(timezone), filled_down=entity_headings if self.no_entity == "above" else ())
 
     @property
     def lag(self) -> Lag | None:

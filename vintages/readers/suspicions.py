@@ -1,13 +1,12 @@
 """Rows that read without an error, but may not mean what they seem to."""
 
-import json
 import re
 
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from vintages.errors import Asks, InputError
+from vintages.errors import Asks, InputError, in_yaml
 from vintages.files.dates import looks_like_date
 from vintages.files.numbers import are_nines, ask_about_nines, stray_nines
 from vintages.files.table import Table, fold
@@ -83,11 +82,11 @@ def how_to_tell_apart(table: Table, lines: tuple[int, int]) -> tuple[str, Asks]:
         if column and all(map(looks_like_date, texts)):
             return (
                 f"They differ in {heading!r}. If that dates their release, use `format: releases` and set "
-                f"`released: {_quoted(heading)}` on the source."
+                f"`released: {in_yaml(heading)}` on the source."
             ), {"released": None}
         if not all(map(_is_number, texts)) and not table.holds_dates(column):
             return (
-                f"They differ in {heading!r}. Set `entity: {_quoted(heading)}` or `series_column: {_quoted(heading)}` "
+                f"They differ in {heading!r}. Set `entity: {in_yaml(heading)}` or `series_column: {in_yaml(heading)}` "
                 f"on the source, or keep one kind of row with {_where(heading, texts[0])}."
             ), {"entity": heading, "series_column": None, "where": None}
     return TELL_APART, TELLING_KEYS
@@ -98,8 +97,4 @@ def _is_number(text: str) -> bool:
 
 
 def _where(heading: str, wanted: str) -> str:
-    return f"`where: {{{_quoted(heading)}: {_quoted(wanted)}}}`"
-
-
-def _quoted(text: str) -> str:
-    return text if text.isidentifier() else json.dumps(text, ensure_ascii=False)
+    return f"`where: {{{in_yaml(heading)}: {in_yaml(wanted)}}}`"

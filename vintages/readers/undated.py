@@ -1,19 +1,20 @@
 """A table with no vintages. Its rows are dated by a declared lag, and its revisions by the day seen."""
 
 from collections.abc import Iterable, Iterator
-from itertools import groupby
 from typing import Any, Literal
 
+import pandas as pd
 from pydantic import Field, model_validator
 
 from vintages.calendar.lags import Lag, after_lag
+from vintages.calendar.periods import day_text
 from vintages.files.opening import open_table
 from vintages.files.unpack import File
 from vintages.readers.fact_rows import without_duplicates
-from vintages.readers.reading import Changes, Copy, Part, Reading
+from vintages.readers.first_seen import SightedSource, by_ingest, fresh_until
+from vintages.readers.reading import KEY, Changes, Copy, Part, Reading
 from vintages.readers.rows import RowSource
-from vintages.readers.sighted import SightedSource, fresh_until
-from vintages.readers.sightings import KEY, Sightings, TableCopy
+from vintages.readers.table_log import TableCopy, TableLog
 from vintages.readers.timing import ask_about_months, ask_about_weeks, refuse_own_release_dates
 
 
@@ -36,21 +37,37 @@ class UndatedTable(SightedSource, RowSource):
         return self.release_lag
 
     def read_all(self, copies: Iterable[File], reading: Reading) -> Iterator[Part]:
-        sightings = Sightings(reading, self.posting_days)
+        table = TableLog(reading)
         tables = reading.read_each(copies, lambda file: self._copy(file, reading))
-        for _, together in groupby(tables, lambda table: reading.receipts[table.copy.receipt].ingest):
-            sightings.add(list(together))
-        if sightings.last_copy:
-            yield Changes(sightings.last_copy, sightings.log)
+        for ingest, together in by_ingest(tables, reading, self.posting_days):
+            table.add(ingest, together)
+        if not (reading.complaint or reading.overturned):
+            self.ask_about_posting(table.late_periods, "release_lag")
+        if table.copies:
+            yield Changes(table.copies[-1].copy, table.log)
 
     def _copy(self, file: File, reading: Reading) -> TableCopy:
         table = self.unfolded(open_table(file, reading.spelling, self.is_header))
         refuse_own_release_dates(table, self._declared, self._names_its_columns(table))
         rows = without_duplicates(self.rows(table, reading), KEY, table.name, reading, table)
-        ends, frequencies = rows["end"].to_numpy(), rows["series"].map(reading.frequencies)
         ask_about_months(table.name, rows, reading)
         ask_about_weeks(table.name, rows, reading)
+        if not self.projections:
+            rows = _ended_rows(rows, file, reading)
+        ends, frequencies = rows["end"].to_numpy(), rows["series"].map(reading.frequencies)
         rows = rows[[*KEY, "end", "value"]].assign(released=after_lag(ends, self.release_lag), assumed=True)
         last_ends = {frequency: ends[frequencies == frequency].max() for frequency in frequencies.unique()}
         fresh = max((fresh_until(end, frequency, self.lag) for frequency, end in last_ends.items()), default=0)
         return TableCopy(Copy(file.name, file.receipt), hash(file.data), rows, fresh)
+
+
+def _ended_rows(rows: pd.DataFrame, file: File, reading: Reading) -> pd.DataFrame:
+    """Leave out the periods that had not ended when the copy was seen. Their values are only those so far."""
+    seen = reading.day_seen(reading.receipts[file.receipt])
+    is_open = rows["end"] >= seen
+    if is_open.any() and file.receipt == max(reading.receipts):
+        reading.notes.append(
+            f"the period to {day_text(rows.loc[is_open, 'end'].min())} had not ended when {file.name} was seen, so "
+            "it is left out until a later copy has it. If these are projections, set `projections: true`."
+        )
+    return rows[~is_open]

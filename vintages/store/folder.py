@@ -102,6 +102,17 @@ class Store:
             yield draft
             commits.commit(self.root, files_before, draft)
 
+    @contextmanager
+    def undone_on_error(self) -> Iterator[None]:
+        """Inside an edit, take back what this block changed in the manifest if it meets bad input."""
+        manifest = self.manifest()
+        before = manifest.model_copy(deep=True)
+        try:
+            yield
+        except InputError:
+            vars(manifest).update(vars(before))
+            raise
+
     def scratch(self) -> Path:
         """A new folder that lasts until the edit ends."""
         (self.root / DRAFT).mkdir(exist_ok=True)

@@ -36,6 +36,12 @@ class Receipt(BaseModel):
     # The ingest that first found the file gone.
     gone_by: int | None = None
     forgotten_at: str | None = None
+    # A download or a query's result that raised a question is kept, and is read once that is answered.
+    is_waiting: bool = False
+    # Before the freeze, the receipt of a mended copy that is read in place of this one.
+    replaced_by: int | None = None
+    # Whether the user has said that the events which it removes are really gone.
+    accepted: bool = False
     # For a copy from a repository: its commit, git's name for its contents, and from when it counts as public.
     commit: str | None = None
     blob: str | None = None
@@ -95,6 +101,10 @@ class Build(BaseModel):
     announcements: dict[str, str] = {}
     # For each series of texts, every category that any copy held. Its facts hold their codes.
     categories: dict[str, list[str]] = {}
+    # The receipt of each copy that changes what an earlier one said, with that one's.
+    rewrites: list[tuple[int, int]] = []
+    # The entities that look like totals of the others.
+    totals: list[str] = []
     # For attributes, the release day of the first copy, if a commit or the day seen dates it.
     first_copy: str | None = None
     # The series whose frequency only the spacing of their dates shows.
@@ -139,9 +149,13 @@ class Manifest(BaseModel):
     tables: dict[str, StoredTable] = {}
     documents: dict[str, Any] = {}
 
-    def held(self, source: str | None = None) -> list[Receipt]:
+    def kept(self, source: str | None = None) -> list[Receipt]:
         """The receipts that are not forgotten, of one source or of all."""
         return [r for r in self.receipts if not r.forgotten_at and source in (None, r.source)]
+
+    def held(self, source: str | None = None) -> list[Receipt]:
+        """The kept receipts whose copies are read."""
+        return [r for r in self.kept(source) if not r.is_waiting and r.replaced_by is None]
 
     def forgotten(self, source: str) -> list[Receipt]:
         return [r for r in self.receipts if r.forgotten_at and r.source == source]
@@ -151,4 +165,4 @@ class Manifest(BaseModel):
         return [*of_builds, *(blob for table in self.tables.values() for blob in table.copies)]
 
     def files(self) -> set[str]:
-        return {blob.path for blob in self.blobs()} | {receipt.original for receipt in self.held()}
+        return {blob.path for blob in self.blobs()} | {receipt.original for receipt in self.kept()}

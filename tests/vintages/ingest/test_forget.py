@@ -2,6 +2,7 @@ import shlex
 import shutil
 
 from tests.support import cli, view
+from tests.vintages.ingesting import ingest_on
 
 SNAPSHOT = "month,x\n2021-03,1\n"
 
@@ -49,3 +50,15 @@ def test_several_lost_originals_are_dropped_together(project):
     advice = project.cli("forget", "s", paths[0].name).err.split("`knowable forget STUDY ")[-1].split("`")[0]
     assert project.cli("forget", *advice.split()).status == 0
     assert project.open().verify() == [] and project.open().facts()["value"].tolist() == [6]
+
+
+def test_forgetting_a_copy_may_not_backdate_a_later_ones_revisions(project):
+    project.archive(format="table", path="t.csv", release_lag=0)
+    ingest_on(project, "2021-04-05", "t.csv", SNAPSHOT)
+    ingest_on(project, "2021-04-20", "t.csv", SNAPSHOT.replace(",1", ",2"))
+    first = project.open().table("receipts")["hash"][0]
+    refused = project.cli("forget", "s", first)
+    assert refused.status == 2 and "first seen on 2021-04-20 would count from 2021-03-31" in refused.err
+    assert view(project.open(), "2021-04-01") == {"2021-03-01": 1}
+    assert project.cli("forget", "s", first, "--backdate").status == 0
+    assert view(project.open(), "2021-04-01") == {"2021-03-01": 2}

@@ -115,7 +115,7 @@ def plain_loop(vintages, day, snapshots):
 def test_any_order_of_arrival_agrees_with_a_plain_loop(vintages, snapshots, random):
     with tempfile.TemporaryDirectory() as folder:
         project = Project(Path(folder))
-        study = project.archive(format="releases", path="in", snapshots=snapshots)
+        study = project.archive(format="releases", absent="missing", path="in", snapshots=snapshots)
         for day in random.sample(sorted(vintages), len(vintages)):
             rows = [f"{','.join(cell)},{day},{value or ''}" for cell, value in vintages[day].items()]
             project.write(f"in/{day}.csv", "\n".join(["series,entity,period,released,value", *rows]))

@@ -2,6 +2,7 @@ import pytest
 
 from knowable import InputError
 from tests.support import tuples
+from tests.vintages.ingesting import ingest_on
 from vintages.queries.stored import frame
 from vintages.readers import categories
 from vintages.readers.categories import category_code
@@ -117,3 +118,56 @@ def test_the_last_release_of_a_day_counts(project):
 def test_codes_saved_as_decimals_are_the_same_entities(project, other, names):
     project.read(f"entity,x\n17.0,1\n{other},2\n", "attributes", unchanging=True)
     assert project.open().facts()["entity"].tolist() == names
+
+
+def plans(project, day, text=None, name="p.csv", **keys):
+    """Ingest a copy on a day of 2024, and return a function from a day to each customer's plan as known then."""
+    project.archive(format="attributes", path="in", entity="customer", **keys)
+    done = ingest_on(project, f"2024-{day}", f"in/{name}", text)
+    assert done.status == 0, done.err
+    return lambda day: dict(tuples(project.open().as_of(day).reindex(columns=["entity", "text"]), "entity", "text"))
+
+
+@pytest.mark.parametrize("name", ["p.csv", "march.csv"])
+@pytest.mark.parametrize(
+    "later",
+    ["ann,gold,2023-01-01\nann,cancelled,2023-09-01\n", "ann,cancelled,2023-09-01\n", "ann,cancelled,2023-01-01\n"],
+)
+def test_a_row_that_an_earlier_copy_lacked_counts_from_the_day_seen(project, name, later):
+    head = "customer,plan,since\n"
+    plans(project, "01-10", head + "ann,gold,2023-01-01\n", released="since")
+    known = plans(project, "03-10", head + later + "bob,gold,2023-05-01\ncyd,gold,2024-02-01\n", name, released="since")
+    assert known("2024-01-31") == {"ann": "gold"}
+    assert known("2024-03-09") == {"ann": "gold", "cyd": "gold"}
+    assert known("2024-03-10") == {"ann": "cancelled", "bob": "gold", "cyd": "gold"}
+    assert project.open().verify() == []
+
+
+def test_a_late_row_of_old_history_does_not_displace_a_newer_one(project):
+    head = "customer,plan,released\n"
+    plans(project, "01-10", head + "ann,gold,2023-06-01\n")
+    known = plans(project, "03-10", head + "ann,trial,2023-01-01\nann,gold,2023-06-01\n")
+    assert (known("2023-02-01"), known("2024-03-10")) == ({}, {"ann": "gold"})
+
+
+SPANS = "customer,plan,valid_from,valid_to\n"
+
+
+def test_a_value_ends_after_valid_to_which_is_no_series(project):
+    rows = "A,pro,2024-01-05,2024-03-31\nB,free,2024-01-05,2024-02-01\nB,pro,2024-02-01,9999-12-31\nC,pro,2024-01-05,\n"
+    known = plans(project, "06-01", SPANS + rows)
+    assert known("2024-03-31") == dict.fromkeys("ABC", "pro") and known("2024-04-01") == dict.fromkeys("BC", "pro")
+    assert set(project.open().facts()["series"]) == {"plan"}
+    with pytest.raises(InputError, match="never a series"):
+        project.archive(format="attributes", path="in", entity="customer", series="valid_to").ingest()
+
+
+def test_an_end_that_is_entered_late_or_moved_counts_from_the_day_seen(project):
+    plans(project, "03-01", SPANS + "A,pro,2024-01-05,\nB,pro,2024-01-05,2024-03-31\n")
+    known = plans(project, "03-20", SPANS + "A,pro,2024-01-05,2024-01-31\nB,pro,2024-01-05,2024-06-30\n")
+    assert [list(known(f"2024-{day}")) for day in ("03-19", "03-20", "06-30", "07-01")] == [
+        ["A", "B"],
+        ["B"],
+        ["B"],
+        [],
+    ]

@@ -61,7 +61,7 @@ def test_an_entity_begins_with_its_first_event_whatever_its_figure(project):
     text = "who,day,paid,kind\na,2021-01-05,0.1,x\na,2021-01-06,0.2,x\na,2021-01-07,-0.3,x\n"
     text += "a,2021-02-07,0,x\nb,2021-02-07,?,y\n"
     series = {"n": {"sum": "paid", "where": {"kind": "x"}}, "top": {"max": "paid", "where": {"kind": ["x", "z"]}}}
-    assert seen(project, "04-05", text, series=series, complete_through="2021-02-28") == [
+    assert seen(project, "04-05", text, series=series, complete_through="2021-02-28", unchanging=["kind"]) == [
         ("a", "01", "01-31", 0),
         ("b", "02", "02-28", 0),
     ]
@@ -115,10 +115,10 @@ def test_a_later_copy_revises_on_the_day_seen(project):
     assert seen(project, "05-03", ORDERS, series=series) == before  # the older download again
 
 
-def test_a_period_that_is_only_partly_covered_is_left(project):
+def test_a_recent_window_revises_the_part_of_a_period_that_it_covers(project):
     before = seen(project, "04-05", ORDERS)
-    window = HEAD + "c,2021-01-20,5\na,2021-03-09,7\nb,2021-04-02,1\na,2021-05-01,1\n"
-    assert seen(project, "05-02", window) == [*before, ("b", "04", "04-30", 1)]
+    window = HEAD + "b,2021-01-20,5\nb,2021-01-25,5\na,2021-03-09,7\nb,2021-04-02,1\n"
+    assert seen(project, "04-06", window) == [*before, ("b", "01", "04-06", 2)]
 
 
 def test_files_that_follow_each_other_are_one_list(project):

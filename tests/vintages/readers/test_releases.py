@@ -4,7 +4,7 @@ import pytest
 import time_machine
 
 from knowable import InputError
-from tests.support import HEADER, tuples
+from tests.support import HEADER, cli, tuples
 
 HUB = "as_of,location,target_end_date,observation\n" + "".join(
     f"2024-01-{as_of:02},01,2024-01-{week:02},{week}\n" for as_of in (13, 20) for week in range(6, as_of + 1, 7)
@@ -100,3 +100,24 @@ def test_a_blank_under_value_is_asked_about_if_that_is_one_series_of_several(pro
     text = "period,released,value,deaths\n2021-01,2021-02-03,1,2\n2021-01,2021-03-03,,5\n"
     with pytest.raises(InputError, match="'cases' is empty"):
         project.read(text, series={"cases": "value", "deaths": "deaths"})
+
+
+@pytest.mark.parametrize("header", ["reference_date,report_date,new_cases", "period,released,cases"])
+def test_rows_that_may_be_increments_are_asked_about(project, header):
+    project.write(
+        "in/a.csv", f"{header}\n2024-01-06,2024-01-10,120\n2024-01-06,2024-01-17,31\n2024-01-06,2024-01-24,-4\n"
+    )
+    with pytest.raises(InputError, match="`cells: increments`.*`cells: totals`"):
+        project.archive(format="releases", path="in").ingest()
+    assert project.archive(format="releases", path="in", cells="totals").facts()["value"].tolist() == [120, 31, -4]
+    study = project.archive(format="releases", path="in", cells="increments")
+    assert study.facts()["value"].tolist() == [120, 151, 147]
+    project.write("in/b.csv", f"{header}\n2024-01-06,2024-01-31,3\n")
+    study.ingest()
+    assert study.facts()["value"].tolist() == [120, 151, 147, 150]
+
+
+def test_init_knows_a_table_of_reported_cases(project):
+    path = project.write("cases.csv", "reference_date,report_date,new_cases\n2024-01-06,2024-01-10,120\n")
+    said = cli("init", project.folder / "new", "--from", path).out
+    assert "cases (releases)" in said and "`cells: increments`" in said

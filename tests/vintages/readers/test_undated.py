@@ -7,7 +7,7 @@ from tests.support import tuples, view
 
 def copy_seen(project, day, rows, lag="90 days"):
     with time_machine.travel(f"{day} 12:00 +0000"):
-        return [fact[1:] for fact in project.read("month,y\n" + rows, "table", release_lag=lag)]
+        return [fact[1:] for fact in project.read("month,y\n" + rows, "table", release_lag=lag, posted_within="0 days")]
 
 
 def test_a_table_needs_a_lag(project):

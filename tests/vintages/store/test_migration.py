@@ -1,10 +1,11 @@
-"""Stores of format version 1. They were made by that release, and are never regenerated."""
+"""Stores of the released format versions. Each was made by its release, and is never regenerated."""
 
 import json
 import shutil
 
 import pandas as pd
 import pytest
+import time_machine
 
 from tests.support import ROOT, Project, tuples
 
@@ -62,3 +63,40 @@ def test_a_mended_rule_asks_its_question_at_ingest_and_restates_without_a_refree
     assert project.cli("reproduce", "2012-07").status == 0
     differs = project.cli("reproduce", "2012-08")
     assert differs.status == 1 and "before the upgrade to Knowable 0.2" in differs.err
+
+
+def shown(project, name, like):
+    """The rows of a table, with the columns that these have."""
+    rows = json.loads(project.cli("show", name, "--format", "json").out)
+    return [{key: row[key] for key in like[0]} for row in rows]
+
+
+@time_machine.travel("2022-09-05 12:00 +0000")
+def test_a_panel_of_numbers_from_events_in_version_2_opens_whole_and_keeps_its_record(tmp_path):
+    project = old_store(tmp_path, "version-2")
+    expected, before = json.loads((project.folder / "tables.json").read_text()), project.files()
+    for name, rows in expected.items():
+        assert shown(project, name, rows) == rows
+    assert project.open().reproduce("2022-07")["same"].all()
+    assert project.open().verify() == [] and project.files() == before
+    project.open().run()
+    for name in ("facts", "history", "receipts", "selections", "features", "labels"):
+        assert shown(project, name, expected[name]) == expected[name]
+    assert project.open().verify() == []
+
+
+@time_machine.travel("2022-09-05 12:00 +0000")
+def test_in_version_2_a_new_question_needs_no_refreeze_and_a_new_rule_restates(tmp_path):
+    project = old_store(tmp_path, "version-2-reread")
+    history = project.open().table("history")
+    asked = project.cli("ingest")
+    assert asked.status == 2 and "`unchanging: [status]`" in asked.err
+    assert project.cli("as-of", "2022-08").status == project.cli("verify").status == 0
+
+    project.write("study.yaml", project.path.read_text().replace("  shop:\n", "  shop:\n    unchanging: [status]\n"))
+    project.open().run()
+    after = project.open().table("history")
+    assert after[: len(history)].equals(history) and len(project.open().table("selections")) == 1
+    restated = after[len(history) :]
+    assert set(restated["origin"]) == {"2022-07", "2022-08"}
+    assert restated["cause"].str.contains("(?i)the upgrade to knowable 0.3").all()

@@ -116,3 +116,56 @@ def test_a_new_series_is_as_late_as_its_neighbours(project):
     first = "month,x,y\n2021-02,1,\n2021-03,2,\n"
     seen(project, "06-05", first)
     assert seen(project, "07-05", first + "2021-04,3,7\n")[4] == ["07-05", "07-05"]
+
+
+def test_a_period_that_had_not_ended_is_left_out(project):
+    assert list(seen(project, "03-15", months(3, m3=48))) == [1, 2]
+    seen(project, "03-31", months(3, m3=90))
+    assert seen(project, "04-02", months(3, m3=100))[3] == ["04-30"]
+    assert project.open().facts()["value"].tolist() == [1, 2, 100]
+
+
+def by_entity(project, day, rows, name="t.csv"):
+    project.archive(format="table", path="in", release_lag=0)
+    assert ingest_on(project, f"2021-{day}", f"in/{name}", "entity,month,x\n" + rows).status == 0
+    return {
+        (who, month[5:7]): day[5:] for who, month, day in tuples(project.open().facts(), "entity", "period", "released")
+    }
+
+
+def test_an_entity_that_a_files_last_copy_lacked_counts_from_the_day_seen_but_another_files_does_not(project):
+    by_entity(project, "02-05", "a,2021-01,0\n")
+    assert by_entity(project, "02-20", "a,2021-01,0\nb,2021-01,2\n")["b", "01"] == "02-20"
+    assert by_entity(project, "02-25", "c,2021-01,3\n", "c.csv")["c", "01"] == "01-31"
+
+
+def test_one_entitys_lateness_or_revision_holds_back_no_other(project):
+    by_entity(project, "02-05", "a,2020-12,0\na,2021-01,0\nb,2020-12,2\nc,2021-01,3\n")
+    rows = "a,2020-12,0\nb,2020-12,2\n" + "".join(
+        f"{who},2021-0{m},{x}\n" for who, x in zip("abc", "029", strict=True) for m in "12"
+    )
+    known = by_entity(project, "03-05", rows)
+    assert [known[who, "02"] for who in "abc"] == ["02-28", "03-05", "03-05"]
+
+
+@pytest.mark.parametrize("format", ["table", "events"])
+def test_two_periods_that_came_late_raise_a_question_whose_answers_both_hold(project, format):
+    lag = {"table": "release_lag", "events": "settled_after"}[format]
+    keys = {"format": format, "path": "t.csv", lag: 0}
+    keys |= {"entity": "who", "time": "day", "series": {"x": "count"}} if format == "events" else {}
+
+    def export(last):
+        days = [f"a,2021-{month:02}-{day:02}\n" for month in range(1, last + 2) for day in (1, 15)]
+        return months(last) if format == "table" else "who,day\n" + "".join(days[:-1])
+
+    project.archive(**keys)
+    ingest_on(project, "2021-02-03", "t.csv", export(1))
+    for month, status in ((2, 0), (3, 2)):
+        ingest_on(project, f"2021-{month + 1:02}-01")
+        done = ingest_on(project, f"2021-{month + 1:02}-03", "t.csv", export(month))
+        assert done.status == status
+    assert "`posted_within: 3 days`" in done.err and f"`{lag}: 3 days`" in done.err
+    for answer, released in (({"posted_within": "3 days"}, "2021-03-31"), ({lag: "3 days"}, "2021-04-03")):
+        project.archive(**keys | answer)
+        assert ingest_on(project, "2021-04-04").status == 0
+        assert str(project.open().facts()["released"].max().date()) == released
