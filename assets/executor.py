@@ -14,7 +14,7 @@ from pipeline.stages.runner import Run
 from pipeline.stages.stage import Stage
 from pipeline.stages.update import Executor
 from pipeline.stages.workspace import Workspace
-from vintages.errors import CheckFailed, InputError
+from vintages.errors import CheckFailed, InputError, combined
 from vintages.progress import tell
 
 STAGE_TAG, ORIGINS_TAG, CAUSE_TAG = "knowable/stage", "knowable/months", "knowable/cause"
@@ -72,9 +72,11 @@ class DagsterExecutor(Executor):
             result = self._job.execute_in_process(
                 _QUIET, self.instance, raise_on_error=False, asset_selection=keys, tags=tags
             )
+        refusals = [error for error in link.errors if isinstance(error, InputError)]
+        if refusals and refusals == link.errors:
+            raise combined(refusals)
         if link.errors and all(isinstance(error, InputError | CheckFailed) for error in link.errors):
-            kind = CheckFailed if any(isinstance(error, CheckFailed) for error in link.errors) else InputError
-            raise kind("\n".join(dict.fromkeys(map(str, link.errors))))
+            raise CheckFailed("\n".join(dict.fromkeys(map(str, link.errors))))
         if link.errors:
             raise link.errors[-1]
         if not result.success:

@@ -1,7 +1,7 @@
 """The errors that users are meant to see."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Any
@@ -42,6 +42,14 @@ class BadCell(ValueError):
 
 class CheckFailed(Exception):
     """The input was sound, but what was checked does not hold."""
+
+
+def combined(errors: Sequence[InputError]) -> InputError:
+    """Return one error that says what all these do. A retry may help if it may help with any."""
+    if len(errors) == 1:
+        return errors[0]
+    problems = dict.fromkeys(map(str, errors))
+    return InputError("\n".join(problems), is_transient=any(error.is_transient for error in errors))
 
 
 @contextmanager

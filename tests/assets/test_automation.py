@@ -78,7 +78,7 @@ def test_the_sensor_leaves_a_new_month_to_its_scheduled_day_and_only_a_person_fr
 def test_urls_are_polled_and_a_source_that_fails_is_seen_and_retried(project, server, monkeypatch):
     monkeypatch.setattr(update_job, "RETRY_POLICY", dg.RetryPolicy(max_retries=1))
     project.archive(format="releases", url=server.url).ingest()
-    tick, server.answers = ticker(project), [(404, {}, b""), (404, {}, b""), (304, {}, b"")]
+    tick, server.answers = ticker(project), [*[(503, {}, b"")] * 6, (304, {}, b"")]
     tick()
     assert not launch(project, tick()).success
     assert "last update failed" in tick()
@@ -87,7 +87,7 @@ def test_urls_are_polled_and_a_source_that_fails_is_seen_and_retried(project, se
         assert tick() == "Nothing is new."
     with time_machine.travel(time.time() + 25 * 3600):
         assert tick().tags["knowable/cause"] == "polling s"
-    assert len(server.requests) == 4
+    assert len(server.requests) == 8
 
 
 def latest_check(project, asset, name):

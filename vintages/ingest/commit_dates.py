@@ -1,7 +1,7 @@
 """Which versions in a repository are new to the archive, and from when each counts as public."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from vintages.calendar import clock
@@ -9,8 +9,22 @@ from vintages.places.repository import History, Version
 from vintages.store.manifest import Fetch, Receipt
 
 
-def new_versions(history: History, kept: list[Receipt], fetch: Fetch | None, timezone: str) -> list[Version]:
-    """`kept` are the source's receipts, forgotten or not, and `fetch` is its last from a server."""
+@dataclass(frozen=True)
+class Look:
+    """What a clone or bundle held when it was last read. Times are in seconds since 1970."""
+
+    time: int
+    tip: str
+    latest_commit_time: int
+
+
+def new_versions(
+    history: History, kept: list[Receipt], fetch: Fetch | None, look: Look | None, timezone: str
+) -> list[Version]:
+    """Return the versions to take, dated. `kept` are the source's receipts, forgotten or not.
+
+    `fetch` is its last from a server, and `look` its last at a clone.
+    """
     versions_of: dict[str, list[Version]] = {}
     for version in history.versions:
         versions_of.setdefault(version.file, []).append(version)
@@ -19,7 +33,27 @@ def new_versions(history: History, kept: list[Receipt], fetch: Fetch | None, tim
         kept_of[receipt.file].append(receipt)
     dating = _Dating(history.positions, fetch, timezone)
     new = [version for file, versions in versions_of.items() for version in dating.of_file(versions, kept_of[file])]
+    if look:
+        new = _after_last_look(new, history, look)
     return sorted(new, key=lambda version: (version.time, history.positions[version.commit]))
+
+
+def _after_last_look(new: list[Version], history: History, look: Look) -> list[Version]:
+    """Date to the last look a commit that is older than one the clone held then, and so those that follow it.
+
+    A clone that was only behind gains newer commits, and they keep their dates.
+    """
+    held = history.positions.get(look.tip, -1)
+    backdated = [
+        history.positions[version.commit]
+        for version in new
+        if history.positions[version.commit] > held and history.stated_times[version.commit] < look.latest_commit_time
+    ]
+    first = min(backdated, default=len(history.positions))
+    return [
+        replace(version, time=max(version.time, look.time)) if history.positions[version.commit] >= first else version
+        for version in new
+    ]
 
 
 def _seconds(timestamp: str) -> int:

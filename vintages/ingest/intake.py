@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from vintages.errors import InputError, naming_source
+from vintages.errors import InputError, combined, naming_source
 from vintages.ingest.archive import Archive
 from vintages.ingest.collecting import collect_copies
 from vintages.ingest.drafts import replace_mended_copies
@@ -62,10 +62,8 @@ def ingest_all(archive: Archive, data: Path | None, frames: Mapping[str, pd.Data
                 tell(f"Source {name!r}: kept {len(new)} new file{'s' * (len(new) != 1)}.")
         except InputError as error:
             problems.append(error)
-    if len(problems) == 1:
-        raise problems[0]
     if problems:
-        raise InputError("\n".join(map(str, problems)), is_transient=any(error.is_transient for error in problems))
+        raise combined(problems)
 
 
 def has_news(archive: Archive, name: str, data: Path | None) -> bool:

@@ -1,52 +1,113 @@
 """A query's result. The connection may hold a password, so no message repeats it."""
 
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from threading import Event, Thread
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from vintages.errors import InputError
+from vintages.places import dialects
 from vintages.places.addresses import expanded
+from vintages.places.limits import DEADLINE_SECONDS, SILENCE_SECONDS
+from vintages.places.statements import split_statements
 from vintages.readers.keys import WITHHELD, Sql
 
 if TYPE_CHECKING:
     from sqlalchemy import URL, Connection
 
 BATCH_ROWS = 50_000
-# Other databases have no such statement. There, as everywhere, the transaction is rolled back.
-_READ_ONLY = {
-    "sqlite": "PRAGMA query_only = ON",
-    **dict.fromkeys(
-        ["postgresql", "redshift", "cockroachdb", "mysql", "mariadb", "oracle"], "SET TRANSACTION READ ONLY"
-    ),
-}
 _EXAMPLE = "Write it like postgresql://me:${PASSWORD}@host/database or sqlite:///file.db"
 
 
 def run_query(sql: Sql, folder: Path) -> pa.Table:
-    """The whole result as text, in an order that depends on the rows alone. `folder` is the study file's."""
+    """Return the whole result as text, in an order that depends on the rows alone. `folder` is the study file's."""
+    url = _url(sql.connection, folder)
+    query = _Query(url, _only_statement(sql.query, url.get_backend_name()))
+    query.start()
+    seconds = _seconds_to_connect(url)
+    if not query.has_answer.wait(seconds):
+        raise InputError(f"cannot connect to its database: it said nothing for {seconds} seconds.", is_transient=True)
+    query.join(DEADLINE_SECONDS)
+    if isinstance(query.outcome, InputError):
+        raise query.outcome
+    return query.outcome
+
+
+class _Query(Thread):
+    """Runs in a thread that can be left behind, since drivers have no common way to give up on a silent server."""
+
+    def __init__(self, url: "URL", statement: str) -> None:
+        super().__init__(daemon=True)
+        self._url = url
+        self._statement = statement
+        # Set once the connection has been made, or has failed.
+        self.has_answer = Event()
+        # This stands unless the query ends in time.
+        self.outcome: pa.Table | InputError = InputError(
+            f"its query took more than {DEADLINE_SECONDS} seconds. Try again later, or ask for less.",
+            is_transient=True,
+        )
+
+    def run(self) -> None:
+        import sqlalchemy
+
+        deadline = float("inf")
+        outcome: pa.Table | InputError
+        try:
+            # The transaction is never committed.
+            with sqlalchemy.create_engine(self._url, poolclass=sqlalchemy.NullPool).connect() as connection:
+                deadline = time.monotonic() + DEADLINE_SECONDS
+                self.has_answer.set()
+                dialects.restrict(connection, SILENCE_SECONDS, DEADLINE_SECONDS)
+                outcome = _result(connection, self._statement, deadline)
+        except InputError as error:
+            outcome = error
+        except Exception as error:  # each driver has errors of its own
+            outcome = _explained(error, self._url, is_connected=self.has_answer.is_set())
+        if time.monotonic() < deadline:
+            self.outcome = outcome
+        self.has_answer.set()
+
+
+def _only_statement(query: str, dialect: str) -> str:
+    statements = split_statements(query, dialect)
+    if len(statements) != 1:
+        raise InputError(f"its query holds {len(statements)} statements, so it was not run. Write one SELECT.")
+    if dialects.could_write(dialect, statements[0].first_word):
+        raise InputError(f"its query would {statements[0].first_word.upper()}, so it was not run. Write a SELECT.")
+    return statements[0].text
+
+
+def _seconds_to_connect(url: "URL") -> int:
+    """A database that has to wake up first may be given longer, with its driver's `connect_timeout`."""
+    given = [int(text) for text in url.normalized_query.get("connect_timeout", ()) if text.isdecimal()]
+    return max([SILENCE_SECONDS, *given])
+
+
+def _explained(error: Exception, url: "URL", is_connected: bool) -> InputError:
+    """Put a driver's error into a new one, so that no exception that knows the connection is chained to it."""
     import sqlalchemy
 
-    url = _url(sql.connection, folder)
-    secrets = [url.password, *(value for values in url.normalized_query.values() for value in values)]
-    doing, hidden = "cannot connect to its database", [*secrets, url.username, url.host, url.database]
-    try:
-        with sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool).connect() as connection:
-            doing, hidden = "its query failed", secrets
-            return _result(connection, sql.query)
-    except InputError:
-        raise
-    except (ImportError, sqlalchemy.exc.NoSuchModuleError) as error:
+    dialect = url.get_backend_name()
+    hidden = [url.password, *(value for values in url.normalized_query.values() for value in values)]
+    if not is_connected:
+        hidden += [url.username, url.host, url.database]
+    if isinstance(error, ImportError | sqlalchemy.exc.NoSuchModuleError):
         problem = f"no driver for {url.drivername} is installed ({error}). Install it. {_EXAMPLE}"
-    except Exception as error:  # each driver has errors of its own
+    elif dialects.is_lock_timeout(error, dialect):
+        problem = f"a table was still locked after {SILENCE_SECONDS} seconds. Try again later"
+    else:
         problem = str(getattr(error, "orig", None) or error)
         for secret in sorted(filter(None, hidden), key=len, reverse=True):
             problem = problem.replace(secret, "***")
-    # Raised out here, so that no exception that knows the connection is chained to it.
-    raise InputError(
-        f"{doing}: {problem.strip().partition(chr(10))[0].rstrip('.')}. Nothing was changed.", is_transient=True
+    doing = "its query failed" if is_connected else "cannot connect to its database"
+    first_line = problem.strip().partition("\n")[0].rstrip(".")
+    return InputError(
+        f"{doing}: {first_line}. The archive is unchanged.", is_transient=dialects.may_pass(error, dialect)
     )
 
 
@@ -70,18 +131,19 @@ def _url(connection: str, folder: Path) -> "URL":
     return url.set(drivername="postgresql") if url.drivername == "postgres" else url
 
 
-def _result(connection: "Connection", query: str) -> pa.Table:
-    if statement := _READ_ONLY.get(connection.dialect.name):
-        connection.exec_driver_sql(statement)
+def _result(connection: "Connection", query: str, deadline: float) -> pa.Table:
     result = connection.exec_driver_sql(query, execution_options={"stream_results": True, "no_parameters": True})
+    if not result.returns_rows:
+        raise InputError("its query gives no table. Write a SELECT.")
     names = list(result.keys())
     if len(set(names)) < len(names):
         raise InputError("its query gives two columns of one name. Rename one with AS.")
     schema = pa.schema([(name, pa.string()) for name in names])
-    batches = [
-        pa.record_batch([_texts(cells) for cells in zip(*rows, strict=True)], schema=schema)
-        for rows in result.partitions(BATCH_ROWS)
-    ]
+    batches = []
+    for rows in result.partitions(BATCH_ROWS):
+        if time.monotonic() > deadline:  # nobody waits for the rest
+            raise TimeoutError
+        batches.append(pa.record_batch([_texts(cells) for cells in zip(*rows, strict=True)], schema=schema))
     return pa.Table.from_batches(batches, schema).sort_by([(name, "ascending") for name in names])
 
 

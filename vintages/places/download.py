@@ -1,8 +1,10 @@
 """Downloads, with timeouts and bounded retries. A URL may hold a token, so no message or log repeats it."""
 
 import logging
+import re
 import threading
 import time
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from email.utils import mktime_tz, parsedate_tz
@@ -12,22 +14,25 @@ from typing import TYPE_CHECKING
 from vintages.digest import digest
 from vintages.errors import InputError
 from vintages.places.addresses import expanded, public_url
+from vintages.places.limits import DEADLINE_SECONDS, SILENCE_SECONDS
 
 if TYPE_CHECKING:
     import httpx
 
 MAX_DOWNLOAD_BYTES = 2**30
-SILENCE_SECONDS = 30
-DEADLINE_SECONDS = 900
 RETRY_WAITS = (0.5, 2.0)
 LONGEST_WAIT_SECONDS = 60
 _CONDITIONS = {"etag": "If-None-Match", "last-modified": "If-Modified-Since"}
+_NEXT_PAGE = re.compile(r';\s*rel\s*=\s*"?(?:[^";,]*\s)?next(?![\w-])', re.IGNORECASE)
+_RANGE = re.compile(r"(?P<first>\d+)-(?P<last>\d+)/(?P<total>\d+)")
 _LOGGERS = ("httpx", *(f"httpcore.{part}" for part in ("connection", "http11", "http2", "proxy", "socks")))
 
 
 class _Failed(Exception):
     def __init__(self, problem: str, may_pass: bool = False, wait: float = 0) -> None:
-        self.problem, self.may_pass, self.wait = problem, may_pass, wait
+        self.problem = problem
+        self.may_pass = may_pass
+        self.wait = wait
 
 
 def download(url: str, target: Path, marks: dict[str, str]) -> dict[str, str] | None:
@@ -37,15 +42,16 @@ def download(url: str, target: Path, marks: dict[str, str]) -> dict[str, str] | 
         try:
             return _fetch(address, target, marks)
         except _Failed as failed:
-            problem = failed.problem
-            if usual_wait is None or not failed.may_pass:
+            failure = failed
+            if usual_wait is None or not failed.may_pass or failed.wait > LONGEST_WAIT_SECONDS:
                 break
             time.sleep(max(usual_wait, failed.wait))
     # Raised out here, so that no exception that knows the whole URL is chained to it.
+    mend = "Check the address, try again later," if failure.may_pass else "Check the address,"
     raise InputError(
-        f"cannot download {public_url(url)}: {problem}. Check the address, try again later, or fetch the file "
-        "yourself and pass its folder with --data.",
-        is_transient=True,
+        f"cannot download {public_url(url)}: {failure.problem}. {mend} or fetch the whole file yourself and pass its "
+        "folder with --data.",
+        is_transient=failure.may_pass,
     )
 
 
@@ -55,12 +61,14 @@ def _fetch(address: str, target: Path, marks: dict[str, str]) -> dict[str, str] 
     this_address = digest(address)[:8]
     known = marks if marks.get("url") == this_address else {}
     conditions = {header: known[mark] for mark, header in _CONDITIONS.items() if mark in known}
-    request = httpx.stream("GET", address, headers=conditions, timeout=SILENCE_SECONDS, follow_redirects=True)
+    headers = {"Accept-Encoding": "gzip, deflate", **conditions}
+    request = httpx.stream("GET", address, headers=headers, timeout=SILENCE_SECONDS, follow_redirects=True)
     try:
         with _unlogged(), request as answer:
             if answer.status_code == 304 and conditions:
                 return None
             _refuse_status(answer)
+            _refuse_one_page(answer)
             _save(answer, target)
             return {"url": this_address} | {
                 mark: answer.headers[mark] for mark in _CONDITIONS if mark in answer.headers
@@ -93,8 +101,16 @@ def _refuse_status(answer: "httpx.Response") -> None:
         return
     problem, wait = f"the server answered {answer.status_code}", _seconds_asked(answer.headers.get("retry-after", ""))
     if wait > LONGEST_WAIT_SECONDS:
-        raise _Failed(f"{problem}, and asks to wait {wait:,.0f} seconds")
+        raise _Failed(f"{problem}, and asks to wait {wait:,.0f} seconds", may_pass=True, wait=wait)
     raise _Failed(problem, may_pass=answer.status_code in (408, 429) or answer.status_code >= 500, wait=wait)
+
+
+def _refuse_one_page(answer: "httpx.Response") -> None:
+    """Rows on the other pages would count as absent."""
+    relations = re.sub("<[^>]*>", "", answer.headers.get("link", ""))
+    span = _RANGE.search(answer.headers.get("content-range", ""))
+    if _NEXT_PAGE.search(relations) or (span and int(span["last"]) - int(span["first"]) + 1 < int(span["total"])):
+        raise _Failed("the server sent only one page of several, and the address must give all the rows at once")
 
 
 def _seconds_asked(retry_after: str) -> float:
@@ -109,11 +125,44 @@ def _save(answer: "httpx.Response", target: Path) -> None:
     too_large = _Failed(f"it is larger than the limit of {MAX_DOWNLOAD_BYTES // 2**20} MiB")
     if int(answer.headers.get("content-length", 0)) > MAX_DOWNLOAD_BYTES:
         raise too_large
-    deadline = time.monotonic() + DEADLINE_SECONDS
+    chunks = _within_deadline(answer.iter_raw())
+    for coding in reversed(answer.headers.get_list("content-encoding", split_commas=True)):
+        if coding.lower() in ("gzip", "x-gzip", "deflate"):
+            chunks = _decompressed(chunks)
+        elif coding.lower() in ("br", "zstd", "compress"):
+            raise _Failed(f"the server compressed it as {coding}, which was not asked for")
     with target.open("wb") as stream:
-        for chunk in answer.iter_bytes():
+        for chunk in chunks:
             stream.write(chunk)
             if stream.tell() > MAX_DOWNLOAD_BYTES:
                 raise too_large
-            if time.monotonic() > deadline:
-                raise _Failed(f"it took more than {DEADLINE_SECONDS} seconds")
+
+
+def _within_deadline(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    deadline = time.monotonic() + DEADLINE_SECONDS
+    for chunk in chunks:
+        if time.monotonic() > deadline:
+            raise _Failed(f"it took more than {DEADLINE_SECONDS} seconds", may_pass=True)
+        yield chunk
+
+
+def _decompressed(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Unpack gzip or deflate. httpx would accept a stream that is cut short, and drop all parts but the first."""
+    decoder = None
+    for chunk in chunks:
+        while chunk:
+            if decoder is None or decoder.eof:
+                decoder = zlib.decompressobj(_window_bits(chunk[0]))
+            try:
+                yield decoder.decompress(chunk)
+            except zlib.error:
+                raise _Failed("its compressed contents are damaged", may_pass=True) from None
+            chunk = decoder.unused_data
+    if decoder is None or not decoder.eof:
+        raise _Failed("its compressed contents broke off", may_pass=True)
+
+
+def _window_bits(first_byte: int) -> int:
+    """Tell zlib whether a stream has a header, gzip's or its own. Some servers send deflate with none."""
+    has_header = first_byte == 0x1F or first_byte % 16 == zlib.DEFLATED
+    return zlib.MAX_WBITS + 32 if has_header else -zlib.MAX_WBITS

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from tempfile import TemporaryFile
@@ -13,7 +14,11 @@ from vintages.places.git import Git, GitFailed
 from vintages.places.local import MAX_FILE_BYTES
 
 _TIP = "refs/heads/tip"
-_FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--recurse-submodules=no", "--filter=blob:none")
+# Its progress shows that the server is still there. Tidying up shows none, and so is done apart.
+_FETCH = (
+    *("fetch", "--progress", "--no-auto-gc", "--no-tags", "--no-write-fetch-head"),
+    *("--recurse-submodules=no", "--filter=blob:none"),
+)
 _COMMIT_OR_CHANGE = re.compile(
     r"(?P<commit>\w+)\0|:\d+ (?P<mode>\d+) (?P<old>\w+) (?P<new>\w+) \w+\0(?P<file>[^\0]+)\0"
 )
@@ -36,36 +41,57 @@ class History:
 
     positions: dict[str, int]
     versions: list[Version]
+    # Each commit's own time, which may be before its parent's.
+    stated_times: dict[str, int]
 
     @property
     def tip(self) -> str:
         return next(reversed(self.positions))
 
+    def latest_time(self, commit: str) -> int:
+        """Return the latest time that this commit or one before it states."""
+        return max(list(self.stated_times.values())[: self.positions[commit] + 1])
+
 
 def default_branch(git: Git) -> tuple[str, str]:
-    """Its name and its commit. A bundle or a new bare repository may have branches but no HEAD."""
-    lines = git.run("ls-remote", *git.origin, "HEAD", "refs/heads/*").splitlines()
+    """Return its name and its commit. In a clone it is the remote's: what is checked out may never be public."""
+    lines = git.run("ls-remote", *git.origin, "HEAD", "refs/heads/*", "refs/remotes/*").splitlines()
     commits = {name: commit for commit, name in (line.split("\t") for line in lines)}
-    for name in ("HEAD", "refs/heads/main", "refs/heads/master", *(commits if len(commits) == 1 else ())):
+    remotes = sorted({name.split("/")[2] for name in commits if name.startswith("refs/remotes/")})
+    if git.is_local and remotes:
+        remote = "origin" if "origin" in remotes else remotes[0]
+        prefix = f"refs/remotes/{remote}/"
+        head = f"{prefix}HEAD"
+        problem = f"it does not know its remote's default branch, which `git remote set-head {remote} --auto` finds"
+    else:
+        prefix = "refs/heads/"
+        head = "HEAD"
+        problem = "it has no default branch" if commits else "it has no commits"
+    # A bundle, a new bare repository or a remote that was added by hand may have branches but no HEAD.
+    branches = [name for name in commits if name.startswith(prefix)]
+    for name in (head, f"{prefix}main", f"{prefix}master", *(branches if len(branches) == 1 else ())):
         if name in commits:
             return name, commits[name]
-    raise GitFailed("it has no default branch" if commits else "it has no commits")
+    raise GitFailed(problem)
 
 
 def fetch_history(git: Git, paths: Sequence[str]) -> History:
     if not git.folder.exists():
         git.run("init", "--quiet", "--bare", "--template=")
     git.run(*_FETCH, "--update-shallow", *git.origin, f"+{default_branch(git)[0]}:{_TIP}")
+    with suppress(GitFailed):
+        git.run("gc", "--auto", "--quiet")
     lines = git.run("rev-list", "--first-parent", "--reverse", "--timestamp", _TIP, "--").splitlines()
-    times = _rising_times([line.split() for line in lines])
-    return History({commit: place for place, commit in enumerate(times)}, list(_versions(git, times, paths)))
+    stated = {commit: int(seconds) for seconds, commit in map(str.split, lines)}
+    positions = {commit: place for place, commit in enumerate(stated)}
+    return History(positions, list(_versions(git, _rising_times(stated), paths)), stated)
 
 
-def _rising_times(stated: list[list[str]]) -> dict[str, int]:
+def _rising_times(stated: dict[str, int]) -> dict[str, int]:
     """No commit is earlier than its parent. One that is dated over a year ahead would hide all that follow it."""
     now, latest, times = int(clock.now("UTC").timestamp()), 0, {}
-    for seconds, commit in stated:
-        latest = max(latest, now if int(seconds) > now + _YEAR_SECONDS else int(seconds))
+    for commit, seconds in stated.items():
+        latest = max(latest, now if seconds > now + _YEAR_SECONDS else seconds)
         times[commit] = latest
     return times
 

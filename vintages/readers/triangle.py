@@ -30,6 +30,8 @@ from vintages.readers.timing import ask_about_weeks, ask_for_lag
 # Prefixes that name no series. R puts an X before a heading that begins with a digit.
 _NO_NAME = ("", "v", "x", "asof", *USUAL_NAMES["released"], *USUAL_NAMES["value"])
 _MOST_LABELS = 10
+# Fewer vintages than this may fall on such days by chance.
+_VINTAGES_IN_A_PATTERN = 3
 
 
 class Triangle(Source):
@@ -52,7 +54,6 @@ class Triangle(Source):
             grids = [_grid(table, series, reading) for table in found[theirs]]
             _refuse_interleaved(file.name, theirs, grids)
             grid = side_by_side(grids)
-            _note_doubtful_days(file.name, grid, reading)
             yield from self._snapshots(grid, found[theirs][0].name, Copy(file.name, file.receipt), reading)
 
     def _snapshots(self, grid: Grid, place: str, copy: Copy, reading: Reading) -> Iterator[Part]:
@@ -64,6 +65,7 @@ class Triangle(Source):
             releases = {"released": grid.released[vintage], "assumed": grid.assumed[vintage], "end": grid.ends[period]}
             ask_about_weeks(place, pd.DataFrame(releases).assign(series=grid.series), reading)
             ask_for_lag(place, pd.DataFrame(releases), reading)
+        _ask_about_doubtful_days(place, grid, reading)
         # A mistyped date makes gaps too, so its complaint comes first.
         if self.empty is None and (unclear := grid.unclear_gap(place)):
             reading.complain(unclear.problem, unclear.asks)
@@ -81,21 +83,22 @@ def _with_days_below(table: Table) -> Table:
     return table
 
 
-def _note_doubtful_days(file: str, grid: Grid, reading: Reading) -> None:
-    """Either pattern may be true, so neither is refused."""
-    if len(grid.released) < 3 or reading.source.release_lag is not None:
+def _ask_about_doubtful_days(place: str, grid: Grid, reading: Reading) -> None:
+    """Ask for `release_lag` where the headings may only name the vintages, which then came out later."""
+    if len(grid.released) < _VINTAGES_IN_A_PATTERN or reading.source.release_lag is not None:
         return
     newest_ends = np.where(np.isnan(grid.values), grid.ends.min(), grid.ends).max(axis=1)
     if (grid.released == first_day(month_of(grid.released))).all():
-        reading.notes.append(
-            f"every vintage of {grid.series!r} in {file} is dated on a month's first day, and counts from then. If a "
-            "spreadsheet made those days out of months, set `release_lag: 30 days` on the source."
-        )
+        doubt = "is dated on a month's first day, which is what a spreadsheet makes of a month such as 2020-04"
     elif (grid.released == newest_ends).all():
-        reading.notes.append(
-            f"every vintage of {grid.series!r} in {file} counts from the last day of its newest period. If the "
-            "headings only say how far the numbers reach, set `release_lag` on the source."
-        )
+        doubt = "counts from the last day of its newest period, which may only say how far the numbers reach"
+    else:
+        return
+    reading.complain(
+        f"{place}: every vintage of {grid.series!r} {doubt}. Say how much later they were public: "
+        "`release_lag: 30 days` on the source, or `release_lag: 0` if it was that same day.",
+        {"release_lag": "30 days"},
+    )
 
 
 def _refuse_interleaved(file: str, name: str, grids: list[Grid]) -> None:

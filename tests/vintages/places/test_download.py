@@ -1,5 +1,7 @@
+import gzip
 import logging
 import time
+import zlib
 from email.utils import formatdate
 
 import pytest
@@ -20,6 +22,15 @@ MORE = (HEADER + "x,2020-01,2020-02-03,1\nx,2020-02,2020-03-03,2\n").encode()
         ((503, {}, b""), "answered 503", 3),
         ((200, {"Content-Length": 500}, MORE), "broke off", 3),
         ((None, {}, b""), "ReadTimeout", 3),
+        ((200, {"Content-Encoding": "gzip"}, gzip.compress(MORE, 0, mtime=0)[:-9]), "broke off", 3),
+        ((200, {"Content-Encoding": "deflate"}, zlib.compress(MORE)[:-2]), "broke off", 3),
+        ((200, {"Content-Encoding": "gzip"}, gzip.compress(MORE, mtime=0)[:-8] + bytes(8)), "damaged", 3),
+        ((200, {"Content-Encoding": "gzip"}, gzip.compress(MORE * 100, mtime=0)), "larger than the limit", 1),
+        ((200, {"Content-Encoding": "br"}, MORE), "not asked for", 1),
+        ((200, {"Link": '</?page=2>; rel="next", </?page=5>; rel="last"'}, MORE), "only one page", 1),
+        ((200, {"Link": '</?page=2>; title="a"; REL="last next"'}, MORE), "only one page", 1),
+        ((200, {"Link": "</?page=2>;rel=next"}, MORE), "only one page", 1),
+        ((200, {"Content-Range": "0-1/10"}, MORE), "only one page", 1),
         ((200, {"Content-Length": 2**40}, MORE), "larger than the limit", 1),
         ((200, {"Content-Length": None}, MORE * 100), "larger than the limit", 1),
     ],
@@ -30,10 +41,28 @@ def test_a_failed_download_names_the_source_and_changes_nothing(project, server,
     before, server.answers = project.files(), [answer]
     monkeypatch.setattr(download, "MAX_DOWNLOAD_BYTES", 1000)
     monkeypatch.setattr(download, "SILENCE_SECONDS", 0.2 if answer[0] is None else 30)
-    with pytest.raises(InputError, match=f"Source 's': .*{message}"):
+    with pytest.raises(InputError, match=f"Source 's': .*{message}") as refusal:
         study.ingest()
+    if "cannot download" in str(refusal.value):
+        assert refusal.value.is_transient == (tries > 1)
     assert project.files() == before
     assert len(server.requests) == 1 + tries
+
+
+@pytest.mark.parametrize(
+    ("headers", "body"),
+    [
+        ({"Content-Encoding": "gzip"}, gzip.compress(MORE)),
+        ({"Content-Encoding": "gzip"}, gzip.compress(MORE[:-10]) + gzip.compress(MORE[-10:])),
+        ({"Content-Encoding": "deflate"}, zlib.compress(MORE)),
+        ({"Content-Encoding": "deflate"}, zlib.compress(MORE, wbits=-15)),
+        ({"Link": '</?a=1;rel=next>; rel="canonical"', "Content-Range": "0-1/2"}, MORE),
+    ],
+    ids=["gzip", "gzip in parts", "deflate", "bare deflate", "other links"],
+)
+def test_a_whole_reply_is_taken(project, server, headers, body):
+    server.answers = [(200, headers, body)]
+    assert project.archive(format="releases", url=server.url).ingest()["facts"].tolist() == [2]
 
 
 def test_a_passing_fault_is_retried_and_the_next_request_is_conditional(project, server):
@@ -83,9 +112,9 @@ def test_the_server_says_how_long_to_wait(project, server, monkeypatch, is_a_tim
 
 def test_a_long_wait_is_left_to_the_user(project, server):
     server.answers = [(503, {"Retry-After": 3600}, b"")]
-    with pytest.raises(InputError, match="asks to wait 3,600 seconds"):
+    with pytest.raises(InputError, match="asks to wait 3,600 seconds") as refusal:
         project.archive(format="releases", url=server.url).ingest()
-    assert len(server.requests) == 1
+    assert len(server.requests) == 1 and refusal.value.is_transient
 
 
 @pytest.mark.parametrize("is_whole", [False, True])

@@ -1,4 +1,5 @@
 import os
+import socket
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -12,6 +13,7 @@ from vintages.ingest.archive import Archive
 from vintages.ingest.forget import choose_copy, forget, take_back
 from vintages.ingest.intake import has_news, ingest
 from vintages.ingest.verify import store_problems
+from vintages.places import git
 from vintages.queries.stored import stored_facts
 from vintages.readers import READERS
 from vintages.store.folder import Store
@@ -117,6 +119,69 @@ def test_a_bundle_stands_in_for_the_server_and_proves_nothing(hub, tmp_path):
         assert has_news(archive, "s", data)
         assert read(archive, data)[-1] == (when, value)
     assert not has_news(archive, "s", data) and has_news(archive, "s", None)
+
+
+def read_on(day, archive):
+    with time_machine.travel(f"{day}T17:00:00Z"):
+        return read(archive)
+
+
+@pytest.mark.parametrize("knows_the_head", [True, False])
+def test_a_clone_gives_its_remotes_default_branch_and_not_what_is_checked_out(hub, knows_the_head):
+    hub.commit("2020-02-03", 1)
+    hub.git("branch", "other")
+    hub.git("clone", "--bare", ".", "../server")
+    hub.git("remote", "add", "origin", "../server")
+    hub.git("fetch", "origin")
+    hub.git("remote", "set-head", "origin", "main" if knows_the_head else "--delete")
+    hub.commit("2020-02-05", 2)
+    hub.git("switch", "-c", "idea")
+    hub.commit("2020-02-07", 9)
+    assert read(archive := archive_of(hub)) == [("2020-02-03", 1)]
+    hub.git("push", "origin", "main", "idea")
+    assert has_news(archive, "s", None)
+    assert read(archive) == [("2020-02-03", 1), ("2020-02-05", 2)]
+
+
+def test_a_clone_that_cannot_tell_that_branch_says_how_to_find_it(hub):
+    commit = hub.commit("2020-02-03", 1)
+    for branch in ("trunk", "idea"):
+        hub.git("update-ref", f"refs/remotes/upstream/{branch}", commit)
+    with pytest.raises(InputError, match="git remote set-head upstream --auto"):
+        read(archive_of(hub))
+
+
+@pytest.mark.parametrize("is_rewritten", [False, True])
+def test_a_commit_older_than_one_that_the_clone_held_counts_from_the_last_look(hub, is_rewritten):
+    hub.commit("2020-02-03", 1)
+    hub.commit("2020-02-10", "notes", "other.csv")
+    read_on("2020-02-11", archive := archive_of(hub))
+    read_on("2020-02-15", archive)
+    if is_rewritten:
+        hub.git("reset", "--hard", "HEAD~")
+    hub.commit("2020-02-05", 2)
+    hub.commit("2020-02-17", 3)
+    assert read_on("2020-02-20", archive) == [("2020-02-03", 1), ("2020-02-15", 2), ("2020-02-17", 3)]
+    assert store_problems(archive.store, ZONE) == []
+
+
+def test_without_a_note_of_the_last_look_the_receipts_give_it(hub):
+    hub.commit("2020-02-03", 1)
+    read_on("2020-02-11", archive := archive_of(hub))
+    with archive.store.edit() as manifest:
+        manifest.repository_marks.clear()
+    hub.commit("2020-02-02", 2)
+    assert read_on("2020-02-20", archive) == [("2020-02-03", 1), ("2020-02-11", 2)]
+
+
+def test_a_clone_that_is_only_pulled_late_keeps_its_dates(hub):
+    hub.commit("2020-02-03", 1)
+    hub.git("clone", ".", "../clone")
+    hub.commit("2020-02-05", 2)
+    hub.commit("2020-02-10", 3)
+    assert read_on("2020-02-15", archive := archive_of(hub, git="clone")) == [("2020-02-03", 1)]
+    hub.git("-C", "../clone", "pull")
+    assert read_on("2020-02-20", archive) == [("2020-02-03", 1), ("2020-02-05", 2), ("2020-02-10", 3)]
 
 
 def test_a_shallow_clone_gains_its_older_history_later(hub):
@@ -231,9 +296,21 @@ def test_a_commit_can_be_forgotten_and_taken_back_and_the_cache_is_rebuilt(hub):
 def test_a_bad_place_is_named_and_changes_nothing(hub, served, keys, message):
     hub.commit("2020-02-03", 1)
     archive = archive_of(hub, **{key: value.replace("SERVED", served) for key, value in keys.items()})
-    with pytest.raises(InputError, match=message):
+    with pytest.raises(InputError, match=message) as refusal:
         read(archive)
-    assert files(archive) == {}
+    assert files(archive) == {} and not refusal.value.is_transient
+
+
+@pytest.mark.parametrize("scheme", ["git", "http"])
+def test_a_server_that_is_silent_or_down_is_given_up_on_for_now(hub, monkeypatch, scheme):
+    with socket.create_server(("127.0.0.1", 0)) as silent, monkeypatch.context() as patched:
+        patched.setattr(git, "SILENCE_SECONDS", 0.3)
+        archive = archive_of(hub, git=f"{scheme}://127.0.0.1:{silent.getsockname()[1]}/hub")
+        with pytest.raises(InputError, match="said nothing for 0.3 seconds") as silence:
+            read(archive)
+    with pytest.raises(InputError, match="the connection failed") as refusal:
+        read(archive)
+    assert silence.value.is_transient and refusal.value.is_transient and files(archive) == {}
 
 
 def test_without_git_the_message_says_to_install_it(hub, monkeypatch):

@@ -55,13 +55,14 @@ def test_the_day_above_or_below_a_vintage_dates_it(project, header):
 
 
 @pytest.mark.parametrize(
-    ("headings", "note"), [("2020-02-01,2020-03-01,2020-04-01", "first day"), ("2020-01,2020-02,2020-03", "how far")]
+    ("headings", "doubt"), [("2020-02-01,2020-03-01,2020-04-01", "first day"), ("2020-01,2020-02,2020-03", "how far")]
 )
-def test_vintages_whose_days_may_be_too_early_get_a_note(project, headings, note):
-    project.write("t.csv", f"date,{headings}\n2020-01,1,2,3\n2020-02,,2,3\n2020-03,,,3\n")
-    project.archive(format="triangle", path="t.csv")
-    done = project.cli("ingest")
-    assert note in done.out + done.err
+def test_vintages_whose_days_may_be_too_early_raise_a_question(project, headings, doubt):
+    text = f"date,{headings}\n2019-12,1,1,1\n2020-01,1,2,3\n2020-02,,2,3\n2020-03,,,3\n"
+    with pytest.raises(InputError, match=f"{doubt}.*`release_lag: 30 days`") as raised:
+        project.read(text, "triangle")
+    assert raised.value.asks == {"release_lag": "30 days"}
+    assert project.read(text, "triangle", release_lag=0)[0][2] in ("2020-02-01", "2020-01-31")
 
 
 @pytest.mark.parametrize(
