@@ -36,7 +36,7 @@ def exported_files(workspace: Workspace, layout: str, entity: str | None) -> dic
         if entity is not None:
             read_table(results, "forecasts", entity=entity)
         tables = {name: _of_entity(read_table(results, name), entity) for name in EXPORTED}
-        tables["scores"] = read_table(results, "scores", entity=entity)
+        tables |= {name: read_table(results, name, entity=entity) for name in ("scores", "skipped")}
         files = dict(_table_files(tables, layout))
         charts = result_charts(results, run.output(flow.INPUTS), run.output(flow.OUTSIDE), entity)
     study = results.study

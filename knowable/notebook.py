@@ -31,8 +31,7 @@ from vintages.ingest.intake import ingest
 from vintages.ingest.verify import store_problems
 from vintages.progress import tell
 from vintages.queries.as_of import archive_as_of
-from vintages.queries.loading import load_facts
-from vintages.queries.revisions import revision_table
+from vintages.queries.revisions import load_revisions, revision_table
 from vintages.queries.stored import stored_facts
 from vintages.store.folder import Store
 
@@ -107,7 +106,7 @@ class Study:
         return stored_facts(self._archive(), _names(series))
 
     def revisions(self, series: str, *, entity: str | None = None, nth: int = 3) -> pd.DataFrame:
-        facts = load_facts(self._archive(), [series], entity or self._workspace().study_file.entity)
+        facts = load_revisions(self._archive(), series, entity or self._workspace().study_file.entity)
         return revision_table(facts, series, nth)
 
     def table(

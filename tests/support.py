@@ -81,6 +81,14 @@ def invented_panel(weeks=26, entities=("01", "02", "03"), seed=1):
     return pd.DataFrame(rows, columns=["series", "entity", "period", "released", "value"])
 
 
+def monthly(entity, values, lag=10, series="x"):
+    """Facts from 2020-01, each released so many days after its month. NaN is a month with no row."""
+    months = pd.period_range("2020-01", periods=len(values), freq="M")
+    released = (months.end_time + pd.Timedelta(days=lag)).strftime("%Y-%m-%d")
+    columns = {"series": series, "entity": entity, "period": months.astype(str), "released": released, "value": values}
+    return pd.DataFrame(columns).dropna()
+
+
 class Project:
     def __init__(self, folder):
         self.folder, self.path, self.home = folder, folder / "study.yaml", folder / "home"

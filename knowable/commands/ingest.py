@@ -69,13 +69,12 @@ def revisions(
     from knowable.output import print_sections, say
     from pipeline.report.revisions_page import revisions_page
     from pipeline.stages.workspace import Options, open_workspace
-    from vintages.queries.loading import load_facts
-    from vintages.queries.revisions import revision_summary, revision_table
+    from vintages.queries.revisions import load_revisions, revision_summary, revision_table
     from vintages.store.commits import write_whole
 
     workspace = open_workspace(study, Options.resolve(home, data))
     workspace.ingest_untouched_sources()
-    facts = load_facts(workspace.results(draft=True).archive, [series], entity or workspace.study_file.entity)
+    facts = load_revisions(workspace.results(draft=True).archive, series, entity or workspace.study_file.entity)
     table = revision_table(facts, series, nth)
     summary = pd.DataFrame(revision_summary(table).items(), columns=["measure", "value"])
     print_sections(

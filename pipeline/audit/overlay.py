@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from pipeline.inputs.pairs import paired
 from vintages.calendar.periods import later_end
 from vintages.queries.facts import COMMON, EVER, Facts, History
+from vintages.queries.pairs import paired
 
 Trial = Literal["deleted", "altered", "control"]
 PERIODS_ADDED = 24

@@ -50,6 +50,7 @@ def separate_leaks(honest: Inputs, archive: Archive, fitter: Fitter, used: Used)
     with TemporaryDirectory() as folder:
         cut = _archive_until(archive, procedure.sources, as_of_day(procedure.calendar, used.origin), Path(folder))
         facts = facts_of(cut, procedure, checked=False)
+    facts = facts.withholding({name: series.withheld for name, series in honest.facts.series.items()})
     leaks = _leaks(honest, facts, fitter, used) if len(facts.entities) else []
     del facts  # a refit needs the room
     if not leaks and any(fit.forecasts is not None for fit in used.fits):
@@ -86,8 +87,8 @@ def _archive_until(archive: Archive, sources: dict[str, list[str]], day: date, f
     builds, store = archive.builds(), Store(folder / "store")
     with store.edit() as manifest:
         for source, series in sources.items():
-            build = builds[source].model_copy(update={"receipts": [], "repeats": None}, deep=True)
-            for part in ("vintages", "facts"):
+            build = builds[source].model_copy(update={"receipts": []}, deep=True)
+            for part in (part for part in ("repeats", "vintages", "facts") if getattr(build, part)):
                 table = pq.ParquetFile(archive.store.checked(getattr(build, part))).read()
                 table = table.filter((pc.field("released") <= day) & pc.field("series").isin(series))
                 pq.write_table(table, path := store.scratch() / part)

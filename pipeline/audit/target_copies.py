@@ -6,13 +6,13 @@ import numpy as np
 
 from pipeline.inputs.features import newest_values
 from pipeline.inputs.labels import Labels
-from pipeline.inputs.pairs import paired
 from pipeline.inputs.panel import Panel
 from pipeline.inputs.training import Inputs
 from pipeline.study.expressions import series_node
 from pipeline.study.resolving import Definition
 from vintages.calendar.cadence import Cadence
 from vintages.queries.facts import EVER, History
+from vintages.queries.pairs import paired
 
 SHIFTS = sorted(range(-60, 61), key=abs)
 # With fewer rows than these, a match could be chance.
@@ -86,7 +86,8 @@ def target_copies(inputs: Inputs, outcomes: Labels, meant: Collection[str]) -> l
     }
     of_series = newest_values(plain, inputs.facts, procedure, inputs.origins) if plain else inputs.features
     for name, definition in procedure.features.items():
-        if name in meant:
+        # An earlier release of the target is no copy of it, however little it is revised.
+        if name in meant or set(definition.series) <= set(procedure.target_series):
             continue
         suspects = {f"Feature {name!r}": (inputs.features, name)}
         suspects |= {

@@ -97,10 +97,11 @@ def _forecast_fits(backlog: Backlog, cutoffs: list[int], refitted: Collection[in
         cause = outstanding.get(plan.key)
         fingerprint = backlog.made[plan.key].training if cause == CODE_CHANGE else plan.details["training"]
         fit = FitUsed("forecast", plan.horizon, plan.recipe, plan.fitted_at, fingerprint)
-        if plan.origin in refitted:
+        if plan.origin in refitted and plan.is_usable.any():
             if cause in (None, CODE_CHANGE):
                 rows = backlog.standing_at([plan.key]).sort_values("entity")
             else:
                 rows = forecast([plan], backlog.inputs, backlog.fitter, "Refitting")
+            rows = rows[~rows["entity"].isin(backlog.inputs.facts.entities[plan.panel.entities[~plan.is_usable]])]
             fit = replace(fit, forecasts=rows[backlog.inputs.kind.columns].to_numpy())
         yield plan.origin, fit

@@ -15,6 +15,7 @@ from pipeline.models.fitting import Fitter
 from pipeline.models.trainer import Request
 from pipeline.study.candidates import Recipe
 from pipeline.study.freeze import Selection
+from pipeline.targets.kind import TargetKind
 from vintages.digest import digest
 from vintages.queries.facts import EVER
 
@@ -28,6 +29,8 @@ class Plan:
     recipe: Recipe
     fitted_at: int
     panel: Panel
+    # The rows that the candidate can forecast. The others get the baseline.
+    is_usable: np.ndarray
     # All of their record but the forecasts themselves: for each column one value, or one for each row.
     details: dict[str, Any]
     answer_key: str
@@ -37,9 +40,14 @@ class Plan:
         return self.details["origin"], self.horizon
 
     def request(self, inputs: Inputs, fitter: Fitter) -> Request:
-        return fitter.request(
-            self.recipe, inputs.training_set(self.fitted_at, self.horizon, self.recipe), self.panel.rows
-        )
+        training = inputs.training_set(self.fitted_at, self.horizon, self.recipe)
+        return fitter.request(self.recipe, training, self.panel.rows.pick(self.is_usable))
+
+    def forecasts(self, answers: np.ndarray, kind: TargetKind) -> np.ndarray:
+        """Return a forecast for each row, given the candidate's answers for those that it can use."""
+        forecasts = np.column_stack([self.details[name] for name in kind.baseline_columns])
+        forecasts[self.is_usable] = answers
+        return forecasts
 
 
 def plan_forecasts(
@@ -65,21 +73,18 @@ def _plans(
     kind, facts, fitted_at = inputs.kind, inputs.facts, int(stretch.origins[0])
     recipe = inputs.procedure.recipes[selection.candidates[horizon]]
     training, plans = inputs.training_set(fitted_at, horizon, recipe), []
-    if not kind.usable(recipe, stretch.rows, horizon).any():
-        return []
     baseline = kind.baseline(selection.baselines.get(horizon, kind.baseline_names[0]), recipe, training)
     for origin in origins:
         panel = stretch.at(origin)
-        if not len(panel := panel.pick(kind.usable(recipe, panel.rows, horizon))):
-            continue
-        request = fitter.request(recipe, training, panel.rows)
+        is_usable = kind.usable(recipe, panel.rows, horizon)
+        request = fitter.request(recipe, training, panel.rows.pick(is_usable))
         details = {
             "origin": inputs.procedure.cadence.name(origin),
             "horizon": horizon,
             "candidate": recipe.name,
             **dict(zip(kind.baseline_columns, baseline.predict(panel.rows).T, strict=True)),
             "train_rows": len(request.training),
-            "fallback": bool(kind.falls_back(request.training)),
+            "fallback": bool(kind.falls_back(request.training)) if is_usable.all() else ~is_usable,
             "label_known": ~np.isnan(inputs.labels_of(panel, horizon, origin)),
             "ages": _ages_as_text(panel, list(inputs.procedure.features)),
             "training": request.training.fingerprint,
@@ -93,7 +98,7 @@ def _plans(
             details["inputs"] = digest(
                 {key: np.squeeze(value).tolist() for key, value in details.items()}, panel.values
             )
-        plans.append(Plan(origin, horizon, recipe, fitted_at, panel, details, fitter.key(request)))
+        plans.append(Plan(origin, horizon, recipe, fitted_at, panel, is_usable, details, fitter.key(request)))
     return plans
 
 
@@ -121,8 +126,11 @@ def forecast(
         "entity": texts(inputs.facts.entities, np.concatenate([plan.panel.entities for plan in plans])),
         "stale": np.concatenate([lateness.of(plan.panel) for plan in plans]),
     }
-    for name, first in plans[0].details.items():
+    for name in plans[0].details:
         values = [plan.details[name] for plan in plans]
-        columns[name] = np.concatenate(values) if np.ndim(first) else pd.Series(values).repeat(sizes).array
-    answers = np.concatenate([fitter.held(plan.answer_key) for plan in plans])
+        if any(map(np.ndim, values)):
+            columns[name] = np.concatenate(list(map(np.broadcast_to, values, sizes)))
+        else:
+            columns[name] = pd.Series(values).repeat(sizes).array
+    answers = np.concatenate([plan.forecasts(fitter.held(plan.answer_key), inputs.kind) for plan in plans])
     return pd.DataFrame(columns | dict(zip(inputs.kind.columns, answers.T, strict=True)))

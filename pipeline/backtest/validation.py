@@ -13,7 +13,6 @@ from pipeline.models.trainer import Request
 from pipeline.study.candidates import Recipe
 from vintages.digest import digest
 from vintages.errors import InputError
-from vintages.progress import tell
 
 
 @dataclass(frozen=True)
@@ -112,11 +111,6 @@ def _refuse_empty_features(inputs: Inputs) -> None:
             raise InputError(
                 f"Feature {name!r} has no value at any origin up to the freeze. Check its series with `knowable "
                 "as-of`. It may be older than `max_age`; a quarterly series has a value every third month only."
-            )
-        if feature.tree and "coalesce" in feature.tree.forms and len(np.unique(values)) == 1:
-            tell(
-                f"Warning: feature {name!r} is {values[0]:g} at every origin up to the freeze. `coalesce` also fills "
-                "the periods that are still to be published. Give its first part a `lag`, or use an imputer."
             )
 
 

@@ -3,34 +3,46 @@
 Every sum runs in order, so that padding an axis with absent values changes no bit.
 """
 
+from collections.abc import Iterable
 from functools import reduce
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+
+# A mean across entities needs this share of the active ones.
+LEAST_SHARE = 0.75
 
 
-def rolling(form: str, lags: list[np.ndarray]) -> np.ndarray:
+def rolling(form: str, lags: list[np.ndarray], needs_all: bool) -> np.ndarray:
+    """Summarise a window, given newest step first. It needs that step, and all or more than half of its steps."""
+    has_value = [~np.isnan(values) for values in lags]
+    counts = reduce(np.add, has_value, np.int16(0))
+    is_enough = counts == len(lags) if needs_all or form == "sum" else has_value[0] & (2 * counts > len(lags))
+
+    def added(terms: Iterable[np.ndarray]) -> np.ndarray:
+        return reduce(np.add, (np.where(has, term, 0) for has, term in zip(has_value, terms, strict=True)))
+
     if form in ("min", "max"):
-        return reduce(np.minimum if form == "min" else np.maximum, lags)
-    added = reduce(np.add, lags)
-    if form == "sum":
-        return added
-    mean = added / len(lags)
-    if form == "mean":
-        return mean
-    return np.sqrt(reduce(np.add, ((values - mean) ** 2 for values in lags)) / (len(lags) - 1))
+        found = reduce(np.fmin if form == "min" else np.fmax, lags)
+    else:
+        found = added(lags) if form == "sum" else added(lags) / counts
+    if form == "std":
+        found = np.sqrt(added((values - found) ** 2 for values in lags) / (counts - 1))
+    return np.where(is_enough, found, np.nan)
 
 
-def mean_across(values: np.ndarray) -> np.ndarray:
-    return np.nancumsum(values, axis=1)[:, -1:] / (~np.isnan(values)).sum(axis=1, keepdims=True)
+def across(form: str, values: np.ndarray, active_for: int) -> np.ndarray:
+    """Sum or average over the entities, at the steps where enough of the active ones have a value.
 
-
-def sum_across(values: np.ndarray, period: int) -> np.ndarray:
-    """It is given a `period` of slots more than it gives, to see whether an entity that had a value has none."""
-    has = ~np.isnan(values[..., period:])
-    had = sliding_window_view(~np.isnan(values[..., :-1]), period, axis=-1).any(axis=-1)
-    is_whole = has.any(axis=1, keepdims=True) & ~(had & ~has).any(axis=1, keepdims=True)
-    return np.where(is_whole, np.nancumsum(values[..., period:], axis=1)[:, -1:], np.nan)
+    An entity stays active for so many steps after each value. It is given that many more steps than it returns.
+    """
+    places, has_value = _places(values), ~np.isnan(values)
+    newest = np.maximum.accumulate(np.where(has_value, places, -active_for - 1), axis=-1)
+    active = (places - newest <= active_for)[..., active_for:].sum(axis=1, keepdims=True)
+    counts = has_value[..., active_for:].sum(axis=1, keepdims=True)
+    sums = np.nancumsum(values[..., active_for:], axis=1)[:, -1:]
+    if form == "sum_across":
+        return np.where((counts > 0) & (counts == active), sums, np.nan)
+    return np.where(counts >= LEAST_SHARE * active, sums / counts, np.nan)
 
 
 def total(values: np.ndarray, step: int) -> np.ndarray:

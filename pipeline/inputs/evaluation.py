@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 import scipy
 
-from pipeline.inputs import along_axes
+from pipeline.inputs import along_axes, gaps
 from pipeline.inputs.windows import Windows
 from pipeline.study.expressions import ACROSS, OF_ALL_HISTORY, ROLLING, Node
 from vintages.calendar.periods import last_day, month_of, months_in
@@ -56,6 +56,14 @@ def evaluate(tree: Node, windows: Windows, count: int, strict: bool = True) -> n
     return np.broadcast_to(values, (len(windows.days), len(windows.facts.entities), count))
 
 
+def falls_short(tree: Node, windows: Windows, count: int) -> np.ndarray:
+    """Mark the steps at which a feature with a window has its inputs. With no value there, it takes no older one."""
+    if tree.is_in_target or not tree.forms.intersection((*ROLLING, "total")):
+        return np.zeros((1, 1, count), bool)
+    with np.errstate(all="ignore"):
+        return ~gaps.lacks_input(tree, _Evaluation(windows, strict=True).of, 0, count)
+
+
 class _Evaluation:
     """Each method gives `count` slots, the last of them `back` slots before the window's end."""
 
@@ -86,15 +94,13 @@ class _Evaluation:
             return self._transformed(node, back, count)
         if node.form in OF_ALL_HISTORY:
             return self._of_all_history(node, self.of, back, count)
-        if node.form == "mean_across":
-            return self._mean_across(node, back, count)
-        if node.form == "sum_across":
-            return along_axes.sum_across(self._of_existing(node, self.of, back, count + node.count), node.count)
+        if node.form in ACROSS:
+            return self._across(node, back, count)
+        if node.form == "coalesce":
+            return self._coalesced(node, back, count)
         if node.form in (*ROLLING, "change", "growth", "percent"):
             return self._of_lags(node, back, count)
         parts = [self.of(part, back, count) for part in node.parts]
-        if node.form == "coalesce":
-            return np.where(np.isnan(parts[0]), parts[1], parts[0])
         if node.form == "log":
             return np.log(self._positive(parts[0], node, back))
         if node.form in _COMPARISONS:
@@ -115,7 +121,7 @@ class _Evaluation:
     def _of_lags(self, node: Node, back: int, count: int) -> np.ndarray:
         lags = self._lags(node, self.of, back, count)
         if node.form in ROLLING:
-            return along_axes.rolling(node.form, lags)
+            return along_axes.rolling(node.form, lags, needs_all=node.is_in_target)
         now, before = lags
         if node.form == "change":
             return now - before
@@ -123,18 +129,31 @@ class _Evaluation:
             return 100 * (now / before - 1)
         return 100 * np.log(self._positive(now, node, back) / self._positive(before, node, back + node.count))
 
-    def _mean_across(self, node: Node, back: int, count: int) -> np.ndarray:
-        """One entity's supposed value is no mean of them all."""
+    def _coalesced(self, node: Node, back: int, count: int) -> np.ndarray:
+        """Fill the first part from the second. Only a dated series may stand in for what is still to be published."""
+        first, second = node.parts
+        values, filler = self.of(first, back, count), self.of(second, back, count)
+        is_filled = np.isnan(values)
+        if not self.windows.facts.dated(second.series):
+            max_age = None if node.is_in_target else node.max_age
+            is_filled = is_filled & ~gaps.is_unpublished(first, self.windows, max_age, back, count)
+        return np.where(is_filled, filler, values)
+
+    def _across(self, node: Node, back: int, count: int) -> np.ndarray:
+        """Sum or average over the entities. A step that has only a supposed value is NaN."""
         windows = self.windows
-        supposed_from = min((windows.facts.series[name].supposed_from for name in node.series), default=EVER)
+        series = [windows.facts.series[name] for name in windows.facts.dated(node.series)]
+        # A list of events speaks for all its entities at once, so none is waited for.
+        active_for = 0 if all(one.has_quiet_entities for one in series) else node.count
+        values = along_axes.across(node.form, self._of_existing(node, self.of, back, count + active_for), active_for)
+        supposed_from = min((one.supposed_from for one in series), default=EVER)
         is_supposed = windows.cadence.last_day(windows.slots(back, count)) >= supposed_from
-        return np.where(
-            is_supposed[:, None], np.nan, along_axes.mean_across(self._of_existing(node, self.of, back, count))
-        )
+        return np.where(is_supposed[:, None], np.nan, values)
 
     def _of_existing(self, node: Node, measure: Callable, back: int, count: int) -> np.ndarray:
-        """An entity that has no fact yet takes no part, even through a common series."""
-        return np.where(self.windows.exists[..., None], measure(node.parts[0], back, count), np.nan)
+        """An entity takes no part before its first period, even through zeros, an attribute or a common series."""
+        has_begun = self.windows.has_begun(self.windows.facts.series, back, count)
+        return np.where(has_begun, measure(node.parts[0], back, count), np.nan)
 
     def _of_all_history(self, node: Node, measure: Callable, back: int, count: int) -> np.ndarray:
         inner, windows = node.parts[0], self.windows
@@ -178,7 +197,10 @@ class _Evaluation:
 
     def _refuse(self, is_wrong: np.ndarray, values: np.ndarray, node: Node, back: int, rule: str) -> None:
         windows, count = self.windows, is_wrong.shape[-1]
-        if not self.strict or not (is_wrong := is_wrong & windows.has_begun(back, count)).any():
+        if not self.strict or not is_wrong.any():
+            return
+        filled = [name for name in windows.values if windows.facts.series[name].fills_with_zero]
+        if not (is_wrong := is_wrong & windows.has_begun(filled or windows.facts.series, back, count)).any():
             return
         view, entity, column = np.argwhere(is_wrong)[0]
         value, name = np.broadcast_to(values, is_wrong.shape)[view, entity, column], windows.facts.entities[entity]

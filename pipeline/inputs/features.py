@@ -4,10 +4,12 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from pipeline.inputs.evaluation import evaluate
+from pipeline.inputs.evaluation import evaluate, falls_short
 from pipeline.inputs.panel import AGES, Panel
+from pipeline.inputs.partial_steps import PartialSteps
 from pipeline.inputs.python_features import by_function
 from pipeline.inputs.windows import Windows, batches, reach, windows_for
+from pipeline.study.expressions import Node
 from pipeline.study.procedure import ELIGIBLE, Procedure
 from pipeline.study.resolving import Definition
 from vintages.errors import InputError
@@ -46,7 +48,7 @@ def _newest_in_batches(
         values, ages = np.empty(shape), np.empty(shape, AGES)
         for place, (name, column) in enumerate(columns.items()):
             recent = _recent(name, column, windows, procedure, count if _ages(column, facts) else 1)
-            values[..., place], ages[..., place] = _newest(recent)
+            values[..., place], ages[..., place] = _newest(recent, _is_due(column, windows, recent))
         is_kept = _has_row(values, windows, procedure) if only_rows else np.isfinite(values).sum(axis=-1) > 0
         yield Panel.of_cells(list(columns), origins[batch], values, ages, is_kept)
 
@@ -57,16 +59,32 @@ def newest_vintage_rows(facts: Facts, procedure: Procedure, origins: np.ndarray,
     count = now - procedure.start + max_age + 1
     windows = _windows(columns, facts, procedure, np.array([now]), count)
     values = np.full((len(origins), len(facts.entities), len(columns)), np.nan)
-    ages, backs = np.zeros(len(columns), AGES), now - origins
+    ages, backs, partial = np.zeros(len(columns), AGES), now - origins, PartialSteps(windows)
     for place, (name, column) in enumerate(columns.items()):
-        (newest_first,) = _recent(name, column, windows, procedure, count, needs_history=True)[..., ::-1]
-        has_value = ~np.isnan(newest_first[windows.exists[0], : max_age + 1]).all(axis=0)
-        if has_value.any():
-            ages[place] = age = has_value.argmax()
-            values[..., place] = newest_first[:, backs + age].T
-    has_begun = windows.has_begun(0, count)[0, :, count - 1 - backs]
+        recent = _recent(name, column, windows, procedure, count, needs_history=True)
+        is_due = _is_due(column, windows, recent[..., -max_age - 1 :])[0, windows.exists[0], ::-1].any(axis=0)
+        if not is_due.any():
+            continue
+        ages[place] = age = int(is_due.argmax())
+        if column.tree and partial.cut.keys() & column.series:
+            values[..., place] = _from_partial_steps(column.tree, partial, origins, age)
+        else:
+            values[..., place] = recent[0][:, count - 1 - backs - age].T
+    has_begun = windows.has_begun(facts.series, 0, count)[0, :, count - 1 - backs]
     is_kept = _has_row(values, windows, procedure) & has_begun
     return Panel.of_cells(list(columns), origins, values, np.where(np.isnan(values), np.nan, ages), is_kept)
+
+
+def _from_partial_steps(tree: Node, partial: PartialSteps, origins: np.ndarray, age: int) -> np.ndarray:
+    """By origin and entity: the value of this age, with the newest step cut as it is now."""
+    whole = partial.whole
+    width = age + 1 + reach([tree], whole.facts, whole.cadence, whole.last_slots[0])
+    values = np.empty((len(origins), len(whole.facts.entities)))
+    for batch in batches(len(origins), len(whole.facts.entities) * width):
+        values[batch] = evaluate(tree, partial.windows(tree.series, origins[batch], width), age + 1, strict=False)[
+            ..., 0
+        ]
+    return values
 
 
 def _trees(columns: Columns) -> list:
@@ -86,27 +104,43 @@ def _recent(
     name: str, column: Definition, windows: Windows, procedure: Procedure, count: int, needs_history: bool = False
 ) -> np.ndarray:
     if column.tree is None:
-        return by_function(name, column, procedure.code, windows, count, needs_history)
+        entities = windows.exists | _is_named(windows, procedure)
+        return by_function(name, column, procedure.code, windows, entities, count, needs_history)
     try:
         return evaluate(column.tree, windows, count)
     except InputError as error:
         raise InputError(f"Cannot work out {name!r}: {error}") from None
 
 
-def _newest(recent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _is_due(column: Definition, windows: Windows, recent: np.ndarray) -> np.ndarray:
+    """Mark the steps that have a value, or would have had one but for a window that falls short."""
+    has_value = ~np.isnan(recent)
+    return has_value | falls_short(column.tree, windows, recent.shape[-1]) if column.tree else has_value
+
+
+def _newest(recent: np.ndarray, is_due: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     newest_first = recent[..., ::-1]
-    ages = np.isnan(newest_first).argmin(axis=-1)
+    ages = is_due[..., ::-1].argmax(axis=-1)
     values = np.take_along_axis(newest_first, ages[..., None], axis=-1)[..., 0]
     return values, np.where(np.isnan(values), np.nan, ages)
 
 
 def _has_row(values: np.ndarray, windows: Windows, procedure: Procedure) -> np.ndarray:
     """An entity has a row where a feature of its own dated series has a value. Alone, any series will do."""
-    facts, has_row = windows.facts, np.zeros(values.shape[:2], bool)
+    facts, has_row = windows.facts, _is_named(windows, procedure)
     for place, column in enumerate(procedure.features.values()):
         own = column.tree.own_series if column.tree else column.series
         counts = facts.has_entered(own, windows.days) if facts.is_panel else bool(column.series)
-        has_row |= counts & ~np.isnan(values[..., place])
+        has_row = has_row | (counts & ~np.isnan(values[..., place]))
     if ELIGIBLE in procedure.aids:
         has_row &= values[..., list(procedure.columns).index(ELIGIBLE)] == 1
-    return has_row
+    return has_row & ~facts.is_withheld(windows.days)
+
+
+def _is_named(windows: Windows, procedure: Procedure) -> np.ndarray:
+    """Mark the entities that have had no event yet, and that a dated attribute makes `eligible` all the same."""
+    facts, eligible = windows.facts, procedure.aids.get(ELIGIBLE)
+    has_events = any(facts.series[name].has_quiet_entities for name in procedure.feature_series)
+    if not (facts.is_panel and has_events and eligible and eligible.series) or facts.dated(eligible.series):
+        return np.zeros_like(windows.exists)
+    return ~windows.exists & facts.is_named(windows.days)

@@ -29,7 +29,7 @@ def filled_grid(facts: Facts, name: str, cadence: Cadence, days: np.ndarray, slo
 def attribute_grid(
     facts: Facts, name: str, cadence: Cadence, days: np.ndarray, slots: np.ndarray, is_whole_target: bool
 ) -> np.ndarray:
-    """A slot has the value known on its own as-of day, and before the first copy the first known.
+    """A slot has the value known on its own as-of day, and before the source's first copy that copy's value.
 
     As a whole target, it has none before the first copy, nor before that day has come.
     """
@@ -46,7 +46,7 @@ def attribute_grid(
     grid = known[places.reshape(slots.shape)].swapaxes(1, 2)
     if is_whole_target:
         return np.where((slot_days <= days[:, None])[:, None], grid, np.nan)
-    first = history.pick(history.is_first)
+    first = history.pick(history.is_first & (history.released == series.first_copy))
     is_before = (slot_days[:, None] < first.released[:, None]) & (first.released <= days[:, None])[..., None]
     grid[:, first.entity] = np.where(is_before, first.value[:, None], grid[:, first.entity])
     return grid

@@ -5,18 +5,23 @@ from collections.abc import Sequence
 from pipeline.study.procedure import Procedure
 from vintages.ingest.archive import Archive
 from vintages.queries.facts import Facts
-from vintages.queries.loading import Entities, load_facts, load_panel
+from vintages.queries.loading import Entities, load_facts, load_panel, with_unchanged_releases
 
 
 def facts_of(archive: Archive, procedure: Procedure, checked: bool = True) -> Facts:
-    """Unless `checked`, an entity that is named but has no facts is no error."""
+    """Load the series in use. Unless `checked`, an entity that is named but has no facts is no error."""
     if procedure.entities is None:
-        return load_facts(archive, procedure.series, procedure.entity, checked)
-    return load_panel(archive, procedure.series, procedure.entities, checked)
+        facts = load_facts(archive, procedure.series, procedure.entity, checked)
+    else:
+        facts = load_panel(archive, procedure.series, procedure.entities, checked)
+    counts_releases = procedure.target.release not in ("newest", "first")
+    return with_unchanged_releases(archive, facts, procedure.target_series if counts_releases else [])
 
 
 def more_facts(archive: Archive, series: Sequence[str], procedure: Procedure, like: Facts) -> Facts:
-    """Other series, for the same entities."""
+    """Load other series, for the same entities."""
     if procedure.entities is None:
-        return load_facts(archive, series, procedure.entity)
-    return load_panel(archive, series, Entities(only=tuple(like.entities)), checked=False)
+        facts = load_facts(archive, series, procedure.entity)
+    else:
+        facts = load_panel(archive, series, Entities(only=tuple(like.entities)), checked=False)
+    return with_unchanged_releases(archive, facts, series)

@@ -1,17 +1,16 @@
 """The outcome of each slot is a fact like any other: released late, and open to revision."""
 
 from collections.abc import Iterator
-from functools import reduce
 
 import numpy as np
 import pandas as pd
 
 from pipeline.inputs.evaluation import evaluate
-from pipeline.inputs.pairs import paired, unpaired
 from pipeline.inputs.windows import batches, reach, windows_for
 from pipeline.study.expressions import Node
 from vintages.calendar.cadence import Cadence
 from vintages.queries.facts import Facts, History
+from vintages.queries.pairs import paired, unpaired
 from vintages.readers.reading import unequal
 
 
@@ -23,13 +22,24 @@ def outcome_log(facts: Facts, tree: Node, cadence: Cadence, release: str, strict
     first = log.only(log.is_first)
     if release == "first":
         return first
-    vintages = reduce(np.union1d, map(facts.vintages, facts.dated(tree.series) or tree.series))
-    nth = np.searchsorted(vintages, first.released) + int(release) - 1
-    due, days = first.pick(nth < len(vintages)), vintages[nth[nth < len(vintages)]]
+    due, days = _later_release(facts, facts.dated(tree.series) or list(tree.series), first, int(release) - 1)
     asked, places = np.unique(np.column_stack([cadence.slot_of(due.end), days]), axis=0, return_inverse=True)
     found = _outcomes(facts, tree, cadence, asked[:, 0], asked[:, 1], 1, strict)
     values = np.concatenate([np.zeros((0, len(facts.entities), 1)), *found])[places, due.entity, 0]
     return History.of_ordered(due.entity, due.end, days, values).only(~np.isnan(values))
+
+
+def _later_release(facts: Facts, names: list[str], first: History, later: int) -> tuple[History, np.ndarray]:
+    """Return the outcomes whose entity has had so many releases since their first, and the day of the last of those."""
+    pairs = []
+    for name in names:
+        places, entities = np.nonzero(facts.has_release(name))
+        pairs.append(paired(entities, facts.vintages(name)[places]))
+    releases = np.unique(np.concatenate(pairs))
+    wanted = np.searchsorted(releases, paired(first.entity, first.released)) + later
+    entities, days = unpaired(np.append(releases, -1 << 32)[wanted.clip(max=len(releases))])
+    is_due = entities == first.entity
+    return first.pick(is_due), days[is_due]
 
 
 def _changes(facts: Facts, tree: Node, cadence: Cadence, strict: bool, today: int) -> History:
@@ -61,7 +71,10 @@ def _days_of_news(facts: Facts, tree: Node, cadence: Cadence, furthest: int, siz
         earlier = cadence.slots_in(frequency) if cadence.is_filled_by(frequency) else int(frequency == "daily")
         pairs += [np.column_stack([(slots + step) // size, days]) for step in {-earlier, 0, furthest}]
     blocks = np.unique(np.concatenate(pairs)[:, 0])
-    for name in set(tree.series) - set(dated):
+    if "coalesce" in tree.forms and len(blocks):
+        blocks = np.arange(blocks[0], blocks[-1] + 1)
+    # An attribute reaches any slot, and so does a value that shows the steps before it to be gaps.
+    for name in set(tree.series) - set(() if "coalesce" in tree.forms else dated):
         copies = facts.vintages(name)
         pairs.append(np.column_stack([np.repeat(blocks, len(copies)), np.tile(copies, len(blocks))]))
         if not dated and len(copies):

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from pipeline.inputs.pairs import paired
 from pipeline.targets.training_set import Rows
 from vintages.calendar.cadence import Cadence
+from vintages.queries.pairs import paired
 
 # It holds whole numbers up to 2,048 exactly, which is more than any `max_age`.
 AGES = "float16"

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pipeline.inputs.partial_steps import is_within_cut
 from pipeline.inputs.windows import Windows
 from pipeline.study.resolving import Definition
 from pipeline.study.user_code import Code
@@ -18,16 +19,16 @@ from vintages.queries.facts import Facts
 
 
 def by_function(
-    name: str, column: Definition, code: Code, windows: Windows, count: int, needs_history: bool
+    name: str, column: Definition, code: Code, windows: Windows, entities: np.ndarray, count: int, needs_history: bool
 ) -> np.ndarray:
-    """The last `count` slots of what the function gives in each view, by view, entity and slot."""
+    """The last `count` slots of what the function gives for the entities marked, by view, entity and slot."""
     facts, cadence = windows.facts, windows.cadence
     values = np.full((len(windows.days), len(facts.entities), count), np.nan)
     with chatter_to_stderr():
         function = code.find(column.text)
         for place, whole in enumerate(whole_views(facts, column.series, windows.days)):
             origin, slots = cadence.name(windows.last_slots[place]), windows.slots(0, count)[place]
-            for entity, view in _of_each_entity(whole, facts, windows.exists[place]):
+            for entity, view in _of_each_entity(whole, facts, entities[place]):
                 shown = view.copy()
                 shown.attrs = {"origin": origin, "entity": facts.entities[entity]}
                 try:
@@ -69,6 +70,10 @@ def _on_slots(
         raise TypeError("it must return a number, or a Series indexed by period")
     result = result.dropna().sort_index()
     starts, ends = _spans(result.index, view, facts)
+    if needs_history and len(ends) > 1 and (starts == ends).all():
+        last_seen = np.minimum(ends[-1:], cadence.last_day(slots[-1]))
+        is_kept = is_within_cut(ends, last_seen, 7 if np.diff(ends).min() >= 7 else 1, cadence)
+        result, starts, ends = result[is_kept], starts[is_kept], ends[is_kept]
     newest = np.searchsorted(cadence.slot_of(ends), slots, "right") - 1
     is_held = (newest >= 0) & (cadence.slot_of(ends)[newest] == slots)
     if (ends - starts).min() > 7 and cadence.is_filled_by("monthly"):

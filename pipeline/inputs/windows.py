@@ -9,6 +9,7 @@ import numpy as np
 from pipeline.inputs.grids import attribute_grid, filled_grid, summarised_grid
 from pipeline.study.expressions import OF_ALL_HISTORY, Node
 from vintages.calendar.cadence import Cadence
+from vintages.calendar.periods import period_ending
 from vintages.queries.as_of import views
 from vintages.queries.facts import COMMON, EVER, Facts
 
@@ -40,18 +41,27 @@ class Windows:
             return np.ones((len(self.days), 1), bool)
         return self.facts.has_entered(self.facts.series, self.days)
 
-    def has_begun(self, back: int, count: int) -> np.ndarray:
-        """By view, entity and slot. Where zeros are filled in, an entity begins with its first event."""
-        return self.exists[..., None] & (
-            self.cadence.last_day(self.slots(back, count))[:, None] >= self._began[..., None]
-        )
+    def has_begun(self, names: Iterable[str], back: int, count: int) -> np.ndarray:
+        """By view, entity and slot: whether it has reached its first period in any of these series."""
+        if not self.facts.is_panel:
+            return np.ones((len(self.days), 1, count), bool)
+        never = np.full(self.exists.shape, EVER)
+        began = reduce(np.minimum, map(self._first_periods, self.facts.dated(names)), never)
+        return self.cadence.last_day(self.slots(back, count))[:, None] >= began[..., None]
 
-    @cached_property
-    def _began(self) -> np.ndarray:
-        filled = [name for name in self.values if self.facts.series[name].fills_with_zero]
-        if not filled or not self.facts.is_panel:
-            return np.full((1, 1), -EVER)
-        return reduce(np.minimum, (self.facts.first_periods(name, self.days) for name in filled))
+    def _first_periods(self, name: str) -> np.ndarray:
+        """A month that fills several weeks begins with the first of them."""
+        if (key := ("first periods", name)) not in self.worked_out:
+            ends, frequency = self.facts.first_periods(name, self.days), self.facts.series[name].frequency
+            is_longer = self.cadence.is_filled_by(frequency)
+            self.worked_out[key] = np.where(ends < EVER, period_ending(ends, frequency), EVER) if is_longer else ends
+        return self.worked_out[key]
+
+    def last_periods(self, name: str) -> np.ndarray:
+        """By view and entity: the last day of its newest period."""
+        if (key := ("last periods", name)) not in self.worked_out:
+            self.worked_out[key] = self.facts.last_periods(name, self.days)[:, :COMMON]
+        return self.worked_out[key]
 
 
 def reach(trees: Iterable[Node], facts: Facts, cadence: Cadence, last_slot: int) -> int:

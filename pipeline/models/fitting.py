@@ -66,6 +66,8 @@ class Fitter:
         keys, groups, size = [], dict[str, dict[str, Request]](), 0
         for request in requests:
             keys.append(key := self.key(request))
+            if not len(request.rows):
+                self.cache[key] = np.zeros(0)
             if key in self.cache:
                 continue
             if (fit_key := self._fit_key(request)) not in groups:

@@ -34,11 +34,8 @@ def revisions_by_period(name: str, table: pd.DataFrame) -> Chart:
 
 def revisions_page(facts: Facts, name: str, table: pd.DataFrame) -> tuple[str, str]:
     """The page's file name, and the page."""
-    entity, history, vintages = (
-        facts.series[name].entity_names[0],
-        facts.of_one(name, 0).history(name),
-        facts.vintages(name),
-    )
+    entity, own = facts.series[name].entity_names[0], facts.of_one(name, 0)
+    history, vintages = own.history(name), own.vintages(name)
     steps, places = np.searchsorted(vintages, history.released), np.unique(history.end, return_inverse=True)[1]
     changes = pd.DataFrame({"step": steps, "place": places, "value": history.value}).sort_values("step", kind="stable")
     # Where the archive missed the first release, its own first value is not passed off as that.

@@ -18,6 +18,7 @@ from pipeline.results.stored import Results
 from pipeline.scoring.benchmarks import Outside
 from pipeline.scoring.margins import margin_sentences
 from pipeline.scoring.scorecard import Scorecard
+from pipeline.scoring.skipped import totals
 from pipeline.scoring.words import Words, by_horizon
 from pipeline.study.versions import library_versions
 from pipeline.targets.event_scores import LEAST_EPISODES
@@ -57,6 +58,7 @@ def render_report(
         words=Words.of(study),
         shown=shown,
         scorecard=scorecard,
+        skipped=totals(scorecard.skipped).to_dict("records"),
         verdict=audit.verdict,
         charts=charts_of(results, inputs, shown, rows, revisions) | diagnostic_charts(diagnostics),
         replay_chart=replay_chart(inputs, rows),

@@ -55,12 +55,17 @@ def explain(inputs: Inputs, selection: Selection, fitter: Fitter, origin: int, e
     row, training, change, models = own.at(origin), [], [], {}
     stale = Lateness(inputs.facts, procedure.feature_series, cadence).of(row)[0]
     for horizon, plan in now.items():
-        request = plan.request(inputs, fitter)
-        model = fitter.model(request)
-        forecast = fitter.apply(model, request)[plan.panel.entities == place][0]
-        models[horizon] = model.describe()
+        if place in _usable_rows(plan).entities:
+            request = plan.request(inputs, fitter)
+            model = fitter.model(request)
+            forecast = fitter.apply(model, request)[_usable_rows(plan).entities == place][0]
+            models[horizon] = model.describe()
+        else:
+            baselines = (plan.details[name][plan.panel.entities == place] for name in inputs.kind.baseline_columns)
+            forecast = np.concatenate(list(baselines))
+            models[horizon] = [f"A fallback: {inputs.kind.fallback_reason}."]
         training.append(_training_row(inputs, fitter, plan, forecast) | ({"stale": stale} if stale else {}))
-        if horizon in earlier:
+        if horizon in earlier and all(place in _usable_rows(one).entities for one in (plan, earlier[horizon])):
             change.append(_change_row(inputs, fitter, earlier[horizon], plan, place, forecast[0]))
     features = {
         "feature": row.names,
@@ -74,6 +79,10 @@ def explain(inputs: Inputs, selection: Selection, fitter: Fitter, origin: int, e
     facts = pd.concat(_facts_behind(inputs, row), ignore_index=True).astype({"period": "str", "released": "str"})
     tables = pd.DataFrame(features), facts, pd.DataFrame(training), pd.DataFrame(change)
     return Explanation(cadence.name(origin), day_text(cadence.as_of_day(origin)), *tables, models)
+
+
+def _usable_rows(plan: Plan) -> Panel:
+    return plan.panel.pick(plan.is_usable)
 
 
 def _training_row(inputs: Inputs, fitter: Fitter, plan: Plan, forecast: np.ndarray) -> dict[str, Any]:
@@ -98,10 +107,11 @@ def _change_row(
     """The model of the origin before, on its own row, then on that row as since revised, then on the new row."""
     procedure, request = inputs.procedure, before.request(inputs, fitter)
     later_facts = with_later_values(inputs.facts, procedure.cadence.as_of_day(now.origin))
-    revised = build_features(later_facts, procedure, np.array([before.origin])).for_keys_of(before.panel)
-    revised = replace(revised, values=np.where(np.isnan(revised.values), before.panel.values, revised.values))
+    own = _usable_rows(before)
+    revised = build_features(later_facts, procedure, np.array([before.origin])).for_keys_of(own)
+    revised = replace(revised, values=np.where(np.isnan(revised.values), own.values, revised.values))
     model, path = fitter.model(request), []
-    for panel in (before.panel, revised, now.panel):
+    for panel in (own, revised, _usable_rows(now)):
         path.append(fitter.apply(model, replace(request, rows=panel.rows))[panel.entities == entity][0, 0])
     return {
         "horizon": now.horizon,

@@ -36,6 +36,7 @@ class Table(StrEnum):
     BENCHMARKS = "benchmarks"
     EPISODES = "episodes"
     FALSE_ALARMS = "false_alarms"
+    SKIPPED = "skipped"
 
 
 def validation_table(selection: Selection) -> str:
@@ -152,16 +153,18 @@ class Results:
 
     def causes_since(self, state: str, sources: Collection[str], day: int) -> list[str]:
         """What has changed the facts released by a day, since the archive was in the given state."""
-        later = self._changes[self._changes_seen(state) :]
-        reaching = [c for c in later if c.source in sources and c.since <= day_text(day)]
-        causes = (cause for change in reaching for cause, first in change.causes.items() if first <= day_text(day))
+        then = self._state(state)
+        reaching = [c for c in self._changes[then["changes"] :] if c.source in sources and c.since <= day_text(day)]
+        causes = [cause for change in reaching for cause, first in change.causes.items() if first <= day_text(day)]
+        withheld = (found for found in then.get("rescaled", []) if found["day"] <= day)
+        causes += [f"accepting {found['file']}" for found in withheld if found["sha256"] in self.notes("accepted")]
         return list(dict.fromkeys(causes))
 
     @cached_property
     def _changes(self) -> list[Change]:
         return self.store.manifest().changes
 
-    def _changes_seen(self, state: str) -> int:
+    def _state(self, state: str) -> dict:
         if state not in self._states:
             self._states = self.store.manifest().documents["archive_states"]
-        return self._states[state]["changes"]
+        return self._states[state]

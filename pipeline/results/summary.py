@@ -9,6 +9,7 @@ import pandas as pd
 from pipeline.backtest.record import KEY, feature_ages, live_forecasts
 from pipeline.results.stored import Results, Table
 from pipeline.scoring.margins import margin_sentences
+from pipeline.scoring.skipped import skipped_sentence
 from pipeline.scoring.words import Words, by_horizon
 from pipeline.targets import kind_of
 from pipeline.targets.kind import TargetKind
@@ -27,11 +28,14 @@ def headline_scores(scores: pd.DataFrame, kind: TargetKind) -> pd.DataFrame:
 
 def findings(results: Results) -> dict[int, list[str]]:
     benchmarks, words, found = results.table(Table.BENCHMARKS), Words.of(results.study), {}
+    skipped = results.table(Table.SKIPPED)
     margins = margin_sentences(results.predictions(results.numbered()), words.kind)
     for horizon, score in by_horizon(results.table(Table.SCORES)).items():
         sentences = [words.skill(score), words.ranges(score), words.alerts(score), words.top(score)]
         sentences += map(words.benchmark, benchmarks[benchmarks["horizon"] == horizon].to_dict("records"))
-        found[horizon] = list(filter(None, [*sentences, words.live(score), margins.get(horizon)]))
+        found[horizon] = list(
+            filter(None, [*sentences, words.live(score), margins.get(horizon), skipped_sentence(skipped, horizon)])
+        )
     return found
 
 
@@ -88,7 +92,7 @@ def caveats(row: Mapping[str, Any], kind: TargetKind) -> Iterator[str]:
     if row["missing"]:
         yield f"missing: {row['missing']}"
     if row["fallback"]:
-        yield "fallback: one class in training"
+        yield f"fallback: {kind.fallback_reason}"
     if row["label_known"]:
         yield "its outcome was already known"
     if row["restated"] != row[kind.point]:

@@ -8,8 +8,9 @@ import pandas as pd
 
 from pipeline.backtest.record import KEY, backtests, feature_ages, scored
 from pipeline.backtest.selection import choose, fold_scores
-from pipeline.results.stored import Results, Table, without_lone_entity
+from pipeline.results.stored import Results, Table, with_entity, without_lone_entity
 from pipeline.scoring.metrics import main_scores
+from pipeline.scoring.skipped import totals
 from pipeline.study.freeze import Selection
 from pipeline.study.resolving import with_categories
 from pipeline.targets import kind_of
@@ -80,8 +81,11 @@ def _findings(results: Results) -> pd.DataFrame:
 
 
 def receipts(results: Results) -> pd.DataFrame:
-    rows = [(r.source, r.file, r.sha256, r.seen, bool(r.forgotten_at)) for r in results.store.manifest().receipts]
-    return pd.DataFrame(rows, columns=["source", "file", "hash", "seen", "forgotten"])
+    rows = [
+        (r.source, r.file, r.sha256, r.seen, bool(r.forgotten_at), r.is_waiting, r.replaced_by is not None)
+        for r in results.store.manifest().receipts
+    ]
+    return pd.DataFrame(rows, columns=["source", "file", "hash", "seen", "forgotten", "waiting", "replaced"])
 
 
 def series(archive: Archive, names: list[str] | None = None) -> pd.DataFrame:
@@ -100,7 +104,7 @@ OF_THE_STUDY: dict[str, Callable[[Results], pd.DataFrame]] = {
     "history": lambda results: without_lone_entity(results.record()),
     **{
         name.value: partial(_audited, name)
-        for name in (Table.SCORES, Table.BENCHMARKS, Table.EPISODES, Table.FALSE_ALARMS)
+        for name in (Table.SCORES, Table.BENCHMARKS, Table.EPISODES, Table.FALSE_ALARMS, Table.SKIPPED)
     },
     "audit": lambda results: results.table(Table.AUDIT).drop(columns=["key", "moved"]),
     "sources": lambda results: results.table(Table.SOURCES),
@@ -121,7 +125,18 @@ def read_table(
         raise InputError(f"Only these tables belong to a selection: {', '.join(OF_A_SELECTION)}.")
     if name == "scores" and (by or entity):
         return scores_by(results, by or "entity", entity)
+    if name == "skipped":
+        return _skipped(results, entity)
     return _of_entity(_whole(results, name, selection), name, entity)
+
+
+def _skipped(results: Results, entity: str | None) -> pd.DataFrame:
+    rows = with_entity(_audited(Table.SKIPPED, results))
+    if entity is None:
+        return totals(rows)
+    if not (rows["entity"] == entity).any():
+        _of_entity(results.forecasts(results.numbered()), "skipped", entity)  # it may be misspelt
+    return rows[rows["entity"] == entity].reset_index(drop=True)
 
 
 def _of_entity(table: pd.DataFrame, name: str, entity: str | None) -> pd.DataFrame:

@@ -55,9 +55,7 @@ def outside_forecasts(
                 values = _at_the_labels_period(trees, facts, outcomes, scored, horizon)
             else:
                 values = _newest(trees, facts, procedure, scored)
-            panel = Panel.of_cells(
-                kind.columns, scored, values, values, is_fresh[:, None] & ~np.isnan(values).any(axis=-1)
-            )
+            panel = Panel.of_cells(kind.columns, scored, values, values, is_fresh & ~np.isnan(values).any(axis=-1))
             keys = panel.keys(cadence, facts.entities).assign(horizon=horizon)
             parts.append(keys.join(pd.DataFrame(panel.values, columns=kind.columns)))
         found.append(Outside(name, _note(benchmark, procedure), horizons, _checked(name, pd.concat(parts), kind)))
@@ -89,9 +87,14 @@ def _by_level(name: str, tree: Node, procedure: Procedure, archive: Archive) -> 
 
 
 def _has_new_release(facts: Facts, tree: Node, cadence: Cadence, origins: np.ndarray) -> np.ndarray:
-    """For each origin, whether one of its series has had a release since the origin before."""
-    releases = [cadence.first_to_see(facts.vintages(name)) for name in facts.dated(tree.series)]
-    return np.isin(origins, np.concatenate(releases)) if releases else np.ones(len(origins), bool)
+    """By origin and entity: whether one of its series has had a release for that entity since the origin before."""
+    dated = facts.dated(tree.series)
+    is_fresh = np.full((len(origins), len(facts.entities)), not dated)
+    for name in dated:
+        places = pd.Index(origins).get_indexer(cadence.first_to_see(facts.vintages(name)))
+        vintages, entities = np.nonzero(facts.has_release(name) & (places >= 0)[:, None])
+        is_fresh[places[vintages], entities] = True
+    return is_fresh
 
 
 def _newest(trees: list[Node], facts: Facts, procedure: Procedure, origins: np.ndarray) -> np.ndarray:
@@ -111,7 +114,7 @@ def _at_the_labels_period(
         slots, counts = slots.max(axis=0, keepdims=True), counts[:1]
     for row, is_counted in zip(slots, counts, strict=True):
         windows = windows_for(trees, facts, procedure.cadence, procedure.cadence.as_of_day(origins), row, 1)
-        found = np.concatenate([evaluate(tree, windows, 1, strict=False) for tree in trees], axis=-1)
+        found = np.concatenate([evaluate(tree.as_target(), windows, 1, strict=False) for tree in trees], axis=-1)
         values.append(np.where(is_counted[:, None, None], found, 0))
     return np.sum(values, axis=0)
 

@@ -40,14 +40,17 @@ def all_metrics(forecasts: pd.DataFrame, kind: TargetKind, threshold: float | pd
 def _of_alerts(events: pd.DataFrame, kind: TargetKind, threshold: float) -> dict[str, float]:
     rows = scored(events)
     outcomes = rows["outcome"].to_numpy(int)
+    alerted = kind.shares_of_top(events, kind.alerts.top)[rows.index] if kind.alerts.top else rows["alerted"]
     metrics = {
         "events": outcomes.sum(),
         "episodes": count_episodes(rows),
         "threshold": np.nan if kind.alerts.top else threshold,
-        **alert_scores(outcomes, rows["alerted"].to_numpy(), kind.alerts.miss_cost),
+        **alert_scores(outcomes, alerted.to_numpy(float), kind.alerts.miss_cost),
     }
     if (events["entity"] != "").any():
         count = kind.alerts.top or int(np.ceil(TOP_SHARE * events.groupby("origin").size().median()))
-        precision, rate = scored(events[kind.ranks(events) <= count])["outcome"].mean(), rows["outcome"].mean()
+        shares = kind.shares_of_top(events, count)[rows.index]
+        precision = (shares * rows["outcome"]).sum() / shares.sum() if shares.any() else np.nan
+        rate = rows["outcome"].mean()
         metrics |= {"top_k": count, "top_precision": precision, "top_lift": precision / rate if rate else np.nan}
     return metrics

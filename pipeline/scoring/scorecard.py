@@ -9,16 +9,18 @@ import pandas as pd
 from pipeline.audit.verdict import Audit
 from pipeline.backtest.record import KEY, backtests, current_forecasts, live_forecasts, scored, with_outcomes
 from pipeline.inputs.labels import Labels, label_table
-from pipeline.inputs.pairs import paired
 from pipeline.inputs.panel import texts
 from pipeline.scoring.benchmarks import Outside, benchmark_scores
 from pipeline.scoring.episodes import episode_beginnings, episode_table, false_alarm_table
 from pipeline.scoring.metrics import all_metrics
+from pipeline.scoring.skipped import skipped_rows
 from pipeline.study.freeze import Selection
 from pipeline.targets import kind_of
 from pipeline.targets.kind import TargetKind
 from vintages.calendar.periods import last_day, parse_day, parse_month
 from vintages.ingest.archive import Archive
+from vintages.queries.facts import Facts
+from vintages.queries.pairs import paired
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Scorecard:
     benchmarks: pd.DataFrame
     episodes: pd.DataFrame
     false_alarms: pd.DataFrame
+    skipped: pd.DataFrame
 
 
 def labels_to_score(outcomes: Labels, origins: np.ndarray, day: int) -> pd.DataFrame:
@@ -53,6 +56,7 @@ def score(
     outside: list[Outside],
     origins: np.ndarray,
     archive: Archive,
+    facts: Facts,
 ) -> Scorecard:
     """`alike` has the selections that have this one's target, by number."""
     audit.verdict.raise_unless_passed()
@@ -77,7 +81,8 @@ def score(
         scores += [(horizon, name, float(value)) for name, value in metrics.items()]
         episodes[horizon], false_alarms[horizon] = _alert_tables(rows, labels, horizon, threshold, outcomes, archive)
     table = pd.DataFrame(scores, columns=["horizon", "metric", "value"])
-    return Scorecard(table, benchmarks, _stacked(episodes), _stacked(false_alarms))
+    skipped = skipped_rows(facts, procedure, origins, forecasts)
+    return Scorecard(table, benchmarks, _stacked(episodes), _stacked(false_alarms), skipped)
 
 
 def _live_metrics(rows: pd.DataFrame, kind: TargetKind, alike: dict[int, Selection], current: int) -> dict[str, float]:

@@ -15,10 +15,10 @@ from pipeline.inputs.features import build_features
 from pipeline.inputs.labels import Labels, build_labels, label_table, logged_labels
 from pipeline.inputs.loading import facts_of
 from pipeline.inputs.panel import Panel
+from pipeline.inputs.rescaling import Rescaling, rescalings, without_rescaled
 from pipeline.inputs.training import Inputs
 from pipeline.models.fitting import Fitter
 from pipeline.report.study_page import render_report
-from pipeline.results.rescaling import Rescaling, rescalings
 from pipeline.results.summary import VALIDATION_RESTATED
 from pipeline.scoring.benchmarks import Outside, outside_forecasts
 from pipeline.scoring.scorecard import Scorecard, labels_to_score, score
@@ -27,6 +27,7 @@ from pipeline.stages.stage import Stage
 from pipeline.study.freeze import Selection
 from pipeline.study.procedure import Procedure
 from vintages.errors import CheckFailed
+from vintages.progress import tell
 from vintages.queries.facts import Facts
 
 
@@ -54,10 +55,12 @@ def _new_forecasts(
 ) -> pd.DataFrame:
     backlog, cadence = Backlog(plans, inputs, selection, fitter, record, causes), inputs.procedure.cadence
     live = cadence.name(live_origin)
-    is_due = (asked is None or live in asked) and any(plan.origin == live_origin for plan in plans)
+    is_due = (asked is None or live in asked) and live_origin in inputs.origins
     doubts = [rescaling.message for rescaling in rescaled if rescaling.day <= cadence.as_of_day(live_origin)]
-    if doubts and is_due and not (record["origin"] == live).any():
+    if doubts and is_due and not len(inputs.features.at(live_origin)):
         raise CheckFailed("\n".join(doubts))
+    for doubt in doubts if is_due else ():
+        tell(f"Warning: {doubt}")
     return backlog.new_rows(asked)
 
 
@@ -77,8 +80,13 @@ def _warnings(
     return warnings
 
 
+FACTS = Stage[Facts]("facts", facts_of, ("archive", "procedure"))
+RESCALED = Stage[list[Rescaling]]("rescaled", rescalings, ("facts", "archive", "procedure", "accepted"))
 AS_OF = Stage[Facts](
-    "as_of", facts_of, ("archive", "procedure"), description="The series in use, as they were knowable at each origin."
+    "as_of",
+    without_rescaled,
+    ("facts", "rescaled"),
+    description="The series in use, as they were knowable at each origin.",
 )
 FEATURES = Stage[Panel](
     "features",
@@ -122,7 +130,6 @@ SELECTION = Stage[Selection | None](
 )
 HAS_MOVED = Stage[bool]("has_moved", validation_has_moved, ("inputs", "selection", "fitter"), after_freeze=True)
 PLANS = Stage[list[Plan]]("plans", plan_forecasts, ("inputs", "selection", "fitter"))
-RESCALED = Stage[list[Rescaling]]("rescaled", rescalings, ("as_of", "archive", "procedure", "origins", "accepted"))
 FORECASTS = Stage[pd.DataFrame](
     "forecasts",
     _new_forecasts,
@@ -151,7 +158,7 @@ SCORED_LABELS = Stage[pd.DataFrame]("scored_labels", labels_to_score, ("outcomes
 SCORES = Stage[Scorecard](
     "scores",
     score,
-    ("audit", "forecasts", "scored_labels", "selection", "alike", "outcomes", "outside", "origins", "archive"),
+    ("audit", "forecasts", "scored_labels", "selection", "alike", "outcomes", "outside", "origins", "archive", "as_of"),
     shelves.Scores(),
     "How the audited forecasts fared against the newest labels.",
     after_freeze=True,

@@ -17,7 +17,7 @@ from pipeline.stages.previews import preview
 from pipeline.stages.workspace import Workspace
 from vintages.calendar import clock
 from vintages.calendar.periods import day_text, parse_day
-from vintages.errors import InputError
+from vintages.errors import CheckFailed, InputError
 from vintages.progress import tell
 
 
@@ -44,8 +44,7 @@ def provisional_forecast(
         if day > today or origin < procedure.freeze:
             first = day_text(cadence.as_of_day(procedure.freeze - cadence.stride) + 1)
             raise InputError(f"--as-of must lie from {first}, in the freeze's {cadence.every}, to today.")
-        for rescaling in (found for found in run.output(flow.RESCALED) if found.day <= day):
-            tell(f"Warning: {rescaling.message}")
+        doubts = [found.message for found in run.output(flow.RESCALED) if found.day <= day]
         known = known_on(run.output(flow.AS_OF), day)
         place = None if known.is_panel and entity is None else entity_place(known, entity, procedure.entity)
         facts = supposing(known, suppositions, place, day, int(cadence.last_day(origin)))
@@ -53,6 +52,10 @@ def provisional_forecast(
         plans = plan_forecasts(inputs, selection, run.givens.fitter, [origin])
         rows = forecast(plans, inputs, run.givens.fitter, "Forecasting", day)
     rows = rows[rows["entity"] == entity] if known.is_panel and entity else rows
+    if rows.empty and doubts:
+        raise CheckFailed("\n".join(doubts))
+    for doubt in doubts:
+        tell(f"Warning: {doubt}")
     if rows.empty:
         raise InputError(
             f"On {day_text(day)} no feature had a value for origin {cadence.name(origin)} that was no older than "

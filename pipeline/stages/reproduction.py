@@ -11,6 +11,7 @@ from pipeline.backtest.backlog import TOLERANCE
 from pipeline.backtest.forecasts import forecast, plan_forecasts
 from pipeline.backtest.record import KEY
 from pipeline.inputs.loading import facts_of
+from pipeline.inputs.rescaling import Rescaling, without_rescaled
 from pipeline.inputs.training import Inputs
 from pipeline.models.fitting import Fitter
 from pipeline.models.workers import Workers
@@ -54,7 +55,7 @@ def _beside_rebuilt(
     _fill(archive, results.store, state["receipts"])
     procedure = procedure_of(study, archive, selection.sources)
     origin, fitter = procedure.cadence.parse(rows["origin"].iloc[0]), Fitter(procedure, workers)
-    facts = facts_of(archive, procedure)
+    facts = without_rescaled(facts_of(archive, procedure), [Rescaling(**found) for found in state.get("rescaled", [])])
     inputs = Inputs.from_facts(facts, procedure, procedure.origins(procedure.start, origin))
     plans = plan_forecasts(inputs, selection, fitter, [origin])
     columns, point = inputs.kind.columns, inputs.kind.point

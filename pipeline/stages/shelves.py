@@ -1,15 +1,17 @@
 """How each stage's output is stored and read back."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pipeline.audit.verdict import Audit
 from pipeline.backtest.record import DETAILS, KEY, TYPES
 from pipeline.backtest.selection import Frozen
 from pipeline.inputs.panel import Panel
+from pipeline.inputs.rescaling import Rescaling
 from pipeline.results.stored import Results, Table, validation_table, without_lone_entity
 from pipeline.scoring.scorecard import Scorecard
 from pipeline.study.freeze import Selection
@@ -18,7 +20,7 @@ from vintages.digest import digest
 from vintages.queries.facts import Facts
 from vintages.store.commits import write_whole
 
-SCORE_TABLES = (Table.SCORES, Table.BENCHMARKS, Table.EPISODES, Table.FALSE_ALARMS)
+SCORE_TABLES = (Table.SCORES, Table.BENCHMARKS, Table.EPISODES, Table.FALSE_ALARMS, Table.SKIPPED)
 
 
 class Shelf(ABC):
@@ -93,6 +95,8 @@ class Selections(Shelf):
 class Record(Shelf):
     """It is given new rows, and gives back the whole record. A row with a `cause` is a restatement."""
 
+    takes = ("rescaled",)
+
     def contents(self, results: Results) -> str | None:
         stored = results.store.manifest().tables.get(Table.HISTORY)
         return stored.copies[0].sha256 if stored else None
@@ -102,23 +106,21 @@ class Record(Shelf):
 
     def save(self, results: Results, output: pd.DataFrame, *taken: Any) -> None:
         record, procedure = results.record(), results.procedure
-        keys = output.set_index(["origin", "horizon"]).index
-        was_made = keys.isin(record.set_index(["origin", "horizon"]).index)
-        is_timely = output["origin"] == procedure.cadence.name(
-            procedure.cadence.last_complete(clock.today(procedure.timezone))
-        )
-        reason = pd.Series("backtest", output.index).mask(is_timely & ~was_made, "live")
+        live_origin = procedure.cadence.name(procedure.cadence.last_complete(clock.today(procedure.timezone)))
+        was_made = output.set_index(KEY).index.isin(record[record["origin"] == live_origin].set_index(KEY).index)
+        is_live = (output["origin"] == live_origin) & ~was_made
         new = output.assign(
-            reason=reason.mask(output["cause"] != "", "restated"),
+            reason=np.select([is_live, output["cause"] != ""], ["live", "restated"], "backtest"),
+            cause=output["cause"].mask(is_live, ""),
             recorded_at=clock.timestamp(procedure.timezone),
-            archive=self._note_archive(results),
+            archive=self._note_archive(results, taken[0]),
         )
         whole = pd.concat([record, new.astype(TYPES)], ignore_index=True)
         forecast_columns = [name for name in whole if name not in TYPES]
         table = without_lone_entity(whole[[*KEY, *forecast_columns, *DETAILS]])
         results.store.save(Table.HISTORY, table, irreplaceable=True)
 
-    def _note_archive(self, results: Results) -> str:
+    def _note_archive(self, results: Results, rescaled: list[Rescaling]) -> str:
         """What `reproduce` needs to put the archive back as it is now."""
         manifest, sources = results.store.manifest(), results.procedure.sources
         state = {
@@ -126,6 +128,8 @@ class Record(Shelf):
             "changes": len(manifest.changes),
             "sources": {name: results.archive.sources[name].how_read() for name in sources},
         }
+        if rescaled:
+            state["rescaled"] = list(map(asdict, rescaled))
         manifest.documents.setdefault("archive_states", {})[digest(state)] = state
         return digest(state)
 
@@ -177,8 +181,8 @@ class Scores(Shelf):
             results.store.save(name, without_lone_entity(getattr(output, name)))
 
     def load(self, results: Results, *taken: Any) -> Scorecard:
-        scores, benchmarks, episodes, false_alarms = self.tables
-        return Scorecard(results.table(scores), results.table(benchmarks), *map(results.rows, (episodes, false_alarms)))
+        scores, benchmarks, *by_entity = self.tables
+        return Scorecard(results.table(scores), results.table(benchmarks), *map(results.rows, by_entity))
 
 
 class Page(Shelf):

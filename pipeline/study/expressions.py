@@ -16,8 +16,6 @@ WITH_COUNT = {"lag": 0, "change": 0, "growth": 0, "percent": 0, "mean": 1, "min"
 ROLLING = ("mean", "min", "max", "sum", "std")
 ACROSS = ("mean_across", "sum_across")
 OF_ALL_HISTORY = ("total", "since")
-# These go back by their series' own periods. Their `count` is the most slots in one, once the series are known.
-BY_OWN_PERIODS = ("transformed", "sum_across")
 # Each with the number of expressions that it takes.
 WITHOUT_COUNT = {
     **dict.fromkeys(("log", "exp", "sqrt", "abs", "sin", "cos", "normal_cdf", "transformed"), 1),
@@ -42,7 +40,11 @@ class Node:
     parts: tuple["Node", ...] = ()
     name: str = ""
     number: float = 0.0
+    # Its number of steps. For `transformed` it is the series' period, and across entities how long one stays active.
     count: int = 0
+    # A target's windows need every step, and its series never count as stopped.
+    is_in_target: bool = False
+    max_age: int = 0
     is_in_quotes: bool = field(default=False, compare=False)
 
     @cached_property
@@ -76,7 +78,7 @@ class Node:
             return tuple(range(self.count))
         if self.form == "transformed":
             return 0, self.count, 2 * self.count
-        if self.form == "sum_across":
+        if self.form in ACROSS:
             return tuple(range(self.count + 1))
         return (self.count,) if self.form == "lag" else (0, self.count)
 
@@ -89,7 +91,7 @@ class Node:
         """Each series and slot, counted backwards, behind one value."""
         if self.form == "series":
             return {(self.name, slot) for slot in back}
-        steps = range(MAX_LOOKBACK) if self.form in OF_ALL_HISTORY else self.steps_back
+        steps = range(MAX_LOOKBACK) if self.form in OF_ALL_HISTORY else (0,) if self.form in ACROSS else self.steps_back
         further = frozenset(slot + step for slot in back for step in steps)
         return {cell for part in self.parts for cell in part.reads(further)}
 
@@ -98,6 +100,9 @@ class Node:
             return meanings.get(self.name, self)
         parts = (part if self._is_category(part) else part.substituted(meanings) for part in self.parts)
         return _within_limits(replace(self, parts=tuple(parts)))
+
+    def as_target(self) -> "Node":
+        return replace(self, is_in_target=True, parts=tuple(part.as_target() for part in self.parts))
 
     def _is_category(self, part: "Node") -> bool:
         """A word in quotes that is compared with something other than a number."""

@@ -134,7 +134,7 @@ def _aids(study: Study, resolver: Resolver, outcomes: dict[int, Node]) -> dict[s
     for horizon, tree in outcomes.items() if study.goal.kind == "number" else ():
         if study.goal.within:
             slots = max(study.dates.cadence.slots_in(resolver.catalog[name].frequency) for name in tree.series)
-            tree = Node("*", (tree, Node("number", number=max(round(horizon / slots), 1))))
+            tree = Node("*", (tree, Node("number", number=max(round(horizon / slots), 1)))).as_target()
         aids[newest_column(study.goal, horizon)] = Definition.of(tree)
     return aids
 

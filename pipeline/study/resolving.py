@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 import pandas as pd
 
-from pipeline.study.expressions import BY_OWN_PERIODS, WILDCARD, Node, parse, series_node
+from pipeline.study.expressions import ACROSS, WILDCARD, Node, parse, series_node
 from pipeline.study.keys import Feature, Study
 from vintages.calendar.periods import to_date
 from vintages.errors import InputError, suggest
@@ -74,10 +74,13 @@ class Resolver:
 
     def _resolved(self, tree: Node) -> Node:
         tree = self._with_texts(replace(tree, parts=tuple(map(self._resolved, tree.parts))))
-        if tree.form not in BY_OWN_PERIODS:
+        if tree.form == "coalesce":
+            return replace(tree, max_age=self.study.max_age)
+        if tree.form not in ("transformed", *ACROSS):
             return tree
         frequencies = (self.catalog[name].frequency for name in tree.series if name in self.catalog)
-        return replace(tree, count=max(map(self.study.dates.cadence.slots_in, frequencies), default=1))
+        period = max(map(self.study.dates.cadence.slots_in, frequencies), default=1)
+        return replace(tree, count=max(period, self.study.max_age) if tree.form in ACROSS else period)
 
     def _with_texts(self, tree: Node) -> Node:
         """Beside a series of text, a name that is none is one of its categories."""
@@ -95,7 +98,7 @@ class Resolver:
         return replace(tree, parts=tuple(parts))
 
     def outcome(self, horizon: int) -> Node:
-        return self.tree(self.study.goal.expression_at(horizon))
+        return self.tree(self.study.goal.expression_at(horizon)).as_target()
 
     def features(self) -> dict[str, Definition]:
         found: dict[str, Definition] = {}

@@ -72,6 +72,7 @@ class Event(TargetKind):
     score_name = "brier"
     score_title = "Brier score"
     second_score = "roc_auc"
+    fallback_reason = "one class in training"
     baseline_names = ("baseline",)
     headline_metrics = (
         *("n", "events", "brier", "baseline_brier", "log_loss", "roc_auc", "average_precision"),

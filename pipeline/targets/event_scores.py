@@ -73,7 +73,9 @@ def probability_scores(outcome: np.ndarray, probability: np.ndarray) -> dict[str
 
 
 def alert_scores(outcome: np.ndarray, alerted: np.ndarray, miss_cost: float) -> dict[str, float]:
-    tn, fp, fn, tp = np.bincount(2 * outcome + alerted, minlength=4).astype(float)
+    """Score the alerts. A row that shares a place in the top counts as alerted in part."""
+    fp, tp = np.bincount(outcome, alerted, minlength=2)
+    tn, fn = np.bincount(outcome, 1.0 - alerted, minlength=2)
     spread = np.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn))
     return {
         "accuracy": (tp + tn) / len(outcome) if len(outcome) else np.nan,

@@ -82,6 +82,8 @@ class TargetKind(ABC):
     # How a benchmark's forecasts of single periods are made into one of a `within` label.
     joining_forecasts: ClassVar[str]
     second_score: ClassVar[str]
+    # Why a forecast marked `fallback` is not the candidate's own.
+    fallback_reason: ClassVar[str]
     # Its `path_chart` and `quality_charts`.
     charts: ClassVar[Any]
     baseline_names: ClassVar[tuple[str, ...]]
@@ -190,6 +192,11 @@ class TargetKind(ABC):
         if self.alerts.top:
             return rows.assign(alerted=self.ranks(rows) <= self.alerts.top)
         return rows.assign(alerted=rows["probability"] >= threshold)
+
+    def shares_of_top(self, events: pd.DataFrame, top: int) -> pd.Series:
+        """Return each row's share of a place in its origin's `top`. Rows that tie share theirs equally."""
+        ties = self.ranks(events).groupby([events["origin"], events["probability"], events[self.point]])
+        return ((top + 1 - ties.transform("min")) / ties.transform("size")).clip(0, 1)
 
     def urgency(self, points: pd.Series) -> pd.Series:
         """Higher for a forecast that lies further towards what is alerted on."""

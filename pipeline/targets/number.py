@@ -1,6 +1,8 @@
 """A number: the forecast is a value, with quantiles if the study asks for them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -67,18 +69,22 @@ class Regressor(Model):
 
 
 @dataclass(frozen=True)
-class OrElse(Model):
-    """The first model, and the second for the rows that the first cannot use."""
+class FirstUsable(Model):
+    """For each row, the first of these models whose scale can take it. Each is fitted when a row first needs it."""
 
-    first: Model
-    second: Model
+    models: list[tuple[Scale, Callable[[], Model]]]
 
     def predict(self, rows: Rows) -> np.ndarray:
-        forecasts = self.first.predict(rows)
-        return np.where(np.isnan(forecasts), self.second.predict(rows), forecasts)
+        is_left, places, parts = np.ones(len(rows), bool), [], []
+        for scale, fitted in self.models:
+            if (is_taken := is_left & scale.can_use(rows)).any():
+                places.append(np.flatnonzero(is_taken))
+                parts.append(fitted().predict(rows.pick(is_taken)))
+                is_left &= ~is_taken
+        return np.concatenate(parts)[np.argsort(np.concatenate(places))]
 
     def describe(self) -> list[str]:
-        return self.first.describe()
+        return self.models[0][1]().describe()
 
 
 class Number(TargetKind):
@@ -88,6 +94,7 @@ class Number(TargetKind):
     over_periods = np.add
     joining_forecasts = "Its forecasts for each period are added up."
     second_score = "mae"
+    fallback_reason = "the baseline, since `learns` cannot scale this row"
     baseline_names = ("mean", "no_change")
 
     @property
@@ -154,13 +161,20 @@ class Number(TargetKind):
         return False
 
     def baseline(self, name: str, recipe: Recipe, training: TrainingSet) -> Model:
+        """It is on the candidate's scale. A row that this cannot take gets no change, or else the mean, unscaled."""
         lead = recipe.leaves[0]
-        plain = Recipe(name, training=lead.training, learns=lead.learns.model_copy(update={"change": False}))
-        mean = self.fit(plain, training, lambda _, part: Level(float(part.outcomes.mean())))
-        still = replace(plain, learns=Learns(per=lead.learns.per, power=lead.learns.power, change=True))
-        if name == "mean" or not self.usable(still, training.rows, training.horizon).any():
-            return mean
-        return OrElse(self.fit(still, training, lambda _, part: Level(0)), mean)
+        changes = [False] if name == "mean" else [True, False]
+        on_its_scale = [Learns(per=lead.learns.per, power=lead.learns.power, change=change) for change in changes]
+        unscaled = [Learns(change=True), Learns()]
+
+        def fitted(learns: Learns) -> Model:
+            plain = Recipe(name, training=lead.training, learns=learns)
+            return self.fit(plain, training, lambda _, part: Level(0 if learns.change else part.outcomes.mean()))
+
+        scales = (Scale(learns, self.target, training.horizon) for learns in on_its_scale + unscaled)
+        trained = training.of([lead.training]).rows
+        usable = [scale for scale in scales if scale.learns == Learns() or scale.can_use(trained).any()]
+        return FirstUsable([(scale, cache(partial(fitted, scale.learns))) for scale in usable])
 
     def check_forecasts(self, forecasts: np.ndarray) -> None:
         if not np.isfinite(forecasts).all():

@@ -110,9 +110,9 @@ def test_the_manifest_has_a_spare_and_a_newer_format_is_refused(ran):
     manifest = json.loads(path.read_text())
     path.write_text("{rot")
     assert ran.tables() == before
-    path.write_text(json.dumps(manifest | {"format_version": 3}))
+    path.write_text(json.dumps(manifest | {"format_version": 4}))
     refused = ran.cli("run")
-    assert refused.status == 2 and "format version 3" in refused.err
+    assert refused.status == 2 and "format version 4" in refused.err
 
 
 def test_a_missing_source_is_an_error_that_loses_nothing(ran):

@@ -1,6 +1,6 @@
 """The facts of the series that a study uses, for all its entities, held in memory."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -8,6 +8,8 @@ import numpy as np
 
 from vintages.calendar.lags import Lag
 from vintages.calendar.periods import Frequency, last_day, month_of, months_in
+from vintages.queries.pairs import paired
+from vintages.readers.attributes import BEFORE_ANY_ORIGIN
 
 EVER = 10**7
 # The entity of a fact that names none, and so holds for them all.
@@ -38,6 +40,11 @@ class History(NamedTuple):
         superseded[:-1][is_revised] = released[1:][is_revised]
         entity, end, released = (np.asarray(column, "int32") for column in (entity, end, released))
         return cls(entity, end, released, superseded, value)
+
+    @classmethod
+    def empty(cls) -> "History":
+        days = np.zeros(0, "int32")
+        return cls(days, days, days, days, np.zeros(0))
 
     def pick(self, rows: Any) -> "History":
         return History(*(column[rows] for column in self))
@@ -74,6 +81,11 @@ class Series:
     lag: Lag | None = None
     # For an attribute, the day of its source's first copy, if a commit or the day seen dates that.
     first_copy: int | None = None
+    # The releases that change nothing for an entity and yet speak for it: its own, and days that count for them all.
+    repeats: History = field(default_factory=History.empty)
+    shared_days: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
+    # The entities whose facts may be in other units, each with the day from which those are held back.
+    withheld: dict[str, int] = field(default_factory=dict)
     # From this day on, its periods have only been supposed, and for one entity.
     supposed_from: int = EVER
     # For a series of text, the text that each value stands for.
@@ -106,6 +118,7 @@ class Facts:
         self.series = series
         # In order. A study of one entity has the single name "".
         self.entities = entities
+        self._advances: dict[tuple[str, bool], History] = {}
 
     @property
     def is_panel(self) -> bool:
@@ -131,13 +144,65 @@ class Facts:
         first = np.min([np.full(len(self.entities), EVER), *map(self.entered, self.dated(names))], axis=0)
         return first <= days[:, None]
 
+    def is_named(self, days: np.ndarray) -> np.ndarray:
+        """By day and entity: whether a dated attribute has named it. An `unchanging` one may list later customers."""
+        entered = [self.entered(name) for name in self.series if not self.series[name].is_dated]
+        dated = [np.where(days_of > BEFORE_ANY_ORIGIN, days_of, EVER) for days_of in entered]
+        return np.min([np.full(len(self.entities), EVER), *dated], axis=0) <= days[:, None]
+
+    def is_withheld(self, days: np.ndarray) -> np.ndarray:
+        """By day and entity: whether any of its facts are held back by then."""
+        first = np.full(len(self.entities), EVER)
+        for series in self.series.values():
+            for entity, day in series.withheld.items():
+                np.minimum(first, day, out=first, where=(self.entities == entity) | (entity == ""))
+        return first <= days[:, None]
+
+    def withholding(self, withheld: Mapping[str, dict[str, int]]) -> "Facts":
+        """Hold back, for each series, what each entity released from a day on. The empty name stands for all."""
+        series = dict(self.series)
+        for name, days in ((name, days) for name, days in withheld.items() if days):
+            held, every = series[name], days.get("", EVER)
+            first = np.array([min(days.get(entity, EVER), every) for entity in [*self.entities, ""]])
+            history = held.history.only(held.history.released < first[held.history.entity])
+            series[name] = replace(held, history=history, withheld=days)
+        return Facts(series, self.entities)
+
     def first_periods(self, name: str, days: np.ndarray) -> np.ndarray:
         """By day and entity: the last day of the first period that it is known to have, or EVER."""
-        history = self.history(name)
-        found = np.full((len(days), len(self.entities) + 1), EVER, "int32")
-        for place, day in enumerate(days):
-            np.minimum.at(found[place], history.entity, np.where(history.released <= day, history.end, EVER))
-        return found[:, :COMMON]
+        return self._known_periods(self.advances(name, backwards=True), days, np.minimum, EVER)[:, :COMMON]
+
+    def last_periods(self, name: str, days: np.ndarray) -> np.ndarray:
+        """By day and entity, with COMMON last: the last day of the newest period that holds for it, or -EVER."""
+        found = self._known_periods(self.advances(name), days, np.maximum, -EVER)
+        return np.where((found == -EVER) | self.series[name].fills_with_zero, found[:, COMMON:], found)
+
+    def _known_periods(self, history: History, days: np.ndarray, extreme: np.ufunc, none: int) -> np.ndarray:
+        distinct, places = np.unique(days, return_inverse=True)
+        found = np.full((len(distinct) + 1, len(self.entities) + 1), none, "int32")
+        extreme.at(found, (np.searchsorted(distinct, history.released), history.entity), history.end)
+        return extreme.accumulate(found[:-1])[places]
+
+    def advances(self, name: str, backwards: bool = False) -> History:
+        """Return the facts that gave an entity a newest period, or a first one, ordered by entity and release."""
+        if (name, backwards) not in self._advances:
+            history = self.history(name)
+            news = history.pick(~np.isnan(history.value))
+            # A period is an advance if it came before all those that lie beyond it.
+            news = news.pick(np.argsort(paired(news.entity, news.end if backwards else -news.end), kind="stable"))
+            cells = paired(-news.entity, news.released)
+            news = news.pick(np.append(True, cells[1:] < np.minimum.accumulate(cells)[:-1])[: len(cells)])
+            self._advances[name, backwards] = news.pick(np.lexsort((news.released, news.entity)))
+        return self._advances[name, backwards]
+
+    def has_release(self, name: str) -> np.ndarray:
+        """By vintage and entity: whether the vintage speaks for the entity, even if it changes nothing."""
+        series, vintages, history = self.series[name], self.vintages(name), self.history(name)
+        found = np.zeros((len(vintages), len(self.entities) + 1), bool)
+        for rows in (history, series.repeats.pick(np.isin(series.repeats.released, vintages))):
+            found[np.searchsorted(vintages, rows.released), rows.entity] = True
+        takes_common = (self.entered(name) > vintages[:, None]) | series.fills_with_zero
+        return found[:, :COMMON] | (found[:, COMMON:] & takes_common) | np.isin(vintages, series.shared_days)[:, None]
 
     def as_seen(self, name: str) -> Series:
         """A series as these methods give it."""
@@ -147,16 +212,24 @@ class Facts:
 
     def of_some(self, places: np.ndarray) -> "Facts":
         """Only these entities, which are given in order."""
-        codes, series = np.full(len(self.entities) + 1, -2), {}
-        codes[places], codes[COMMON] = np.arange(len(places)), COMMON
-        for name, held in self.series.items():
-            history = held.history._replace(entity=codes[held.history.entity].astype("int32"))
-            series[name] = replace(
+        codes = np.full(len(self.entities) + 1, -2, "int32")
+        codes[places] = np.arange(len(places))
+        codes[COMMON] = COMMON
+
+        def renumbered(history: History) -> History:
+            history = history._replace(entity=codes[history.entity])
+            return history.pick(history.entity >= COMMON)
+
+        series = {
+            name: replace(
                 held,
-                history=history.pick(history.entity >= COMMON),
+                history=renumbered(held.history),
+                repeats=renumbered(held.repeats),
                 entity_names=held.entity_names[[*places, COMMON]],
                 entered=held.entered[places],
             )
+            for name, held in self.series.items()
+        }
         return Facts(series, self.entities[places])
 
     def alone(self, place: int) -> "Facts":
@@ -174,13 +247,14 @@ class Facts:
         return int(min((end[0] for end in ends), default=0)), int(max((end[-1] for end in ends), default=0))
 
     def of_one(self, name: str, entity: int) -> "Facts":
-        """One series for one entity: its own facts, or if it has none the common ones."""
+        """One series for one entity: its own facts and releases, or if it has none the common ones."""
         series, history = self.series[name], self.history(name)
         owner = entity if self.entered(name)[entity] < EVER else COMMON
         own = history.pick(history.entity == owner)
         if series.fills_with_zero and owner != COMMON:
             own = _with_zeros(own, history.pick((history.entity == COMMON) & (history.end >= own.end[0])))
-        return Facts({name: replace(series, history=own)}, self.entities)
+        vintages = self.vintages(name)[self.has_release(name)[:, entity]]
+        return Facts({name: replace(series, history=own, vintages=vintages)}, self.entities)
 
 
 def _with_zeros(own: History, zeros: History) -> History:

@@ -1,7 +1,7 @@
 """From the archive's Parquet files to `Facts`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from vintages.errors import InputError, suggest
 from vintages.ingest.archive import Archive
 from vintages.queries.facts import COMMON, Facts, History, Series
 from vintages.queries.stored import query
+from vintages.store.engine import cursor, read_parquet
 
 _FACTS = """
 SELECT places.place::INT AS series, codes.code::INT AS entity, (period - DATE '1970-01-01')::INT AS period,
@@ -21,6 +22,15 @@ ORDER BY series, period, entity, released"""
 _VINTAGES = """
 SELECT series, released - DATE '1970-01-01' AS released, coalesce(transform, 0) AS transform
 FROM stored_vintages ORDER BY ALL"""
+
+_REPEATS = """
+SELECT DISTINCT entity, released - DATE '1970-01-01' AS released FROM repeats WHERE series = ? AND value IS NOT NULL"""
+# A day that changes nothing is every entity's. So is one that only revises, where they mostly publish together.
+_SHARED_DAYS = """
+WITH firsts AS (SELECT period, min(released) AS released FROM stored_facts GROUP BY entity, period),
+     spread AS (SELECT count(DISTINCT released) AS days FROM firsts GROUP BY period)
+SELECT released - DATE '1970-01-01' AS released FROM stored_vintages ANTI JOIN firsts USING (released)
+WHERE facts = 0 OR (SELECT median(days) < 2 FROM spread)"""
 
 
 @dataclass(frozen=True)
@@ -98,3 +108,28 @@ def _series(archive: Archive, labels: Mapping[str, np.ndarray], codes: dict[str,
             transforms=dates["transform"].to_numpy("int64"),
         )
     return loaded
+
+
+def with_unchanged_releases(archive: Archive, facts: Facts, names: Sequence[str]) -> Facts:
+    """Add the releases that changed nothing for an entity. They only matter where releases are counted."""
+    return Facts(
+        facts.series | {name: _with_unchanged(archive, name, facts.series[name]) for name in names}, facts.entities
+    )
+
+
+def _with_unchanged(archive: Archive, name: str, series: Series) -> Series:
+    """A change log lists them. Whole vintages do not, so there they are inferred."""
+    if series.has_quiet_entities:
+        return series
+    repeats = archive.builds()[archive.catalog()[name].source].repeats
+    if repeats is None:
+        days = query(archive, [name], lambda db: db.sql(_SHARED_DAYS).fetchnumpy()["released"])
+        return replace(series, shared_days=days)
+    with cursor() as connection:
+        connection.register("repeats", read_parquet(connection, [archive.store.checked(repeats)]))
+        rows = connection.execute(_REPEATS, [name]).df()
+    codes = (
+        rows["entity"].map({entity: code for code, entity in enumerate(series.entity_names)} | {"": COMMON}).dropna()
+    )
+    days = rows["released"][codes.index].to_numpy()
+    return replace(series, repeats=History.of(codes.to_numpy("int32"), days, days, np.zeros(len(days))))

@@ -8,8 +8,10 @@ import pandas as pd
 from vintages.calendar.cadence import Months
 from vintages.calendar.periods import month_of, period_ending
 from vintages.errors import InputError
+from vintages.ingest.archive import Archive
 from vintages.queries.as_of import views
 from vintages.queries.facts import Facts
+from vintages.queries.loading import load_facts, with_unchanged_releases
 
 # A period has settled once its growth stays this near to the latest, in standard deviations of growth.
 SETTLED_WITHIN = 0.1
@@ -34,6 +36,11 @@ class _Lookup:
         now, before = self.values(places, days), self.values(places - 1, days)
         with np.errstate(all="ignore"):
             return np.where((now > 0) & (before > 0), 100 * np.log(now / before), np.nan)
+
+
+def load_revisions(archive: Archive, name: str, entity: str | None) -> Facts:
+    """Load one series of one entity, with all its releases."""
+    return with_unchanged_releases(archive, load_facts(archive, [name], entity), [name])
 
 
 def revision_table(facts: Facts, name: str, nth: int = 3, entity: int = 0) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from knowable import InputError
 from pipeline.audit import usage
 from pipeline.inputs import evaluation, features
 from pipeline.models import trainer
-from tests.support import HEADER, invented_facts, invented_panel
+from tests.support import HEADER, STUDY, invented_facts, invented_panel
 from vintages.calendar.cadence import Cadence
 from vintages.ingest import build
 from vintages.queries import as_of, loading, stored
@@ -82,7 +82,8 @@ def test_later_facts_cannot_change_a_frequency_and_the_audit_would_notice(projec
 
 
 def test_an_entitys_first_fact_in_a_common_series_changes_no_earlier_row(project):
-    before = project.small(invented_facts().assign(entity=""), entity="a").rows()
+    sources = {"facts": STUDY["sources"]["facts"] | {"no_entity": "shared"}}
+    before = project.small(invented_facts().assign(entity=""), entity="a", sources=sources).rows()
     project.write("data/own.csv", "series,entity,period,released,value\nx,a,2012-10,2012-11-15,99\n")
     after = project.rows()
     assert after[:"2012-10"].equals(before[:"2012-10"]) and after.at["2012-11", "level"] == 99

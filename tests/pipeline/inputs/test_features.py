@@ -58,7 +58,7 @@ def test_a_feature_is_the_newest_month_that_has_a_value(project, expression, val
 
 
 def test_a_window_with_a_hole_or_a_value_past_max_age_is_missing(project):
-    assert feature(project, "mean(x, 5)", "2020-05") is None
+    assert feature(project, "sum(x, 5)", "2020-05") is None
     assert feature(project, "x", "2020-10") == (4, 6)
     assert feature(project, "x", "2020-11") is None
     assert feature(project, "x", "2020-11", max_age=7) == (4, 7)
@@ -202,7 +202,7 @@ def test_comparisons_allow_for_rounding_and_no_more(project, expression, holds):
 
 
 def test_a_total_is_missing_after_a_gap_but_quarters_have_none(project):
-    assert feature(project, "total(x)", "2020-05", X.replace("x,2020-03,2020-04-10,8\n", "")) == (3, 3)
+    assert feature(project, "total(x)", "2020-05", X.replace("x,2020-03,2020-04-10,8\n", "")) is None
 
 
 def test_a_total_of_quarters(project):

@@ -78,12 +78,12 @@ def test_skill_is_against_the_baseline_that_did_better_in_validation(project, tr
     assert np.allclose(forecasts["baseline"], project.rows().loc["2020-05-16":, "level"]) == (better == "no_change")
 
 
-def test_a_row_that_lacks_what_it_learns_per_is_not_used(project):
+def test_a_row_that_lacks_what_it_learns_per_is_not_trained_on(project):
     other = invented_panel().query("entity != '02'").assign(series="size")
     forecasts = numbers(
         project, {"steps": RIDGE, "learns": {"per": "size"}}, pd.concat([invented_panel(), other])
     ).backtest()
-    assert set(forecasts["entity"]) == {"01", "03"} and forecasts["train_rows"][0] == 2 * 17
+    assert set(forecasts.query("fallback")["entity"]) == {"02"} and forecasts["train_rows"][0] == 2 * 17
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,75 @@
+"""Account for every origin and entity of the test period that has no forecast, or no score."""
+
+import numpy as np
+import pandas as pd
+
+from pipeline.inputs.features import newest_values
+from pipeline.inputs.panel import texts
+from pipeline.study.procedure import ELIGIBLE, Procedure
+from vintages.queries.facts import Facts
+
+# Each reason, with what such a row lacks. A row is counted under the first that holds.
+REASONS = {
+    "its data may be in other units": "forecast",
+    "it has no data of its own yet": "forecast",
+    "it is not eligible": "forecast",
+    "no feature has a value within max_age": "forecast",
+    "its outcome was known at the origin": "score",
+    "its outcome is still to come": "score",
+    "its outcome is missing": "score",
+}
+COLUMNS = ["horizon", "entity", "lacks", "reason", "rows"]
+
+
+def skipped_rows(facts: Facts, procedure: Procedure, origins: np.ndarray, forecasts: pd.DataFrame) -> pd.DataFrame:
+    """Count the rows by horizon, entity and reason. `forecasts` are the standing ones, with their outcomes."""
+    origins = origins[origins >= procedure.freeze]
+    without_forecast, parts = _reasons_for_no_forecast(facts, procedure, origins), []
+    for horizon in procedure.horizons:
+        rows = forecasts[forecasts["horizon"] == horizon]
+        places = np.searchsorted(origins, procedure.cadence.slots_named(rows["origin"]))
+        entities = pd.Index(facts.entities, dtype="str").get_indexer(rows["entity"])
+        has_forecast, was_known, has_outcome = np.zeros((3, len(origins), len(facts.entities)), bool)
+        has_forecast[places, entities] = True
+        was_known[places, entities] = rows["label_known"]
+        has_outcome[places, entities] = rows["outcome"].notna()
+        # An outcome is missing where a later one has come, or where the entity has stopped.
+        is_passed = np.logical_or.accumulate(has_outcome[::-1])[::-1] | ~has_forecast[-1:]
+        holds = [
+            *(~has_forecast & flags for flags in without_forecast),
+            was_known,
+            ~has_outcome & ~is_passed,
+            ~has_outcome,
+        ]
+        reasons = np.select(holds, range(len(REASONS)), -1)
+        for number, (reason, lacks) in enumerate(REASONS.items()):
+            counts = (reasons == number).sum(axis=0)
+            some = np.flatnonzero(counts)
+            cells = horizon, texts(facts.entities, some), lacks, reason, counts[some]
+            parts.append(pd.DataFrame(dict(zip(COLUMNS, cells, strict=True))))
+    return pd.concat(parts, ignore_index=True)
+
+
+def _reasons_for_no_forecast(facts: Facts, procedure: Procedure, origins: np.ndarray) -> list[np.ndarray]:
+    """By origin and entity: whether each of those REASONS holds."""
+    days, everywhere = procedure.cadence.as_of_day(origins), np.ones((len(origins), len(facts.entities)), bool)
+    has_data = facts.has_entered(procedure.feature_series, days) if facts.is_panel else everywhere
+    is_eligible = everywhere.copy()
+    if ELIGIBLE in procedure.aids and len(origins):
+        found = newest_values({ELIGIBLE: procedure.aids[ELIGIBLE]}, facts, procedure, origins)
+        is_eligible[:] = False
+        is_eligible[np.searchsorted(origins, found.origins), found.entities] = found.values[:, 0] == 1
+    return [facts.is_withheld(days), ~has_data, ~is_eligible, everywhere]
+
+
+def totals(skipped: pd.DataFrame) -> pd.DataFrame:
+    """Add the entities up, and count how many each reason touches."""
+    groups = skipped.groupby(["horizon", "lacks", "reason"], sort=False)["rows"]
+    table = groups.agg(rows="sum", entities="size").reset_index()
+    return table if (skipped["entity"] != "").any() else table.drop(columns="entities")
+
+
+def skipped_sentence(skipped: pd.DataFrame, horizon: int) -> str:
+    rows = skipped[skipped["horizon"] == horizon].groupby("lacks")["rows"].sum()
+    counts = [f"{count:,} with no {lacks}" for lacks, count in rows.items()]
+    return f"Rows skipped: {' and '.join(counts)}. `knowable show STUDY skipped` says why." if counts else ""
