@@ -40,7 +40,7 @@ def main() -> None:
     print(f"Share of {RUNS} lists that are asked about: in one file, in monthly files, and with a late month cut out")
     for kind in KINDS:
         asked = np.zeros(3)
-        for events in (simulated(kind, seed) for seed in range(1000, 1000 + RUNS)):
+        for events in (simulated(kind, seed) for seed in range(5000, 5000 + RUNS)):
             months = month_of(events["day"])
             cut = events[months != months.max() - 2]
             asked += is_asked_about(events), is_asked_about(events, True), is_asked_about(cut, True)

@@ -8,7 +8,7 @@ from knowable.commands.arguments import Entity, Format, Home, Origin, StudyName
 
 _TABLES = (
     "features, labels, validation, selection, selections, forecasts, history, scores, benchmarks, episodes, "
-    "false_alarms, audit, sources, diagnostics, series, receipts or facts."
+    "false_alarms, skipped, audit, sources, diagnostics, series, receipts or facts."
 )
 
 

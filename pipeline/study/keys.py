@@ -4,7 +4,6 @@ import re
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, Union, get_args
-from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
@@ -15,6 +14,7 @@ from pipeline.study.expressions import WILDCARD, Node, parse
 from pipeline.study.fields import Expression, checked, or_shorthand
 from pipeline.study.goal import Alerts, Horizon, Target
 from pipeline.study.user_code import file_of
+from vintages.calendar.clock import ZoneName
 from vintages.errors import InputError, suggest
 from vintages.readers import READERS
 from vintages.readers.events import Weekday
@@ -126,7 +126,7 @@ class AuditSettings(Settings):
 class Study(Settings):
     name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")
     title: str = Field("", description="The report's heading. It is not frozen.")
-    timezone: str = "UTC"
+    timezone: ZoneName = "UTC"
     entity: str | None = None
     entities: Literal["all"] | Annotated[list[str], Field(min_length=1)] | AllBut | None = None
     entity_names: str | None = Field(None, description="An attribute that labels entities in the report.")
@@ -158,14 +158,6 @@ class Study(Settings):
                 "sources": {name: _by_weeks(keys, calendar.get("start")) for name, keys in sources.items()}
             }
         return {"max_age": WEEKLY_MAX_AGE, **given}
-
-    @field_validator("timezone")
-    @classmethod
-    def _known_zone(cls, zone: str) -> str:
-        try:
-            return ZoneInfo(zone).key
-        except (KeyError, ValueError, OSError):
-            raise ValueError(f"{zone!r} is not a time zone. Write it like America/New_York.") from None
 
     @field_validator("entities", mode="wrap")
     @classmethod

@@ -18,6 +18,7 @@ SeriesNames = str | dict[str, str] | None
 CommitStart = Annotated[str, Field(pattern=r"^[0-9a-f]{7,40}$")]
 # The keys that say where the files are, and not how to read them.
 PLACE_KEYS = frozenset({"path", "url", "git"})
+_NOT_SHAPING = {*PLACE_KEYS, "prepare_files", "changes"}
 # As git has it: a scheme or a host comes before a colon. A variable that is not set could stand for either.
 _ON_A_SERVER = re.compile(r"(?!file://)[^/\\]{2,}:|\$\{")
 Summary = Literal["mean", "last", "sum"]
@@ -148,7 +149,7 @@ class SourceKeys(Settings):
 
     def how_read(self) -> dict[str, Any]:
         """The settings that shape the facts. Defaults are left out, so that a new key changes nothing."""
-        shaping = self.model_dump(mode="json", exclude={*PLACE_KEYS, "prepare_files"}, exclude_defaults=True)
+        shaping = self.model_dump(mode="json", exclude=_NOT_SHAPING, exclude_defaults=True)
         if self.sql:
             shaping["sql"] = {"query": " ".join(self.sql.query.split())}
         return {**shaping, "format": self.format}
