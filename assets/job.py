@@ -68,8 +68,8 @@ def update_job(link: Link) -> dg.JobDefinition:
                     may_freeze=TRIGGER_TAG not in run.tags,
                 )
         except (InputError, CheckFailed) as error:
-            may_pass = isinstance(error, InputError) and error.is_transient
-            raise dg.Failure(str(error), allow_retries=may_pass) from None
+            is_transient = isinstance(error, InputError) and error.is_transient
+            raise dg.Failure(str(error), allow_retries=is_transient) from None
         cause = rerun.cause or run.tags.get(CAUSE_TAG, "nothing new")
         instance.add_run_tags(run.run_id, {ORIGINS_TAG: rerun.origins, CAUSE_TAG: cause[:LONGEST_TAG]})
         context.log.info(f"Origins rerun: {rerun.origins}. Cause: {cause}.")

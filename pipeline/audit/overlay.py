@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 
 from vintages.calendar.periods import later_end
+from vintages.pairs import paired
 from vintages.queries.facts import COMMON, EVER, Facts, History
-from vintages.queries.pairs import paired
 
 Trial = Literal["deleted", "altered", "control"]
 PERIODS_ADDED = 24

@@ -11,8 +11,8 @@ from pipeline.inputs.training import Inputs
 from pipeline.study.expressions import series_node
 from pipeline.study.resolving import Definition
 from vintages.calendar.cadence import Cadence
+from vintages.pairs import paired
 from vintages.queries.facts import EVER, History
-from vintages.queries.pairs import paired
 
 SHIFTS = sorted(range(-60, 61), key=abs)
 # With fewer rows than these, a match could be chance.

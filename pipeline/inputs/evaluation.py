@@ -56,7 +56,7 @@ def evaluate(tree: Node, windows: Windows, count: int, strict: bool = True) -> n
     return np.broadcast_to(values, (len(windows.days), len(windows.facts.entities), count))
 
 
-def falls_short(tree: Node, windows: Windows, count: int) -> np.ndarray:
+def has_window_inputs(tree: Node, windows: Windows, count: int) -> np.ndarray:
     """Mark the steps at which a feature with a window has its inputs. With no value there, it takes no older one."""
     if tree.is_in_target or not tree.forms.intersection((*ROLLING, "total")):
         return np.zeros((1, 1, count), bool)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from pipeline.inputs.evaluation import evaluate, falls_short
+from pipeline.inputs.evaluation import evaluate, has_window_inputs
 from pipeline.inputs.panel import AGES, Panel
 from pipeline.inputs.partial_steps import PartialSteps
 from pipeline.inputs.python_features import by_function
@@ -48,7 +48,7 @@ def _newest_in_batches(
         values, ages = np.empty(shape), np.empty(shape, AGES)
         for place, (name, column) in enumerate(columns.items()):
             recent = _recent(name, column, windows, procedure, count if _ages(column, facts) else 1)
-            values[..., place], ages[..., place] = _newest(recent, _is_due(column, windows, recent))
+            values[..., place], ages[..., place] = _newest(recent, _may_be_newest(column, windows, recent))
         is_kept = _has_row(values, windows, procedure) if only_rows else np.isfinite(values).sum(axis=-1) > 0
         yield Panel.of_cells(list(columns), origins[batch], values, ages, is_kept)
 
@@ -59,18 +59,21 @@ def newest_vintage_rows(facts: Facts, procedure: Procedure, origins: np.ndarray,
     count = now - procedure.start + max_age + 1
     windows = _windows(columns, facts, procedure, np.array([now]), count)
     values = np.full((len(origins), len(facts.entities), len(columns)), np.nan)
-    ages, backs, partial = np.zeros(len(columns), AGES), now - origins, PartialSteps(windows)
+    ages = np.zeros(len(columns), AGES)
+    steps = count - 1 - (now - origins)
+    partial = PartialSteps(windows)
     for place, (name, column) in enumerate(columns.items()):
         recent = _recent(name, column, windows, procedure, count, needs_history=True)
-        is_due = _is_due(column, windows, recent[..., -max_age - 1 :])[0, windows.exists[0], ::-1].any(axis=0)
-        if not is_due.any():
+        by_entity = _may_be_newest(column, windows, recent[..., -max_age - 1 :])[0]
+        by_age = by_entity[windows.exists[0]].any(axis=0)[::-1]
+        if not by_age.any():
             continue
-        ages[place] = age = int(is_due.argmax())
+        ages[place] = age = int(by_age.argmax())
         if column.tree and partial.cut.keys() & column.series:
             values[..., place] = _from_partial_steps(column.tree, partial, origins, age)
         else:
-            values[..., place] = recent[0][:, count - 1 - backs - age].T
-    has_begun = windows.has_begun(facts.series, 0, count)[0, :, count - 1 - backs]
+            values[..., place] = recent[0][:, steps - age].T
+    has_begun = windows.has_begun(facts.series, 0, count)[0, :, steps]
     is_kept = _has_row(values, windows, procedure) & has_begun
     return Panel.of_cells(list(columns), origins, values, np.where(np.isnan(values), np.nan, ages), is_kept)
 
@@ -112,15 +115,15 @@ def _recent(
         raise InputError(f"Cannot work out {name!r}: {error}") from None
 
 
-def _is_due(column: Definition, windows: Windows, recent: np.ndarray) -> np.ndarray:
+def _may_be_newest(column: Definition, windows: Windows, recent: np.ndarray) -> np.ndarray:
     """Mark the steps that have a value, or would have had one but for a window that falls short."""
     has_value = ~np.isnan(recent)
-    return has_value | falls_short(column.tree, windows, recent.shape[-1]) if column.tree else has_value
+    return has_value | has_window_inputs(column.tree, windows, recent.shape[-1]) if column.tree else has_value
 
 
-def _newest(recent: np.ndarray, is_due: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _newest(recent: np.ndarray, may_be_newest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     newest_first = recent[..., ::-1]
-    ages = is_due[..., ::-1].argmax(axis=-1)
+    ages = may_be_newest[..., ::-1].argmax(axis=-1)
     values = np.take_along_axis(newest_first, ages[..., None], axis=-1)[..., 0]
     return values, np.where(np.isnan(values), np.nan, ages)
 

@@ -6,8 +6,8 @@ from pipeline.inputs.panel import Panel
 from vintages.calendar.cadence import Cadence
 from vintages.calendar.lags import after_lag
 from vintages.calendar.periods import Frequency, later_end
+from vintages.pairs import LEAST, paired
 from vintages.queries.facts import COMMON, EVER, Facts
-from vintages.queries.pairs import LEAST, paired
 
 RECENT_GAPS = 12
 # A release is missed after one and a half usual gaps, and a few days for holidays.

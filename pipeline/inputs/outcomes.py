@@ -9,8 +9,8 @@ from pipeline.inputs.evaluation import evaluate
 from pipeline.inputs.windows import batches, reach, windows_for
 from pipeline.study.expressions import Node
 from vintages.calendar.cadence import Cadence
+from vintages.pairs import paired, unpaired
 from vintages.queries.facts import Facts, History
-from vintages.queries.pairs import paired, unpaired
 from vintages.readers.reading import unequal
 
 
@@ -37,8 +37,8 @@ def _later_release(facts: Facts, names: list[str], first: History, later: int) -
         pairs.append(paired(entities, facts.vintages(name)[places]))
     releases = np.unique(np.concatenate(pairs))
     wanted = np.searchsorted(releases, paired(first.entity, first.released)) + later
-    entities, days = unpaired(np.append(releases, -1 << 32)[wanted.clip(max=len(releases))])
-    is_due = entities == first.entity
+    entities, days = unpaired(releases[wanted.clip(max=len(releases) - 1)])
+    is_due = (wanted < len(releases)) & (entities == first.entity)
     return first.pick(is_due), days[is_due]
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from pipeline.targets.training_set import Rows
 from vintages.calendar.cadence import Cadence
-from vintages.queries.pairs import paired
+from vintages.pairs import paired
 
 # It holds whole numbers up to 2,048 exactly, which is more than any `max_age`.
 AGES = "float16"

@@ -10,7 +10,9 @@ import pandas as pd
 from pipeline.study.procedure import Procedure
 from vintages.calendar import clock
 from vintages.calendar.periods import day_text
+from vintages.errors import CheckFailed
 from vintages.ingest.archive import Archive
+from vintages.progress import tell
 from vintages.queries.facts import Facts, History
 from vintages.store.manifest import Manifest, Receipt
 
@@ -37,7 +39,10 @@ class Rescaling:
 
 
 def rescalings(facts: Facts, archive: Archive, procedure: Procedure, accepted: Collection[str]) -> list[Rescaling]:
-    """What came with a source's first files is history, such as a currency reform, unless it is the latest news."""
+    """Return the releases that seem to be in other units, and are not among the `accepted` copies.
+
+    What came with a source's first files is history, such as a currency reform, unless it is the latest news.
+    """
     manifest, cadence, found = archive.store.manifest(), procedure.cadence, []
     for source, names in procedure.sources.items():
         for name in (name for name in names if not facts.series[name].categories):
@@ -53,6 +58,15 @@ def rescalings(facts: Facts, archive: Archive, procedure: Procedure, accepted: C
                     message = _message(copy, name, entities, day, jumps["factor"].median())
                     found.append(Rescaling(name, entities, max(day, first_live_day), copy.file, copy.sha256, message))
     return found
+
+
+def warn_of(rescaled: list[Rescaling], day: int, has_forecasts: bool) -> None:
+    """Say what is held back on this day, and fail if that has left no forecast."""
+    doubts = [found.message for found in rescaled if found.day <= day]
+    if doubts and not has_forecasts:
+        raise CheckFailed("\n".join(doubts))
+    for doubt in doubts:
+        tell(f"Warning: {doubt}")
 
 
 def without_rescaled(facts: Facts, rescaled: list[Rescaling]) -> Facts:

@@ -50,7 +50,7 @@ class Windows:
         return self.cadence.last_day(self.slots(back, count))[:, None] >= began[..., None]
 
     def _first_periods(self, name: str) -> np.ndarray:
-        """A month that fills several weeks begins with the first of them."""
+        """By view and entity: a day in its first step. A month that fills several weeks begins with the first."""
         if (key := ("first periods", name)) not in self.worked_out:
             ends, frequency = self.facts.first_periods(name, self.days), self.facts.series[name].frequency
             is_longer = self.cadence.is_filled_by(frequency)

@@ -147,8 +147,12 @@ class Results:
         if verdict := self.verdict():
             verdict.raise_unless_passed()
 
+    def accepted(self) -> list[str]:
+        """Return the hashes of the copies that the user has said are right."""
+        return [receipt.sha256 for receipt in self.store.manifest().receipts if receipt.accepted]
+
     def notes(self, name: str) -> list:
-        """A list that the store keeps: the copies `accepted`, the `looks` at the test period, or the notices `sent`."""
+        """A list that the store keeps: the `looks` at the test period, or the notices `sent`."""
         return self.store.manifest().documents.get(name, [])
 
     def causes_since(self, state: str, sources: Collection[str], day: int) -> list[str]:
@@ -157,7 +161,7 @@ class Results:
         reaching = [c for c in self._changes[then["changes"] :] if c.source in sources and c.since <= day_text(day)]
         causes = [cause for change in reaching for cause, first in change.causes.items() if first <= day_text(day)]
         withheld = (found for found in then.get("rescaled", []) if found["day"] <= day)
-        causes += [f"accepting {found['file']}" for found in withheld if found["sha256"] in self.notes("accepted")]
+        causes += [f"accepting {found['file']}" for found in withheld if found["sha256"] in self.accepted()]
         return list(dict.fromkeys(causes))
 
     @cached_property

@@ -19,8 +19,8 @@ from pipeline.targets import kind_of
 from pipeline.targets.kind import TargetKind
 from vintages.calendar.periods import last_day, parse_day, parse_month
 from vintages.ingest.archive import Archive
+from vintages.pairs import paired
 from vintages.queries.facts import Facts
-from vintages.queries.pairs import paired
 
 
 @dataclass(frozen=True)

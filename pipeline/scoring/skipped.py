@@ -8,21 +8,11 @@ from pipeline.inputs.panel import texts
 from pipeline.study.procedure import ELIGIBLE, Procedure
 from vintages.queries.facts import Facts
 
-# Each reason, with what such a row lacks. A row is counted under the first that holds.
-REASONS = {
-    "its data may be in other units": "forecast",
-    "it has no data of its own yet": "forecast",
-    "it is not eligible": "forecast",
-    "no feature has a value within max_age": "forecast",
-    "its outcome was known at the origin": "score",
-    "its outcome is still to come": "score",
-    "its outcome is missing": "score",
-}
 COLUMNS = ["horizon", "entity", "lacks", "reason", "rows"]
 
 
 def skipped_rows(facts: Facts, procedure: Procedure, origins: np.ndarray, forecasts: pd.DataFrame) -> pd.DataFrame:
-    """Count the rows by horizon, entity and reason. `forecasts` are the standing ones, with their outcomes."""
+    """Count the rows by horizon, entity and the first reason that holds. `forecasts` come with their outcomes."""
     origins = origins[origins >= procedure.freeze]
     without_forecast, parts = _reasons_for_no_forecast(facts, procedure, origins), []
     for horizon in procedure.horizons:
@@ -35,23 +25,26 @@ def skipped_rows(facts: Facts, procedure: Procedure, origins: np.ndarray, foreca
         has_outcome[places, entities] = rows["outcome"].notna()
         # An outcome is missing where a later one has come, or where the entity has stopped.
         is_passed = np.logical_or.accumulate(has_outcome[::-1])[::-1] | ~has_forecast[-1:]
-        holds = [
-            *(~has_forecast & flags for flags in without_forecast),
-            was_known,
-            ~has_outcome & ~is_passed,
-            ~has_outcome,
-        ]
-        reasons = np.select(holds, range(len(REASONS)), -1)
-        for number, (reason, lacks) in enumerate(REASONS.items()):
-            counts = (reasons == number).sum(axis=0)
-            some = np.flatnonzero(counts)
-            cells = horizon, texts(facts.entities, some), lacks, reason, counts[some]
-            parts.append(pd.DataFrame(dict(zip(COLUMNS, cells, strict=True))))
+        without_score = {
+            "its outcome was known at the origin": was_known,
+            "its outcome is still to come": ~has_outcome & ~is_passed,
+            "its outcome is missing": ~has_outcome,
+        }
+        for lacks, is_left, reasons in (
+            ("forecast", ~has_forecast, without_forecast),
+            ("score", has_forecast, without_score),
+        ):
+            for reason, holds in reasons.items():
+                counts = (is_left & holds).sum(axis=0)
+                is_left = is_left & ~holds
+                some = np.flatnonzero(counts)
+                cells = horizon, texts(facts.entities, some), lacks, reason, counts[some]
+                parts.append(pd.DataFrame(dict(zip(COLUMNS, cells, strict=True))))
     return pd.concat(parts, ignore_index=True)
 
 
-def _reasons_for_no_forecast(facts: Facts, procedure: Procedure, origins: np.ndarray) -> list[np.ndarray]:
-    """By origin and entity: whether each of those REASONS holds."""
+def _reasons_for_no_forecast(facts: Facts, procedure: Procedure, origins: np.ndarray) -> dict[str, np.ndarray]:
+    """For each reason, whether it holds, by origin and entity."""
     days, everywhere = procedure.cadence.as_of_day(origins), np.ones((len(origins), len(facts.entities)), bool)
     has_data = facts.has_entered(procedure.feature_series, days) if facts.is_panel else everywhere
     is_eligible = everywhere.copy()
@@ -59,7 +52,12 @@ def _reasons_for_no_forecast(facts: Facts, procedure: Procedure, origins: np.nda
         found = newest_values({ELIGIBLE: procedure.aids[ELIGIBLE]}, facts, procedure, origins)
         is_eligible[:] = False
         is_eligible[np.searchsorted(origins, found.origins), found.entities] = found.values[:, 0] == 1
-    return [facts.is_withheld(days), ~has_data, ~is_eligible, everywhere]
+    return {
+        "its data may be in other units": facts.is_withheld(days),
+        "it has no data of its own yet": ~has_data,
+        "it is not eligible": ~is_eligible,
+        "no feature has a value within max_age": everywhere,
+    }
 
 
 def totals(skipped: pd.DataFrame) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from pipeline.inputs.features import build_features
 from pipeline.inputs.labels import Labels, build_labels, label_table, logged_labels
 from pipeline.inputs.loading import facts_of
 from pipeline.inputs.panel import Panel
-from pipeline.inputs.rescaling import Rescaling, rescalings, without_rescaled
+from pipeline.inputs.rescaling import Rescaling, rescalings, warn_of, without_rescaled
 from pipeline.inputs.training import Inputs
 from pipeline.models.fitting import Fitter
 from pipeline.report.study_page import render_report
@@ -26,8 +26,6 @@ from pipeline.stages import shelves
 from pipeline.stages.stage import Stage
 from pipeline.study.freeze import Selection
 from pipeline.study.procedure import Procedure
-from vintages.errors import CheckFailed
-from vintages.progress import tell
 from vintages.queries.facts import Facts
 
 
@@ -55,12 +53,8 @@ def _new_forecasts(
 ) -> pd.DataFrame:
     backlog, cadence = Backlog(plans, inputs, selection, fitter, record, causes), inputs.procedure.cadence
     live = cadence.name(live_origin)
-    is_due = (asked is None or live in asked) and live_origin in inputs.origins
-    doubts = [rescaling.message for rescaling in rescaled if rescaling.day <= cadence.as_of_day(live_origin)]
-    if doubts and is_due and not len(inputs.features.at(live_origin)):
-        raise CheckFailed("\n".join(doubts))
-    for doubt in doubts if is_due else ():
-        tell(f"Warning: {doubt}")
+    if (asked is None or live in asked) and live_origin in inputs.origins:
+        warn_of(rescaled, cadence.as_of_day(live_origin), has_forecasts=len(inputs.features.at(live_origin)) > 0)
     return backlog.new_rows(asked)
 
 

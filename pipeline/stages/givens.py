@@ -69,7 +69,7 @@ class Givens:
 
     @property
     def accepted(self) -> list[str]:
-        return self.results.notes("accepted")
+        return self.results.accepted()
 
     @property
     def live_origin(self) -> int:

@@ -7,6 +7,7 @@ import pandas as pd
 from pipeline.backtest.forecasts import forecast, plan_forecasts
 from pipeline.backtest.provisional import Suppositions, known_on, releases_between, supposing
 from pipeline.backtest.record import KEY
+from pipeline.inputs.rescaling import warn_of
 from pipeline.inputs.training import Inputs
 from pipeline.results.explanation import entity_place
 from pipeline.results.stored import Results, without_lone_entity
@@ -17,8 +18,7 @@ from pipeline.stages.previews import preview
 from pipeline.stages.workspace import Workspace
 from vintages.calendar import clock
 from vintages.calendar.periods import day_text, parse_day
-from vintages.errors import CheckFailed, InputError
-from vintages.progress import tell
+from vintages.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def provisional_forecast(
         if day > today or origin < procedure.freeze:
             first = day_text(cadence.as_of_day(procedure.freeze - cadence.stride) + 1)
             raise InputError(f"--as-of must lie from {first}, in the freeze's {cadence.every}, to today.")
-        doubts = [found.message for found in run.output(flow.RESCALED) if found.day <= day]
+        rescaled = run.output(flow.RESCALED)
         known = known_on(run.output(flow.AS_OF), day)
         place = None if known.is_panel and entity is None else entity_place(known, entity, procedure.entity)
         facts = supposing(known, suppositions, place, day, int(cadence.last_day(origin)))
@@ -52,10 +52,7 @@ def provisional_forecast(
         plans = plan_forecasts(inputs, selection, run.givens.fitter, [origin])
         rows = forecast(plans, inputs, run.givens.fitter, "Forecasting", day)
     rows = rows[rows["entity"] == entity] if known.is_panel and entity else rows
-    if rows.empty and doubts:
-        raise CheckFailed("\n".join(doubts))
-    for doubt in doubts:
-        tell(f"Warning: {doubt}")
+    warn_of(rescaled, day, has_forecasts=not rows.empty)
     if rows.empty:
         raise InputError(
             f"On {day_text(day)} no feature had a value for origin {cadence.name(origin)} that was no older than "

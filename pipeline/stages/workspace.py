@@ -17,10 +17,8 @@ from pipeline.study.keys import Study
 from pipeline.study.loading import BUNDLED_FOLDER, find_study, load_study, read_yaml
 from pipeline.study.user_code import plain_source
 from vintages.errors import InputError, suggest
-from vintages.ingest.forget import choose_copy
-from vintages.ingest.intake import accept_refused, ingest, ingest_all, try_ingest
+from vintages.ingest.intake import accept, ingest, ingest_all, try_ingest
 from vintages.ingest.questions import answers_in
-from vintages.readers.events import Events
 from vintages.store.folder import Store
 
 _BUNDLED = "bundled"
@@ -124,12 +122,7 @@ class Workspace:
         archive = self.results().archive
         if source not in archive.sources:
             raise InputError(f"The study has no source {source!r}. {suggest(source, archive.sources)}")
-        is_of_events = isinstance(archive.sources[source], Events)
-        if is_of_events and (file := accept_refused(archive, source, self.options.data, frame, copy)):
-            return file
-        receipt = choose_copy(archive.sources[source], self.store.manifest().held(source), copy)[0]
-        self.note("accepted", receipt.sha256)
-        return receipt.file
+        return accept(archive, source, self.options.data, frame, copy)
 
     def ingest(
         self, frames: Mapping[str, pd.DataFrame] | None = None, draft: bool = True, replaces: bool = False

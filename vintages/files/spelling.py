@@ -31,9 +31,8 @@ class Spelling:
     # Headings of the column whose blanks repeat the label above them, as in a pivot table.
     filled_down: Sequence[str] = ()
 
-    @property
-    def wanted(self) -> list[str]:
-        """All the values that `where` names."""
-        return [
-            str(value) for given in self.where.values() for value in (given if isinstance(given, list) else [given])
-        ]
+    def wanted_in(self, headings: Sequence[str]) -> list[str]:
+        """Return the values that `where` names for any of these columns."""
+        folded = {heading.strip().casefold() for heading in headings}
+        given = [values for column, values in self.where.items() if column.strip().casefold() in folded]
+        return [str(value) for values in given for value in (values if isinstance(values, list) else [values])]

@@ -64,8 +64,8 @@ def days_in_zone(texts: Sequence[str], days: Sequence[int], spelling: Spelling, 
         _ask_about_name(texts, {position: written[position] for position in written.keys() - moments}, spelling)
         if _are_plain_dates(moments.values(), are_periods):
             return list(days)
-        if are_periods and spelling.timezone == "UTC":
-            _ask_about_midnights(moments)
+        if are_periods and not _are_midnights(moments.values(), zone):
+            _ask_about_midnights(moments, zone)
     return [_day_in(moments[position], zone) if position in moments else day for position, day in enumerate(days)]
 
 
@@ -133,8 +133,8 @@ def _goes_by(zone: str, name: str, year: int) -> bool:
     return name in (zone, *(datetime(year, month, 1, tzinfo=ZoneInfo(zone)).tzname() for month in (1, 7)))
 
 
-def _ask_about_midnights(moments: dict[int, datetime]) -> None:
-    """Ask for the zone of periods that are all midnights somewhere east of UTC, where each falls a day later."""
+def _ask_about_midnights(moments: dict[int, datetime], ours: ZoneInfo) -> None:
+    """Ask for the zone of periods that are all midnights somewhere east of ours, where each falls a day later."""
     times = {moment.astimezone(UTC).time() for moment in moments.values()}
     if len(times) > _MOST_TIMES_OF_MIDNIGHT:
         return
@@ -142,7 +142,7 @@ def _ask_about_midnights(moments: dict[int, datetime]) -> None:
     if zone is None:
         return
     days = {position: _day_in(moment, ZoneInfo(zone)) for position, moment in moments.items()}
-    moved = [position for position, moment in moments.items() if _day_in(moment, ZoneInfo("UTC")) != days[position]]
+    moved = [position for position, moment in moments.items() if _day_in(moment, ours) != days[position]]
     distinct = np.unique(list(days.values()))
     # Another day makes another month only at a month's end. And days are often stamped with a fixed morning or noon.
     begin_months = (distinct == first_day(month_of(distinct))).all()
@@ -151,7 +151,7 @@ def _ask_about_midnights(moments: dict[int, datetime]) -> None:
     if moved and (begin_months or (are_days_or_weeks and not is_fixed_stamp)):
         problem = (
             f"is the next day's midnight in {zone}, and its whole column is midnights there. Say in which zone these "
-            f"dates are meant: `timezone: {zone}` on the source, or `timezone: UTC` to keep them on their days in UTC"
+            f"dates are meant: `timezone: {zone}` on the source, or `timezone: {ours.key}` for their days there"
         )
         raise BadCell(moved[0], problem, {"timezone": zone})
 

@@ -81,11 +81,11 @@ class Builder:
         try:
             return self._build(receipts, None)
         except InputError as error:
-            self._offer_way_round(error, receipts)
+            self._add_skip_hint(error, receipts)
             raise
 
-    def _offer_way_round(self, error: InputError, receipts: list[Receipt]) -> None:
-        """A copy that can no longer be mended must be left out."""
+    def _add_skip_hint(self, error: InputError, receipts: list[Receipt]) -> None:
+        """Say how to do without a copy that can no longer be mended."""
         bad = next((receipt for receipt in receipts if receipt.number == error.receipt), None)
         if bad and bad.commit:
             day = day_text(clock.day_of(bad.public, self.timezone))
@@ -143,10 +143,9 @@ class Builder:
                 connection.register("facts", facts)
                 connection.register("dates", dates)
             else:
-                claims.merge(
-                    reading, accept, adds_up=self.source.format == "releases" and self._says("cells", "increments")
-                )
-                if self.source.format == "releases" and self._says("cells", None):
+                has_cells = self.source.format == "releases"  # `delays` adds its own up
+                claims.merge(reading, accept, adds_up=has_cells and self._says("cells", "increments"))
+                if has_cells and self._says("cells", None):
                     claims.refuse_increments()
             if held and not hold_for_all_facts(connection, reading.inferred):
                 raise _ReadEverything
@@ -159,7 +158,7 @@ class Builder:
             entities = entities_in(connection)
             if len(entities) and not compacted:
                 reading.entities.ask_about_spellings(entities)
-                self._settle_panel(connection, reading, frequencies)
+                self._check_or_fill_gaps(connection, reading, frequencies)
 
             def write(name: str, query: str) -> Blob:
                 connection.sql(query).write_parquet(str(self.folder / name), compression="zstd")
@@ -178,14 +177,14 @@ class Builder:
                 late_days=reading.late_days,
                 announcements=reading.announcements,
                 rewrites=sorted(reading.rewrites),
-                totals=totals_among(entities, reading.spelling.wanted),
+                totals=totals_among(entities, reading.spelling.wanted_in(self.source.entity_headings)),
                 first_copy=reading.first_copy,
                 inferred=sorted({*(held.inferred if held else ()), *reading.inferred}),
                 categories={series: sorted(texts.values()) for series, texts in reading.categories.items()},
                 has_doubts=doubts is not None,
             )
 
-    def _settle_panel(
+    def _check_or_fill_gaps(
         self, connection: DuckDBPyConnection, reading: Reading, frequencies: dict[str, Frequency]
     ) -> None:
         """Ask what the panel's blanks and gaps mean, or go by the source's answer."""

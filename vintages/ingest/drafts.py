@@ -14,9 +14,9 @@ def replace_mended_copies(archive: Archive, name: str, built_before: list[int], 
     """
     source = archive.sources[name]
     is_in_doubt = isinstance(source, SightedSource) and not (source.changes or source.is_remote or source.git)
-    if not (on_request or (archive.is_draft and is_in_doubt)):
+    if not (is_in_doubt and (on_request or archive.is_draft)):
         return
-    while pairs := _rewrites(archive, archive.rebuild(name), [] if on_request else built_before):
+    while pairs := _rewrites(archive, archive.rebuild(name), built_before):
         mended = [(new, old) for new, old in pairs if on_request or new.seen[:10] == old.seen[:10]]
         if not mended:
             if source.format == "table":  # in a list of events, late rows are the usual cause

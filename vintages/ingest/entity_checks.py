@@ -49,7 +49,7 @@ def ask_about_shared_values(connection: DuckDBPyConnection) -> None:
 
 
 def ask_about_totals(totals: list[str], left_out: Collection[str]) -> None:
-    for total in (name for name in totals if name not in left_out):
+    if total := next((name for name in totals if name not in left_out), None):
         raise InputError(
             f"the entity {total!r} looks like a total of the others, and would be counted with them. To leave it out, "
             "set `no_entity: skip` on the source. To keep it, name it in `where` or in the study's `entities`, or set "

@@ -75,7 +75,7 @@ def forget(archive: Archive, copy: list[Receipt], may_backdate: bool = False) ->
 
 
 def _refuse_backdating(store: Store, before: Build, after: Build, file: str) -> None:
-    """A copy is also the evidence that later values were not known in its day."""
+    """Refuse if any fact would be dated earlier. A copy is also evidence of what was not known in its day."""
     if not store.is_sound(before.facts):
         return
     with cursor() as connection:

@@ -38,9 +38,9 @@ def take_commits(archive: Archive, name: str, data: Path | None, damaged: Collec
     except GitFailed as failed:
         mend = "Check `git`"
         if not address.is_local:
-            mend += f"{', try again later' if failed.may_pass else ''}, or pass a clone's folder with --data"
+            mend += f"{', try again later' if failed.is_transient else ''}, or pass a clone's folder with --data"
         problem = f"cannot read the repository {address.shown}: {failed}. {mend}."
-        raise InputError(problem, is_transient=failed.may_pass) from None
+        raise InputError(problem, is_transient=failed.is_transient) from None
     if address.is_local:
         manifest.repository_marks[name]["looked"] = day_text(clock.today(archive.timezone))
     return new

@@ -19,6 +19,7 @@ from vintages.ingest.from_git import may_have_new_commits
 from vintages.ingest.questions import further_questions
 from vintages.places.arrivals import local_arrivals
 from vintages.progress import tell
+from vintages.readers.events import Events
 from vintages.readers.source import Source
 from vintages.store.manifest import Manifest, Receipt
 
@@ -42,9 +43,8 @@ def ingest(
                 for note in (note for note in manifest.builds[name].notes if note not in notes_before):
                     tell(f"Source {name!r}: {note}")
                 return new
-            error.further = further_questions(
-                source, error, partial(_try, partial(_read, replaces=replaces), archive, name)
-            )
+            read = partial(_read, replaces=replaces)
+            error.further = further_questions(source, error, lambda answered: _try(read, archive, name, answered))
             if not (error.asks and cannot_be_had_again and _unread(manifest, name)):
                 raise error
             for receipt in _unread(manifest, name):
@@ -80,19 +80,21 @@ def has_news(archive: Archive, name: str, data: Path | None) -> bool:
     return True
 
 
-def accept_refused(
-    archive: Archive, name: str, data: Path | None, frame: pd.DataFrame | None, wanted: str
-) -> str | None:
-    """Take in a copy that was refused for the events that it removes. Return its name, or None if it is no new copy."""
+def accept(archive: Archive, name: str, data: Path | None, frame: pd.DataFrame | None, wanted: str) -> str:
+    """Mark a copy as right, and return its file's name. One that was refused for the events it removes is taken in."""
+    source = archive.sources[name]
     with naming_source(name), archive.store.edit() as manifest:
-        collect_copies(archive, name, data, frame)
+        if isinstance(source, Events):
+            collect_copies(archive, name, data, frame)
         copy = []
-        with suppress(InputError):
-            copy = choose_copy(archive.sources[name], _unread(manifest, name), wanted)
+        with suppress(InputError):  # a file's name means its new copy, if it has one
+            copy = choose_copy(source, _unread(manifest, name), wanted)
+        copy = copy or choose_copy(source, manifest.held(name), wanted)
         for receipt in copy:
             receipt.accepted = True
-        _read(archive, name)
-    return copy[0].file if copy else None
+        if _unread(manifest, name):
+            _read(archive, name)
+    return copy[0].file
 
 
 def try_ingest(archive: Archive, name: str, data: Path | None, source: Source) -> InputError | None:
@@ -124,22 +126,24 @@ def _read_or_pass_over(archive: Archive, name: str, waiting: set[int], replaces:
     """Read the copies, or return the first error. A copy that was `waiting` does not hold up a sound later one."""
     manifest = archive.store.manifest()
     older = waiting - {receipt.number for receipt in manifest.kept(name)[-1:]}
-    first = None
-    while True:
-        try:
-            with archive.store.undone_on_error():
-                _read(archive, name, replaces)
-            break
-        except InputError as error:
-            first = first or error
-            if not older:
-                return first
-            passed_over = older & {error.receipt} or set(older)
+    first = error = _error_from_reading(archive, name, replaces)
+    while error and older:
+        passed_over = {error.receipt} if error.receipt in older else set(older)
         older -= passed_over
         for receipt in manifest.kept(name):
             receipt.is_waiting |= receipt.number in passed_over
-    if first:
+        error = _error_from_reading(archive, name, replaces)
+    if first and not error:
         tell(f"Source {name!r}: an earlier copy is kept but still unread. {first.problem}")
+    return first if error else None
+
+
+def _error_from_reading(archive: Archive, name: str, replaces: bool) -> InputError | None:
+    try:
+        with archive.store.undone_on_error():
+            _read(archive, name, replaces)
+    except InputError as error:
+        return error
     return None
 
 
@@ -147,10 +151,8 @@ def _read(archive: Archive, name: str, replaces: bool = False) -> None:
     """Bring the source's facts into line with its copies, and ask the questions that rest on the whole study."""
     manifest, source = archive.store.manifest(), archive.sources[name]
     before = manifest.builds.get(name)
-    for receipt in _unread(manifest, name) if replaces else ():
-        receipt.accepted = True
     is_rebuilt = archive.rebuild(name) is not before
-    if is_rebuilt or replaces:
+    if is_rebuilt:
         replace_mended_copies(archive, name, before.receipts if before else [], replaces)
     if is_rebuilt and source.ids is None:
         undecided = [other for other in archive.sources if archive.sources[other].ids is None]

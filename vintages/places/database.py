@@ -107,7 +107,7 @@ def _explained(error: Exception, url: "URL", is_connected: bool) -> InputError:
     doing = "its query failed" if is_connected else "cannot connect to its database"
     first_line = problem.strip().partition("\n")[0].rstrip(".")
     return InputError(
-        f"{doing}: {first_line}. The archive is unchanged.", is_transient=dialects.may_pass(error, dialect)
+        f"{doing}: {first_line}. The archive is unchanged.", is_transient=dialects.is_transient(error, dialect)
     )
 
 

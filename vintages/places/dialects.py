@@ -73,7 +73,7 @@ def is_lock_timeout(error: Exception, dialect: str) -> bool:
     return _POSTGRESQL_LOCK_TIMEOUT in (getattr(cause, "pgcode", None), getattr(cause, "sqlstate", None))
 
 
-def may_pass(error: Exception, dialect: str) -> bool:
+def is_transient(error: Exception, dialect: str) -> bool:
     """Say whether the same query may work later, which a mistake in it or in the login will not."""
     from sqlalchemy.exc import InterfaceError, OperationalError
 

@@ -29,9 +29,9 @@ _LOGGERS = ("httpx", *(f"httpcore.{part}" for part in ("connection", "http11", "
 
 
 class _Failed(Exception):
-    def __init__(self, problem: str, may_pass: bool = False, wait: float = 0) -> None:
+    def __init__(self, problem: str, is_transient: bool = False, wait: float = 0) -> None:
         self.problem = problem
-        self.may_pass = may_pass
+        self.is_transient = is_transient
         self.wait = wait
 
 
@@ -43,15 +43,15 @@ def download(url: str, target: Path, marks: dict[str, str]) -> dict[str, str] | 
             return _fetch(address, target, marks)
         except _Failed as failed:
             failure = failed
-            if usual_wait is None or not failed.may_pass or failed.wait > LONGEST_WAIT_SECONDS:
+            if usual_wait is None or not failed.is_transient or failed.wait > LONGEST_WAIT_SECONDS:
                 break
             time.sleep(max(usual_wait, failed.wait))
     # Raised out here, so that no exception that knows the whole URL is chained to it.
-    mend = "Check the address, try again later," if failure.may_pass else "Check the address,"
+    mend = "Check the address, try again later," if failure.is_transient else "Check the address,"
     raise InputError(
         f"cannot download {public_url(url)}: {failure.problem}. {mend} or fetch the whole file yourself and pass its "
         "folder with --data.",
-        is_transient=failure.may_pass,
+        is_transient=failure.is_transient,
     )
 
 
@@ -76,7 +76,7 @@ def _fetch(address: str, target: Path, marks: dict[str, str]) -> dict[str, str] 
     except (httpx.InvalidURL, httpx.UnsupportedProtocol, UnicodeError):
         raise _Failed("it is not an http or https address") from None
     except httpx.HTTPError as error:
-        raise _Failed(f"the connection failed or broke off ({type(error).__name__})", may_pass=True) from None
+        raise _Failed(f"the connection failed or broke off ({type(error).__name__})", is_transient=True) from None
 
 
 @contextmanager
@@ -101,12 +101,12 @@ def _refuse_status(answer: "httpx.Response") -> None:
         return
     problem, wait = f"the server answered {answer.status_code}", _seconds_asked(answer.headers.get("retry-after", ""))
     if wait > LONGEST_WAIT_SECONDS:
-        raise _Failed(f"{problem}, and asks to wait {wait:,.0f} seconds", may_pass=True, wait=wait)
-    raise _Failed(problem, may_pass=answer.status_code in (408, 429) or answer.status_code >= 500, wait=wait)
+        raise _Failed(f"{problem}, and asks to wait {wait:,.0f} seconds", is_transient=True, wait=wait)
+    raise _Failed(problem, is_transient=answer.status_code in (408, 429) or answer.status_code >= 500, wait=wait)
 
 
 def _refuse_one_page(answer: "httpx.Response") -> None:
-    """Rows on the other pages would count as absent."""
+    """Refuse a reply that is one page of several, since the rows on the others would count as absent."""
     relations = re.sub("<[^>]*>", "", answer.headers.get("link", ""))
     span = _RANGE.search(answer.headers.get("content-range", ""))
     if _NEXT_PAGE.search(relations) or (span and int(span["last"]) - int(span["first"]) + 1 < int(span["total"])):
@@ -142,7 +142,7 @@ def _within_deadline(chunks: Iterator[bytes]) -> Iterator[bytes]:
     deadline = time.monotonic() + DEADLINE_SECONDS
     for chunk in chunks:
         if time.monotonic() > deadline:
-            raise _Failed(f"it took more than {DEADLINE_SECONDS} seconds", may_pass=True)
+            raise _Failed(f"it took more than {DEADLINE_SECONDS} seconds", is_transient=True)
         yield chunk
 
 
@@ -156,10 +156,10 @@ def _decompressed(chunks: Iterator[bytes]) -> Iterator[bytes]:
             try:
                 yield decoder.decompress(chunk)
             except zlib.error:
-                raise _Failed("its compressed contents are damaged", may_pass=True) from None
+                raise _Failed("its compressed contents are damaged", is_transient=True) from None
             chunk = decoder.unused_data
     if decoder is None or not decoder.eof:
-        raise _Failed("its compressed contents broke off", may_pass=True)
+        raise _Failed("its compressed contents broke off", is_transient=True)
 
 
 def _window_bits(first_byte: int) -> int:

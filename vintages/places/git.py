@@ -43,6 +43,7 @@ _PROBLEMS = {
     "lacks these prerequisite commits": "the bundle holds only part of a history",
     "dubious ownership": "it belongs to another user, and git's safe.directory does not list it",
     "not allowed": "its address is not http, https, ssh or git",
+    "certificate": "the server's certificate is not trusted",
     "returned error: 403": "access was denied",
     "repository not exported": "the server has no such repository",
     "unknown option": "git is older than 2.31",
@@ -54,9 +55,9 @@ _SECONDS_BETWEEN_CHECKS = 0.5
 class GitFailed(Exception):
     """Says why, in words that are safe to show."""
 
-    def __init__(self, problem: str, may_pass: bool = False) -> None:
+    def __init__(self, problem: str, is_transient: bool = False) -> None:
         super().__init__(problem)
-        self.may_pass = may_pass
+        self.is_transient = is_transient
 
 
 class GitTimedOut(GitFailed):
@@ -129,9 +130,9 @@ def _wait(process: subprocess.Popen, messages: IO[bytes], silence_seconds: float
                 size = new_size
                 last_heard = now
             if now - started > DEADLINE_SECONDS:
-                raise GitTimedOut(f"it took more than {DEADLINE_SECONDS} seconds", may_pass=True)
+                raise GitTimedOut(f"it took more than {DEADLINE_SECONDS} seconds", is_transient=True)
             if now - last_heard > silence_seconds:
-                raise GitTimedOut(f"the server said nothing for {silence_seconds} seconds", may_pass=True)
+                raise GitTimedOut(f"the server said nothing for {silence_seconds} seconds", is_transient=True)
     finally:
         if process.poll() is None:
             os.killpg(process.pid, signal.SIGKILL)  # with ssh, and whatever else it started
@@ -143,4 +144,4 @@ def _failure(command: str, messages: bytes) -> GitFailed:
         if words.encode() in messages:
             return GitFailed(problem)
     is_unreachable = any(words in messages for words in _CONNECTION_PROBLEMS)
-    return GitFailed("the connection failed" if is_unreachable else f"git {command} failed", may_pass=True)
+    return GitFailed("the connection failed" if is_unreachable else f"git {command} failed", is_transient=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from vintages.calendar.lags import Lag
 from vintages.calendar.periods import Frequency, last_day, month_of, months_in
-from vintages.queries.pairs import paired
+from vintages.pairs import paired
 from vintages.readers.attributes import BEFORE_ANY_ORIGIN
 
 EVER = 10**7

@@ -25,12 +25,16 @@ FROM stored_vintages ORDER BY ALL"""
 
 _REPEATS = """
 SELECT DISTINCT entity, released - DATE '1970-01-01' AS released FROM repeats WHERE series = ? AND value IS NOT NULL"""
-# A day that changes nothing is every entity's. So is one that only revises, where they mostly publish together.
+# A day that changes nothing is every entity's. So is one that only revises, if most got their last period together.
 _SHARED_DAYS = """
-WITH firsts AS (SELECT period, min(released) AS released FROM stored_facts GROUP BY entity, period),
-     spread AS (SELECT count(DISTINCT released) AS days FROM firsts GROUP BY period)
-SELECT released - DATE '1970-01-01' AS released FROM stored_vintages ANTI JOIN firsts USING (released)
-WHERE facts = 0 OR (SELECT median(days) < 2 FROM spread)"""
+WITH firsts AS (SELECT entity, min(released) AS released FROM stored_facts GROUP BY entity, period),
+     news AS (
+         SELECT released, count(DISTINCT entity) AS entities,
+                sum(count(DISTINCT entity) FILTER (released = entered)) OVER (ORDER BY released) AS known
+         FROM (SELECT *, min(released) OVER (PARTITION BY entity) AS entered FROM firsts) GROUP BY released)
+SELECT vintage.released - DATE '1970-01-01' AS released
+FROM stored_vintages AS vintage ASOF JOIN news ON vintage.released >= news.released
+WHERE vintage.released > news.released AND (facts = 0 OR 2 * entities > known)"""
 
 
 @dataclass(frozen=True)
@@ -118,7 +122,7 @@ def with_unchanged_releases(archive: Archive, facts: Facts, names: Sequence[str]
 
 
 def _with_unchanged(archive: Archive, name: str, series: Series) -> Series:
-    """A change log lists them. Whole vintages do not, so there they are inferred."""
+    """Add one series' unchanged releases. A change log lists them, and for whole vintages they are inferred."""
     if series.has_quiet_entities:
         return series
     repeats = archive.builds()[archive.catalog()[name].source].repeats

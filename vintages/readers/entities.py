@@ -75,7 +75,10 @@ def without_totals(table: Table, column: int, no_entity: str | None, also_blanks
     if no_entity not in ("skip", "above"):
         return table
     cells = table.text(column)
-    unwanted = [*totals_among(cells.unique(), table.spelling.wanted), *([""] if also_blanks else [])]
+    unwanted = [
+        *totals_among(cells.unique(), table.spelling.wanted_in([table.header[column]])),
+        *([""] if also_blanks else []),
+    ]
     kept = table.keep(~pc.is_in(cells, pa.array(unwanted, pa.string())).to_numpy(zero_copy_only=False))
     if not len(kept.lines):
         raise InputError(f"{table.name}: no row names an entity in {table.header[column]!r}. Check `entity`.")
@@ -89,9 +92,8 @@ def without_blank_entities(rows: pd.DataFrame, file: str, no_entity: str | None)
         return rows
     has_value = rows["value"].notna().to_numpy()
     is_stray = is_blank & rows["series"].isin(rows.loc[has_value & ~is_blank, "series"].unique()).to_numpy()
-    for series, line in (
-        rows.loc[is_stray & has_value, ["series", "line"]].to_numpy()[:1] if no_entity != "skip" else ()
-    ):
+    if no_entity != "skip" and (is_stray & has_value).any():
+        series, line = rows.loc[is_stray & has_value, ["series", "line"]].iloc[0]
         raise InputError(
             f"{file}, row {line}: this value of {series!r} has no entity, but others have. If it is a total, set "
             "`no_entity: skip` on the source. If it belongs to the entity above it, set `no_entity: above`. If it "

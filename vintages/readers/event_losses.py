@@ -7,6 +7,7 @@ import pandas as pd
 
 from vintages.calendar.periods import day_text
 from vintages.errors import InputError
+from vintages.pairs import paired, unpaired
 from vintages.readers.event_lists import EventList
 
 # Most of the events of a day may be cancelled, but hardly those of so many days running.
@@ -16,7 +17,8 @@ DAYS_RUNNING = 3
 def worst_loss(before: pd.DataFrame, after: pd.DataFrame, ends: np.ndarray, is_released: np.ndarray) -> str | None:
     """Say what the later events lack, if that is most of a released period, or most of several days running."""
     periods = _losses(before, after, np.searchsorted(ends, before["day"]), np.searchsorted(ends, after["day"]))
-    for period, held, lost in periods[periods["is_most"] & is_released[periods.index]][["held", "lost"]].itertuples():
+    if len(emptied := periods[periods["is_most"] & is_released[periods.index]]):
+        period, held, lost = next(emptied[["held", "lost"]].itertuples())
         return f"{lost:,} of the {held:,} events of the period to {day_text(ends[period])}"
     days = _losses(before, after, before["day"].to_numpy(), after["day"].to_numpy())
     for _, run in days[days["is_most"]].groupby((~days["is_most"]).cumsum()):
@@ -28,10 +30,10 @@ def worst_loss(before: pd.DataFrame, after: pd.DataFrame, ends: np.ndarray, is_r
 
 def _losses(before: pd.DataFrame, after: pd.DataFrame, was_in: np.ndarray, is_in: np.ndarray) -> pd.DataFrame:
     """For each group: how many events it `held`, how many their entities have `lost`, and whether that is most."""
-    held = pd.Series((was_in.astype("int64") << 32) + before["entity"].to_numpy()).value_counts()
-    kept = pd.Series((is_in.astype("int64") << 32) + after["entity"].to_numpy()).value_counts()
+    held = pd.Series(paired(was_in, before["entity"].to_numpy())).value_counts()
+    kept = pd.Series(paired(is_in, after["entity"].to_numpy())).value_counts()
     lost = (held - kept.reindex(held.index, fill_value=0)).clip(lower=0)
-    totals = pd.DataFrame({"held": held, "lost": lost}).groupby(held.index.to_numpy() >> 32).sum()
+    totals = pd.DataFrame({"held": held, "lost": lost}).groupby(unpaired(held.index.to_numpy())[0]).sum()
     return totals.assign(is_most=2 * totals["lost"] > totals["held"])
 
 

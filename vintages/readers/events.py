@@ -50,6 +50,8 @@ class Events(SightedSource):
     def _keys_fit(self) -> Self:
         if (self.frequency == "weekly") != (self.week_ends is not None):
             raise ValueError("`frequency: weekly` goes together with the week's last day, as `week_ends: sunday`.")
+        if self.complete_from and self.complete_through and self.complete_from > self.complete_through:
+            raise ValueError("`complete_from` is after `complete_through`.")
         if self.release_lag is not None and not self.recorded:
             raise ValueError("`release_lag` is added to `recorded`. To release each period later, set `settled_after`.")
         return self

@@ -49,13 +49,15 @@ class Releases(RowSource):
             if table.find(*VALID_TO) is not None:  # it is no download's window, so every end that has come counts
                 rows["window_end"] = reading.day_seen(reading.receipts[file.receipt])
             newest_ends.append(self._may_name_the_data(table, rows, reading))
-            if is_snapshots or "last" in rows:
+            if is_snapshots or "last" in rows or (self.cells == "increments" and "moment" in rows):
                 gathered.append(rows)
             else:
                 yield Changes(copy, rows)
         ask_for_lag(file.name, pd.concat(newest_ends), reading)
         if gathered and is_snapshots:
             yield from as_snapshots(_last_of_each_day(pd.concat(gathered, ignore_index=True)), copy, reading)
+        elif gathered and self.cells == "increments":
+            yield Changes(copy, _summed_by_day(pd.concat(gathered, ignore_index=True)))
         elif gathered:
             yield Changes(copy, _with_expiries(pd.concat(gathered, ignore_index=True)))
 
@@ -82,8 +84,8 @@ class Releases(RowSource):
         ask_about_weeks(table.name, rows.loc[rows["value"].notna(), ["series", "end", "released"]], reading)
         if is_snapshots:
             return rows
-        if self.cells == "increments":  # a blank adds nothing, and no row of a day overtakes another
-            return rows[rows["value"].notna()].drop(columns="moment", errors="ignore")
+        if self.cells == "increments":  # a blank adds nothing
+            return rows[rows["value"].notna()]
         if self.cells is None and is_reported(table) and (new := _headed_as_new(table)):
             raise ask_about_increments(f"{table.name}: each row of {new!r}")
         is_blank = rows["value"].isna() & ~rows["is_broken"]
@@ -124,6 +126,14 @@ def _last_of_each_day(rows: pd.DataFrame) -> pd.DataFrame:
     if "moment" not in rows:
         return rows
     return rows[~(rows["moment"] < rows.groupby(["series", "entity", "released"])["moment"].transform("max"))]
+
+
+def _summed_by_day(increments: pd.DataFrame) -> pd.DataFrame:
+    """Add up the increments that came at different times of one day."""
+    keys = ["series", "entity", "period", "released"]
+    rows = increments.drop_duplicates([*keys, *increments.columns.intersection(["moment"]), "value"])
+    rows = rows.assign(value=rows.groupby(keys)["value"].transform("sum"))
+    return rows.drop_duplicates(keys).drop(columns="moment", errors="ignore")
 
 
 def _with_expiries(rows: pd.DataFrame) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """The contract of a reader."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Literal
@@ -51,10 +51,16 @@ class Source(SourceKeys):
         counted = set(last.values())
         return [receipt for receipt in wanted if not is_a_state(receipt) or receipt.number in counted]
 
-    def spelling(self, timezone: str) -> Spelling:
+    @property
+    def entity_headings(self) -> Sequence[str]:
+        """The names that the column of entities may have."""
         named = getattr(self, "entity", None)
-        entity_headings = [named] if named else USUAL_NAMES["entity"]
-        return replace(super().spelling(timezone), filled_down=entity_headings if self.no_entity == "above" else ())
+        return [named] if named else USUAL_NAMES["entity"]
+
+    def spelling(self, timezone: str) -> Spelling:
+        return replace(
+            super().spelling(timezone), filled_down=self.entity_headings if self.no_entity == "above" else ()
+        )
 
     @property
     def lag(self) -> Lag | None:

@@ -38,11 +38,11 @@ class TableLog:
         self.copies: list[TableCopy] = []
         self.older_downloads: dict[str, TableCopy] = {}
         self.late_periods = LatePeriods()
-        # Besides the facts, `holder` is the place in `copies` of the last copy that gave each value.
+        # Besides the facts, `copy_number` is the place in `copies` of the last copy that gave each value.
         self.log = pd.DataFrame()
-        # For each series and entity: its `first` period, the `holder` that speaks for it, and the last day that
+        # For each series and entity: its `first` period, the `copy_number` that speaks for it, and the last day that
         # someone `looked` at such a copy while it was fresh.
-        self.lines = pd.DataFrame(columns=[*LINE, "first", "holder", "looked"]).set_index(LINE).astype(int)
+        self.coverage = pd.DataFrame(columns=[*LINE, "first", "copy_number", "looked"]).set_index(LINE).astype(int)
 
     def add(self, ingest: Ingest, together: list[TableCopy]) -> None:
         """Take the copies that one ingest brought."""
@@ -50,14 +50,17 @@ class TableLog:
         together = [table for table in together if len(table.rows) and not self._is_older_download(table)]
         if not together:
             return
-        holders = range(len(self.copies), len(self.copies) + len(together))
-        news = [self._news(table).assign(holder=holder) for holder, table in zip(holders, together, strict=True)]
+        copy_numbers = range(len(self.copies), len(self.copies) + len(together))
+        news = [
+            self._news(table).assign(copy_number=copy_number)
+            for copy_number, table in zip(copy_numbers, together, strict=True)
+        ]
         self.copies += together
         rows = self._agreed(pd.concat(news, ignore_index=True))
-        for holder in holders:
-            self._take_over_lines(holder, holders.start)
+        for copy_number in copy_numbers:
+            self._take_over_coverage(copy_number, copy_numbers.start)
         self.log = self._with_later_rows(rows, ingest) if len(self.log) else rows
-        self._note_looks(holders, ingest)
+        self._note_looks(copy_numbers, ingest)
 
     def _last_of_its_name(self, table: TableCopy) -> TableCopy | None:
         return next((held for held in reversed(self.copies) if held.copy.file == table.copy.file), None)
@@ -77,14 +80,21 @@ class TableLog:
         values_before = table.rows[KEY].merge(before.rows, on=KEY, how="left")["value"]
         spanned = before.rows["end"].between(table.rows["end"].min(), table.last_end)
         if values_before.count() < spanned.sum():
-            self.reading.note_rewrite(table.copy, before.copy)
+            self._note_rewrite(table, before)
         return table.rows[_differs(table.rows["value"], values_before)]
+
+    def _note_rewrite(self, table: TableCopy, earlier: TableCopy) -> None:
+        """Note a copy that could stand in for an earlier one. A recent window, or a file of some entities, cannot."""
+        reaches_as_far_back = table.rows["end"].min() <= earlier.rows["end"].min()
+        ours, theirs = (pd.MultiIndex.from_frame(one.rows[LINE].drop_duplicates()) for one in (table, earlier))
+        if reaches_as_far_back and (takes_place_of(table.copy, earlier.copy, self.reading) or theirs.isin(ours).all()):
+            self.reading.note_rewrite(table.copy, earlier.copy)
 
     def _settle(self, rows: pd.DataFrame) -> None:
         """Refuse these values of one fact, or note which of them wins."""
         claims = [
-            Claim(self.copies[holder].copy, self.copies[holder].last_end, value)
-            for holder, value in zip(rows["holder"], rows["value"], strict=True)
+            Claim(self.copies[copy_number].copy, self.copies[copy_number].last_end, value)
+            for copy_number, value in zip(rows["copy_number"], rows["value"], strict=True)
         ]
         claims.sort(key=lambda claim: claim.standing, reverse=True)
         series, entity, period, released = rows.iloc[0][[*KEY, "released"]]
@@ -93,23 +103,25 @@ class TableLog:
 
     def _agreed(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Merge one ingest's rows. Values that differ are conflicts, not revisions."""
-        rows = rows.iloc[np.argsort([-self.copies[holder].last_end for holder in rows["holder"]], kind="stable")]
+        rows = rows.iloc[
+            np.argsort([-self.copies[copy_number].last_end for copy_number in rows["copy_number"]], kind="stable")
+        ]
         is_disputed = _differs(rows["value"], rows.groupby(KEY)["value"].transform("first"))
-        for key in rows[is_disputed].drop_duplicates("holder")[KEY].to_numpy():
+        for key in rows[is_disputed].drop_duplicates("copy_number")[KEY].to_numpy():
             self._settle(rows[(rows[KEY] == key).all(axis=1)])
         return rows.drop_duplicates(KEY)
 
-    def _take_over_lines(self, holder: int, first_of_ingest: int) -> None:
-        """A copy speaks for all that its forerunners did, also for an entity that it lacks."""
-        if self.lines.empty:
+    def _take_over_coverage(self, copy_number: int, first_of_ingest: int) -> None:
+        """Give this copy the series and entities of the copies that it replaces, also those that it lacks."""
+        if self.coverage.empty:
             return
-        table = self.copies[holder]
-        is_shared = self.lines.index.isin(pd.MultiIndex.from_frame(table.rows[LINE].drop_duplicates()))
-        forerunners = {held for held in self.lines.loc[is_shared, "holder"].unique() if held < first_of_ingest}
-        forerunners |= {
+        table = self.copies[copy_number]
+        is_shared = self.coverage.index.isin(pd.MultiIndex.from_frame(table.rows[LINE].drop_duplicates()))
+        replaced = {held for held in self.coverage.loc[is_shared, "copy_number"].unique() if held < first_of_ingest}
+        replaced |= {
             held for held in range(first_of_ingest) if takes_place_of(table.copy, self.copies[held].copy, self.reading)
         }
-        self.lines.loc[self.lines["holder"].isin(forerunners), "holder"] = holder
+        self.coverage.loc[self.coverage["copy_number"].isin(replaced), "copy_number"] = copy_number
 
     def _follows(self, table: TableCopy, held: TableCopy) -> bool:
         """Whether a copy is the next one of a file that was held, under whatever name."""
@@ -120,47 +132,49 @@ class TableLog:
         return is_overwritten or table.last_end > held.last_end or takes_place_of(table.copy, held.copy, self.reading)
 
     def _with_later_rows(self, rows: pd.DataFrame, ingest: Ingest) -> pd.DataFrame:
-        newest = self.log.drop_duplicates(KEY, keep="last")[[*KEY, "value", "holder"]]
+        newest = self.log.drop_duplicates(KEY, keep="last")[[*KEY, "value", "copy_number"]]
         rows = rows.merge(newest, on=KEY, how="left", suffixes=("", "_held"))
         is_new = rows["value_held"].isna()
         is_changed = self._revisions(rows, ~is_new & _differs(rows["value"], rows["value_held"]))
         self.reading.revised_tables.update(rows.loc[is_changed, "series"])
 
         may_revise = [k for k, table in enumerate(self.copies) if table.copy.receipt in self.reading.may_revise]
-        is_beside_revision = is_changed.groupby([rows["holder"], rows["entity"]]).transform("any")
-        is_beside_revision |= rows["holder"].isin(may_revise)
+        is_beside_revision = is_changed.groupby([rows["copy_number"], rows["entity"]]).transform("any")
+        is_beside_revision |= rows["copy_number"].isin(may_revise)
         is_late = self._late_rows(rows[is_new], ingest).reindex(rows.index, fill_value=False)
         rows["known"] = ingest.known_from(rows["released"].to_numpy(), is_late | is_changed, is_beside_revision)
         self._note_late_periods(rows[is_new], is_late[is_new], ingest)
 
         rows["released"] = rows["known"]
         log = pd.concat([self.log, rows.loc[is_new | is_changed, self.log.columns]], ignore_index=True)
-        self._note_holders(log, rows[~is_new & ~_differs(rows["value"], rows["value_held"])])
+        self._note_copy_numbers(log, rows[~is_new & ~_differs(rows["value"], rows["value_held"])])
         return log.drop_duplicates([*KEY, "released"], keep="last")
 
     def _revisions(self, rows: pd.DataFrame, differs: pd.Series) -> pd.Series:
         """Which of the rows that differ from the held value revise it. The others are conflicts between files."""
         is_revision = differs.copy()
-        for (holder, held), changed in rows[differs].groupby(["holder", "holder_held"]):
-            table, earlier = self.copies[holder], self.copies[int(held)]
+        for (copy_number, held), changed in rows[differs].groupby(["copy_number", "copy_number_held"]):
+            table, earlier = self.copies[copy_number], self.copies[int(held)]
             if self._follows(table, earlier):
-                self.reading.note_rewrite(table.copy, earlier.copy)
+                self._note_rewrite(table, earlier)
             else:
                 row = changed[:1]
-                self._settle(pd.concat([row, row.assign(holder=int(held), value=row["value_held"])]))
+                self._settle(pd.concat([row, row.assign(copy_number=int(held), value=row["value_held"])]))
                 is_revision[changed.index] = False
         return is_revision
 
-    def _note_holders(self, log: pd.DataFrame, confirmed: pd.DataFrame) -> None:
-        holders = log[KEY].merge(confirmed[[*KEY, "holder"]], on=KEY, how="left")["holder"]
-        log["holder"] = holders.fillna(log["holder"]).astype(int)
+    def _note_copy_numbers(self, log: pd.DataFrame, confirmed: pd.DataFrame) -> None:
+        copy_numbers = log[KEY].merge(confirmed[[*KEY, "copy_number"]], on=KEY, how="left")["copy_number"]
+        log["copy_number"] = copy_numbers.fillna(log["copy_number"]).astype(int)
 
     def _late_rows(self, new: pd.DataFrame, ingest: Ingest) -> pd.Series:
         """Which new rows a fresh copy lacked after their lag. An entity's other new rows are then as late."""
-        own = new[LINE].join(self.lines, on=LINE)
-        # An entity that a file's forerunner lacked altogether was looked for along with the rest of its series.
-        of_series = self.lines.groupby(["holder", "series"])["looked"].max()
-        looked = own["looked"].fillna(new[["holder", "series"]].join(of_series, on=["holder", "series"])["looked"])
+        own = new[LINE].join(self.coverage, on=LINE)
+        # An entity that a file's earlier copy lacked altogether was looked for along with the rest of its series.
+        of_series = self.coverage.groupby(["copy_number", "series"])["looked"].max()
+        looked = own["looked"].fillna(
+            new[["copy_number", "series"]].join(of_series, on=["copy_number", "series"])["looked"]
+        )
         is_awaited = looked.notna() & ~(new["period"] <= own["first"])  # older history was never missing
         overdue = ingest.days_overdue(new["released"].to_numpy(), looked.where(is_awaited, NEVER).to_numpy("int64"))
         days = pd.Series(overdue, new.index)
@@ -168,9 +182,11 @@ class TableLog:
             self.reading.note_overdue(str(series), int(most))
         is_late = is_awaited & (days.groupby([new["series"], new["entity"]]).transform("max") > 0)
         # A late copy shows that its source was behind, even if it is itself too old to count as fresh.
-        self.lines.loc[self.lines.index.isin(pd.MultiIndex.from_frame(new.loc[is_late, LINE])), "looked"] = ingest.seen
+        self.coverage.loc[self.coverage.index.isin(pd.MultiIndex.from_frame(new.loc[is_late, LINE])), "looked"] = (
+            ingest.seen
+        )
         # A new series has no record of its own, so it is as late as the rest of its copy.
-        return is_late | (looked.isna() & is_late.groupby([new["holder"], new["end"]]).transform("any"))
+        return is_late | (looked.isna() & is_late.groupby([new["copy_number"], new["end"]]).transform("any"))
 
     def _note_late_periods(self, new: pd.DataFrame, is_late: pd.Series, ingest: Ingest) -> None:
         """Only a period that came late for all its entities casts doubt on the source's lag."""
@@ -179,11 +195,19 @@ class TableLog:
         due, known = periods["released"].to_numpy(), periods["known"].to_numpy()
         self.late_periods.note(ingest, periods.index.to_numpy(), due, known, bool(periods["is_late"].any()))
 
-    def _note_looks(self, holders: range, ingest: Ingest) -> None:
+    def _note_looks(self, copy_numbers: range, ingest: Ingest) -> None:
         found = [
-            self.copies[holder].rows.groupby(LINE)["period"].min().to_frame("first").assign(holder=holder, looked=NEVER)
-            for holder in holders
+            self.copies[copy_number]
+            .rows.groupby(LINE)["period"]
+            .min()
+            .to_frame("first")
+            .assign(copy_number=copy_number, looked=NEVER)
+            for copy_number in copy_numbers
         ]
-        lines = pd.concat([self.lines, *found]).groupby(LINE).agg({"first": "min", "holder": "max", "looked": "max"})
-        fresh_until = np.array([table.fresh_until for table in self.copies])[lines["holder"].to_numpy("int64")]
-        self.lines = lines.assign(looked=np.maximum(lines["looked"], ingest.last_look(fresh_until)))
+        coverage = (
+            pd.concat([self.coverage, *found])
+            .groupby(LINE)
+            .agg({"first": "min", "copy_number": "max", "looked": "max"})
+        )
+        fresh_until = np.array([table.fresh_until for table in self.copies])[coverage["copy_number"].to_numpy("int64")]
+        self.coverage = coverage.assign(looked=np.maximum(coverage["looked"], ingest.last_look(fresh_until)))

@@ -18,6 +18,9 @@ def migrated(stored: dict[str, Any]) -> dict[str, Any]:
         _from_version_1(stored)
         _outdate(stored, "the upgrade to Knowable 0.2")
     if stored["format_version"] <= 2:
+        accepted = stored["documents"].pop("accepted", [])
+        for receipt in stored["receipts"]:
+            receipt["accepted"] = receipt["sha256"] in accepted
         _outdate(stored, "the upgrade to Knowable 0.3")
     return stored | {"format_version": FORMAT_VERSION}
 

@@ -160,3 +160,11 @@ def test_so_does_an_event(project, name, count):
     project.archive(format="events", path=name, timezone="America/New_York", **keys)
     facts = project.open().facts()
     assert tuples(facts[facts["entity"] == "ann"], "period", "value") == [("2021-02-01", count)]
+
+
+@pytest.mark.parametrize("ours", ["America/New_York", "Europe/London"])
+def test_another_zones_midnights_are_asked_about_in_any_study(project, ours):
+    project.write("t.csv", "month,x\n2019-12-31T23:00:00Z,1\n2020-01-31T23:00:00Z,2\n2020-02-29T23:00:00Z,3\n")
+    project.archive(format="table", path="t.csv", release_lag=0)
+    with pytest.raises(InputError, match="timezone: Europe/Berlin"):
+        project.edit(timezone=ours).open().ingest()

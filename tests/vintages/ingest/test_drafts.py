@@ -59,3 +59,17 @@ def test_after_the_freeze_a_change_is_a_revision_and_nothing_can_be_replaced(ran
     assert ingest_on(ran, "2024-05-01", "rates.csv", MENDED).status == 0
     assert february(ran) == [("2020-02-29", 2.5), ("2024-05-01", 9.5)]
     assert "never been frozen" in ran.cli("ingest", "--replace").err
+
+
+@pytest.mark.parametrize("name", ["rates/all.csv", "rates/recent.csv"])
+def test_a_recent_window_replaces_no_history(project, name):
+    ingest_on(draft(project, path="rates"), "2020-05-05", "rates/all.csv", LEAKY)
+    assert ingest_on(project, "2020-05-05", name, "month,rate\n2020-03,9.5\n2020-04,4.5\n").status == 0
+    assert project.open().as_of("2020-05-05", "rate")["value"].tolist() == [1.5, 2.5, 9.5, 4.5]
+
+
+def test_replacing_leaves_a_publishers_revisions_alone(project):
+    ingest_on(draft(project, changes="revisions"), "2024-05-01", "rates.csv", LEAKY)
+    ingest_on(project, "2024-05-02", "rates.csv", MENDED)
+    project.open().ingest(replace=True)
+    assert february(project) == [("2020-02-29", 2.5), ("2024-05-02", 9.5)]

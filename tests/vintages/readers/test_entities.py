@@ -97,3 +97,9 @@ def test_a_respelt_customer_is_asked_about_before_the_events_that_it_seems_to_lo
     project.archive(format="events", path="e.csv", entity="who", time="day", series={"n": "count"})
     ingest_on(project, "2024-02-02", "e.csv", "who,day\n01,2024-01-05\n01,2024-02-01\n")
     assert "`ids: same`" in ingest_on(project, "2024-02-03", "e.csv", "who,day\n1,2024-01-05\n1,2024-02-01\n").err
+
+
+def test_a_where_on_another_column_keeps_no_total(project):
+    text = "month,region,sex,x\n" + "".join(f"2020-01,{region},Total,1.5\n" for region in ("a", "b", "Total"))
+    project.read(text, "table", release_lag=0, entity="region", where={"sex": "Total"}, no_entity="skip")
+    assert project.open().facts()["entity"].tolist() == ["a", "b"]

@@ -121,3 +121,9 @@ def test_init_knows_a_table_of_reported_cases(project):
     path = project.write("cases.csv", "reference_date,report_date,new_cases\n2024-01-06,2024-01-10,120\n")
     said = cli("init", project.folder / "new", "--from", path).out
     assert "cases (releases)" in said and "`cells: increments`" in said
+
+
+def test_increments_of_one_day_add_up(project):
+    rows = [("2024-01-10 09:00", 3), ("2024-01-10 15:00", 3), ("2024-01-11 09:00", 1)]
+    text = "period,released,value\n" + "".join(f"2023-12,{when},{count}\n" for when, count in rows)
+    assert [fact[3] for fact in project.read(text, cells="increments")] == [6, 7]
