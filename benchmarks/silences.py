@@ -33,7 +33,8 @@ def is_asked_about(events: pd.DataFrame, is_in_monthly_files: bool = False) -> b
     months = month_of(rhythm.days)
     parts = np.split(rhythm.days, np.flatnonzero(np.diff(months)) + 1) if is_in_monthly_files else [rhythm.days]
     coverage = Coverage(Declared(None, None, [], []), first_day(np.arange(months[0], months[-1] + 2)), rhythm.days)
-    return bool(coverage.complete_periods(rhythm, [Span(part[0], part[-1]) for part in parts])[1])
+    files = [Span(part[0], part[-1]) for part in parts]
+    return bool(coverage.complete_periods(rhythm, files, seen=rhythm.days[-1] + 1)[1])
 
 
 def main() -> None:

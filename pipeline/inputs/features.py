@@ -65,10 +65,10 @@ def newest_vintage_rows(facts: Facts, procedure: Procedure, origins: np.ndarray,
     for place, (name, column) in enumerate(columns.items()):
         recent = _recent(name, column, windows, procedure, count, needs_history=True)
         by_entity = _may_be_newest(column, windows, recent[..., -max_age - 1 :])[0]
-        by_age = by_entity[windows.exists[0]].any(axis=0)[::-1]
-        if not by_age.any():
+        by_age = by_entity[windows.exists[0] & by_entity.any(axis=1), ::-1]
+        if not len(by_age):
             continue
-        ages[place] = age = int(by_age.argmax())
+        ages[place] = age = int(np.quantile(by_age.argmax(axis=1), 0.5, method="lower"))
         if column.tree and partial.cut.keys() & column.series:
             values[..., place] = _from_partial_steps(column.tree, partial, origins, age)
         else:

@@ -17,7 +17,7 @@ from vintages.queries.facts import Facts, History
 from vintages.store.manifest import Manifest, Receipt
 
 FACTOR = 100
-# With fewer values than this, an entity has no usual size.
+# With fewer values than this, an entity has no usual size, and only one that dwarfs all the others is doubted.
 LEAST_VALUES = 3
 # A count is taken to have been at least this large, since one of 1 can well become 200.
 SMALL_COUNT = 10
@@ -61,12 +61,11 @@ def rescalings(facts: Facts, archive: Archive, procedure: Procedure, accepted: C
 
 
 def warn_of(rescaled: list[Rescaling], day: int, has_forecasts: bool) -> None:
-    """Say what is held back on this day, and fail if that has left no forecast."""
-    doubts = [found.message for found in rescaled if found.day <= day]
-    if doubts and not has_forecasts:
+    """Say what is held back, and fail if that has left no forecast on this day."""
+    if not has_forecasts and (doubts := [found.message for found in rescaled if found.day <= day]):
         raise CheckFailed("\n".join(doubts))
-    for doubt in doubts:
-        tell(f"Warning: {doubt}")
+    for found in rescaled:
+        tell(f"Warning: {found.message}")
 
 
 def without_rescaled(facts: Facts, rescaled: list[Rescaling]) -> Facts:
@@ -86,7 +85,7 @@ def _jumps(history: History) -> pd.DataFrame:
     is_suspect = (largest > FACTOR * smallest)[entities]
     if not is_suspect.any():
         return pd.DataFrame(columns=["entity", "released", "factor"])
-    found = [*_rescaled_throughout(history), _out_of_range(history.pick(is_suspect))]
+    found = [*_rescaled_throughout(history), _out_of_range(history.pick(is_suspect), _largest_before(history))]
     return pd.concat(found).drop_duplicates(["entity", "released"])
 
 
@@ -105,7 +104,12 @@ def _rescaled_throughout(history: History) -> Iterator[pd.DataFrame]:
         yield found.loc[is_most | (2 * len(of_day) > len(held)), ["entity", "released", "factor"]]
 
 
-def _out_of_range(history: History) -> pd.DataFrame:
+def _largest_before(history: History) -> pd.Series:
+    """By release day: the largest value that any entity had had before it."""
+    return pd.Series(np.abs(history.value)).groupby(history.released).max().cummax().ffill().shift()
+
+
+def _out_of_range(history: History, largest_of_all: pd.Series) -> pd.DataFrame:
     """Find the values far above the entity's largest so far, or far below the smallest of a steady series."""
     sizes = pd.Series(np.abs(history.value))
     facts = pd.DataFrame({"entity": history.entity, "released": history.released, "size": sizes, "sized": sizes > 0})
@@ -122,7 +126,9 @@ def _out_of_range(history: History) -> pd.DataFrame:
     is_steady = before["high"] <= STEADY_FACTOR * before["low"]
     is_below = is_steady & (days["low"] > 0) & (FACTOR * days["low"] < before["low"])
     factors = (days["high"] / before["high"]).where(is_above, days["low"] / before["low"])
-    return factors[(is_above | is_below) & (before["n"] >= LEAST_VALUES)].rename("factor").reset_index()
+    tops_all = days["high"] > STEADY_FACTOR * largest_of_all.reindex(days.index, level="released")
+    has_usual_size = (before["n"] >= LEAST_VALUES) | ((before["n"] > 0) & tops_all)
+    return factors[(is_above | is_below) & has_usual_size].rename("factor").reset_index()
 
 
 def _copy_behind(manifest: Manifest, source: str, day: int, timezone: str) -> Receipt | None:

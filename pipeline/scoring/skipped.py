@@ -6,7 +6,7 @@ import pandas as pd
 from pipeline.inputs.features import newest_values
 from pipeline.inputs.panel import texts
 from pipeline.study.procedure import ELIGIBLE, Procedure
-from vintages.queries.facts import Facts
+from vintages.queries.facts import EVER, Facts
 
 COLUMNS = ["horizon", "entity", "lacks", "reason", "rows"]
 
@@ -23,8 +23,9 @@ def skipped_rows(facts: Facts, procedure: Procedure, origins: np.ndarray, foreca
         has_forecast[places, entities] = True
         was_known[places, entities] = rows["label_known"]
         has_outcome[places, entities] = rows["outcome"].notna()
-        # An outcome is missing where a later one has come, or where the entity has stopped.
+        # An outcome is missing where a later one has come, where the entity has stopped, or long after the others'.
         is_passed = np.logical_or.accumulate(has_outcome[::-1])[::-1] | ~has_forecast[-1:]
+        is_passed |= (origins < origins[has_outcome.any(axis=1)].max(initial=-EVER) - procedure.max_age)[:, None]
         without_score = {
             "its outcome was known at the origin": was_known,
             "its outcome is still to come": ~has_outcome & ~is_passed,

@@ -122,7 +122,12 @@ class Table:
         """For a table in which every row has one. Whole numbers that have all been saved like 17.0 lose that point."""
         names = self.text(column)
         if (row := pc.index(names, "").as_py()) >= 0:
-            raise self.error(row, column, "names no entity. Fill it in")
+            raise self.error(
+                row,
+                column,
+                "names no entity. Fill it in, or set `no_entity: skip` on the source",
+                {"no_entity": "skip"},
+            )
         if (
             len(names)
             and names[0].as_py().endswith(".0")

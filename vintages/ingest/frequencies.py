@@ -100,6 +100,7 @@ def ask_about_mixed_frequencies(
                     raise InputError(
                         f"{series!r} is {frequency}, but the {periods} periods of {entity!r} are spaced like longer "
                         "ones, and would be known too early. Split the source by `where`, into one for each "
-                        "frequency. If they are only gaps, set `absent: missing` or `absent: zero` on the source.",
+                        "frequency, and rename one's `series`. "
+                        "If they are only gaps, set `absent: missing` or `absent: zero` on the source.",
                         asks={"where": None, "absent": None},
                     )

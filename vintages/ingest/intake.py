@@ -45,7 +45,9 @@ def ingest(
                 return new
             read = partial(_read, replaces=replaces)
             error.further = further_questions(source, error, lambda answered: _try(read, archive, name, answered))
-            if not (error.asks and cannot_be_had_again and _unread(manifest, name)):
+            # A question about late files rests on the days that they were seen, which would be lost too.
+            is_worth_keeping = (error.asks and cannot_be_had_again) or "posted_within" in error.asks
+            if not (is_worth_keeping and _unread(manifest, name)):
                 raise error
             for receipt in _unread(manifest, name):
                 receipt.is_waiting = True

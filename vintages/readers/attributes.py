@@ -80,7 +80,7 @@ class Attributes(Source):
         entity = self._entity_column(table)
         table = without_totals(table, entity, self.no_entity, also_blanks=True)
         released = table.need(self.released) if self.released else table.find(*_RELEASED)
-        valid_to = table.find(*VALID_TO)
+        valid_to = table.find(*VALID_TO, *([] if released is None else _ends_of(table.header[released])))
         days, assumed = self._release_days(file, table, released, reading)
         columns = self._value_columns(table, {entity, released, valid_to}, found_before)
         names = reading.entities.respelt(table.entities(entity)).to_pandas()
@@ -158,6 +158,13 @@ class Attributes(Source):
             elif has_values:
                 numeric.add(series)
         rest = {series: column for series, column in columns.items() if series not in values}
+        if dated := [table.header[column] for column in rest.values() if _holds_dates(table, column)]:
+            raise InputError(
+                f"{table.name}: {dated[0]!r} holds dates, which may have been filled in later, and would "
+                "then show the future. List the other columns in `series`. If it says when a value ended, name it "
+                "`valid_to`.",
+                asks={"series": None},
+            )
         try:
             values |= zip(rest, table.numbers(list(rest.values())), strict=True)
         except InputError as error:
@@ -167,6 +174,16 @@ class Attributes(Source):
                 asks=error.asks | {"text": None},
             ) from None
         return np.ravel([values[series] for series in columns])
+
+
+def _holds_dates(table: Table, column: int) -> bool:
+    return pc.any(pc.match_substring_regex(table.text(column), r"^(\d{4}-\d\d-\d\d|\d\d?/\d\d?/\d{2,4})")).as_py()
+
+
+def _ends_of(heading: str) -> list[str]:
+    """The headings that pair with one such as `start_date` or `effective_from`, to say when a value ended."""
+    pairs = {"start": ["end"], "begin": ["end"], "from": ["to", "until", "through"], "since": ["until"]}
+    return [fold(heading).replace(word, end) for word, ends in pairs.items() if word in fold(heading) for end in ends]
 
 
 def _last_days(table: Table, column: int, reading: Reading) -> np.ndarray:

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from vintages.errors import InputError
 from vintages.files.table import Table
 
-_TOTAL = r"^((?i:(grand ?|sub-? ?)?totals?)|All)$"
-_SUBTOTAL = r"(?i) (sub)?total$"
+_TOTAL = r"^((?i:(grand ?|sub-? ?)?totals?:?( \(.*\))?|overall|\(all\))|All( [a-z]+s)?)$"
+_SUBTOTAL = r"(?i) (sub)?total$|^(sub)?total "
 
 
 def plain_ids(names: pa.Array) -> pa.Array:

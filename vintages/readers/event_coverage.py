@@ -80,9 +80,9 @@ class Coverage:
         self.event_days = event_days
         self.days = np.arange(periods[0], periods[-1])
 
-    def complete_periods(self, rhythm: Rhythm, files: list[Span]) -> tuple[np.ndarray, list[Silence]]:
+    def complete_periods(self, rhythm: Rhythm, files: list[Span], seen: int) -> tuple[np.ndarray, list[Silence]]:
         """Which periods have all their days covered by these events, and the doubtful silences that hold any back."""
-        claimed = self._claimed(rhythm.days[0], rhythm.days[-1])
+        claimed = self._claimed(rhythm, seen)
         is_covered = claimed.holds(self.days) & ~self._in_any(self.declared.uncovered)
         is_open = np.repeat(self._wholly(is_covered), np.diff(self.periods)) & ~self._in_any(self.declared.quiet)
         doubtful = []
@@ -93,17 +93,18 @@ class Coverage:
                 is_covered[unexplained - self.days[0]] = False
         return self._wholly(is_covered), doubtful
 
-    def _claimed(self, oldest: int, newest: int) -> Span:
+    def _claimed(self, rhythm: Rhythm, seen: int) -> Span:
         """The days that a list from its oldest to its newest event is taken to cover.
 
         The declared ends are those of today's list. An event that a later copy has shows that this one fell short.
         """
         first, last = self.declared.complete_from, self.declared.complete_through
+        oldest, newest = rhythm.days[0], rhythm.days[-1]
         if first is None or self.event_days[0] < oldest:
             start = self.periods[np.searchsorted(self.periods, oldest, "right") - 1]
             first = start if first is None else max(start, first)
         if last is None:
-            return Span(int(first), int(newest) - 1)  # the newest day may still be going on
+            return Span(int(first), min(rhythm.next_open_day, seen) - 1)  # the day seen is still going on
         return Span(int(first), int((self.event_days[self.event_days > newest] - 1).min(initial=last)))
 
     def _silences(self, days: np.ndarray, claimed: Span, files: list[Span]) -> Iterator[Silence]:

@@ -12,6 +12,7 @@ from vintages.readers.event_coverage import Span
 from vintages.readers.reading import Copy
 
 NO_ENTITY = 0
+LONGEST_WINDOW_DAYS = 31
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class EventList:
     end_lines: tuple[int, int]
     # For the rows of the first and the last day, the time of day in seconds, where the file gives it.
     moments: pd.Series
+    # For the same rows, what a column such as `order_id` calls them, where the file has one.
+    event_ids: pd.Series
 
     @cached_property
     def days(self) -> np.ndarray:
@@ -80,15 +83,34 @@ def spliced(held: list[EventList], new: EventList) -> list[EventList]:
     touched = [events for events in held if events.overlaps(new)]
     stays = [~new.span.holds(events.days) for events in touched]
     for day in new.span.ends if touched else ():
-        halves = [_other_half(new, events, day) for events in touched]
-        rivals = [(events.days == day) & (half is None) for events, half in zip(touched, halves, strict=True)]
-        is_partial = sum(map(np.count_nonzero, rivals)) > np.count_nonzero(new.days == day)
-        for kept, half, rival in zip(stays, halves, rivals, strict=True):
-            kept |= rival & is_partial if half is None else half
+        kept, is_partial = _boundary_day(touched, new, day)
+        stays = list(map(np.logical_or, stays, kept))
         if is_partial:
             new = replace(new, rows=new.rows[new.days != day])
     left = [replace(events, rows=events.rows[kept]) for events, kept in zip(touched, stays, strict=True) if kept.any()]
     return [*(events for events in held if not events.overlaps(new)), *left, new]
+
+
+def _boundary_day(held: list[EventList], new: EventList, day: int) -> tuple[list[np.ndarray], bool]:
+    """Return the rows of each held list that stay on the new one's first or last day, and whether its own give way.
+
+    Its day is partial only where it may have been cut, and an earlier list holds more of it.
+    """
+    halves = [_other_half(new, events, day) for events in held]
+    rivals = [
+        (events.days == day) & (half is None) & _may_be_cut(new.span, events.span, day)
+        for events, half in zip(held, halves, strict=True)
+    ]
+    is_partial = bool(sum(map(np.count_nonzero, rivals)) > np.count_nonzero(new.days == day))
+    return [
+        rival & is_partial if half is None else half for half, rival in zip(halves, rivals, strict=True)
+    ], is_partial
+
+
+def _may_be_cut(new: Span, held: Span, day: int) -> bool:
+    """Whether the new list may hold only part of this day. Two windows can begin on one day, at different hours."""
+    is_next_window = day == new.first and held.last < new.last <= new.first + LONGEST_WINDOW_DAYS
+    return is_next_window or held.first < day == new.first or new.last == day < held.last
 
 
 def _other_half(new: EventList, held: EventList, day: int) -> np.ndarray | None:
@@ -100,6 +122,8 @@ def _other_half(new: EventList, held: EventList, day: int) -> np.ndarray | None:
     if not is_seam or (new.span == held.span and new.copy.file == held.copy.file):
         return None
     ours, theirs = new.on(day), held.on(day)
+    if len(new.event_ids) and len(held.event_ids):
+        return held.rows.index.isin(theirs.index[~held.event_ids[theirs.index].isin(new.event_ids[ours.index])])
     our_times, their_times = new.moments.reindex(ours.index), held.moments.reindex(theirs.index)
     times = pd.concat([our_times, their_times])
     if times.notna().all() and times.nunique() > 1:

@@ -86,7 +86,7 @@ class EventLog:
 
     def _take_figures(self, ingest: Ingest, news: list[EventList]) -> None:
         spans = [events.span for events in self.copies]
-        is_complete, self.doubtful = self.coverage.complete_periods(Rhythm(self.events), spans)
+        is_complete, self.doubtful = self.coverage.complete_periods(Rhythm(self.events), spans, ingest.seen)
         figures = self._figures()
         is_touched = np.zeros_like(is_complete)
         for events in news:

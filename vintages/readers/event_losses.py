@@ -10,8 +10,9 @@ from vintages.errors import InputError
 from vintages.pairs import paired, unpaired
 from vintages.readers.event_lists import EventList
 
-# Most of the events of a day may be cancelled, but hardly those of so many days running.
+# Most of the events of a day may be cancelled, but hardly those of so many days running, nor so many.
 DAYS_RUNNING = 3
+MANY_EVENTS = 20
 
 
 def worst_loss(before: pd.DataFrame, after: pd.DataFrame, ends: np.ndarray, is_released: np.ndarray) -> str | None:
@@ -22,7 +23,7 @@ def worst_loss(before: pd.DataFrame, after: pd.DataFrame, ends: np.ndarray, is_r
         return f"{lost:,} of the {held:,} events of the period to {day_text(ends[period])}"
     days = _losses(before, after, before["day"].to_numpy(), after["day"].to_numpy())
     for _, run in days[days["is_most"]].groupby((~days["is_most"]).cumsum()):
-        if len(run) >= DAYS_RUNNING:
+        if len(run) >= DAYS_RUNNING or run["lost"].sum() >= MANY_EVENTS:
             first, last = day_text(run.index[0]), day_text(run.index[-1])
             return f"{run['lost'].sum():,} of the {run['held'].sum():,} events from {first} to {last}"
     return None

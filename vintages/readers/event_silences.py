@@ -5,13 +5,15 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from vintages.calendar.periods import first_day, month_of
+from vintages.calendar.periods import first_day, month_of, weekday
 
 # A long weekend may fall between two files, and a week's holiday with both its weekends inside one.
 DAYS_OFF = {"before": 4, "between": 4, "after": 4, "inside": 10}
 # A silence is compared with this many days with events, on either side.
 NEIGHBOURS = 60
 IMPLAUSIBLE = 1e-6
+# With this many days with events, a weekday that has none is one on which the list is closed.
+DAYS_THAT_SHOW_A_WEEK = 40
 # Where this share of the gaps nearby are long, the list comes in bursts, and a silence must stand out from those.
 BURSTY = 0.05
 STANDS_OUT = 1.8
@@ -40,6 +42,13 @@ class Rhythm:
     def _counts(self) -> np.ndarray:
         """How many entities had an event on each of `days`. The lines of one order are not independent."""
         return self.events.groupby("day")["entity"].nunique().to_numpy()
+
+    @property
+    def next_open_day(self) -> int:
+        """The day after the newest event, or the first after it on whose weekday the list has ever had one."""
+        following = self.days[-1] + 1 + np.arange(7)
+        is_open = np.isin(weekday(following), weekday(self.days)) | (len(self.days) < DAYS_THAT_SHOW_A_WEEK)
+        return int(following[is_open.argmax()])
 
     def is_implausible(self, silent: np.ndarray, place: str) -> bool:
         """Whether these days, which lie in one gap, are too many to have had no event."""

@@ -1,5 +1,6 @@
 """One row for each thing that happened. Its series are counts, sums and the like, for each entity and period."""
 
+import re
 from collections.abc import Iterable, Iterator
 from datetime import date
 from typing import Literal, Self, get_args
@@ -26,6 +27,7 @@ from vintages.readers.keys import Summary
 from vintages.readers.reading import Compacted, Copy, Part, Reading
 
 Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
+_ID_HEADING = re.compile("(order|event|transaction|invoice|visit)_?(id|no|number)")
 
 
 class Events(SightedSource):
@@ -129,8 +131,10 @@ class Events(SightedSource):
         oldest, newest = rows["day"].idxmin(), rows["day"].idxmax()
         span = Span(int(columns["day"][oldest]), int(columns["day"][newest]))
         lines = int(table.lines[oldest]), int(table.lines[newest])
-        moments = _moments(table.select([table.need(self.time)]), np.isin(columns["day"], span))
-        return EventList(Copy(file.name, file.receipt), rows, entities.dictionary, span, lines, moments)
+        is_at_an_end = np.isin(columns["day"], span)
+        moments = _moments(table.select([table.need(self.time)]), is_at_an_end)
+        event_ids = _event_ids(table, entity, is_at_an_end)
+        return EventList(Copy(file.name, file.receipt), rows, entities.dictionary, span, lines, moments, event_ids)
 
     def _days(self, table: Table, reading: Reading) -> dict[str, np.ndarray]:
         time = table.need(self.time)
@@ -153,6 +157,14 @@ def _moments(times: Table, is_wanted: np.ndarray) -> pd.Series:
     """The times of some events in seconds, by their row. It is empty if the column holds only days."""
     wanted = times.keep(is_wanted)
     return pd.Series(wanted.moments(0), np.flatnonzero(is_wanted)) if wanted.has_times(0) else pd.Series(dtype=float)
+
+
+def _event_ids(table: Table, entity: int, is_wanted: np.ndarray) -> pd.Series:
+    """The ids of some events, by their row. It is empty if no column names each event."""
+    for column, heading in enumerate(table.header):
+        if column != entity and _ID_HEADING.fullmatch(fold(heading)):
+            return pd.Series(table.text(column).filter(is_wanted).to_pylist(), np.flatnonzero(is_wanted))
+    return pd.Series(dtype="str")
 
 
 def _up_to_day_seen(rows: pd.DataFrame, table: Table, receipt: int, reading: Reading) -> pd.DataFrame:

@@ -176,6 +176,12 @@ class TableLog:
             new[["copy_number", "series"]].join(of_series, on=["copy_number", "series"])["looked"]
         )
         is_awaited = looked.notna() & ~(new["period"] <= own["first"])  # older history was never missing
+        # A copy that had the period for others should have had this row, even if it was seen on the day it was due.
+        periods_held = pd.MultiIndex.from_frame(self.log[["series", "period"]].drop_duplicates())
+        was_left_out = pd.MultiIndex.from_frame(new[["series", "period"]]).isin(periods_held) & (
+            looked == new["released"]
+        )
+        looked = looked + was_left_out
         overdue = ingest.days_overdue(new["released"].to_numpy(), looked.where(is_awaited, NEVER).to_numpy("int64"))
         days = pd.Series(overdue, new.index)
         for series, most in days[days > 0].groupby(new["series"]).max().items():

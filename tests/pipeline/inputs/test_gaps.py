@@ -247,3 +247,11 @@ def test_an_attribute_that_is_first_recorded_at_leaving_is_in_no_earlier_row(pro
     inputs = project.output(flow.INPUTS)
     rows = inputs.training_rows(inputs.origins[-1], "newest_vintage")
     assert inputs.procedure.cadence.name(rows.origins[~np.isnan(rows.values[:, 1])].min()) == "2021-06"
+
+
+def test_one_fresher_entity_does_not_set_the_age_of_all_the_training_rows(project):
+    facts = [monthly(name, np.arange(14) + 0.5) for name in "ab"] + [monthly("c", [1.5] * 14, lag=0)]
+    panel(project, facts, {}).open().ingest()
+    inputs = project.output(flow.INPUTS)
+    known, newest = (inputs.training_rows(inputs.origins[-1], way) for way in ("as_known", "newest_vintage"))
+    np.testing.assert_equal(newest.values[newest.entities == 0], known.values[known.entities == 0])

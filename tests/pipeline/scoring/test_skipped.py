@@ -151,3 +151,10 @@ def test_a_live_forecast_is_marked_where_the_months_export_is_still_to_come(proj
     with time_machine.travel("2021-08-01"):
         rows = project.backtest()
     assert tuples(rows, "origin", "age_x", "stale")[-2:] == [("2021-06", 0, ""), ("2021-07", 1, "x")]
+
+
+@time_machine.travel("2021-09-02")
+def test_a_new_entity_that_dwarfs_all_the_others_is_in_doubt_too(project):
+    next_month(project, USUAL[1][18:])
+    project.write("data/new.csv", monthly("e", [np.nan] * 17 + [100.5, 100_000]))
+    assert project.backtest().query("origin == '2021-08'")["entity"].tolist() == list(SIZES)

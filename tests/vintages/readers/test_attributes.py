@@ -171,3 +171,11 @@ def test_an_end_that_is_entered_late_or_moved_counts_from_the_day_seen(project):
         ["B"],
         [],
     ]
+
+
+def test_an_end_date_beside_a_start_date_ends_the_value_and_other_dates_are_no_series(project):
+    text = "customer,plan,start_date,end_date\nA,pro,2024-01-05,2024-03-31\n"
+    facts = project.read(text, "attributes", entity="customer", released="start_date")
+    assert [(series, released) for series, _, released, _ in facts] == [("plan", "2024-01-05"), ("plan", "2024-04-01")]
+    with pytest.raises(InputError, match="'cancelled' holds dates"):
+        project.read(text.replace("end_date", "cancelled"), "attributes", entity="customer", released="start_date")

@@ -103,3 +103,10 @@ def test_a_where_on_another_column_keeps_no_total(project):
     text = "month,region,sex,x\n" + "".join(f"2020-01,{region},Total,1.5\n" for region in ("a", "b", "Total"))
     project.read(text, "table", release_lag=0, entity="region", where={"sex": "Total"}, no_entity="skip")
     assert project.open().facts()["entity"].tolist() == ["a", "b"]
+
+
+@pytest.mark.parametrize("total", ["(All)", "All regions", "Overall", "Total North", "Total (all regions)"])
+def test_other_names_of_a_total(project, total):
+    text = "month,region,x\n" + "".join(f"2020-01,{region},1.5\n" for region in ("All Saints", "North", total))
+    project.read(text, "table", release_lag=0, entity="region", no_entity="skip")
+    assert project.open().facts()["entity"].tolist() == ["All Saints", "North"]

@@ -192,3 +192,27 @@ def test_overlapping_copies_give_what_was_known_on_each_day(tmp_path_factory, se
         view = tuples(project.open().as_of(day).query("entity != ''"), "entity", "period", "value")
         ended = {(who, period): n for who, period, n in view if period < f"{day:%Y-%m}-01"}
         assert ended == counts
+
+
+@pytest.mark.parametrize(("last", "days"), [("2024-03-31", "D"), ("2024-03-29", "B")])
+def test_an_export_that_is_seen_after_its_months_end_closes_it(project, last, days):
+    project.archive(**KEYS)
+    orders = pd.DataFrame({"who": "ann", "day": pd.date_range("2024-01-01", last, freq=days)})
+    ingest_on(project, "2024-04-03", "in/e.csv", orders)
+    assert list(totals(project)) == ["2024-01", "2024-02", "2024-03"]
+
+
+def test_a_new_export_can_remove_an_event_of_its_first_or_last_day(project):
+    project.archive(**KEYS, changes="revisions")
+    orders = daily("2024-01-01", "2024-01-31")
+    ingest_on(project, "2024-02-03", "in/e.csv", pd.concat([orders, orders.iloc[[0, -1]]]))
+    ingest_on(project, "2024-02-05", "in/e.csv", orders)
+    assert totals(project) == {"2024-01": 31}
+
+
+def test_the_halves_of_a_day_are_told_apart_by_their_ids(project):
+    project.archive(**KEYS)
+    orders = pd.concat([daily("2024-01-01", "2024-01-31")] * 2).sort_values("day").assign(order_id=range(62))
+    ingest_on(project, "2024-01-16", "in/a.csv", orders[:31])
+    ingest_on(project, "2024-02-01", "in/b.csv", orders[31:])
+    assert totals(project) == {"2024-01": 62}

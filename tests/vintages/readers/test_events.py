@@ -41,7 +41,7 @@ def test_complete_periods_have_figures_and_a_common_zero(project):
 
 
 def test_a_list_with_no_complete_period_has_no_facts(project):
-    assert seen(project, "02-01", HEAD + "a,2021-01-31,1\n") == []
+    assert seen(project, "02-01", HEAD + "a,2021-01-30,1\n") == []
 
 
 def test_runs_of_spaces_separate_columns(project):

@@ -169,3 +169,20 @@ def test_two_periods_that_came_late_raise_a_question_whose_answers_both_hold(pro
         project.archive(**keys | answer)
         assert ingest_on(project, "2021-04-04").status == 0
         assert str(project.open().facts()["released"].max().date()) == released
+
+
+def test_a_row_that_was_left_out_of_a_copy_on_its_due_day_counts_from_the_day_seen(project):
+    project.archive(format="table", path="t.csv", release_lag="5 days", entity="e")
+    text = "e,month,x\na,2024-01,1.5\nc,2024-01,2\na,2024-02,3\n"
+    ingest_on(project, "2024-03-05", "t.csv", text)
+    ingest_on(project, "2024-04-05", "t.csv", text + "c,2024-02,9.5\n")
+    assert tuples(project.open().facts(), "released", "value")[-1] == ("2024-04-05", 9.5)
+
+
+def test_the_lag_that_is_offered_does_not_grow_while_the_question_waits(project):
+    project.archive(format="table", path="t.csv", release_lag=0)
+    for month in range(3, 9):
+        text = "month,x\n" + "".join(f"2024-0{past},{past}\n" for past in range(1, month))
+        ingest_on(project, f"2024-0{month}-01")
+        asked = ingest_on(project, f"2024-0{month}-03", "t.csv", text)
+    assert "`posted_within: 3 days`" in asked.err
