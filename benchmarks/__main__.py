@@ -14,6 +14,7 @@ JOBS = (
     "cluster",
     "significance",
     "silences",
+    "ranges",
     "diagnostics",
 )
 

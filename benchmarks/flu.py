@@ -29,8 +29,10 @@ def main() -> None:
             ours["probability"], pd.read_csv(io.StringIO(script.result))["probability"], atol=1e-4
         )
 
+        newest = git("-C", clone, "rev-parse", "HEAD")
+        git("-C", clone, "remote", "remove", "origin")  # or its remote's branch would be read
         for week, until in (("before", "2025-05-24"), ("new", "2025-05-31")):
-            commit = git("-C", clone, "rev-list", "-1", "--first-parent", f"--before={until}", "origin/HEAD")
+            commit = git("-C", clone, "rev-list", "-1", "--first-parent", f"--before={until}", newest)
             git("-C", clone, "reset", "-q", "--hard", commit)
             measured = command(*run, folder / "stepwise", "--data", folder)
             if week == "new":

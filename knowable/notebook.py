@@ -28,12 +28,10 @@ from vintages.calendar.periods import parse_day
 from vintages.errors import InputError
 from vintages.ingest.archive import Archive
 from vintages.ingest.intake import ingest
-from vintages.ingest.verify import store_problems
 from vintages.progress import tell
 from vintages.queries.as_of import archive_as_of
 from vintages.queries.revisions import load_revisions, revision_table
 from vintages.queries.stored import stored_facts
-from vintages.store.folder import Store
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
@@ -94,8 +92,7 @@ class Study:
 
     def verify(self) -> list[str]:
         """What is wrong with the store, each with its mend. An empty list means that it is sound."""
-        study = load_study(self._path)
-        return store_problems(Store(self._options.home / study.name), study.timezone)
+        return Workspace(load_study(self._path), self._path, self._options).verify()
 
     def as_of(self, day: str | date, *series: str | list[str]) -> pd.DataFrame:
         """`series, entity, period, value, released`, as known at the end of the day."""

@@ -83,6 +83,9 @@ def print_provisional(table: pd.DataFrame, supposed: Mapping[str, str], format: 
         ranges = widest_range([name for name in table if re.fullmatch(r"q[\d.e-]+", name)])
         always = ["horizon", "entity", "probability", "value", *ranges, "last_origin", "last_forecast", "change"]
         caveats = [name for name in ("stale", "missing", "fallback", "label_known") if table[name].astype(bool).any()]
+        if table["last_origin"].isna().all():
+            heading += ". No earlier forecast was of the same period"
+            table = table.drop(columns=["last_origin", "last_forecast", "change"])
         table = table[[name for name in [*always, *caveats] if name in table]]
     print_sections(
         {heading: table, **({"Released since the last recorded forecast": releases} if len(releases) else {})}, format

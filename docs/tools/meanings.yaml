@@ -26,7 +26,7 @@ Target:
   expression: Or else an expression, such as `growth(GDP, 3) < 0`, or a mapping from horizons to expressions. It is worked out inside one as-of view.
   horizons: Months or weeks ahead, from −120 to 120.
   release: "Which release judges a period: `newest`, `first`, or a number. Release *n* is the value *n* − 1 of [the entity's releases](time.md#facts-and-origins) after the first."
-  within: "Over the next *h* periods: an event in any of them, or a number's sum. It is settled only when all of them are."
+  within: "Over the next *h* periods: an event in any of them, or a number's sum. It is settled only when all of them are. A sum of quarters needs horizons that are multiples of 3."
   quantiles: For a number, up to 199 rising levels between 0 and 1. `hubverse` means 0.01, 0.025, 0.05, 0.1, ... 0.9, 0.95, 0.975, 0.99.
 Calendar:
   every: How often there is an origin.

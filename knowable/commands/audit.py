@@ -74,8 +74,8 @@ def _study(study: "Study", results: "Results", cutoffs: list[str], refit_all: bo
         say("\n  ".join(["What perturbation cannot see, for each series:", *lines]) + "\n", format)
     if verdict:
         say(
-            f"{verdict}\nModels were refitted at {verdict.refitted} of the cutoffs, and "
-            f"{verdict.separately} were also checked in a separate archive.",
+            f"{verdict}\nAt {verdict.separately} of the cutoffs the study was also run on a separate archive, and its "
+            "forecasts compared.",
             format,
         )
         raise typer.Exit(0 if verdict.passed else 1)

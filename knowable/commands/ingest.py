@@ -166,15 +166,14 @@ def accept(
 def verify(study: StudyName, home: Home = None) -> None:
     """Check every stored file against its hash, and the facts against the originals."""
     from knowable.output import say
-    from pipeline.stages.workspace import Options
+    from pipeline.stages.workspace import Options, Workspace
     from pipeline.study.loading import find_study, load_study
     from vintages.errors import CheckFailed
-    from vintages.ingest.verify import store_problems
-    from vintages.store.folder import Store
 
-    loaded = load_study(find_study(study))
-    store = Store(Options.resolve(home).home / loaded.name)
-    if problems := store_problems(store, loaded.timezone):
+    path = find_study(study)
+    workspace = Workspace(load_study(path), path, Options.resolve(home))
+    store = workspace.store
+    if problems := workspace.verify():
         raise CheckFailed("\n".join(problems))
     files = len(store.manifest().files())
     say(f"All {files} files of {store.root} match their hashes, and the originals give the stored facts.", "table")

@@ -47,10 +47,12 @@ def explain(
     else:
         sections = {
             f"Forecasts and training sets at origin {found.origin}, as of {found.as_of}": found.training,
-            "Change since the last forecast": found.change,
+            "Change since the last forecast of the same period": found.change,
         }
         sections |= {"Features, and their ages": found.features, "The facts behind them": found.facts}
         print_sections({heading: table for heading, table in sections.items() if len(table)}, format)
+        if first := sorted(set(found.models) - set(found.change.get("horizon", ()))):
+            say(f"\nThere was no earlier forecast of the same period at horizon {', '.join(map(str, first))}.", format)
         for horizon, lines in found.models.items():
             say("\n".join([f"\nModel for horizon {horizon}", *lines]), format)
 

@@ -21,8 +21,13 @@ class Leak:
     months_ahead: int | None = None
     series: tuple[str, ...] = ()
     repeatable: bool = True
+    # One row that changed, with both its values and the input behind it.
+    example: str = ""
 
     def __str__(self) -> str:
+        return f"{self._summary()}\n    {self.example}" if self.example else self._summary()
+
+    def _summary(self) -> str:
         size = ", in what it holds" if self.largest_change is None else f", by up to {self.largest_change:.4g}"
         found = f"{self.stage}, {self.column!r}: differs from origin {self.first_origin} (cutoff {self.cutoff}){size}."
         if not self.repeatable:

@@ -1,109 +1,181 @@
-"""The second trial. It shares no loading, no overlay and no calendar with the run that it checks.
-
-The stored facts that were released by a cutoff are copied to an archive of their own, and the study's inputs are
-made from that, from the start.
-"""
+"""The second trial: run the study on an archive that ends at a cutoff, and compare every forecast dated by then."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from datetime import date, timedelta
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from dataclasses import dataclass, replace
+from datetime import timedelta
 
 import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from pipeline.audit.cutoffs import Used, fit_differences, label_differences, row_differences
 from pipeline.audit.leaks import Leak
-from pipeline.backtest.validation import validation_inputs
+from pipeline.audit.overlay_trial import ROWS, label_differences, largest, row_differences
+from pipeline.audit.separate_archive import archive_until, as_of_day
+from pipeline.backtest.backlog import CODE_CHANGE, TOLERANCE, Backlog
+from pipeline.backtest.forecasts import forecast, plan_forecasts
+from pipeline.backtest.provisional import forecast_on
+from pipeline.backtest.record import KEY
+from pipeline.backtest.validation import FoldFit, fold_fits, fold_forecasts
 from pipeline.inputs.features import build_features
 from pipeline.inputs.labels import build_labels
 from pipeline.inputs.loading import facts_of
 from pipeline.inputs.training import Inputs
 from pipeline.inputs.windows import batches
 from pipeline.models.fitting import Fitter
-from pipeline.study.dates import Calendar
-from vintages.calendar.periods import SETTLING_PERIODS, frequency_from_spacing
+from pipeline.scoring.benchmarks import Benchmarks, Outside, benchmark_series, outside_forecasts
+from vintages.calendar.periods import to_day
+from vintages.errors import InputError
 from vintages.ingest.archive import Archive
 from vintages.queries.facts import Facts
-from vintages.store.folder import Store, describe_file
 
 SEPARATE = ", in a separate archive"
+_DETAILS = ["train_rows", "fallback", "label_known"]
 
 
-def as_of_day(calendar: Calendar, origin: int) -> date:
-    """Worked out from the study file's text, on purpose without `Cadence`."""
-    if calendar.every == "week":
-        first = date.fromisoformat(calendar.start)
-        weeks = origin - (first - date(1970, 1, 1)).days // 7
-        last_day = first + timedelta(weeks=weeks)
-    else:
-        years, month = divmod(origin + 1, 12)
-        last_day = date(1970 + years, month + 1, 1) - timedelta(days=1)
-    return last_day + timedelta(days=int(calendar.decision_lag.split()[0]))
+@dataclass(frozen=True)
+class SeparateTrial:
+    """The study as it ran on the whole archive. Without a selection there is no `backlog`, and only validation."""
+
+    honest: Inputs
+    archive: Archive
+    backlog: Backlog | None
+    benchmarks: Benchmarks
+    outside: list[Outside]
+    fitter: Fitter
+    refits_all: bool
+
+    def leaks(self, cutoff: int, since: int) -> list[Leak]:
+        """Compare the forecasts dated after `since`, up to the cutoff. An earlier cutoff has covered the others."""
+        procedure = self.honest.procedure
+        origins = self.honest.origins[(self.honest.origins > since) & (self.honest.origins <= cutoff)]
+        series = [*procedure.series, *benchmark_series(self.benchmarks, self.archive, procedure)]
+        catalog = self.archive.catalog()
+        sources = {
+            source: [name for name in series if catalog[name].source == source]
+            for source in self.archive.sources_of(series)
+        }
+        with archive_until(self.archive, sources, as_of_day(procedure.calendar, cutoff)) as cut:
+            facts = self._facts_in(cut)
+            if not len(facts.entities):
+                return []
+            if not (leaks := list(self._in_rows(facts, cutoff))):
+                other = self._inputs_from(facts, cutoff)
+                leaks = list(label_differences(self.honest, other, cutoff)) or [
+                    *self._in_validation(other, since, cutoff),
+                    *self._in_forecasts(other, origins, cutoff),
+                    *self._in_benchmarks(other, cut, origins, cutoff),
+                ]
+        return [replace(leak, stage=leak.stage + SEPARATE) for leak in leaks]
+
+    def provisional_leaks(self, sample: Facts, origin: int) -> list[Leak]:
+        """Compare the provisional forecast on the origin's first day, when most of its news is still to come."""
+        procedure, selection = self.honest.procedure, self.backlog and self.backlog.selection
+        if not selection:
+            return []
+        day = as_of_day(procedure.calendar, origin - procedure.cadence.stride) + timedelta(days=1)
+        with archive_until(self.archive, procedure.sources, day) as cut:
+            facts = self._facts_in(cut)
+        facts = facts.of_some(np.flatnonzero(pd.Index(facts.entities).isin(sample.entities)))
+        if not len(facts.entities):
+            return []
+        try:
+            ours = forecast_on(to_day(day), sample, procedure, selection, self.fitter)
+        except InputError:  # a user would get no forecast on that day either
+            return []
+        theirs = forecast_on(to_day(day), facts, procedure, selection, self.fitter)
+        columns = [*self.honest.kind.columns, *self.honest.kind.baseline_columns]
+        return list(self._differences(f"provisional forecast{SEPARATE}", ours, theirs, KEY, columns, origin))
+
+    def _facts_in(self, cut: Archive) -> Facts:
+        withheld = {name: series.withheld for name, series in self.honest.facts.series.items()}
+        return facts_of(cut, self.honest.procedure, checked=False).withholding(withheld)
+
+    def _in_rows(self, facts: Facts, cutoff: int) -> Iterator[Leak]:
+        honest, origins = self.honest, self.honest.origins[self.honest.origins <= cutoff]
+        procedure, places = honest.procedure, pd.Index(honest.facts.entities).get_indexer(facts.entities)
+        for batch in batches(len(origins), len(facts.entities) * len(procedure.columns)):
+            some = origins[batch]
+            theirs = build_features(facts, procedure, some)
+            theirs = replace(theirs, entities=places[theirs.entities])
+            yield from row_differences(honest.features.during(some[0], some[-1]), theirs, procedure.cadence, cutoff)
+
+    def _inputs_from(self, facts: Facts, cutoff: int) -> Inputs:
+        """The rows have proved the same, so a second copy of them need not be held."""
+        honest, procedure = self.honest, self.honest.procedure
+        rows = honest.features.during(procedure.start, cutoff)
+        codes = pd.Index(facts.entities).get_indexer(honest.facts.entities).astype("int32")
+        rows = replace(rows, entities=codes[rows.entities])
+        return Inputs(procedure, facts, honest.origins[honest.origins <= cutoff], rows, build_labels(facts, procedure))
+
+    def _in_validation(self, other: Inputs, since: int, cutoff: int) -> Iterator[Leak]:
+        """Compare the candidates' forecasts and the baselines', and from the freeze on the outcomes that score them."""
+        procedure = other.procedure
+        since = min(since, procedure.fold_starts[-1] - 1) if cutoff == procedure.freeze else since
+        if since >= procedure.freeze - procedure.cadence.stride:
+            return
+
+        def fits_of(inputs: Inputs) -> list[FoldFit]:
+            return [
+                fit for fit in fold_fits(inputs) if since < fit.panel.origins[-1] and fit.panel.origins[0] <= cutoff
+            ]
+
+        ours = fold_forecasts(fits_of(self.honest), self.honest, self.fitter)
+        fits = fits_of(other)
+        afresh = [self.fitter.key(fit.request(other, self.fitter)) for fit in _one_of(fits, cutoff)]
+        theirs = fold_forecasts(fits, other, self.fitter.without(afresh if cutoff < procedure.freeze else []))
+        keys = ["candidate", "fold", *KEY]
+        columns = [name for name in ours if name not in keys and (name != "outcome" or cutoff >= procedure.freeze)]
+        ours = ours[ours["origin"] <= procedure.cadence.name(cutoff)]
+        yield from self._differences("validation", ours, theirs, keys, columns, cutoff)
+
+    def _in_forecasts(self, other: Inputs, origins: np.ndarray, cutoff: int) -> Iterator[Leak]:
+        if not self.backlog or cutoff < other.procedure.freeze:
+            return
+        plans = plan_forecasts(other, self.backlog.selection, self.fitter, set(origins.tolist()))
+        newest = [plan for plan in plans if plan.origin == plans[-1].origin]
+        afresh = [plan.answer_key for plan in (newest if self.refits_all else _one_of(newest, cutoff))]
+        ours = _published(self.backlog, origins)
+        theirs = forecast(plans, other, self.fitter.without(afresh), "Refitting")
+        columns = [*other.kind.columns, *other.kind.baseline_columns, *_DETAILS]
+        yield from self._differences("forecast", ours, theirs, KEY, columns, cutoff)
+
+    def _in_benchmarks(self, other: Inputs, cut: Archive, origins: np.ndarray, cutoff: int) -> Iterator[Leak]:
+        names = other.procedure.cadence.names(origins)
+        rebuilt = outside_forecasts(self.benchmarks, cut, other.labels, origins, checked=False)
+        for whole, theirs in zip(self.outside, rebuilt, strict=True):
+            # An entity that the study has no fact of yet has no row that a benchmark could stand beside.
+            ours = whole.forecasts[
+                whole.forecasts["origin"].isin(names) & whole.forecasts["entity"].isin(other.facts.entities)
+            ]
+            yield from self._differences(
+                f"benchmark {whole.name}", ours, theirs.forecasts, KEY, other.kind.columns, cutoff
+            )
+
+    def _differences(
+        self, stage: str, ours: pd.DataFrame, theirs: pd.DataFrame, keys: list[str], columns: list[str], at: int
+    ) -> Iterator[Leak]:
+        """Yield a leak if the tables have other rows, and one for the first of these columns that differs."""
+        cutoff = self.honest.procedure.cadence.name(at)
+        ours, theirs = (table.reindex(columns=[*keys, *columns]).astype({"horizon": int}) for table in (ours, theirs))
+        both = ours.merge(theirs, "outer", keys, suffixes=("", " rebuilt"), indicator=True)
+        if (is_alone := both["_merge"] != "both").any():
+            yield Leak(stage, ROWS, cutoff, both["origin"][is_alone].min())
+        both = both[~is_alone]
+        for column in columns:
+            held, rebuilt = (both[name].to_numpy(float) for name in (column, f"{column} rebuilt"))
+            if (differs := ~np.isclose(held, rebuilt, TOLERANCE, TOLERANCE, equal_nan=True)).any():
+                yield Leak(stage, column, cutoff, both["origin"][differs].min(), largest(held - rebuilt))
+                return
 
 
-def separate_leaks(honest: Inputs, archive: Archive, fitter: Fitter, used: Used) -> Iterator[Leak]:
-    procedure = honest.procedure
-    with TemporaryDirectory() as folder:
-        cut = _archive_until(archive, procedure.sources, as_of_day(procedure.calendar, used.origin), Path(folder))
-        facts = facts_of(cut, procedure, checked=False)
-    facts = facts.withholding({name: series.withheld for name, series in honest.facts.series.items()})
-    leaks = _leaks(honest, facts, fitter, used) if len(facts.entities) else []
-    del facts  # a refit needs the room
-    if not leaks and any(fit.forecasts is not None for fit in used.fits):
-        leaks = list(fit_differences(honest, fitter, used))
-    yield from (replace(leak, stage=leak.stage + SEPARATE) for leak in leaks)
+def _one_of(fits: list, cutoff: int) -> list:
+    """Pick the fit that is made afresh, past the cache. It differs from one cutoff to the next."""
+    return [fits[cutoff % len(fits)]] if fits else []
 
 
-def _leaks(honest: Inputs, facts: Facts, fitter: Fitter, used: Used) -> list[Leak]:
-    procedure, origins = honest.procedure, honest.origins[honest.origins <= used.origin]
-    if leaks := list(_in_rows(honest, facts, origins)):
-        return leaks
-    # The rows have proved the same, so a second copy of them need not be held.
-    rows = honest.features.during(origins[0], used.origin)
-    codes = pd.Index(facts.entities).get_indexer(honest.facts.entities).astype("int32")
-    rows = replace(rows, entities=codes[rows.entities])
-    is_freeze = used.origin == procedure.freeze
-    other = Inputs(procedure, facts, origins, rows, build_labels(facts, procedure), looks_ahead=is_freeze)
-    leaks = [*label_differences(honest, other, used.origin), *fit_differences(other, fitter, used, refit=False)]
-    if is_freeze and not leaks and validation_inputs(other, fitter) != validation_inputs(honest, fitter):
-        return [Leak("selection", "validation forecasts", procedure.calendar.freeze, procedure.calendar.folds[0])]
-    return leaks
-
-
-def _in_rows(honest: Inputs, facts: Facts, origins: np.ndarray) -> Iterator[Leak]:
-    procedure, places = honest.procedure, pd.Index(honest.facts.entities).get_indexer(facts.entities)
-    for batch in batches(len(origins), len(facts.entities) * len(procedure.columns)):
-        some = origins[batch]
-        theirs = build_features(facts, procedure, some)
-        theirs = replace(theirs, entities=places[theirs.entities])
-        yield from row_differences(honest.features.during(some[0], some[-1]), theirs, procedure.cadence, origins[-1])
-
-
-def _archive_until(archive: Archive, sources: dict[str, list[str]], day: date, folder: Path) -> Archive:
-    builds, store = archive.builds(), Store(folder / "store")
-    with store.edit() as manifest:
-        for source, series in sources.items():
-            build = builds[source].model_copy(update={"receipts": []}, deep=True)
-            for part in (part for part in ("repeats", "vintages", "facts") if getattr(build, part)):
-                table = pq.ParquetFile(archive.store.checked(getattr(build, part))).read()
-                table = table.filter((pc.field("released") <= day) & pc.field("series").isin(series))
-                pq.write_table(table, path := store.scratch() / part)
-                setattr(build, part, store.adopt(describe_file(path), part, source))
-            periods = table.filter(pc.field("value").is_valid()).group_by(["series", "period"]).aggregate([])
-            build.frequencies |= _frequencies(periods.to_pandas(date_as_object=False), build.inferred)
-            manifest.builds[source] = build
-    return replace(archive, store=store, sources={source: archive.sources[source] for source in sources})
-
-
-def _frequencies(periods: pd.DataFrame, inferred: list[str]) -> dict:
-    """What the spacing of the dates showed then."""
-    found = {}
-    for name, dates in periods[periods["series"].isin(inferred)].groupby("series")["period"]:
-        days = np.sort(dates.to_numpy("M8[D]").astype("int64"))
-        if len(days) >= SETTLING_PERIODS and (frequency := frequency_from_spacing(days)):
-            found[name] = frequency
-    return found
+def _published(backlog: Backlog, origins: np.ndarray) -> pd.DataFrame:
+    """Return the standing forecasts. Where new data or an upgrade is about to restate one, its replacement counts."""
+    due = {key for key, cause in backlog.outstanding().items() if cause != CODE_CHANGE}
+    plans = [plan for plan in backlog.plans.values() if plan.origin in origins]
+    standing = backlog.standing_at([plan.key for plan in plans if plan.key not in due])
+    new = forecast([plan for plan in plans if plan.key in due], backlog.inputs, backlog.fitter, "Forecasting")
+    return pd.concat([part for part in (standing, new) if len(part)] or [new])

@@ -1,4 +1,4 @@
-"""An outcome passed off as a feature, which no change to later facts would show."""
+"""Find an outcome that is passed off as a feature, which no change to later facts would show."""
 
 from collections.abc import Collection
 
@@ -11,59 +11,115 @@ from pipeline.inputs.training import Inputs
 from pipeline.study.expressions import series_node
 from pipeline.study.resolving import Definition
 from vintages.calendar.cadence import Cadence
-from vintages.pairs import paired
 from vintages.queries.facts import EVER, History
 
-SHIFTS = sorted(range(-60, 61), key=abs)
-# With fewer rows than these, a match could be chance.
-LEAST_ROWS, LEAST_OF_EACH = 24, 3
+SHIFTS = np.array(sorted(range(-60, 61), key=abs))
+# With fewer rows than these, or fewer that differ from the commonest outcome, a match could be chance.
+LEAST_ROWS = 24
+LEAST_OF_EACH = 3
 # An event may be rare, so more of its rows are compared.
-MOST_ROWS_OF_EVENTS, MOST_ROWS_OF_NUMBERS = 20_000, 2_000
+MOST_ROWS = {"event": 20_000, "number": 2_000}
+# A copy leaves less than this share of the variance that the target's newest known value leaves.
+MOST_UNEXPLAINED = 0.01
+# It must also do so without this share of a number's largest changes, such as those of 2020, which anything explains.
+TRIMMED = 0.1
+_ROUNDING = 1e-12
+
+
+def target_copies(inputs: Inputs, outcomes: Labels, meant: Collection[str]) -> list[str]:
+    """Describe each feature that gives the target almost exactly, before the target is released."""
+    procedure, cadence = inputs.procedure, inputs.procedure.cadence
+
+    def others(definition: Definition) -> list[str]:
+        """The target's own series are no copies of it, however little they are revised."""
+        dated = inputs.facts.dated(definition.series)
+        return [name for name in dated or definition.series if name not in procedure.target_series]
+
+    features = {name: column for name, column in procedure.features.items() if name not in meant and others(column)}
+    if not features or not len(inputs.features):
+        return []
+    rows, places = _sampled(inputs.features, MOST_ROWS[procedure.target.kind])
+    # A copy may also hide inside an expression, as in mean(copy, 3).
+    columns = {name: Definition.of(series_node(name)) for column in features.values() for name in others(column)}
+    columns |= {f"({tree})": Definition.of(tree) for tree in procedure.outcomes.values()}
+    plain = newest_values(columns, inputs.facts.of_some(places), procedure, inputs.origins).for_keys_of(rows)
+    logs, found = outcomes.facts.of_some(places), dict[str, str]()
+    for tree in dict.fromkeys(procedure.outcomes.values()):
+        target = _Outcomes(
+            logs.history(str(tree)), len(places), plain, f"({tree})", cadence, procedure.target.kind == "event"
+        )
+        of_series = {name: target.copied_by(plain, name) for name in columns if name in procedure.feature_series}
+        for name, column in features.items():
+            matches = {f"Feature {name!r}": target.copied_by(rows, name)}
+            matches |= {
+                f"Series {series!r}, which feature {name!r} reads,": of_series[series] for series in others(column)
+            }
+            if subject := next((subject for subject, match in matches.items() if match), None):
+                found.setdefault(
+                    name,
+                    f"{subject} {matches[subject]}, before the target was released. It is the outcome with hindsight: "
+                    f"remove it or, if it is meant, list {name!r} under `audit: {{may_equal_target: [...]}}`.",
+                )
+    return list(found.values())
+
+
+def _sampled(features: Panel, most_rows: int) -> tuple[Panel, np.ndarray]:
+    """Return the rows of evenly spread entities, numbered afresh, and those entities' places."""
+    places = np.flatnonzero(np.bincount(features.entities))[:: len(features) // most_rows + 1]
+    rows = features.pick(np.isin(features.entities, places))
+    return Panel(rows.names, rows.origins, np.searchsorted(places, rows.entities), rows.values, rows.ages), places
 
 
 class _Outcomes:
-    """The newest outcome of each slot and entity."""
+    """The newest outcome of each slot and entity, and the value that was the newest known at each row's origin."""
 
-    def __init__(self, log: History, cadence: Cadence) -> None:
-        last = log if (is_newest := log.superseded == EVER).all() else log.pick(is_newest)
-        self.cadence, self.values, self.first_released = cadence, last.value, log.released[log.is_first]
-        self.cells = paired(cadence.slot_of(last.end), last.entity)
-        self.ever_taken = np.sort(log.value[~np.isnan(log.value)])
-        self.is_event = np.isin(self.ever_taken, (0, 1)).all()
-
-    def has_most_of(self, values: np.ndarray) -> bool:
-        first, after = (np.searchsorted(self.ever_taken, np.sort(values), side) for side in ("left", "right"))
-        return 2 * int(np.count_nonzero(after > first)) > len(values)
+    def __init__(self, log: History, entities: int, rows: Panel, anchor: str, cadence: Cadence, is_event: bool) -> None:
+        self.cadence, self.is_event = cadence, is_event
+        newest, slots = log.pick(log.superseded == EVER), cadence.slot_of(log.end[log.is_first])
+        self.first_slot = slots.min(initial=rows.origins[0]) - 1
+        # An empty slot stands at either end, for all that lie beyond.
+        shape = slots.max(initial=rows.origins[0]) - self.first_slot + 2, entities
+        self.values, self.released = np.full(shape, np.nan), np.full(shape, -EVER)
+        self.values[slots - self.first_slot, newest.entity] = newest.value
+        self.released[slots - self.first_slot, newest.entity] = log.released[log.is_first]
+        place = rows.names.index(anchor)
+        self.anchors = rows.values[:, place]
+        self.anchor_slots = rows.origins - np.nan_to_num(rows.ages[:, place].astype(float), nan=EVER)
 
     def copied_by(self, panel: Panel, column: str) -> str | None:
-        """What of the target the column equals, in words."""
-        place, most = panel.names.index(column), MOST_ROWS_OF_EVENTS if self.is_event else MOST_ROWS_OF_NUMBERS
-        present = np.flatnonzero(~np.isnan(panel.values[:, place]))
-        panel = panel.pick(present[:: len(present) // most + 1])
-        forms = self._forms(panel.values[:, place])
-        if not forms or not len(self.values):
+        """Say in words what of the target the column gives, if anything."""
+        place = panel.names.index(column)
+        uses_anchors = not self.is_event and not np.isnan(self.anchors).all()
+        anchors = self.anchors if uses_anchors else np.zeros(len(panel))
+        rows = np.flatnonzero(~np.isnan(panel.values[:, place] + anchors))
+        if len(rows) < LEAST_ROWS:
             return None
-        slots, days = panel.origins - panel.ages[:, place].astype(int), self.cadence.as_of_day(panel.origins)
-        for shift in SHIFTS:
-            is_early, outcomes = self._unreleased(slots + shift, panel.entities, days)
-            for form, copy in forms.items():
-                if np.array_equal(copy[is_early], outcomes) and _is_beyond_chance(outcomes):
-                    return f"{form}the target {self._when(shift)} at all {len(outcomes)} rows compared"
+        slots = (panel.origins[rows] - panel.ages[rows, place].astype(int))[:, None] + SHIFTS
+        cells = (slots - self.first_slot).clip(0, len(self.values) - 1), panel.entities[rows, None]
+        outcomes, days = self.values[cells], self.cadence.as_of_day(panel.origins[rows])
+        is_early = (
+            (self.released[cells] > days[:, None]) & (slots > self.anchor_slots[rows, None]) & ~np.isnan(outcomes)
+        )
+        values = panel.values[rows, place]
+        terms = np.column_stack([np.ones(len(rows)), _standard(anchors[rows]), _standard(values)])
+        for shift in np.flatnonzero(_unexplained(terms, outcomes, is_early) < MOST_UNEXPLAINED):
+            early = is_early[:, shift]
+            if self._is_beyond_chance(terms[early], outcomes[early, shift]):
+                how = _how(values[early], outcomes[early, shift])
+                return f"{how} the target {self._when(SHIFTS[shift])} at all {early.sum()} rows compared"
         return None
 
-    def _forms(self, values: np.ndarray) -> dict[str, np.ndarray]:
-        """The ways in which these values could stand for outcomes."""
-        if not self.is_event:
-            return {"": values} if self.has_most_of(values) else {}
-        levels = np.unique(values)
-        return {"": values == levels[1], "the complement of ": values == levels[0]} if len(levels) == 2 else {}
-
-    def _unreleased(self, slots: np.ndarray, entities: np.ndarray, days: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Which of these have an outcome that was still to come on their day, and those outcomes."""
-        wanted = paired(slots, entities)
-        rows = np.searchsorted(self.cells, wanted).clip(max=len(self.cells) - 1)
-        is_early = (self.cells[rows] == wanted) & ~np.isnan(self.values[rows]) & (self.first_released[rows] > days)
-        return is_early, self.values[rows[is_early]]
+    def _is_beyond_chance(self, terms: np.ndarray, outcomes: np.ndarray) -> bool:
+        if (
+            len(outcomes) < LEAST_ROWS
+            or len(outcomes) - np.unique(outcomes, return_counts=True)[1].max() < LEAST_OF_EACH
+        ):
+            return False
+        if self.is_event or _unexplained(terms, outcomes[:, None], np.ones((len(terms), 1), bool))[0] < 1e-9:
+            return True
+        changes = np.abs(outcomes - terms[:, :-1] @ np.linalg.lstsq(terms[:, :-1], outcomes)[0])
+        is_usual = changes <= np.quantile(changes, 1 - TRIMMED)
+        return bool(_unexplained(terms, outcomes[:, None], is_usual[:, None])[0] < 2 * MOST_UNEXPLAINED)
 
     def _when(self, shift: int) -> str:
         if not shift:
@@ -71,40 +127,29 @@ class _Outcomes:
         return f"{abs(shift)} {self.cadence.unit}s {'later' if shift > 0 else 'earlier'}"
 
 
-def _is_beyond_chance(outcomes: np.ndarray) -> bool:
-    commonest = np.unique(outcomes, return_counts=True)[1].max(initial=0)
-    return len(outcomes) >= LEAST_ROWS and len(outcomes) - commonest >= LEAST_OF_EACH
+def _standard(values: np.ndarray) -> np.ndarray:
+    return (values - values.mean()) / (values.std() or 1)
 
 
-def target_copies(inputs: Inputs, outcomes: Labels, meant: Collection[str]) -> list[str]:
-    """Features that equal the target, or its complement, before the target is released."""
-    procedure, found = inputs.procedure, dict[str, str]()
-    logs = [_Outcomes(series.history, procedure.cadence) for series in outcomes.facts.series.values()]
-    # A copy may also hide inside an expression, as in mean(copy, 3).
-    plain = {
-        name: Definition.of(series_node(name)) for name in procedure.feature_series if _may_copy(inputs, name, logs)
-    }
-    of_series = newest_values(plain, inputs.facts, procedure, inputs.origins) if plain else inputs.features
-    for name, definition in procedure.features.items():
-        # An earlier release of the target is no copy of it, however little it is revised.
-        if name in meant or set(definition.series) <= set(procedure.target_series):
-            continue
-        suspects = {f"Feature {name!r}": (inputs.features, name)}
-        suspects |= {
-            f"Series {s!r}, which feature {name!r} reads,": (of_series, s) for s in definition.series if s in plain
-        }
-        for subject, (panel, column) in suspects.items():
-            for match in filter(None, (log.copied_by(panel, column) for log in logs)):
-                found.setdefault(
-                    name,
-                    f"{subject} equals {match}, before the target was released. It is the outcome with hindsight: "
-                    f"remove it or, if it is meant, list {name!r} under `audit: {{may_equal_target: [...]}}`.",
-                )
-    return list(found.values())
+def _unexplained(terms: np.ndarray, outcomes: np.ndarray, is_used: np.ndarray) -> np.ndarray:
+    """For each column of outcomes: the squared error of a fit on all the terms, over that of one without the last."""
+    counts = is_used.sum(axis=0)
+    outcomes = np.where(is_used, outcomes, 0)
+    outcomes = np.where(is_used, outcomes - outcomes.sum(axis=0) / np.maximum(counts, 1), 0)
+    products = (is_used.T @ (terms[:, :, None] * terms[:, None]).reshape(len(terms), -1)).reshape(
+        -1, *2 * terms.shape[1:]
+    )
+    moments, squares = (outcomes.T @ terms)[..., None], (outcomes**2).sum(axis=0)
+
+    def left_by(count: int) -> np.ndarray:
+        weights = np.linalg.pinv(products[:, :count, :count], _ROUNDING, hermitian=True) @ moments[:, :count]
+        return squares - (weights * moments[:, :count]).sum(axis=(1, 2))
+
+    before, after = left_by(terms.shape[1] - 1), left_by(terms.shape[1])
+    return np.divide(after, before, out=np.ones(len(before)), where=before > 1e-9 * squares)
 
 
-def _may_copy(inputs: Inputs, series: str, logs: list[_Outcomes]) -> bool:
-    """A copy of an event has two values, and one of a number only the target's."""
-    values = inputs.facts.history(series).value
-    values, is_the_target = values[~np.isnan(values)], series in inputs.procedure.target_series
-    return len(np.unique(values)) == 2 or (not is_the_target and any(log.has_most_of(values) for log in logs))
+def _how(values: np.ndarray, outcomes: np.ndarray) -> str:
+    if np.array_equal(values, outcomes):
+        return "equals"
+    return "equals the complement of" if np.array_equal(values, 1 - outcomes) else "gives almost exactly"

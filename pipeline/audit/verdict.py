@@ -19,6 +19,8 @@ class Verdict(BaseModel):
     separately: int = 0
     # For a large panel, how many entities the overlays covered, and of how many.
     sample: tuple[int, int] | None = None
+    # How many updates have gone before, each with another sample.
+    turn: int = 0
     partial: bool = False
     leaks: list[Leak] = []
     target_copies: list[str] = []
@@ -38,8 +40,9 @@ class Verdict(BaseModel):
             "not audited": f"NOT AUDITED over {scope}: earlier facts changed nothing either, so nothing is proved.",
         }[self.status]
         if self.sample:
+            covered = min(self.sample[0] * (self.turn + 1), self.sample[1])
             headline += (
-                f" Every cutoff was checked on a seeded sample of {self.sample[0]} entities, and {self.separately} of "
+                f" Cutoffs were checked on a rotating sample of {covered:,} entities so far, and {self.separately} of "
                 f"them on all {self.sample[1]:,}."
             )
         return "\n  ".join([headline, *map(str, self.leaks), *self.target_copies, *self.notes])
@@ -52,7 +55,7 @@ class Verdict(BaseModel):
 @dataclass(frozen=True)
 class Audit:
     verdict: Verdict
-    # `cutoff, passed, verdict, refitted`, and the `key` and `moved` by which a verdict is reused.
+    # `cutoff, passed, verdict, refitted`, and the `key`, `separate_key` and `moved` by which a verdict is reused.
     cutoffs: pd.DataFrame
     # What is proved and what is assumed about each series.
     sources: pd.DataFrame

@@ -25,7 +25,6 @@ class Made:
     """How an origin's forecasts at one horizon were last recorded."""
 
     inputs: str
-    training: str
     archive: str
     versions: str
 
@@ -40,14 +39,17 @@ class Backlog:
         record: pd.DataFrame,
         causes: Causes,
     ) -> None:
-        self.inputs, self.fitter, self.causes, self.number = inputs, fitter, causes, selection.number
+        self.inputs = inputs
+        self.selection = selection
+        self.fitter = fitter
+        self.causes = causes
         self.plans = {plan.key: plan for plan in plans}
         names = inputs.procedure.cadence.names(inputs.origins)
         rows = standing(record.drop(columns=PROVENANCE), selection.number)
         self.standing = rows[rows["origin"].isin(names)]
         newest = record[~record.duplicated(["selection", "origin", "horizon"], keep="last")]
         newest = newest[(newest["selection"] == selection.number) & newest["origin"].isin(names)].itertuples()
-        self.made = {(r.origin, r.horizon): Made(r.inputs, r.training, r.archive, r.versions) for r in newest}
+        self.made = {(r.origin, r.horizon): Made(r.inputs, r.archive, r.versions) for r in newest}
 
     def outstanding(self) -> dict[Key, str]:
         """Each with its cause, which is empty for a first forecast. Nothing is fitted, so some may prove the same."""
@@ -62,7 +64,7 @@ class Backlog:
         keys = {key for key in self._doubtful() if origins is None or key[0] in origins}
         rows, causes = self._changed_rows(keys), {key: self.cause(key) for key in keys}
         cause = [causes[key] for key in zip(rows["origin"], rows["horizon"], strict=True)]
-        return rows.assign(cause=cause, selection=self.number, versions=self.inputs.procedure.versions)
+        return rows.assign(cause=cause, selection=self.selection.number, versions=self.inputs.procedure.versions)
 
     def cause(self, key: Key) -> str:
         if key not in self.made:

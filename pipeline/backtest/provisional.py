@@ -6,12 +6,33 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from pipeline.backtest.forecasts import forecast, plan_forecasts
+from pipeline.inputs.training import Inputs
+from pipeline.models.fitting import Fitter
+from pipeline.study.freeze import Selection
+from pipeline.study.procedure import Procedure
 from vintages.calendar.periods import Frequency, day_text, later_end, months_in, period_start, to_day
 from vintages.errors import InputError, suggest
 from vintages.queries.as_of import held_on
 from vintages.queries.facts import COMMON, EVER, Facts, History, Series
 
 Suppositions = Mapping[str, float | str]
+
+
+def forecast_on(
+    day: int,
+    facts: Facts,
+    procedure: Procedure,
+    selection: Selection,
+    fitter: Fitter,
+    suppositions: Suppositions | None = None,
+    entity: int | None = None,
+) -> pd.DataFrame:
+    """Forecast the origin whose as-of day comes next, from what was known on the day and what is supposed."""
+    origin = int(procedure.cadence.first_to_see(day))
+    facts = supposing(known_on(facts, day), suppositions or {}, entity, day, int(procedure.cadence.last_day(origin)))
+    inputs = Inputs.from_facts(facts, procedure, procedure.origins(procedure.start, origin), looks_ahead=False)
+    return forecast(plan_forecasts(inputs, selection, fitter, [origin]), inputs, fitter, "Forecasting", day)
 
 
 def known_on(facts: Facts, day: int) -> Facts:

@@ -70,18 +70,29 @@ def validate(inputs: Inputs, fitter: Fitter) -> pd.DataFrame:
     _refuse_empty_features(inputs)
     fits = list(fold_fits(inputs))
     _refuse_empty_folds(inputs, {(fit.horizon, fit.fold) for fit in fits if not np.isnan(fit.outcomes).all()})
+    table, kind = fold_forecasts(fits, inputs, fitter).dropna(subset="outcome", ignore_index=True), inputs.kind
+    fallback = table.pop("fallback")
+    for name in kind.baseline_names:
+        columns = [f"{name} {column}" for column in kind.columns]
+        table = table.assign(**{f"{name}_loss": kind.losses_in(table, columns)}).drop(columns=columns)
+    return table.assign(fallback=fallback).astype({"outcome": kind.outcome_type})
+
+
+def fold_forecasts(fits: list[FoldFit], inputs: Inputs, fitter: Fitter) -> pd.DataFrame:
+    """Return each row's forecast from these fits, each baseline's, and the `outcome` if it is scored."""
+    texts = ["candidate", "fold", "origin", "entity"]
+    if not fits:
+        return pd.DataFrame(columns=["horizon", *texts], dtype="str")
     answers = fitter.predict((fit.request(inputs, fitter) for fit in fits), "Validating")
     parts = [_columns(inputs, fit, forecasts) for fit, forecasts in zip(fits, answers, strict=True)]
     table = pd.DataFrame({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
-    types = dict.fromkeys(["candidate", "fold", "origin", "entity"], "str") | {"outcome": inputs.kind.outcome_type}
-    return table.dropna(subset="outcome", ignore_index=True).astype(types)
+    return table.astype(dict.fromkeys(texts, "str"))
 
 
 def _columns(inputs: Inputs, fit: FoldFit, forecasts: np.ndarray) -> dict[str, np.ndarray]:
     kind, cadence, rows = inputs.kind, inputs.procedure.cadence, fit.panel.rows
     training = inputs.training_set(fit.origin, fit.horizon, fit.recipe)
-    baselines = {name: kind.baseline(name, fit.recipe, training).predict(rows) for name in kind.baseline_names}
-    return {
+    columns = {
         "horizon": np.full(len(rows), fit.horizon),
         "candidate": np.full(len(rows), fit.recipe.name, object),
         "fold": cadence.names(np.full(len(rows), fit.fold)),
@@ -89,9 +100,12 @@ def _columns(inputs: Inputs, fit: FoldFit, forecasts: np.ndarray) -> dict[str, n
         "entity": inputs.facts.entities[fit.panel.entities],
         **dict(zip(kind.columns, forecasts.T, strict=True)),
         "outcome": fit.outcomes,
-        **{f"{name}_loss": kind.losses(baseline, fit.outcomes) for name, baseline in baselines.items()},
         "fallback": np.full(len(rows), kind.falls_back(training.newest(fit.recipe.window))),
     }
+    for name in kind.baseline_names:
+        baseline = kind.baseline(name, fit.recipe, training).predict(rows)
+        columns |= {f"{name} {column}": values for column, values in zip(kind.columns, baseline.T, strict=True)}
+    return columns
 
 
 def _refuse_empty_features(inputs: Inputs) -> None:
@@ -124,5 +138,5 @@ def _refuse_empty_folds(inputs: Inputs, scored: set[tuple[int, int]]) -> None:
                 raise InputError(
                     f"The fold from {name} has no scored rows at horizon {horizon}: it has no features, or its labels "
                     "were unsettled at the freeze, or already known at their own origins. Change `folds`, `freeze` "
-                    "or `horizons`."
+                    "or `horizons`. To forecast a number that is out but will be revised, set the target's `release`."
                 )

@@ -26,7 +26,8 @@ def rolling(form: str, lags: list[np.ndarray], needs_all: bool) -> np.ndarray:
     else:
         found = added(lags) if form == "sum" else added(lags) / counts
     if form == "std":
-        found = np.sqrt(added((values - found) ** 2 for values in lags) / (counts - 1))
+        is_constant = reduce(np.fmin, lags) == reduce(np.fmax, lags)  # its mean may be off in the last digit
+        found = np.where(is_constant, 0, np.sqrt(added((values - found) ** 2 for values in lags) / (counts - 1)))
     return np.where(is_enough, found, np.nan)
 
 

@@ -106,6 +106,9 @@ class _Evaluation:
         if node.form in _COMPARISONS:
             gap, terms = parts[0] - parts[1], np.fmax(*(self._largest_term(part, back, count) for part in node.parts))
             values = _COMPARISONS[node.form](np.where(np.abs(gap) <= ROUNDING * terms, 0, gap), 0)
+        elif node.form == "/" and node.parts[1].parts:
+            is_zero = np.abs(parts[1]) <= ROUNDING * self._largest_term(node.parts[1], back, count)
+            values = np.where(is_zero, np.nan, parts[0] / parts[1])
         else:
             values = _SLOT_BY_SLOT[node.form](*parts)
         is_missing = reduce(np.logical_or, map(np.isnan, parts))
@@ -168,7 +171,14 @@ class _Evaluation:
         has_begun = np.logical_or.accumulate(has_value, axis=-1)[..., windows.columns(back, length)]
         values = np.where(has_begun, measure(inner, back, length), np.nan)
         step = max(windows.cadence.slots_in(one.frequency) for one in dated) if windows.cadence.unit == "month" else 1
-        found = along_axes.since(values) if node.form == "since" else along_axes.total(values, step)
+        if node.form == "since":
+            return along_axes.since(values)[..., length - count :]
+        if all(windows.cadence.is_filled_by(one.frequency) for one in dated):
+            # A period that fills several weeks counts in the first of them.
+            shortest = min(dated, key=lambda one: windows.cadence.slots_in(one.frequency))
+            periods = shortest.end_of_period_holding(windows.cadence.last_day(windows.slots(back, length + 1)))
+            values = values * (np.diff(periods) > 0)[:, None]
+        found = along_axes.total(values, step)
         return found[..., length - count :]
 
     def _largest_term(self, node: Node, back: int, count: int) -> np.ndarray:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from pipeline.inputs.evaluation import evaluate, has_window_inputs
+from pipeline.inputs.label_periods import LabelPeriods
 from pipeline.inputs.panel import AGES, Panel
 from pipeline.inputs.partial_steps import PartialSteps
 from pipeline.inputs.python_features import by_function
@@ -49,6 +50,7 @@ def _newest_in_batches(
         for place, (name, column) in enumerate(columns.items()):
             recent = _recent(name, column, windows, procedure, count if _ages(column, facts) else 1)
             values[..., place], ages[..., place] = _newest(recent, _may_be_newest(column, windows, recent))
+        _multiply_anchors(values, columns, facts, procedure, origins[batch])
         is_kept = _has_row(values, windows, procedure) if only_rows else np.isfinite(values).sum(axis=-1) > 0
         yield Panel.of_cells(list(columns), origins[batch], values, ages, is_kept)
 
@@ -73,6 +75,7 @@ def newest_vintage_rows(facts: Facts, procedure: Procedure, origins: np.ndarray,
             values[..., place] = _from_partial_steps(column.tree, partial, origins, age)
         else:
             values[..., place] = recent[0][:, steps - age].T
+    _multiply_anchors(values, columns, facts, procedure, origins)
     has_begun = windows.has_begun(facts.series, 0, count)[0, :, steps]
     is_kept = _has_row(values, windows, procedure) & has_begun
     return Panel.of_cells(list(columns), origins, values, np.where(np.isnan(values), np.nan, ages), is_kept)
@@ -88,6 +91,16 @@ def _from_partial_steps(tree: Node, partial: PartialSteps, origins: np.ndarray, 
             ..., 0
         ]
     return values
+
+
+def _multiply_anchors(
+    values: np.ndarray, columns: Columns, facts: Facts, procedure: Procedure, origins: np.ndarray
+) -> None:
+    """Make each anchor of a sum cover as many periods as its origin's label does."""
+    for place, column in enumerate(columns.values()):
+        if column.summed_over:
+            _, counts = LabelPeriods.of(facts, procedure).covered(origins, column.summed_over)
+            values[..., place] *= counts.sum(axis=0)[:, None]
 
 
 def _trees(columns: Columns) -> list:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.inputs.evaluation import evaluate
+from pipeline.inputs.label_periods import LabelPeriods
 from pipeline.inputs.outcomes import outcome_log
 from pipeline.inputs.panel import texts
 from pipeline.inputs.windows import windows_for
@@ -25,12 +26,11 @@ class Labels:
     procedure: Procedure
     facts: Facts
     trees: dict[int, Node]
-    # The target's series with the longest periods, where those are longer than a slot.
-    longest: Series | None
+    periods: LabelPeriods
 
     def as_of(self, days: np.ndarray, origins: np.ndarray, join: np.ufunc | None = None) -> dict[int, np.ndarray]:
         """For each horizon, an array by day, origin and entity, with NaN where the label is unsettled."""
-        covered = {horizon: self.slots_covered(origins, horizon) for horizon in self.trees}
+        covered = {horizon: self.periods.covered(origins, horizon) for horizon in self.trees}
         last = max(slots.max() for slots, _ in covered.values())
         count = last - min(slots.min() for slots, _ in covered.values()) + 1
         trees, cadence = list(dict.fromkeys(self.trees.values())), self.procedure.cadence
@@ -43,28 +43,6 @@ class Labels:
                 join(first, values, out=first, where=is_counted[:, None])
             labels[horizon] = first
         return labels
-
-    def slots_covered(self, origins: np.ndarray, horizon: int) -> tuple[np.ndarray, np.ndarray]:
-        """A row for each step ahead: the slot whose outcome is read, and whether it counts. The first always does.
-
-        A label is about the period that contains its slot. One `within` is about the periods that end on the way.
-        """
-        steps = np.arange(1, horizon + 1) if self.procedure.target.within else np.array([horizon])
-        slots = origins + steps[:, None]
-        last_of_period = self.last_of_period(slots)
-        counts = (last_of_period == slots) & (slots > last_of_period[0])
-        counts[0] = True
-        return np.where(counts, last_of_period, last_of_period[0]), counts
-
-    @property
-    def slots_in_a_period(self) -> int:
-        return self.procedure.cadence.slots_in(self.longest.frequency) if self.longest else 1
-
-    def last_of_period(self, slots: np.ndarray) -> np.ndarray:
-        if self.longest is None:
-            return slots
-        cadence = self.procedure.cadence
-        return cadence.slot_of(self.longest.end_of_period_holding(cadence.last_day(slots)) + 1) - 1
 
     def logged(self, release: str, strict: bool = False) -> "Labels":
         """The same labels, from a log of outcomes that is a series of its own."""
@@ -89,6 +67,7 @@ def build_labels(facts: Facts, procedure: Procedure) -> Labels:
 def logged_labels(facts: Facts, procedure: Procedure) -> Labels:
     """With every outcome that the target has ever had checked."""
     labels = _newest(facts, procedure).logged(procedure.target.release, strict=True)
+    _refuse_uneven_sums(procedure, labels.periods.slots_in_one)
     for name, series in labels.facts.series.items():
         if (is_wrong := kind_of(procedure).wrong_outcomes(series.history.value)).any():
             wrong = series.history.pick(is_wrong.argmax())
@@ -101,13 +80,22 @@ def logged_labels(facts: Facts, procedure: Procedure) -> Labels:
     return labels
 
 
+def _refuse_uneven_sums(procedure: Procedure, period_months: int) -> None:
+    target = procedure.target
+    is_sum_of_months = target.within and target.kind == "number" and procedure.cadence.unit == "month"
+    if is_sum_of_months and (uneven := [horizon for horizon in target.horizons if horizon % period_months]):
+        raise InputError(
+            f"The target's periods are {period_months} months long, so a sum `within` {uneven[0]} months would "
+            f"cover more of them at some origins than at others. Use horizons that are multiples of {period_months}."
+        )
+
+
 def _newest(facts: Facts, procedure: Procedure) -> Labels:
-    cadence, series = procedure.cadence, [facts.series[name] for name in procedure.target_series]
-    longest = max(series, key=lambda one: cadence.slots_in(one.frequency))
+    periods = LabelPeriods.of(facts, procedure)
     for name in procedure.target_series:
         if facts.series[name].has_projections:
             facts = _once_ended(facts, name)
-    return Labels(procedure, facts, procedure.outcomes, longest if cadence.slots_in(longest.frequency) > 1 else None)
+    return Labels(procedure, facts, procedure.outcomes, periods)
 
 
 def _once_ended(facts: Facts, name: str) -> Facts:

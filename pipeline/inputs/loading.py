@@ -18,10 +18,10 @@ def facts_of(archive: Archive, procedure: Procedure, checked: bool = True) -> Fa
     return with_unchanged_releases(archive, facts, procedure.target_series if counts_releases else [])
 
 
-def more_facts(archive: Archive, series: Sequence[str], procedure: Procedure, like: Facts) -> Facts:
+def more_facts(archive: Archive, series: Sequence[str], procedure: Procedure, like: Facts, checked: bool) -> Facts:
     """Load other series, for the same entities."""
     if procedure.entities is None:
-        facts = load_facts(archive, series, procedure.entity)
+        facts = load_facts(archive, series, procedure.entity, checked)
     else:
         facts = load_panel(archive, series, Entities(only=tuple(like.entities)), checked=False)
     return with_unchanged_releases(archive, facts, series)

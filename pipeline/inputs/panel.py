@@ -86,7 +86,7 @@ class Panel:
 
     @property
     def rows(self) -> Rows:
-        return Rows(self.names, self.origins, self.values)
+        return Rows(self.names, self.origins, self.entities, self.values)
 
     @property
     def _cells(self) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Features and labels together, and the training sets cut from them."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from pipeline.study.candidates import Recipe, Training
 from pipeline.study.procedure import Procedure
 from pipeline.targets import kind_of
 from pipeline.targets.training_set import TrainingSet
-from vintages.queries.facts import Facts
+from vintages.queries.facts import EVER, Facts
 
 _CELLS_KEPT = 4 * CELLS_AT_ONCE
 _WORTH_LOOKING_AHEAD = 32
@@ -75,7 +76,34 @@ class Inputs:
         labels = self.labels_of(panel, horizon, origin)
         is_settled = ~np.isnan(labels)
         outcomes = labels[is_settled].astype(self.kind.outcome_type)
-        return TrainingSet(panel.rows.pick(is_settled), outcomes, panel.rows.pick(~is_settled), horizon, way)
+        training = TrainingSet(panel.rows.pick(is_settled), outcomes, panel.rows.pick(~is_settled), horizon, way)
+        delays = self._label_delays(panel, is_settled) if self.procedure.target.quantiles else training.label_delays
+        return replace(training, label_delays=delays, minimum=self.minimum(origin))
+
+    def _label_delays(self, panel: Panel, is_settled: np.ndarray) -> np.ndarray:
+        """By entity: as long as its newest rows now lack labels, and as long as rows can share one."""
+        newest, newest_labelled = np.zeros((2, len(self.facts.entities)), "int64")
+        newest[panel.entities] = panel.origins
+        newest_labelled[panel.entities[is_settled]] = panel.origins[is_settled]
+        return newest - newest_labelled + self.procedure.cadence.stride + self.labels.periods.slots_in_one - 1
+
+    def minimum(self, origin: int) -> float:
+        """Return the floor of an origin's forecasts. By default it is 0 for a count, and otherwise there is none."""
+        minimum = self.procedure.target.minimum
+        if minimum is None:
+            return 0.0 if self.procedure.cadence.as_of_day(origin) < self._counts_until else -np.inf
+        return -np.inf if minimum == "none" else minimum
+
+    @cached_property
+    def _counts_until(self) -> int:
+        """The day on which the target first had a value that is negative or not whole."""
+        name = self.procedure.outcomes[self.procedure.horizons[0]].name
+        if self.kind.name != "number" or any(
+            tree.form != "series" or tree.name != name for tree in self.procedure.outcomes.values()
+        ):
+            return -EVER
+        history = self.facts.history(name)
+        return int(history.released[(history.value < 0) | (history.value % 1 > 0)].min(initial=EVER))
 
     def training_rows(self, origin: int, way: Training) -> Panel:
         own = self.features.during(self.procedure.start, origin - 1)

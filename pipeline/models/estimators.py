@@ -21,6 +21,9 @@ from pipeline.targets import kind_of
 from pipeline.targets.training_set import Rows, TrainingSet
 from vintages.errors import InputError, suggest
 
+# The modules whose estimators forecast each row from that row alone.
+_ROW_BY_ROW = ("sklearn.", "pipeline.models.quantile_models")
+
 
 class OwnStep(BaseEstimator):
     """Stands in for a step whose `fit` may return nothing, or also takes the unlabelled rows."""
@@ -164,5 +167,6 @@ def _is_plain_sklearn(value: Any) -> bool:
         return all(map(_is_plain_sklearn, value))
     if isinstance(value, BaseEstimator):
         settings = list(value.get_params(deep=False).values())
-        return type(value).__module__.startswith("sklearn.") and _is_plain_sklearn(settings)
-    return not hasattr(value, "fit") and (not callable(value) or str(value.__module__).startswith(("sklearn", "numpy")))
+        return type(value).__module__.startswith(_ROW_BY_ROW) and _is_plain_sklearn(settings)
+    # Any function may look across the rows that it is given, even one of scikit-learn's.
+    return not hasattr(value, "fit") and (not callable(value) or isinstance(value, type))

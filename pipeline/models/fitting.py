@@ -1,7 +1,7 @@
 """Run many fits: each distinct one once, in parallel, and not at all if its answer is already held."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -34,6 +34,10 @@ class Fitter:
         )
         self._wants_unlabelled: dict[str, bool] = {}
 
+    def without(self, keys: Collection[str]) -> "Fitter":
+        """Return a fitter that holds the same answers, but for these."""
+        return Fitter(self.procedure, self.workers, {key: self.cache[key] for key in self.cache.keys() - keys})
+
     def request(self, recipe: Recipe, training: TrainingSet, rows: Rows) -> Request:
         """The request holds only what the candidate reads, so that nothing else can make it stale."""
         if recipe.name not in self._wants_unlabelled:
@@ -53,10 +57,15 @@ class Fitter:
         return own or any(map(self._learns_from_unlabelled, recipe.members))
 
     def _fit_key(self, request: Request) -> str:
-        return digest(self._setting, request.recipe.identity(), request.training.fingerprint)
+        training = request.training
+        parts = [self._setting, request.recipe.identity(), training.fingerprint, training.minimum]
+        for one in (training, *training.others) if self.procedure.target.quantiles else ():
+            parts += [_ranks(one.rows.entities, one), one.labelled_from]
+        return digest(*parts)
 
     def key(self, request: Request) -> str:
-        return digest(self._fit_key(request), request.rows.origins, request.rows.values)
+        whose = _ranks(request.rows.entities, request.training) if self.procedure.target.quantiles else None
+        return digest(self._fit_key(request), request.rows.origins, request.rows.values, whose)
 
     def held(self, key: str) -> np.ndarray:
         return self.cache[key].reshape(-1, len(self.kind.columns))
@@ -102,3 +111,9 @@ class Fitter:
 
     def apply(self, model: Model, request: Request) -> np.ndarray:
         return trainer.apply(self.procedure, model, request)
+
+
+def _ranks(entities: np.ndarray, training: TrainingSet) -> np.ndarray:
+    """Number these entities among those that are trained on, so that a key does not depend on who else there is."""
+    is_trained = np.bincount(training.rows.entities, minlength=entities.max(initial=0) + 1) > 0
+    return np.where(is_trained, np.cumsum(is_trained, dtype="int32"), 0)[entities]

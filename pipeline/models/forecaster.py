@@ -6,9 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
-from pipeline.study.procedure import Procedure
-from pipeline.targets import kind_of
-from pipeline.targets.kind import Model
+from pipeline.targets.kind import Model, TargetKind
 from pipeline.targets.training_set import Rows
 from vintages.readers.categories import category_code
 
@@ -19,9 +17,22 @@ class Forecaster(BaseEstimator):
     It gives the study's own forecasts. `pipelines_` has the fitted pipelines inside it.
     """
 
-    def __init__(self, model: Model, names: list[str], shown: list[str], outputs: list[str]) -> None:
-        self.model, self.names, self.shown, self.outputs = model, names, shown, outputs
-        self.feature_names_in_, self.pipelines_ = np.array(shown, object), model.pipelines()
+    def __init__(
+        self,
+        model: Model,
+        shown: list[str],
+        outputs: list[str],
+        entities: np.ndarray,
+        at_origin: pd.DataFrame,
+    ) -> None:
+        self.model = model
+        self.shown = shown
+        self.outputs = outputs
+        self.entities = entities
+        # That origin's rows by entity number. Ranges read their newest values, which a table of features lacks.
+        self.at_origin = at_origin
+        self.feature_names_in_ = np.array(shown, object)
+        self.pipelines_ = model.pipelines()
 
     def fit(self, table: Any, outcomes: Any = None) -> Self:
         """It is frozen, like scikit-learn's FrozenEstimator, so this changes nothing."""
@@ -31,13 +42,16 @@ class Forecaster(BaseEstimator):
         return self
 
     def forecast(self, table: Any) -> pd.DataFrame:
-        """Every column of a forecast, quantiles too."""
+        """Every column of a forecast, quantiles too. Those go by each row's `entity`, in the index or a column."""
+        keys = table.reset_index(allow_duplicates=True) if isinstance(table, pd.DataFrame) else {}
+        entities = pd.Index(self.entities).get_indexer(keys["entity"] if "entity" in keys else [""] * len(table))
         table = table[self.shown] if isinstance(table, pd.DataFrame) else pd.DataFrame(table, columns=self.shown)
         of_text = table.select_dtypes(exclude=["number", "bool"])
         coded = table.assign(
             **{name: column.astype(object).map(category_code, "ignore") for name, column in of_text.items()}
         )
-        rows = Rows(self.names, np.zeros(len(table), "int64"), coded.reindex(columns=self.names).to_numpy(float))
+        values = self.at_origin.reindex(entities).set_axis(table.index).assign(**coded)
+        rows = Rows(list(values), np.zeros(len(table), "int64"), entities, values.to_numpy(float))
         return pd.DataFrame(self.model.predict(rows), table.index, self.outputs)
 
 
@@ -60,8 +74,9 @@ class NumberForecaster(RegressorMixin, Forecaster):
 FORECASTERS = {"event": EventForecaster, "number": NumberForecaster}
 
 
-def as_estimator(model: Model, procedure: Procedure, shown: list[str]) -> BaseEstimator:
-    """The pipeline itself, where it alone gives the forecast."""
+def as_estimator(model: Model, kind: TargetKind, shown: list[str], entities: np.ndarray, rows: Rows) -> BaseEstimator:
+    """Return the pipeline itself where it alone gives the forecast, or else a `Forecaster` for these rows' origin."""
     if model.is_its_pipeline:
         return model.pipelines()[0]
-    return FORECASTERS[procedure.target.kind](model, list(procedure.columns), shown, kind_of(procedure).columns)
+    at_origin = pd.DataFrame(rows.values, rows.entities, rows.names)
+    return FORECASTERS[kind.name](model, shown, kind.columns, entities, at_origin)

@@ -58,9 +58,20 @@ class _Packer(cloudpickle.Pickler):
         if not isinstance(value, TrainingSet):
             return super().reducer_override(value)
         cuts = np.flatnonzero(np.diff(value.rows.origins)) + 1
-        in_pieces: list[Any] = [_InPieces(whole, cuts) for whole in (value.rows.origins, value.rows.values)]
+        in_pieces: list[Any] = [
+            _InPieces(whole, cuts) for whole in (value.rows.origins, value.rows.entities, value.rows.values)
+        ]
         rows, outcomes = Rows(value.rows.names, *in_pieces), _InPieces(value.outcomes, cuts)
-        return TrainingSet, (rows, outcomes, value.unlabelled, value.horizon, value.way, value.others)
+        return TrainingSet, (
+            rows,
+            outcomes,
+            value.unlabelled,
+            value.horizon,
+            value.way,
+            value.others,
+            value.label_delays,
+            value.minimum,
+        )
 
 
 class _Unpacker(pickle.Unpickler):

@@ -55,7 +55,7 @@ def _periods(inputs: Inputs, rows: pd.DataFrame) -> np.ndarray:
     ahead = slots + rows["horizon"].to_numpy()
     # Forecasts of one period from several origins stay side by side.
     return cadence.names(
-        ahead if inputs.labels.slots_in_a_period > cadence.stride else inputs.labels.last_of_period(ahead)
+        ahead if inputs.labels.periods.slots_in_one > cadence.stride else inputs.labels.periods.last_slots(ahead)
     )
 
 

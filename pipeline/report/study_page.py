@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pipeline.audit.verdict import Audit
@@ -24,6 +25,7 @@ from pipeline.study.versions import library_versions
 from pipeline.targets.event_scores import LEAST_EPISODES
 from pipeline.targets.kind import LEAST_ORIGINS
 from pipeline.targets.number_charts import ranges
+from pipeline.targets.number_scores import central_ranges
 from vintages.calendar import clock
 from vintages.calendar.periods import day_text
 from vintages.queries.revisions import revision_summary
@@ -48,6 +50,7 @@ def render_report(
         return render("no_forecasts.html", **heading)
     rows, revised = forecast_rows(results, inputs, shown, outside), revised_series(shown)
     revisions = revision_tables(shown, revised)
+    percents = sorted(central_ranges(np.array(study.goal.quantiles)))
     return render(
         "report.html",
         **heading,
@@ -58,6 +61,7 @@ def render_report(
         words=Words.of(study),
         shown=shown,
         scorecard=scorecard,
+        coverages=[(f"coverage_{percent:g}", f"Share inside the {percent:g}% range", 3) for percent in percents],
         skipped=totals(scorecard.skipped).to_dict("records"),
         verdict=audit.verdict,
         charts=charts_of(results, inputs, shown, rows, revisions) | diagnostic_charts(diagnostics),

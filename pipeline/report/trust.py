@@ -9,7 +9,8 @@ from pipeline.scoring.words import Score, count
 from pipeline.targets.kind import TargetKind
 
 # A range is called too narrow or too wide if the share of outcomes in it is further than this from what it states.
-COVERAGE_TOLERANCE = {95: 0.05, 50: 0.1}
+TOLERANCE_OF_WIDE_RANGES = 0.05
+TOLERANCE_OF_NARROW_RANGES = 0.1
 
 
 class Point(NamedTuple):
@@ -21,7 +22,7 @@ def trust_points(score: Score, benchmarks: list[Mapping], kind: TargetKind) -> I
     if score["n"]:
         yield _compared("the baseline", score["skill"], score["dm_p_value"])
         yield from (_compared(row["benchmark"], 1 - row["ratio"], row["dm_p_value"]) for row in benchmarks if row["n"])
-        yield from _of_ranges(score)
+        yield from _of_ranges(score, kind.ranges_told)
         if kind.has_events:
             yield _of_alerts(score, kind)
     else:
@@ -43,11 +44,12 @@ def _compared(other: str, skill: float, p_value: float) -> Point:
     return Point("unsure" if skill > 0 else "bad", f"{text}, {doubt}")
 
 
-def _of_ranges(score: Score) -> Iterator[Point]:
-    for percent, tolerance in COVERAGE_TOLERANCE.items():
-        if math.isnan(held := score.get(f"coverage_{percent}", math.nan)):
+def _of_ranges(score: Score, percents: list[float]) -> Iterator[Point]:
+    for percent in reversed(percents):
+        tolerance = TOLERANCE_OF_WIDE_RANGES if percent >= 90 else TOLERANCE_OF_NARROW_RANGES
+        if math.isnan(held := score.get(f"coverage_{percent:g}", math.nan)):
             continue
-        text, excess = f"The {percent}% range held {held:.0%} of outcomes", held - percent / 100
+        text, excess = f"The {percent:g}% range held {held:.0%} of outcomes", held - percent / 100
         if excess < -tolerance:
             yield Point("bad", f"{text}: too narrow")
         elif excess > tolerance:

@@ -45,11 +45,7 @@ def explain(inputs: Inputs, selection: Selection, fitter: Fitter, origin: int, e
     procedure, cadence = inputs.procedure, inputs.procedure.cadence
     place = entity_place(inputs.facts, entity, procedure.entity)
     own = inputs.features.pick((inputs.features.entities == place) & (inputs.features.origins >= procedure.freeze))
-    before = max(own.origins[own.origins < origin].tolist(), default=None)
-    plans = [
-        p for p in plan_forecasts(inputs, selection, fitter, {origin, before or origin}) if place in p.panel.entities
-    ]
-    now, earlier = ({plan.horizon: plan for plan in plans if plan.origin == at} for at in (origin, before))
+    now = _plans_with(place, inputs, selection, fitter, origin)
     if not now:
         raise InputError(f"There is no forecast at {cadence.name(origin)}. There are: {cadence.spans(own.origins)}.")
     row, training, change, models = own.at(origin), [], [], {}
@@ -65,8 +61,11 @@ def explain(inputs: Inputs, selection: Selection, fitter: Fitter, origin: int, e
             forecast = np.concatenate(list(baselines))
             models[horizon] = [f"A fallback: {inputs.kind.fallback_reason}."]
         training.append(_training_row(inputs, fitter, plan, forecast) | ({"stale": stale} if stale else {}))
-        if horizon in earlier and all(place in _usable_rows(one).entities for one in (plan, earlier[horizon])):
-            change.append(_change_row(inputs, fitter, earlier[horizon], plan, place, forecast[0]))
+        earlier = (pair for pair in inputs.labels.periods.earlier_forecasts(origin, horizon) if pair[0] in own.origins)
+        if last := next(earlier, None):
+            then = _plans_with(place, inputs, selection, fitter, last[0])
+            if all(place in _usable_rows(one).entities for one in (plan, then[last[1]])):
+                change.append(_change_row(inputs, fitter, then[last[1]], then[horizon], plan, place, forecast[0]))
     features = {
         "feature": row.names,
         "definition": [column.text for column in procedure.columns.values()],
@@ -79,6 +78,12 @@ def explain(inputs: Inputs, selection: Selection, fitter: Fitter, origin: int, e
     facts = pd.concat(_facts_behind(inputs, row), ignore_index=True).astype({"period": "str", "released": "str"})
     tables = pd.DataFrame(features), facts, pd.DataFrame(training), pd.DataFrame(change)
     return Explanation(cadence.name(origin), day_text(cadence.as_of_day(origin)), *tables, models)
+
+
+def _plans_with(entity: int, inputs: Inputs, selection: Selection, fitter: Fitter, origin: int) -> dict[int, Plan]:
+    """Return an origin's plans by horizon, if the entity has a row there."""
+    plans = plan_forecasts(inputs, selection, fitter, [origin])
+    return {plan.horizon: plan for plan in plans if entity in plan.panel.entities}
 
 
 def _usable_rows(plan: Plan) -> Panel:
@@ -102,19 +107,26 @@ def _training_row(inputs: Inputs, fitter: Fitter, plan: Plan, forecast: np.ndarr
 
 
 def _change_row(
-    inputs: Inputs, fitter: Fitter, before: Plan, now: Plan, entity: int, forecast: float
+    inputs: Inputs, fitter: Fitter, before: Plan, older_fit: Plan, now: Plan, entity: int, forecast: float
 ) -> dict[str, Any]:
-    """The model of the origin before, on its own row, then on that row as since revised, then on the new row."""
+    """Split the change since the last forecast of the same period, `before`, into three steps.
+
+    They end at that forecast on its row as since revised, at the `older_fit` for this horizon on the new row, and now.
+    """
     procedure, request = inputs.procedure, before.request(inputs, fitter)
     later_facts = with_later_values(inputs.facts, procedure.cadence.as_of_day(now.origin))
     own = _usable_rows(before)
     revised = build_features(later_facts, procedure, np.array([before.origin])).for_keys_of(own)
     revised = replace(revised, values=np.where(np.isnan(revised.values), own.values, revised.values))
-    model, path = fitter.model(request), []
-    for panel in (own, revised, _usable_rows(now)):
-        path.append(fitter.apply(model, replace(request, rows=panel.rows))[panel.entities == entity][0, 0])
+    steps, path = [(request, own), (request, revised), (older_fit.request(inputs, fitter), _usable_rows(now))], []
+    model = fitter.model(request)
+    for fitted, panel in steps:
+        if fitted.training.horizon != before.horizon:
+            model = fitter.model(fitted)
+        path.append(fitter.apply(model, replace(fitted, rows=panel.rows))[panel.entities == entity][0, 0])
     return {
         "horizon": now.horizon,
+        "last_origin": procedure.cadence.name(before.origin),
         f"{procedure.cadence.every}_before": path[0],
         **dict(zip(("revisions", "new_data", "refitting"), np.diff([*path, forecast]), strict=True)),
         "change": forecast - path[0],

@@ -61,4 +61,5 @@ def fitted_estimator(inputs: Inputs, selection: Selection, fitter: Fitter, origi
     from pipeline.models.forecaster import as_estimator
 
     plan = _plan(inputs, selection, fitter, origin, horizon)
-    return as_estimator(fitter.model(plan.request(inputs, fitter)), inputs.procedure, _columns(inputs, plan))
+    model = fitter.model(plan.request(inputs, fitter))
+    return as_estimator(model, inputs.kind, _columns(inputs, plan), inputs.facts.entities, plan.panel.rows)

@@ -106,7 +106,7 @@ OF_THE_STUDY: dict[str, Callable[[Results], pd.DataFrame]] = {
         name.value: partial(_audited, name)
         for name in (Table.SCORES, Table.BENCHMARKS, Table.EPISODES, Table.FALSE_ALARMS, Table.SKIPPED)
     },
-    "audit": lambda results: results.table(Table.AUDIT).drop(columns=["key", "moved"]),
+    "audit": lambda results: results.table(Table.AUDIT)[["cutoff", "passed", "verdict", "refitted"]],
     "sources": lambda results: results.table(Table.SOURCES),
     "diagnostics": _findings,
     "series": lambda results: series(results.archive),

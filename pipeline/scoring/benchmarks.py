@@ -26,6 +26,9 @@ from vintages.ingest.archive import Archive
 from vintages.queries.facts import Facts
 from vintages.readers.hubverse import quantile_series
 
+# Each benchmark's keys, and its expression.
+Benchmarks = Mapping[str, tuple[Benchmark, Node]]
+
 
 @dataclass(frozen=True)
 class Outside:
@@ -41,14 +44,17 @@ class Outside:
 
 
 def outside_forecasts(
-    benchmarks: Mapping[str, tuple[Benchmark, Node]], archive: Archive, outcomes: Labels, origins: np.ndarray
+    benchmarks: Benchmarks, archive: Archive, outcomes: Labels, origins: np.ndarray, checked: bool = True
 ) -> list[Outside]:
+    """Read each benchmark as of each origin. Unless `checked`, a series that lacks the study's entity is no error."""
     procedure, found = outcomes.procedure, []
     cadence, kind = procedure.cadence, kind_of(procedure)
     for name, (benchmark, tree) in benchmarks.items():
         first = max(procedure.fold_starts[0], _first_origin(name, benchmark, cadence))
         trees, scored = _by_level(name, tree, procedure, archive), origins[origins >= first]
-        facts = more_facts(archive, list({s: None for t in trees for s in t.series}), procedure, outcomes.facts)
+        facts = more_facts(
+            archive, benchmark_series({name: (benchmark, tree)}, archive, procedure), procedure, outcomes.facts, checked
+        )
         is_fresh, parts = _has_new_release(facts, tree, cadence, scored), []
         for horizon in (horizons := benchmark.horizons or procedure.horizons):
             if benchmark.forecast and len(scored):
@@ -60,6 +66,12 @@ def outside_forecasts(
             parts.append(keys.join(pd.DataFrame(panel.values, columns=kind.columns)))
         found.append(Outside(name, _note(benchmark, procedure), horizons, _checked(name, pd.concat(parts), kind)))
     return found
+
+
+def benchmark_series(benchmarks: Benchmarks, archive: Archive, procedure: Procedure) -> list[str]:
+    """Return the series that the benchmarks read, with their quantiles."""
+    trees = (tree for name, (_, whole) in benchmarks.items() for tree in _by_level(name, whole, procedure, archive))
+    return list(dict.fromkeys(series for tree in trees for series in tree.series))
 
 
 def _note(benchmark: Benchmark, procedure: Procedure) -> str:
@@ -109,7 +121,7 @@ def _at_the_labels_period(
 ) -> np.ndarray:
     """Forecasts of a number `within` are added up. Probabilities cannot be, so that of the last period counts."""
     procedure, values = outcomes.procedure, []
-    slots, counts = outcomes.slots_covered(origins, horizon)
+    slots, counts = outcomes.periods.covered(origins, horizon)
     if procedure.target.kind == "event":
         slots, counts = slots.max(axis=0, keepdims=True), counts[:1]
     for row, is_counted in zip(slots, counts, strict=True):

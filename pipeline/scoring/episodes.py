@@ -13,6 +13,8 @@ from vintages.calendar.cadence import Cadence
 
 # For entities and slots, the day on which each event became official, or NaN.
 Announced = Callable[[pd.Series, np.ndarray], np.ndarray]
+# For entities, and the first and last origins of their runs, the slots in which each episode started and ended.
+Bounds = Callable[[pd.Series, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 def episode_beginnings(happened: np.ndarray) -> np.ndarray:
@@ -22,11 +24,10 @@ def episode_beginnings(happened: np.ndarray) -> np.ndarray:
     return np.maximum.accumulate(np.where(goes_on, 0, places), axis=0)
 
 
-def episode_table(rows: pd.DataFrame, announced: Announced, cadence: Cadence, ahead: tuple[int, int]) -> pd.DataFrame:
+def episode_table(rows: pd.DataFrame, announced: Announced, cadence: Cadence, bounds: Bounds) -> pd.DataFrame:
     """`rows` are scored forecasts, with `began`, `alerted`, `loss` and `baseline_loss`.
 
-    An episode starts `ahead[0]` slots after its first origin, and ends `ahead[1]` after its last. A lead is negative
-    for a delay. An alert that began early counts if it never lapsed.
+    A lead is negative for a delay. An alert that began early counts if it never lapsed.
     """
     is_event = rows["outcome"] == 1
     early_since = rows.groupby(run_numbers(rows, rows["alerted"] & ~is_event))["origin"].transform("first")
@@ -43,7 +44,7 @@ def episode_table(rows: pd.DataFrame, announced: Announced, cadence: Cadence, ah
             baseline_loss=("baseline_loss", "sum"),
         )
     )
-    start = cadence.slots_named(found["began"]) + ahead[0]
+    start, end = bounds(found["entity"], cadence.slots_named(found["began"]), cadence.slots_named(found["last"]))
     has_alert = found["first_alert"].notna()
     first_alert = cadence.slots_named(found["first_alert"].fillna(found["last"]))
     day = announced(found["entity"], start)
@@ -52,7 +53,7 @@ def episode_table(rows: pd.DataFrame, announced: Announced, cadence: Cadence, ah
     columns = {
         "entity": found["entity"],
         "start": cadence.names(start),
-        "end": cadence.names(cadence.slots_named(found["last"]) + ahead[1]),
+        "end": cadence.names(end),
         f"{cadence.every}s": found["length"],
         "first_alert": found["first_alert"],
         "lead": np.where(has_alert, start - first_alert, np.nan),

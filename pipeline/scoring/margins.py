@@ -1,27 +1,49 @@
-"""Whether the selected candidate's lead in validation means anything."""
+"""How large the selected candidate's lead in validation is, and how strong the evidence for it."""
 
+import numpy as np
 import pandas as pd
+import scipy
 
 from pipeline.backtest.selection import choose
 from pipeline.scoring.uncertainty import LEVEL, by_origin, diebold_mariano
 from pipeline.targets.kind import TargetKind
 
+# A lead at nearly every origin is evidence, even where a few large losses leave the mean in doubt.
+STEADY_SHARE = 0.9
+STEADY_P_VALUE = 0.01
+
 
 def margin_sentences(predictions: pd.DataFrame, kind: TargetKind) -> dict[int, str]:
-    """For each horizon with a runner-up, a sentence on the gap to it."""
+    """For each horizon with a runner-up, say how far behind it is, and whether that could be chance."""
     sentences, candidates = {}, predictions.groupby(["horizon", "candidate"])
     for horizon, scores in choose(predictions, kind).groupby("horizon"):
         if len(scores) < 2:
             continue
         best, second = scores.sort_values(["selected", kind.score_name], ascending=[False, True])[:2].to_dict("records")
         ours, theirs = (candidates.get_group((horizon, row["candidate"])) for row in (best, second))
-        _, p_value = diebold_mariano(by_origin(ours, kind.losses_in(ours) - kind.losses_in(theirs)))
+        differences = by_origin(ours, kind.losses_in(ours) - kind.losses_in(theirs))
         gap = second[kind.score_name] - best[kind.score_name]
-        lead = f"{best['candidate']} leads {second['candidate']} by {gap:.3g} in validation"
-        if not p_value < 1 - LEVEL:
-            sentences[horizon] = f"{lead}, a margin too small to mean anything."
-        elif not kind.is_enough_to_test(ours):
-            sentences[horizon] = f"{lead}, but on too little evidence to rule out chance."
-        else:
-            sentences[horizon] = f"{lead} (p = {p_value:.2g}, not adjusted for picking the best of {len(scores)})."
+        if gap <= 0:
+            sentences[horizon] = (
+                f"{best['candidate']} ties with {second['candidate']} in validation, and is listed first."
+            )
+            continue
+        percent = 100 * gap / second[kind.score_name]
+        size = f"{best['candidate']} leads {second['candidate']} by {gap:.3g} in validation, or {percent:.3g}%"
+        wins = f"was better at {(differences < 0).sum():,} of {len(differences):,} origins"
+        evidence = _evidence(differences, horizon, kind.is_enough_to_test(ours), kind.name == "number", len(scores))
+        sentences[horizon] = f"{size}, and {wins}. {evidence}"
     return sentences
+
+
+def _evidence(differences: np.ndarray, horizon: int, is_enough: bool, counts_wins: bool, candidates: int) -> str:
+    """Judge by the mean loss, or else by the wins. Those say little of a rare event, which most origins lack."""
+    unadjusted = f"not adjusted for picking the best of {candidates}"
+    _, p_value = diebold_mariano(differences)
+    if is_enough and p_value < 1 - LEVEL:
+        return f"That is more than chance would give (p = {p_value:.2g}, {unadjusted})."
+    apart = differences[:: max(horizon, 1)] < 0  # so that no two forecasts overlap
+    by_signs = 2 * scipy.special.bdtrc(apart.sum() - 1, len(apart), 0.5)
+    if counts_wins and np.mean(differences < 0) >= STEADY_SHARE and by_signs < STEADY_P_VALUE:
+        return f"So steady a lead is more than chance would give (sign test p = {by_signs:.2g}, {unadjusted})."
+    return "Chance could explain that." if is_enough else "That is too little evidence to rule out chance."

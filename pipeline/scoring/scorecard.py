@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from pipeline.audit.verdict import Audit
 from pipeline.backtest.record import KEY, backtests, current_forecasts, live_forecasts, scored, with_outcomes
 from pipeline.inputs.labels import Labels, label_table
 from pipeline.inputs.panel import texts
@@ -17,9 +16,11 @@ from pipeline.scoring.skipped import skipped_rows
 from pipeline.study.freeze import Selection
 from pipeline.targets import kind_of
 from pipeline.targets.kind import TargetKind
+from vintages.calendar import clock
 from vintages.calendar.periods import last_day, parse_day, parse_month
 from vintages.ingest.archive import Archive
-from vintages.pairs import paired
+from vintages.pairs import paired, unpaired
+from vintages.queries.as_of import holds_on
 from vintages.queries.facts import Facts
 
 
@@ -47,7 +48,6 @@ def labels_to_score(outcomes: Labels, origins: np.ndarray, day: int) -> pd.DataF
 
 
 def score(
-    audit: Audit,
     record: pd.DataFrame,
     labels: pd.DataFrame,
     selection: Selection,
@@ -59,7 +59,6 @@ def score(
     facts: Facts,
 ) -> Scorecard:
     """`alike` has the selections that have this one's target, by number."""
-    audit.verdict.raise_unless_passed()
     procedure, kind = outcomes.procedure, kind_of(outcomes.procedure)
     forecasts = current_forecasts(
         record, selection.number, list(alike), procedure.cadence.name(origins[-1]), labels, kind
@@ -106,14 +105,30 @@ def _alert_tables(
     ]
     alerts = alerts.sort_values(["entity", "origin"], ignore_index=True)
     alerts = alerts.merge(labels[[*KEY, "began"]], on=KEY, how="left")
-    ahead = horizon, 1 if procedure.target.within else horizon
-    episodes = episode_table(alerts, partial(_announced, outcomes, horizon, archive), procedure.cadence, ahead)
+    announced, bounds = partial(_announced, outcomes, horizon, archive), partial(_bounds, outcomes, horizon)
+    episodes = episode_table(alerts, announced, procedure.cadence, bounds)
     episodes["skill_without"] = 1 - kind.score(1 - episodes["skill_without"])
     return episodes, false_alarm_table(alerts, procedure.cadence.every)
 
 
 def _stacked(by_horizon: dict[int, pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(by_horizon, names=["horizon"]).reset_index(level=0).reset_index(drop=True)
+
+
+def _bounds(
+    outcomes: Labels, horizon: int, entities: pd.Series, first: np.ndarray, last: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the first and last slot of each episode. With `within`, an event may lie anywhere in a label's reach."""
+    procedure = outcomes.procedure
+    if not (procedure.target.within and procedure.target.kind == "event") or not len(entities):
+        return first + horizon, last + horizon
+    log = outcomes.facts.history(outcomes.trees[horizon].name)
+    log = log.pick(holds_on(log, clock.today(procedure.timezone)) & (log.value == 1))
+    events = np.sort(paired(log.entity, procedure.cadence.slot_of(log.end)))
+    codes = pd.Index(outcomes.facts.entities).get_indexer(entities)
+    starts = np.searchsorted(events, paired(codes, first + 1))
+    ends = np.searchsorted(events, paired(codes, outcomes.periods.covered(last, horizon)[0].max(axis=0)), "right") - 1
+    return unpaired(events[starts])[1], unpaired(events[ends])[1]
 
 
 def _announced(outcomes: Labels, horizon: int, archive: Archive, entities: pd.Series, slots: np.ndarray) -> np.ndarray:

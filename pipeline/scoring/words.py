@@ -60,9 +60,9 @@ class Words:
 
     def ranges(self, score: Score) -> str:
         shares = [
-            f"{score[f'coverage_{p}']:.0%} of outcomes in the {p}% range"
-            for p in (50, 95)
-            if _has(score, f"coverage_{p}")
+            f"{score[f'coverage_{p:g}']:.0%} of outcomes in the {p:g}% range"
+            for p in self.kind.ranges_told
+            if _has(score, f"coverage_{p:g}")
         ]
         return f"There were {' and '.join(shares)}." if shares else ""
 

@@ -58,6 +58,12 @@ def _new_forecasts(
     return backlog.new_rows(asked)
 
 
+def _audited(audit: Audit, record: pd.DataFrame) -> pd.DataFrame:
+    """Pass the record on only if the audit has passed."""
+    audit.verdict.raise_unless_passed()
+    return record
+
+
 def _outstanding(backlog: Backlog) -> dict[str, str]:
     """The origins to forecast, each with the cause of its restatement."""
     return {origin: cause for (origin, _), cause in backlog.outstanding().items()}
@@ -139,20 +145,32 @@ BACKLOG = Stage[Backlog | None]("backlog", _backlog, ("plans", "inputs", "select
 OUTSTANDING = Stage[dict[str, str]](
     "outstanding", _outstanding, ("backlog",), shelves.Document("outstanding"), after_freeze=True
 )
+OUTSIDE = Stage[list[Outside]]("outside", outside_forecasts, ("benchmarks", "archive", "outcomes", "origins"))
 AUDIT = Stage[Audit](
     "audit",
     audit_study,
-    ("inputs", "outcomes", "backlog", "archive", "may_equal_target", "fitter", "scope", "earlier"),
+    (
+        "inputs",
+        "outcomes",
+        "backlog",
+        "archive",
+        "benchmarks",
+        "outside",
+        "may_equal_target",
+        "fitter",
+        "scope",
+        "earlier",
+    ),
     shelves.Verdicts(),
     "Proof that later releases change nothing earlier. Every origin from `start` is a cutoff.",
     partitions="origin",
 )
-OUTSIDE = Stage[list[Outside]]("outside", outside_forecasts, ("benchmarks", "archive", "outcomes", "origins"))
+AUDITED = Stage[pd.DataFrame]("audited", _audited, ("audit", "forecasts"), is_let_go=True, after_freeze=True)
 SCORED_LABELS = Stage[pd.DataFrame]("scored_labels", labels_to_score, ("outcomes", "origins", "label_day"))
 SCORES = Stage[Scorecard](
     "scores",
     score,
-    ("audit", "forecasts", "scored_labels", "selection", "alike", "outcomes", "outside", "origins", "archive", "as_of"),
+    ("audited", "scored_labels", "selection", "alike", "outcomes", "outside", "origins", "archive", "as_of"),
     shelves.Scores(),
     "How the audited forecasts fared against the newest labels.",
     after_freeze=True,

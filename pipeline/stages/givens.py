@@ -15,9 +15,9 @@ from pipeline.models.workers import Workers
 from pipeline.results.health import source_warnings
 from pipeline.results.readiness import Readiness, readiness
 from pipeline.results.stored import Results, Table
-from pipeline.study.expressions import Node
+from pipeline.scoring.benchmarks import Benchmarks
 from pipeline.study.freeze import Selection, storable
-from pipeline.study.keys import Benchmark, Study
+from pipeline.study.keys import Study
 from pipeline.study.procedure import Procedure
 from pipeline.study.resolving import Resolver
 from vintages.calendar import clock
@@ -59,7 +59,7 @@ class Givens:
         return self.results.archive
 
     @property
-    def benchmarks(self) -> dict[str, tuple[Benchmark, Node]]:
+    def benchmarks(self) -> Benchmarks:
         resolver = Resolver(self.study, self.archive)
         return {name: (keys, resolver.tree(keys.text)) for name, keys in self.study.benchmarks.items()}
 

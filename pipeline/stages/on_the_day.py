@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from pipeline.backtest.forecasts import forecast, plan_forecasts
-from pipeline.backtest.provisional import Suppositions, known_on, releases_between, supposing
+from pipeline.backtest.provisional import Suppositions, forecast_on, releases_between
 from pipeline.backtest.record import KEY
+from pipeline.inputs.label_periods import LabelPeriods
 from pipeline.inputs.rescaling import warn_of
-from pipeline.inputs.training import Inputs
 from pipeline.results.explanation import entity_place
 from pipeline.results.stored import Results, without_lone_entity
 from pipeline.results.summary import official_forecasts
@@ -45,34 +44,38 @@ def provisional_forecast(
             first = day_text(cadence.as_of_day(procedure.freeze - cadence.stride) + 1)
             raise InputError(f"--as-of must lie from {first}, in the freeze's {cadence.every}, to today.")
         rescaled = run.output(flow.RESCALED)
-        known = known_on(run.output(flow.AS_OF), day)
-        place = None if known.is_panel and entity is None else entity_place(known, entity, procedure.entity)
-        facts = supposing(known, suppositions, place, day, int(cadence.last_day(origin)))
-        inputs = Inputs.from_facts(facts, procedure, procedure.origins(procedure.start, origin))
-        plans = plan_forecasts(inputs, selection, run.givens.fitter, [origin])
-        rows = forecast(plans, inputs, run.givens.fitter, "Forecasting", day)
-    rows = rows[rows["entity"] == entity] if known.is_panel and entity else rows
+        facts = run.output(flow.AS_OF)
+        place = None if facts.is_panel and entity is None else entity_place(facts, entity, procedure.entity)
+        rows = forecast_on(day, facts, procedure, selection, run.givens.fitter, suppositions, place)
+    rows = rows[rows["entity"] == entity] if facts.is_panel and entity else rows
     warn_of(rescaled, day, has_forecasts=not rows.empty)
     if rows.empty:
         raise InputError(
             f"On {day_text(day)} no feature had a value for origin {cadence.name(origin)} that was no older than "
             "`max_age`, so there is no forecast. See `knowable status`, or give an earlier --as-of."
         )
-    table = _beside_the_last(results, rows, cadence.name(origin))
+    table = _beside_the_last(results, rows, origin, LabelPeriods.of(facts, procedure))
     if top:
-        table = table.sort_values(["horizon", inputs.kind.point], ascending=[True, False]).groupby("horizon").head(top)
+        table = table.sort_values(["horizon", results.kind.point], ascending=[True, False]).groupby("horizon").head(top)
     last = max(cadence.slots_named(table["last_origin"].dropna()), default=origin - cadence.stride)
-    releases = releases_between(known, cadence.as_of_day(last), day, place)
+    releases = releases_between(facts, cadence.as_of_day(last), day, place)
     return Provisional(day_text(day), without_lone_entity(table.reset_index(drop=True)), releases)
 
 
-def _beside_the_last(results: Results, rows: pd.DataFrame, origin: str) -> pd.DataFrame:
-    """The last is the newest forecast recorded for an earlier origin, at the same horizon."""
-    recorded, point = results.forecasts(results.numbered()), results.kind.point
-    earlier = recorded[recorded["origin"] < origin].drop_duplicates(["horizon", "entity"], keep="last")
-    last = official_forecasts(results, earlier)[[*KEY, point]].set_axis(
-        ["last_origin", "horizon", "entity", "last_forecast"], axis=1
+def _beside_the_last(results: Results, rows: pd.DataFrame, origin: int, periods: LabelPeriods) -> pd.DataFrame:
+    """Add the newest recorded forecast of the same period, where there is one."""
+    recorded, point, procedure = results.forecasts(results.numbered()), results.kind.point, results.procedure
+    pairs = [
+        (procedure.cadence.name(earlier), its_horizon, horizon)
+        for horizon in procedure.horizons
+        for earlier, its_horizon in periods.earlier_forecasts(origin, horizon)
+    ]
+    same = pd.DataFrame(pairs, columns=["origin", "horizon", "now"]).astype(
+        {"origin": "str", "horizon": int, "now": int}
     )
+    official = official_forecasts(results, recorded[recorded["origin"].isin(same["origin"])])
+    last = same.merge(official[[*KEY, point]]).drop_duplicates(["now", "entity"]).drop(columns="horizon")
+    last = last.rename(columns={"origin": "last_origin", "now": "horizon", point: "last_forecast"})
     rows = rows.assign(outcome=float("nan"), live=float("nan"), live_selection=pd.NA).sort_values(["horizon", "entity"])
     table = (
         shown_forecasts(rows, results.kind).assign(provisional=True).merge(last, on=["horizon", "entity"], how="left")

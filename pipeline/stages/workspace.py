@@ -19,6 +19,7 @@ from pipeline.study.user_code import plain_source
 from vintages.errors import InputError, suggest
 from vintages.ingest.intake import accept, ingest, ingest_all, try_ingest
 from vintages.ingest.questions import answers_in
+from vintages.ingest.verify import store_problems
 from vintages.store.folder import Store
 
 _BUNDLED = "bundled"
@@ -134,6 +135,11 @@ class Workspace:
         self.adopt_answers()
         self.claim()
         ingest_all(self.results(draft).archive, self.options.data, frames or {}, replaces)
+
+    def verify(self) -> list[str]:
+        """List what is wrong with the store, each with its mend."""
+        timezone = self.study_file.timezone
+        return store_problems(self.store, timezone, lambda: [self.results(draft).archive for draft in (False, True)])
 
     def asks_a_server(self) -> bool:
         return not self.options.data and any(source.is_remote for source in self.study_file.sources.values())

@@ -102,6 +102,9 @@ class Node:
         return _within_limits(replace(self, parts=tuple(parts)))
 
     def as_target(self) -> "Node":
+        """Mark the parts that a target works out differently from a feature."""
+        if not self.forms.intersection((*ROLLING, "total", "coalesce")):
+            return self
         return replace(self, is_in_target=True, parts=tuple(part.as_target() for part in self.parts))
 
     def _is_category(self, part: "Node") -> bool:

@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, FiniteFloat, field_validator, model_validator
 
 from pipeline.study.expressions import series_node
 from pipeline.study.fields import Expression
@@ -22,6 +22,9 @@ class Target(Settings):
     release: str = Field("newest", description="Which release judges a period: first, newest or a number.")
     within: bool = Field(False, description="Over the next h periods: an event in any of them, or their sum.")
     quantiles: list[float] = Field([], max_length=199, description="Levels between 0 and 1, or `hubverse`.")
+    minimum: FiniteFloat | Literal["none"] | None = Field(
+        None, description="A floor for values and quantiles. It is 0 for a series of counts, unless this is `none`."
+    )
     label: str = Field("", description="What is forecast, in words. It is not frozen.")
     unit: str = Field("", description="Shown beside numbers. It is not frozen.")
 
@@ -66,8 +69,8 @@ class Target(Settings):
             raise ValueError("`within` needs horizons of 1 or more.")
         if isinstance(self.expression, dict) and (lacking := sorted(set(self.horizons) - set(self.expression))):
             raise ValueError(f"`expression` has none for horizon {lacking[0]}.")
-        if self.quantiles and self.kind != "number":
-            raise ValueError("`quantiles` are for `kind: number`.")
+        if (self.quantiles or self.minimum is not None) and self.kind != "number":
+            raise ValueError("`quantiles` and `minimum` are for `kind: number`.")
         return self
 
     def expression_at(self, horizon: int) -> str:

@@ -1,7 +1,7 @@
 """A study's method with every name resolved. A draft and a frozen study are two values of this one type."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -29,7 +29,7 @@ def per_column(expression: str) -> str:
 
 
 def newest_column(target: Target, horizon: int) -> str:
-    differs = target.within or isinstance(target.expression, dict)
+    differs = target.within or horizon < 0 or isinstance(target.expression, dict)
     return f"(newest target, horizon {horizon})" if differs else "(newest target)"
 
 
@@ -132,10 +132,12 @@ def _aids(study: Study, resolver: Resolver, outcomes: dict[int, Node]) -> dict[s
         if candidate.learns and candidate.learns.per:
             aids[per_column(candidate.learns.per)] = resolver.column(candidate.learns.per)
     for horizon, tree in outcomes.items() if study.goal.kind == "number" else ():
-        if study.goal.within:
-            slots = max(study.dates.cadence.slots_in(resolver.catalog[name].frequency) for name in tree.series)
-            tree = Node("*", (tree, Node("number", number=max(round(horizon / slots), 1)))).as_target()
-        aids[newest_column(study.goal, horizon)] = Definition.of(tree)
+        period = max(study.dates.cadence.slots_in(resolver.catalog[name].frequency) for name in tree.series)
+        # A nowcast starts from its own period's value, where that is out. A longer period sits on its last month.
+        steps_back = -horizon - (period - 1 if study.dates.cadence.unit == "month" else 0)
+        anchor = Node("lag", (tree,), count=steps_back).as_target() if steps_back > 0 else tree
+        summed_over = horizon if study.goal.within else 0
+        aids[newest_column(study.goal, horizon)] = replace(Definition.of(anchor), summed_over=summed_over)
     return aids
 
 

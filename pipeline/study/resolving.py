@@ -25,6 +25,8 @@ class Definition:
     is_matched: bool = False
     # For a column of text, the text that each value stands for.
     categories: dict[float, str] = field(default_factory=dict)
+    # For the anchor of a sum `within` so many steps. Its value is multiplied by the periods that the label covers.
+    summed_over: int = 0
 
     @classmethod
     def of(cls, tree: Node, text: str = "", is_matched: bool = False) -> "Definition":

@@ -97,7 +97,7 @@ def init_like(folder: Path, bundled: str) -> Path:
     if bundled not in BUNDLED:
         raise InputError(f"There is no bundled study {bundled!r}. {suggest(bundled, BUNDLED)}")
     original = BUNDLED_FOLDER / f"{bundled}.yaml"
-    files = [str(source.path) for source in load_study(original).sources.values() if source.path]
+    files = [str(source.path) for source in load_study(original).sources.values() if source.path and not source.git]
     _refuse_overwriting(folder, [STUDY_FILE, *files])
     text = original.read_text(encoding="utf-8").replace(f"name: {bundled}\n", f"name: {_study_name(folder)}\n")
     path = _write(folder, text)

@@ -105,6 +105,11 @@ class TargetKind(ABC):
         return [self.point, *widest_range(self.columns[1:])]
 
     @property
+    def ranges_told(self) -> list[float]:
+        """The central ranges whose coverage a summary gives, in percent."""
+        return []
+
+    @property
     def baseline_columns(self) -> list[str]:
         return ["baseline", *(f"baseline_{column}" for column in self.columns[1:])]
 

@@ -1,5 +1,6 @@
 """A number: the forecast is a value, with quantiles if the study asks for them."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -11,11 +12,20 @@ import pandas as pd
 from pipeline.study.candidates import Learns, Recipe
 from pipeline.targets import number_charts, number_scores
 from pipeline.targets.kind import Average, Estimator, Learner, Model, TargetKind, indented
+from pipeline.targets.ranges import LEAST_TRAINING_ORIGINS, Spread, forward_blocks, spread_of
 from pipeline.targets.scales import Scale
+from pipeline.targets.stretch import Clues
 from pipeline.targets.training_set import Rows, TrainingSet
 from vintages.errors import InputError
 
-ERROR_BLOCKS = 5
+# Their quantiles are corrected by their earlier errors. Other steps that give quantiles are taken at their word.
+CORRECTED_STEPS = ("knowable.QuantileForest", "knowable.LocationScale")
+# The levels of a standard deviation either way, which measure the width of such a step's own range.
+WIDTH_LEVELS = [0.16, 0.84]
+TOO_FEW_ORIGINS = (
+    "there are too few origins to test its ranges at any level, so they are those of no change, widened. "
+    "Move `start` earlier, or the first fold later."
+)
 
 
 @dataclass(frozen=True)
@@ -34,13 +44,15 @@ class Level:
 
 @dataclass(frozen=True)
 class Regressor(Model):
-    """One estimator with an offset for each level, one that gives all the levels, or one for each level."""
+    """One estimator that gives a value or all the levels, or one for each level, with any spread from its errors."""
 
     estimators: list[Estimator]
-    offsets: np.ndarray
     scale: Scale
-    # The level that each of the kind's columns takes.
+    levels: np.ndarray
+    # The place in `levels` that each of the kind's columns takes.
     columns: np.ndarray
+    minimum: float
+    spread: Spread | None = None
 
     @property
     def is_its_pipeline(self) -> bool:
@@ -54,17 +66,31 @@ class Regressor(Model):
         return self.estimators[self.columns[0] % len(self.estimators)]
 
     def predict(self, rows: Rows) -> np.ndarray:
-        learnt = np.column_stack([estimator.call("predict", rows) for estimator in self.estimators]) + self.offsets
-        if learnt.shape[1] != (levels := self.columns.max() + 1):
-            raise InputError(f"its last step must predict a column for each of {levels} levels, not {learnt.shape[1]}.")
-        return self.scale.turned_back(rows, np.sort(learnt, axis=1))[:, self.columns]
+        learnt = np.column_stack([estimator.call("predict", rows) for estimator in self.estimators])
+        if self.spread:
+            medians, clues = self.clues(rows, learnt)
+            learnt = medians[:, None] + self.spread.offsets(clues)
+        if learnt.shape[1] != len(self.levels):
+            raise InputError(
+                f"its last step must predict a column for each of {len(self.levels)} levels, not {learnt.shape[1]}."
+            )
+        return np.maximum(self.scale.turned_back(rows, np.sort(learnt, axis=1))[:, self.columns], self.minimum)
+
+    def clues(self, rows: Rows, learnt: np.ndarray) -> tuple[np.ndarray, Clues]:
+        """Return the medians of an estimator's forecasts, and what they tell of their own errors."""
+        medians, widths = learnt[:, 0], np.ones(len(learnt))
+        if learnt.shape[1] > 1:
+            low, medians, high = learnt[:, np.searchsorted(self.levels, [WIDTH_LEVELS[0], 0.5, WIDTH_LEVELS[1]])].T
+            widths = high - low
+        gaps = np.nan_to_num(self.scale.no_change(rows) - medians)
+        return medians, Clues(rows.entities, self.scale.newest(rows), widths, gaps)
 
     def describe(self) -> list[str]:
         heading = f"It learns {self.scale}"
         if len(self.estimators) > 1:
             heading += ", once for each quantile. For the median"
-        elif len(self.offsets) > 1:
-            heading += ", and adds the quantiles of its earlier errors"
+        elif self.spread:
+            heading += ", and takes its ranges from its earlier errors"
         return [f"{heading}:", *indented(self.estimator.describe())]
 
 
@@ -106,6 +132,10 @@ class Number(TargetKind):
         return ["value", *(f"q{level:g}" for level in self.levels)]
 
     @property
+    def ranges_told(self) -> list[float]:
+        return number_scores.ranges_told(self.levels)
+
+    @property
     def score_name(self) -> str:
         return "wis" if self.target.quantiles else "rmse"
 
@@ -115,7 +145,9 @@ class Number(TargetKind):
 
     @property
     def headline_metrics(self) -> tuple[str, ...]:
-        of_ranges = ("rmse", "coverage_50", "coverage_95") if self.target.quantiles else ()
+        of_ranges = (
+            ("rmse", *(f"coverage_{percent:g}" for percent in self.ranges_told)) if self.target.quantiles else ()
+        )
         return "n", self.score_name, f"baseline_{self.score_name}", "mae", "bias", *of_ranges
 
     def in_words(self, point: float) -> str:
@@ -143,19 +175,18 @@ class Number(TargetKind):
         if not len(training):
             raise InputError("it has no labelled row to train on. Move `start` earlier, or the first fold later.")
         training = replace(training, outcomes=scale.learnt(training.rows, training.outcomes))
-        levels = np.union1d(self.levels, [0.5])
+        setting = recipe.quantile_setting or recipe.quantile_list_setting
+        is_corrected = bool(self.target.quantiles and setting and recipe.steps[-1][0] in CORRECTED_STEPS)
+        levels = np.union1d(self.levels, [0.5, *(WIDTH_LEVELS if is_corrected else [])])
         columns = np.searchsorted(levels, [0.5, *self.levels])
-        if recipe.quantile_setting:
-            fits = [learn(recipe.with_setting(recipe.quantile_setting, level), training) for level in levels.tolist()]
-            return Regressor(fits, np.zeros(len(levels)), scale, columns)
-        if recipe.quantile_list_setting:
-            fit = learn(recipe.with_setting(recipe.quantile_list_setting, levels.tolist()), training)
-            return Regressor([fit], np.zeros(1), scale, columns)
-        estimator = learn(recipe, training)
-        offsets = (
-            np.quantile(_errors(recipe, training, learn, estimator), levels) if self.target.quantiles else np.zeros(1)
-        )
-        return Regressor([estimator], offsets, scale, columns)
+        if recipe.quantile_setting and not is_corrected:
+            recipes = [recipe.with_setting(recipe.quantile_setting, level) for level in levels.tolist()]
+        else:
+            recipes = [recipe.with_setting(setting, levels.tolist()) if setting else recipe]
+        model = Regressor([learn(one, training) for one in recipes], scale, levels, columns, training.minimum)
+        if is_corrected or (self.target.quantiles and not setting):
+            return _with_spread(model, training, partial(learn, recipes[0]))
+        return model
 
     def falls_back(self, training: TrainingSet) -> bool:
         return False
@@ -210,13 +241,21 @@ class Number(TargetKind):
         return number_scores.chance_above(-forecasts[:, :0:-1], 1 - self.levels[::-1], -float(self.alerts.below or 0))
 
 
-def _errors(recipe: Recipe, training: TrainingSet, learn: Learner, on_all: Estimator) -> np.ndarray:
-    """Of forecasting each later block from the origins before it. With one origin there are only those in sample."""
-    blocks = list(filter(len, np.array_split(np.unique(training.rows.origins), ERROR_BLOCKS)))
-    if len(blocks) == 1:
-        return training.outcomes - on_all.call("predict", training.rows)
-    parts = ((learn(recipe, training.before(block[0])), training.during(block)) for block in blocks[1:])
-    return np.concatenate([later.outcomes - estimator.call("predict", later.rows) for estimator, later in parts])
+def _with_spread(model: Regressor, training: TrainingSet, fit: Callable[[TrainingSet], Estimator]) -> Regressor:
+    """Add ranges from the errors of forecasting each later block from the labels known when it began."""
+    blocks = list(forward_blocks(training))
+    are_own = sum(len(np.unique(later.rows.origins)) for _, later in blocks) >= LEAST_TRAINING_ORIGINS
+    if are_own:
+        tested = training.between(blocks[0][1].rows.origins[0], training.rows.origins[-1])
+        learnt = [fit(earlier).call("predict", later.rows).reshape(len(later), -1) for earlier, later in blocks]
+    else:
+        if not isinstance(model.estimator, Level):
+            warnings.warn(TOO_FEW_ORIGINS, stacklevel=1)
+        tested = training
+        learnt = [np.nan_to_num(model.scale.no_change(training.rows), nan=training.outcomes.mean())[:, None]]
+    medians, clues = model.clues(tested.rows, np.concatenate(learnt))
+    spread = spread_of(tested.outcomes - medians, tested.rows.origins, clues, model.levels, are_own)
+    return replace(model, spread=spread)
 
 
 def _is_classifier(step: Any) -> bool:

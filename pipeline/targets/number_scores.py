@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-RANGES = (50, 95)
+USUAL_RANGES = (50, 95)
+MOST_RANGES_TOLD = 3
 
 
 def _mean(values: np.ndarray) -> float:
@@ -28,7 +29,7 @@ def range_scores(quantiles: np.ndarray, levels: np.ndarray, outcomes: np.ndarray
     under = _mean(2 * ((1 - is_lower) * np.maximum(misses, 0)).mean(axis=1))
     spread = _mean(interval_scores(quantiles, levels, outcomes)) - over - under
     covered = coverage(quantiles, levels, outcomes)
-    of_ranges = {f"coverage_{percent}": covered.get(percent, np.nan) for percent in RANGES}
+    of_ranges = {f"coverage_{percent:g}": covered.get(percent, np.nan) for percent in sorted({*USUAL_RANGES, *covered})}
     return {"spread": spread, "overprediction": over, "underprediction": under, **of_ranges}
 
 
@@ -37,6 +38,14 @@ def central_ranges(levels: np.ndarray) -> dict[float, tuple[int, int]]:
     places = {round(level, 9): place for place, level in enumerate(levels.tolist())}
     lower = {level: place for level, place in places.items() if level < 0.5 and round(1 - level, 9) in places}
     return {round(100 - 200 * level, 6): (place, places[round(1 - level, 9)]) for level, place in lower.items()}
+
+
+def ranges_told(levels: np.ndarray) -> list[float]:
+    """Return the central ranges that a summary gives, in percent: all of a few, or else the usual and the widest."""
+    ranges = sorted(central_ranges(levels))
+    if len(ranges) <= MOST_RANGES_TOLD:
+        return ranges
+    return [percent for percent in ranges if percent in USUAL_RANGES or (percent == ranges[-1] and 95 not in ranges)]
 
 
 def coverage(quantiles: np.ndarray, levels: np.ndarray, outcomes: np.ndarray) -> dict[float, float]:

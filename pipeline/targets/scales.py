@@ -26,11 +26,16 @@ class Scale:
         return "the target" if text == "target" else text
 
     def can_use(self, rows: Rows) -> np.ndarray:
-        has_newest = ~np.isnan(self._newest(rows)) if self.learns.change else True
+        has_newest = ~np.isnan(self.newest(rows)) if self.learns.change else True
         return (self._per(rows) > 0) & has_newest
 
     def learnt(self, rows: Rows, outcomes: np.ndarray) -> np.ndarray:
         return self._bent(outcomes / self._per(rows)) - self._start(rows)
+
+    def no_change(self, rows: Rows) -> np.ndarray:
+        """Return the newest known value on this scale, or NaN where there is none that the scale can take."""
+        newest = self.newest(rows)
+        return self.learnt(rows, newest if self.learns.power == 1 else np.where(newest >= 0, newest, np.nan))
 
     def turned_back(self, rows: Rows, learnt: np.ndarray) -> np.ndarray:
         """`learnt` has a column for each level."""
@@ -45,11 +50,11 @@ class Scale:
     def _per(self, rows: Rows) -> np.ndarray:
         return rows.column(per_column(self.learns.per)) if self.learns.per else np.ones(len(rows))
 
-    def _newest(self, rows: Rows) -> np.ndarray:
+    def newest(self, rows: Rows) -> np.ndarray:
         return rows.column(newest_column(self.target, self.horizon))
 
     def _start(self, rows: Rows) -> np.ndarray:
-        return self._bent(self._newest(rows) / self._per(rows)) if self.learns.change else np.zeros(len(rows))
+        return self._bent(self.newest(rows) / self._per(rows)) if self.learns.change else np.zeros(len(rows))
 
     def _bent(self, ratios: np.ndarray) -> np.ndarray:
         power = self.learns.power

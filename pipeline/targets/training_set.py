@@ -1,7 +1,7 @@
 """What a model is shown."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,10 +12,12 @@ from vintages.digest import digest
 
 @dataclass(frozen=True)
 class Rows:
-    """Feature rows, ordered by origin. Which entity a row is about is hidden from models."""
+    """Feature rows, ordered by origin. Which entity a row is about is hidden from a candidate's steps."""
 
     names: list[str]
     origins: np.ndarray
+    # Each row's place in `Facts.entities`.
+    entities: np.ndarray
     values: np.ndarray
 
     def __len__(self) -> int:
@@ -24,7 +26,7 @@ class Rows:
     def pick(self, rows: slice | np.ndarray) -> "Rows":
         if isinstance(rows, np.ndarray) and rows.dtype == bool and rows[: (count := np.count_nonzero(rows))].all():
             rows = slice(count)  # mostly only the newest rows are left out, and a slice copies nothing
-        return Rows(self.names, self.origins[rows], self.values[rows])
+        return Rows(self.names, self.origins[rows], self.entities[rows], self.values[rows])
 
     def by_origin(self) -> list["Rows"]:
         bounds = [*np.unique(self.origins, return_index=True)[1], len(self)]
@@ -48,6 +50,10 @@ class TrainingSet:
     way: str = "as_known"
     # For an average whose members train in different ways, the rest.
     others: tuple["TrainingSet", ...] = ()
+    # By entity, the steps from an origin until its label is known. Only quantiles need them.
+    label_delays: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
+    # The least value that may be forecast.
+    minimum: float = -np.inf
 
     def __len__(self) -> int:
         return len(self.outcomes)
@@ -56,6 +62,14 @@ class TrainingSet:
     def fingerprint(self) -> str:
         own = self.rows.origins, self.rows.values, self.outcomes, self.unlabelled.values, self.horizon
         return digest(*own, *(other.fingerprint for other in self.others))
+
+    @property
+    def labelled_from(self) -> np.ndarray:
+        """The origin at which each row's label became known."""
+        return self.rows.origins + self.label_delays[self.rows.entities]
+
+    def known_at(self, origin: int) -> "TrainingSet":
+        return self.pick(self.labelled_from <= origin).without_unlabelled()
 
     def of(self, ways: Sequence[str]) -> "TrainingSet":
         """Only for these ways of training."""

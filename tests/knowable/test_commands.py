@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pipeline.study.loading import BUNDLED, find_study, load_study
 from tests.support import HEADER, KNOWABLE, Project, cli, workbook
 
 FILES = {
@@ -156,3 +157,10 @@ def test_a_file_that_hides_one_of_our_packages_is_named(project, name):
     path = project.write(f"{name}.py", "")
     done = subprocess.run([sys.executable, "-c", "import knowable"], cwd=project.folder, capture_output=True, text=True)
     assert f"{path} hides Knowable's own package `{name}`. Rename it" in done.stderr
+
+
+@pytest.mark.parametrize("name", BUNDLED)
+def test_every_bundled_study_can_be_copied(tmp_path, name):
+    assert cli("init", tmp_path / "mine", "--like", name).status == 0
+    copy, original = (load_study(find_study(study)) for study in (tmp_path / "mine/study.yaml", name))
+    assert copy.features == original.features and copy.sources == original.sources

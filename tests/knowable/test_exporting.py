@@ -7,7 +7,7 @@ import pytest
 import time_machine
 
 from knowable import exporting
-from tests.support import HEADER, RIDGE, cli, invented_panel
+from tests.support import HEADER, RIDGE, STUDY, cli, invented_panel
 
 
 def words_in(svg):
@@ -85,3 +85,64 @@ def test_a_hubs_file_can_be_written_on_its_deadline(project):
         assert ("provisional" in done.err) == (day == "2020-07-01")
         written.append((project.folder / day / "2020-07-04-Knowable-small.csv").read_text())
     assert written[0] == written[1]
+
+
+TASK = {
+    "task_ids": {
+        "target": {"optional": ["wk inc"]},
+        "horizon": {"optional": [-1, 0, 1]},
+        "location": {"optional": ["01", "02", "03"]},
+    },
+    "output_type": {"quantile": {"output_type_id": {"required": [0.1, 0.5, 0.9]}}},
+    "target_metadata": [{"target_units": "count"}],
+}
+
+
+def for_a_hub(project, facts, **target):
+    """Export a study that reads a hub's folder. Returns what was said, and the file if there is one."""
+    project.write("hub/hub-config/tasks.json", json.dumps({"rounds": [{"model_tasks": [TASK]}]}))
+    theirs = "reference_date,target,target_end_date,location,output_type,output_type_id,value\n"
+    project.write(
+        "hub/model-output/A-b/2020-05-23-A-b.csv", theirs + "2020-05-23,wk inc,2020-05-23,01,quantile,0.5,20\n"
+    )
+    hub = {
+        "format": "hubverse",
+        "path": "hub/model-output/A-b",
+        "made_before_reference": "3 days",
+        "series": {"e": {"target": "wk inc"}},
+    }
+    target = {"kind": "number", "series": "x", "horizons": [1], "quantiles": [0.1, 0.5, 0.9]} | target
+    keys = {"target": target, "candidates": {"ridge": RIDGE}, "max_age": 20, "features": {"x": "x"}}
+    project.panel(facts, sources=STUDY["sources"] | {"hub": hub}, **keys).backtest()
+    done = project.cli("export", "--as", "hubverse", "--origin", "2020-06-27", "--to", project.folder / "out")
+    return done, next((pd.read_csv(path) for path in (project.folder / "out").glob("*.csv")), None)
+
+
+COUNTS = invented_panel().assign(value=lambda rows: rows["value"].round())
+
+
+def test_a_hubs_file_has_whole_counts_and_only_what_the_hub_takes(project):
+    facts = COUNTS.query("entity != '03' or period < '2020-03-25'")
+    done, written = for_a_hub(project, facts, horizons=[1, 2, 3], quantiles=[0.05, 0.1, 0.5, 0.9])
+    assert written["value"].dtype == "int64" and set(written["horizon"]) == {0, 1}
+    assert "horizon 2." in done.err and "output_type_id 0.05." in done.err and "is late: 03." in done.err
+
+
+def test_it_leaves_out_a_week_that_was_already_reported(project):
+    is_early = (COUNTS["entity"] == "01") | (COUNTS["period"] == "2020-06-27") & (COUNTS["entity"] == "02")
+    later = (pd.to_datetime(COUNTS["released"]) + pd.Timedelta(days=7)).astype(str)
+    done, written = for_a_hub(project, COUNTS.assign(released=COUNTS["released"].where(is_early, later)), horizons=[0])
+    assert "2 forecasts are of weeks that had been reported" in done.err and set(written["location"]) == {3}
+
+
+@pytest.mark.parametrize(
+    ("facts", "target", "message"),
+    [
+        (COUNTS, {"quantiles": [0.1, 0.9]}, "requires the levels 0.5"),
+        (invented_panel(), {}, "is a count, and the study's target is not"),
+        (COUNTS.assign(value=COUNTS["value"] / 1000), {}, "Name the hub's target"),
+    ],
+)
+def test_a_file_that_the_hub_would_refuse_is_not_written(project, facts, target, message):
+    done, written = for_a_hub(project, facts, **target)
+    assert done.status == 2 and message in done.err and written is None

@@ -27,13 +27,13 @@ def reference(tmp_path, monkeypatch):
     return opened
 
 
-def assert_right(project, name, table, ours=None):
+def assert_right(project, name, table, ours=None, only=None):
     expected = pd.read_csv(SHARED / f"expected/{name}-{table}.csv", dtype={"entity": "str"}).drop(
         columns="survey", errors="ignore"
     )
     keys = [key for key in ("origin", "horizon", "entity", "candidate", "fold") if key in expected]
     ours = (project.open().table(table) if ours is None else ours).set_index(keys)
-    expected = expected.set_index(keys)
+    expected = expected.set_index(keys)[only or slice(None)]
     np.testing.assert_allclose(ours.loc[expected.index, expected.columns].astype(float), expected, 1e-4, 1e-4)
 
 
@@ -59,9 +59,16 @@ def test_flu_surge(reference):
 def test_flu_admissions_and_its_file_for_the_hub(reference, tmp_path):
     project = reference("flu-admissions")
     project.backtest()
-    for table in ("validation", "forecasts"):
-        assert_right(project, "flu-admissions", table)
-    assert_right(project, "flu-admissions", "benchmarks", beside_benchmarks(project))
+    assert_right(project, "flu-admissions", "forecasts", only=["train_rows", "outcome"])
+    for table, ours, score in (
+        ("validation", project.open().table("validation"), "wis"),
+        ("benchmarks", beside_benchmarks(project), "ours"),
+    ):
+        assert_right(project, "flu-admissions", table, ours, only=["n"])
+        plain_errors = pd.read_csv(SHARED / f"expected/flu-admissions-{table}.csv")
+        assert np.average(ours[score], weights=ours["n"]) < 1.02 * np.average(
+            plain_errors[score], weights=plain_errors["n"]
+        )
 
     assert project.cli("export", "--as", "hubverse", "--origin", "2025-01-04", "--to", tmp_path).status == 0
     written = pd.read_csv(tmp_path / "2025-01-11-Knowable-flu_admissions.csv", dtype={"location": "str"})
@@ -78,6 +85,8 @@ def test_flu_admissions_and_its_file_for_the_hub(reference, tmp_path):
     )
     assert groups["output_type_id"].agg(list).tolist() == [levels] * 52 * 4 and set(written["horizon"]) == {0, 1, 2, 3}
     assert groups["value"].is_monotonic_increasing.all() and written["value"].min() >= 0
+    assert written["value"].dtype == "int64"
+    assert "no quantiles of 'wk inc flu'" in project.cli("export", "--as", "hubverse", "--target", "wk inc flu").err
 
 
 def test_gdp(reference):

@@ -1,4 +1,5 @@
 import json
+import os
 import random
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ import pytest
 from knowable import InputError
 from pipeline.results.tables import TABLES
 from tests.support import HEADER, KNOWABLE, Project
+from vintages.store import folder
 
 
 def start(project, command, *before):
@@ -135,3 +137,23 @@ knowable.open(sys.argv[1], home=sys.argv[2]).run()
 assert "dagster" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script, ran.path, ran.home, *TABLES], check=True, stdout=subprocess.DEVNULL)
+
+
+def test_a_read_only_store_can_be_verified_and_forecast_from(ran, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK or not str(path).startswith(str(ran.home)))
+    monkeypatch.setattr(folder, "FileLock", None)
+    before = ran.files()
+    assert ran.cli("verify").status == ran.cli("forecast", "--as-of", "2012-11-15").status == 0
+    assert "is read-only" in ran.cli("ingest").err and ran.files() == before
+
+
+def test_verify_rebuilds_the_facts_of_a_source_with_prepare(project):
+    project.write("scale.txt", "1")
+    scale = f"float(open({str(project.folder / 'scale.txt')!r}).read())"
+    project.write(
+        "mine.py", f"import pandas as pd\ndef read(path):\n    return pd.read_csv(path).assign(value={scale})\n"
+    )
+    project.read(HEADER + "x,2020-01,2020-02-03,1\n", prepare="mine.py:read")
+    assert project.cli("verify").status == 0
+    project.write("scale.txt", "2")
+    assert "is not what the originals" in project.cli("verify").err

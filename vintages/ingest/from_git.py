@@ -1,5 +1,6 @@
 """Take a repository's new commits into the archive."""
 
+import json
 import shutil
 from collections.abc import Collection
 from contextlib import suppress
@@ -15,7 +16,8 @@ from vintages.ingest.commit_dates import Look, new_versions
 from vintages.ingest.receipts import add_commit_receipts, inherit_receipts
 from vintages.places.git import Git, GitFailed, GitTimedOut
 from vintages.places.git_address import GitAddress, git_address
-from vintages.places.repository import History, fetch_contents, fetch_history
+from vintages.places.repository import History, fetch_contents, fetch_history, newest_contents
+from vintages.readers.hubverse import TASKS_FILE, Hubverse, quantile_tasks
 from vintages.store.manifest import Fetch, Receipt
 from vintages.store.originals import note_written, write_original
 
@@ -80,6 +82,10 @@ def _through_cache(
 def _take(archive: Archive, name: str, git: Git, marks: Marks, damaged: Collection[str]) -> list[str]:
     source, store, manifest = archive.sources[name], archive.store, archive.store.manifest()
     history = fetch_history(git, source.paths)
+    if isinstance(source, Hubverse):
+        manifest.documents.setdefault("hub_tasks", {})[name] = json.dumps(
+            quantile_tasks(newest_contents(git, history, TASKS_FILE))
+        )
     inherit_receipts(manifest, name, {version.file for version in history.versions}, archive.sources)
     kept = [receipt for receipt in manifest.receipts if receipt.source == name]
     if not history.versions and not _was_rewritten(history.positions, kept):

@@ -1,6 +1,6 @@
 """Check a whole store: every file against its hash, and the facts against the originals."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,8 +16,8 @@ from vintages.store.manifest import Blob, Build, Manifest
 from vintages.store.originals import read_original
 
 
-def store_problems(store: Store, timezone: str, archive: Archive | None = None) -> list[str]:
-    """What is wrong, each with its mend. Nothing is changed. Only the study's `archive` can run a `prepare`."""
+def store_problems(store: Store, timezone: str, archives: Callable[[], list[Archive]] = list) -> list[str]:
+    """List what is wrong, each with its mend. Nothing is changed. The study's `archives` can run a `prepare`."""
     try:
         if not store.manifest().builds:
             raise InputError(f"There is no archive at {store.root}. Check --home, or fill it with `knowable ingest`.")
@@ -27,7 +27,7 @@ def store_problems(store: Store, timezone: str, archive: Archive | None = None) 
         manifest = store.manifest()
         problems = [*_manifest_problems(store.root, manifest), *_table_problems(store, manifest)]
         for name, build in manifest.builds.items():
-            problems += _source_problems(store, name, build, timezone, archive)
+            problems += _source_problems(store, name, build, timezone, archives)
     return list(dict.fromkeys(problems))
 
 
@@ -55,7 +55,9 @@ def _table_problems(store: Store, manifest: Manifest) -> Iterator[str]:
         yield from (str(Damaged(store.root / blob.path, mend)) for blob in damaged)
 
 
-def _source_problems(store: Store, name: str, build: Build, timezone: str, archive: Archive | None) -> list[str]:
+def _source_problems(
+    store: Store, name: str, build: Build, timezone: str, archives: Callable[[], list[Archive]]
+) -> list[str]:
     rebuild = "Delete it, and `knowable ingest` rebuilds it from the originals."
     problems = [str(Damaged(store.root / b.path, rebuild)) for b in build.blobs() if not _matches_hash(store, b)]
     kept = store.manifest().kept(name)
@@ -72,11 +74,12 @@ def _source_problems(store: Store, name: str, build: Build, timezone: str, archi
     with TemporaryDirectory() as folder:
         if not source.prepare:
             builder = Builder(store, name, source, build.timezone or timezone, Path(folder))
-        elif archive and name in archive.sources and archive.sources[name].how_read() == build.settings:
+        elif archive := next((one for one in archives() if _reads_alike(one, name, build)), None):
             builder = archive.builder(name, Path(folder))
         else:
-            tell(f"Source {name!r}: its files are sound. Without its `prepare` code, its facts were not rebuilt.")
-            return []
+            return [
+                f"Source {name!r} was read with other `prepare` code or keys, so it cannot be checked. Ingest it first."
+            ]
         try:
             rebuilt = builder.build(store.manifest().held(name))
         except InputError as error:
@@ -89,6 +92,10 @@ def _source_problems(store: Store, name: str, build: Build, timezone: str, archi
             for held, fresh in ((build.facts, rebuilt.facts), (build.vintages, rebuilt.vintages))
             if held.sha256 != fresh.sha256 and _rows_differ(store.path(held.path), Path(fresh.path), Path(folder))
         ]
+
+
+def _reads_alike(archive: Archive, name: str, build: Build) -> bool:
+    return name in archive.sources and archive.sources[name].how_read() == build.settings
 
 
 def _rows_differ(ours: Path, theirs: Path, scratch: Path) -> bool:

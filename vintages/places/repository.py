@@ -118,6 +118,12 @@ def _is_table(file: str, patterns: list[PurePosixPath]) -> bool:
     return PurePosixPath(file) in patterns or is_data_file(file, (*DATA_SUFFIXES, *endings))
 
 
+def newest_contents(git: Git, history: History, file: str) -> bytes:
+    """Return a file as the last commit has it, or no bytes if it has none."""
+    listed = git.run("ls-tree", history.tip, "--", file).split()
+    return b"".join(fetch_contents(git, [Version(history.tip, 0, file, listed[2])] if listed[1:2] == ["blob"] else []))
+
+
 def fetch_contents(git: Git, versions: Sequence[Version]) -> Iterator[bytes]:
     """Each version's bytes. Left to itself, git would ask the server for them one by one."""
     if not versions:

@@ -1,7 +1,8 @@
 """A forecasting hub's model output. Each reference date is a whole snapshot."""
 
+import json
 from collections.abc import Iterable, Iterator
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,19 @@ from vintages.readers.snapshots import dates_in_name
 from vintages.readers.source import Source
 from vintages.settings import Settings
 from vintages.store.manifest import Receipt
+
+TASKS_FILE = "hub-config/tasks.json"
+
+
+def quantile_tasks(config: bytes) -> list[dict[str, Any]]:
+    """Return the tasks in a hub's task list that take quantiles, or none if it cannot be read."""
+    try:
+        tasks = [task for one in json.loads(config)["rounds"] for task in one["model_tasks"]]
+        return [
+            task for task in tasks if "task_ids" in task and "output_type_id" in task["output_type"].get("quantile", {})
+        ]
+    except (ValueError, KeyError, TypeError):
+        return []
 
 
 def quantile_series(name: str, level: float) -> str:

@@ -1,6 +1,7 @@
 """One study's folder. Readers need no lock. Writers take one, and change everything or nothing."""
 
 import hashlib
+import os
 import re
 import tempfile
 import threading
@@ -54,8 +55,16 @@ class Store:
         """The newest commit, or inside `edit` the draft."""
         return self._drafts[-1] if self._drafts else commits.read_manifest(self.root)
 
+    @property
+    def is_read_only(self) -> bool:
+        return any(path.exists() and not os.access(path, os.W_OK) for path in (self.root, self.root / LOCK))
+
     @contextmanager
     def lock(self) -> Iterator[None]:
+        """Keep other writers out. A store that is read-only to us can only be read, which needs no lock."""
+        if self.is_read_only:
+            yield
+            return
         if not (self.root / LOCK).exists():
             self.manifest()  # so that someone else's folder does not gain even a lock
             self.root.mkdir(parents=True, exist_ok=True)
@@ -81,6 +90,8 @@ class Store:
     @contextmanager
     def trial(self) -> Iterator[Manifest]:
         """A draft of the store that is thrown away at the end."""
+        if self.is_read_only:
+            raise InputError(f"{self.root} is read-only, so nothing can be stored. To change it, work on a copy.")
         with self.lock():
             is_outermost = not self._drafts
             self._drafts.append(commits.begin(self.root) if is_outermost else self.manifest().model_copy(deep=True))

@@ -18,6 +18,7 @@ def migrated(stored: dict[str, Any]) -> dict[str, Any]:
         _from_version_1(stored)
         _outdate(stored, "the upgrade to Knowable 0.2")
     if stored["format_version"] <= 2:
+        stored["repository_marks"] = {}  # so that each clone is looked at again, for a hub's task list
         accepted = stored["documents"].pop("accepted", [])
         for receipt in stored["receipts"]:
             receipt["accepted"] = receipt["sha256"] in accepted

@@ -1,6 +1,6 @@
 """Other futures for a DataFrame of facts, with revisions and new periods. Its columns keep their types."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from datetime import date
 
 import numpy as np
@@ -53,6 +53,13 @@ class FactFrame:
         later = self._of(names) & (self._released > moment // DAY)
         yield {ALONE: self._facts[~later].reset_index(drop=True)}
         yield {ALONE: self._facts.assign(value=np.where(later, np.nan, self._values))}
+
+    def without_rows(self, rows: Mapping[str, list[int]]) -> Tables:
+        gone = [row for name, places in rows.items() for row in self._rows[name][places]]
+        return {ALONE: self._facts.drop(index=gone).reset_index(drop=True)}
+
+    def row(self, name: str, place: int) -> pd.Series:
+        return self._facts.iloc[self._rows[name][place]]
 
     def thinned(self, moment: int, names: Collection[str]) -> Iterator[Tables]:
         """Facts have a known form, so they are altered instead."""

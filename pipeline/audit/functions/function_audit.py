@@ -2,11 +2,13 @@
 
 import inspect
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 import pandas as pd
 
+from pipeline.audit.functions.examples import own_outcome_leaks
 from pipeline.audit.functions.fact_frames import FactFrame
 from pipeline.audit.functions.keyed_rows import Layout, Rows, layout_of
 from pipeline.audit.functions.moments import starts
@@ -42,8 +44,8 @@ def audit_function(
     each row became known; without it, the table has the columns series, period, released and value.
     `origin` and `keys` name the output's columns that say when a row is made and what it is about, if they cannot be
     inferred. A row may use what is known by the end of the instant, day, week, month or quarter that `origins_mean`,
-    and `decision_lag` days more. `ignore` names outcome columns, which rightly come from the future. `cutoffs` names
-    the origins to check, or says how many; the default is all.
+    and `decision_lag` days more. `ignore` names outcome columns, which may come from the future.
+    `cutoffs` names the origins to check, or says how many; the default is all.
     """
     lag = parse_decision_lag(decision_lag if isinstance(decision_lag, str) else f"{decision_lag} days")
     tables = _tables_of(facts, known)
@@ -70,10 +72,21 @@ def audit_function(
     count = len(chosen_cutoffs(readings[0].timetable.cutoffs(honest.origins), cutoffs))
     if (seconds := 2 * count * seconds_a_call) > 5:
         tell(f"Auditing {count} cutoffs will take about {seconds:.0f} seconds. `cutoffs` picks fewer.")
-    return _audit(readings, tables, cutoffs, layout)
+    with_outcomes = replace(layout, left_out=[name for name in layout.left_out if name not in _names(ignore)])
+
+    def own_outcomes(trials: Trials) -> Iterator[Leak]:
+        return own_outcome_leaks(trials, lambda tables: with_outcomes.rows(call(tables)), _names(ignore))
+
+    return _audit(readings, tables, cutoffs, layout, own_outcomes)
 
 
-def _audit(readings: list[Trials], tables: Tables, cutoffs: Cutoffs, layout: Layout) -> AuditResult:
+def _audit(
+    readings: list[Trials],
+    tables: Tables,
+    cutoffs: Cutoffs,
+    layout: Layout,
+    own_outcomes: Callable[[Trials], Iterator[Leak]],
+) -> AuditResult:
     """A pass counts under the strictest meaning of the origins, and a leak under the most lenient. Between, ask."""
     if unsteady := readings[0].unrepeatable_columns(tables):
         return not_repeatable(unsteady)
@@ -88,7 +101,7 @@ def _audit(readings: list[Trials], tables: Tables, cutoffs: Cutoffs, layout: Lay
         if not leaks:
             break
         doubt = leaks[0], trials.timetable.meaning
-    return result_of(trials, findings, layout)
+    return result_of(trials, findings, layout, own_outcomes(trials))
 
 
 def _sweep(trials: Trials, cutoffs: Cutoffs, stop_at_a_leak: bool) -> Findings:

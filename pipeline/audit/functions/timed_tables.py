@@ -71,16 +71,23 @@ class TimedTables:
         self.names = list(known)
         self._zone = zone
         self._dates = {name: [c for c in tables[name] if holds_times(tables[name][c])] for name in known}
-        self._measures = {}
+        self.measures = {}
         for name in known:
             joined = [column for other in tables.keys() - {name} for column in tables[other]]
-            self._measures[name] = _measures(tables[name], [*keys, *joined], self._dates[name], known[name].name)
+            self.measures[name] = _measures(tables[name], [*keys, *joined], self._dates[name], known[name].name)
 
     def rows_due(self, moment: int) -> int:
         return NEVER
 
     def without(self, moment: int, names: Collection[str]) -> Iterator[Tables]:
         yield self._keeping({name: self.known[name] <= moment for name in names})
+
+    def without_rows(self, rows: Mapping[str, list[int]]) -> Tables:
+        return self._keeping({name: ~np.isin(np.arange(len(self.tables[name])), gone) for name, gone in rows.items()})
+
+    def row(self, name: str, place: int) -> pd.Series:
+        row = self.tables[name].iloc[[place]]
+        return (row.reset_index(allow_duplicates=True) if any(row.index.names) else row).astype(object).iloc[0]
 
     def thinned(self, moment: int, names: Collection[str]) -> Iterator[Tables]:
         """The next rows go, and half of the rest. The last stay, so that the data ends where it did."""
@@ -93,7 +100,7 @@ class TimedTables:
         yield self._keeping(kept)
 
     def altered(self, moment: int, names: Collection[str]) -> Iterator[Tables]:
-        yield self._redrawing({name: self.known[name] > moment for name in names}, self._measures)
+        yield self.redrawing({name: self.known[name] > moment for name in names}, self.measures)
 
     def supposed(self, moment: int) -> Tables:
         return next(self.altered(moment, self.names))
@@ -101,13 +108,13 @@ class TimedTables:
     def controls(self, moment: int) -> Iterator[Tables]:
         earlier = {name: known <= moment for name, known in self.known.items()}
         older = {name: known <= np.median(known) for name, known in self.known.items() if len(known)}
-        yield self._redrawing(earlier, self._measures)
+        yield self.redrawing(earlier, self.measures)
         yield self._keeping(older)
         yield self._keeping({name: ~rows for name, rows in older.items()})
-        yield self._redrawing(earlier, self._dates)
+        yield self.redrawing(earlier, self._dates)
 
     def never_altered(self) -> list[str]:
-        return [f"{c!r} of {name}" for name in self.names for c in self.tables[name] if c not in self._measures[name]]
+        return [f"{c!r} of {name}" for name in self.names for c in self.tables[name] if c not in self.measures[name]]
 
     def blind_spots(self, first_cutoff: int) -> Iterator[str]:
         for name, table in self.tables.items():
@@ -133,7 +140,7 @@ class TimedTables:
             tables[name] = table[kept].reset_index(drop=True) if only_counts else table[kept]
         return tables
 
-    def _redrawing(self, rows: dict[str, np.ndarray], columns: dict[str, list[str]]) -> Tables:
+    def redrawing(self, rows: dict[str, np.ndarray], columns: dict[str, list[str]]) -> Tables:
         """Each value is swapped for another that its column holds, which suits any type."""
         tables, random = dict(self.tables), np.random.default_rng(0)
         for name, chosen in rows.items():

@@ -45,27 +45,27 @@ class Trials:
     def at(self, cutoff: Cutoff, after: int, names: Sequence[str]) -> Finding:
         """What changes up to the cutoff when the data of these names that is known after a moment does."""
         finding = Finding()
-        stamps = self._until(self.honest, cutoff).stamps
-        if shorter := self._first_output(self.futures.without(after, names)):
+        stamps = self.until(self.honest, cutoff).stamps
+        if shorter := self.first_output(self.futures.without(after, names)):
             # The last origins may go with the data that they are taken from, or for want of an outcome.
             due = max(shorter.stamps.max(initial=NEVER), NEVER if self.has_outcomes else self.futures.rows_due(after))
             finding.leaks += self.differences(shorter, cutoff, due)
             finding.deleted = True
             finding.reproduced = bool(stamps.max() <= due)
         if not finding.reproduced:
-            thinner = self._first_output(self.futures.thinned(after, names))
+            thinner = self.first_output(self.futures.thinned(after, names))
             # Where whole origins go with the rows, this is another calendar and shows nothing.
             if thinner and np.isin(stamps, thinner.stamps).all():
                 finding.leaks += self.differences(thinner, cutoff)
                 finding.thinned = True
         needs_altering = self.futures.always_altered or not (finding.reproduced or finding.thinned)
-        if needs_altering and (altered := self._first_output(self.futures.altered(after, names))):
+        if needs_altering and (altered := self.first_output(self.futures.altered(after, names))):
             finding.leaks += self.differences(altered, cutoff)
             finding.altered = True
         return finding
 
     def differences(self, output: Rows, cutoff: Cutoff, rows_due_by: int | None = None) -> Iterator[Leak]:
-        ours, theirs = self._until(self.honest, cutoff), self._until(output, cutoff)
+        ours, theirs = self.until(self.honest, cutoff), self.until(output, cutoff)
         if not ours.values.index.equals(theirs.values.index):
             lost = ours.missing_from(theirs)
             if rows_due_by is not None:
@@ -81,7 +81,7 @@ class Trials:
                 yield Leak("output", column, cutoff.name, self._first_name(ours.pick(differs)), largest)
 
     def columns_moved_by(self, variants: Iterable[Tables], cutoff: Cutoff) -> list[str]:
-        outputs = filter(None, (self._first_output([tables]) for tables in variants))
+        outputs = filter(None, (self.first_output([tables]) for tables in variants))
         return list(dict.fromkeys(leak.column for output in outputs for leak in self.differences(output, cutoff)))
 
     def unrepeatable_columns(self, tables: Tables) -> list[str]:
@@ -100,7 +100,7 @@ class Trials:
     def last_known(self) -> int:
         return max(int(known.max(initial=NEVER)) for known in self.futures.known.values())
 
-    def _first_output(self, variants: Iterable[Tables]) -> Rows | None:
+    def first_output(self, variants: Iterable[Tables]) -> Rows | None:
         for tables in variants:
             try:
                 with warnings.catch_warnings(action="ignore"):
@@ -109,7 +109,7 @@ class Trials:
                 self.first_error = self.first_error or f"{type(error).__name__}: {error}".splitlines()[0]
         return None
 
-    def _until(self, rows: Rows, cutoff: Cutoff) -> Rows:
+    def until(self, rows: Rows, cutoff: Cutoff) -> Rows:
         return rows.pick(self.timetable.deadlines(rows.origins) <= cutoff.moment)
 
     def _first_name(self, rows: Rows) -> str:

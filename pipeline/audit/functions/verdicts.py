@@ -1,9 +1,10 @@
 """From the findings at each cutoff to a verdict, with notes on what it does not cover."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+from pipeline.audit.functions.examples import with_example
 from pipeline.audit.functions.keyed_rows import Layout
 from pipeline.audit.functions.moments import holds_times
 from pipeline.audit.functions.timetable import Cutoff, Timetable
@@ -43,7 +44,7 @@ def not_repeatable(columns: list[str]) -> AuditResult:
     return AuditResult("not repeatable", 0, False, notes=[note])
 
 
-def result_of(trials: Trials, findings: Findings, layout: Layout) -> AuditResult:
+def result_of(trials: Trials, findings: Findings, layout: Layout, own_outcomes: Iterable[Leak]) -> AuditResult:
     cutoffs = list(findings)
     checked = sum(finding.checked for finding in findings.values())
     partial = checked < len(trials.timetable.cutoffs(trials.honest.origins))
@@ -51,9 +52,13 @@ def result_of(trials: Trials, findings: Findings, layout: Layout) -> AuditResult
     if found := [leak for finding in findings.values() for leak in finding.leaks]:
         by_name = {cutoff.name: cutoff for cutoff in cutoffs}
         leaks = first_few_traced(worst_of_each(found), lambda leak: trials.traced(leak, by_name[leak.cutoff]))
+        leaks[0] = with_example(trials, leaks[0], by_name[leaks[0].cutoff])
         if any(leak.column == ROWS for leak in leaks):
             notes.append(f"{ROWS!r} means that later data decides which rows there are, such as who is listed.")
         return AuditResult("leak", checked, partial, leaks, [*notes, _reading(layout, trials.timetable)])
+
+    if leaks := worst_of_each(list(own_outcomes)):
+        return AuditResult("leak", checked, partial, leaks, notes)
 
     futures, last = trials.futures, cutoffs[-1]
     moved = trials.columns_moved_by(futures.controls(last.moment), last)

@@ -261,3 +261,30 @@ def test_with_nothing_known_after_any_origin_nothing_is_audited():
 def test_unclear_input_says_what_to_write(function, given, keywords, message):
     with pytest.raises(knowable.InputError, match=message):
         audit(function, given, **keywords)
+
+
+SALES = pd.DataFrame({"date": pd.date_range("2021-01-01", periods=20).repeat(2), "store": ["a", "b"] * 20}).assign(
+    sales=np.random.default_rng(0).integers(10, 99, 40), price=np.random.default_rng(1).uniform(1, 2, 40)
+)
+
+
+def rolling_sales(shift):
+    def features(sales):
+        return sales.assign(usual=sales.groupby("store")["sales"].transform(lambda s: s.shift(shift).rolling(4).mean()))
+
+    return features
+
+
+def test_a_rows_own_outcome_may_not_move_its_features():
+    assert knowable.audit(rolling_sales(1), SALES, known="date", ignore=["sales"])
+    (leak,) = knowable.audit(rolling_sales(0), SALES, known="date", ignore=["sales"]).leaks
+    assert leak.column == "usual" and "own outcome, 'sales'" in leak.example
+    assert "At (2021-01-05, a) it is" in leak.example and "(date=2021-01-05, store=a, sales=" in leak.example
+
+
+def test_a_failure_shows_a_row_both_its_values_and_the_input_behind_it():
+    (leak,) = knowable.audit(rolling_sales(-1), SALES, known="date", ignore=["sales"], cutoffs="2021-01-10").leaks
+    usual = SALES.query("store == 'b'")["sales"][7:11].mean()
+    assert leak.example.startswith(
+        f"At (2021-01-10, b) it is {usual:g}, but nan without the input row (date=2021-01-11, store=b"
+    )

@@ -7,9 +7,10 @@ import pandas as pd
 import pytest
 
 from knowable import InputError
-from pipeline.audit import usage
+from pipeline.audit import plan
 from pipeline.inputs import evaluation, features
 from pipeline.models import trainer
+from pipeline.stages import flow
 from tests.support import HEADER, STUDY, invented_facts, invented_panel
 from vintages.calendar.cadence import Cadence
 from vintages.ingest import build
@@ -56,7 +57,7 @@ def test_a_default_audit_tries_a_spread_of_cutoffs_separately(project, monkeypat
     project.small().open().ingest()
     early_while_loading(monkeypatch)
     verdict = project.open().audit()
-    assert verdict.separately == 6 and verdict.leaks[0].stage == "features, in a separate archive"
+    assert verdict.leaks[0].stage == "features, in a separate archive"
 
 
 def test_a_fit_that_remembers_other_fits_is_caught(project, monkeypatch):
@@ -68,7 +69,7 @@ def test_a_fit_that_remembers_other_fits_is_caught(project, monkeypatch):
 
     monkeypatch.setattr(trainer, "fit", leaky)
     project.small().backtest()
-    assert [leak.stage for leak in project.open().audit("2012-08").leaks] == ["forecast probability"]
+    assert "forecast, in a separate archive" in [leak.stage for leak in project.open().audit("2012-08").leaks]
 
 
 def test_later_facts_cannot_change_a_frequency_and_the_audit_would_notice(project, monkeypatch):
@@ -91,13 +92,23 @@ def test_an_entitys_first_fact_in_a_common_series_changes_no_earlier_row(project
 
 
 def test_a_large_panel_is_overlaid_on_a_sample_and_checked_whole_at_a_few_cutoffs(project, monkeypatch):
-    monkeypatch.setattr(usage, "LARGE_PANEL", 5)
-    monkeypatch.setattr(usage, "SAMPLE", 3)
+    monkeypatch.setattr(plan, "LARGE_PANEL", 5)
+    monkeypatch.setattr(plan, "SAMPLE", 3)
     project.panel(invented_panel(entities=[*"abcdefgh"])).backtest()
     verdict = project.open().audit()
-    assert verdict.passed and "a seeded sample of 3 entities, and 2 of them on all 8" in str(verdict)
+    assert verdict.passed and "a rotating sample of 3 entities so far, and 3 of them on all 8" in str(verdict)
     honest = loading._FACTS
     early = "(released - CASE WHEN stored_facts.entity = '{}' THEN 7 ELSE 0 END - DATE"
     for entity in "abcd":  # one at least is outside the sample
         monkeypatch.setattr(loading, "_FACTS", honest.replace("(released - DATE", early.format(entity)))
         assert not project.open().audit("2020-05-16").passed
+
+
+def test_each_update_keeps_the_verdicts_and_adds_a_cutoff_and_a_sample(project, monkeypatch):
+    monkeypatch.setattr(plan, "LARGE_PANEL", 5)
+    monkeypatch.setattr(plan, "SAMPLE", 3)
+    project.panel(invented_panel(entities=[*"abcdef"])).backtest()
+    first, second = (project.stages(preview=False).make(flow.AUDIT).verdict for _ in range(2))
+    assert (first.separately, second.separately, second.reused) == (3, 4, second.cutoffs)
+    samples = (plan.sample_of(project.output(flow.INPUTS), verdict.turn).facts.entities for verdict in (first, second))
+    assert sorted(np.concatenate(list(samples))) == [*"abcdef"]

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from knowable import CheckFailed
-from pipeline.audit import cutoffs
+from pipeline.audit import overlay_trial
 from pipeline.backtest import validation
 from pipeline.inputs import features, labels
 from pipeline.inputs.training import Inputs
@@ -36,7 +36,7 @@ def test_an_honest_seeded_forest_passes_at_every_origin(project):
     target = {"expression": "growth(x, 1) < 0", "release": 2, "horizons": [2], "within": True}
     project.small(candidates={"forest": forest}, target=target).open().run()
     verdict = project.open().audit(refit_all=True)
-    assert (verdict.status, verdict.separately, verdict.reused, verdict.refitted) == ("passed", 33, 0, 6)
+    assert (verdict.status, verdict.separately, verdict.reused, verdict.refitted) == ("passed", 33, 0, 18)
 
 
 def test_a_feature_that_sees_one_later_release_in_a_single_month(project, monkeypatch):
@@ -62,13 +62,13 @@ def test_a_fold_trained_on_labels_known_only_at_the_freeze(project, monkeypatch)
     train_on_later_labels(monkeypatch, lambda origin: max(origin, parse_month("2012-07")))
     months, message = failed_cutoffs(project.small())
     assert months == ["2011-07"]
-    assert "validation training set" in message and "2 months ahead, through later releases of event" in message
+    assert "training set" in message and "2 months ahead, through later releases of event" in message
 
 
 def test_a_forecast_trained_on_unreleased_labels(project, monkeypatch):
     train_on_later_labels(monkeypatch, lambda origin: origin + (origin == parse_month("2012-09")))
     months, message = failed_cutoffs(project.small())
-    assert months == ["2012-09"] and "forecast training set" in message
+    assert months == ["2012-09"] and "training set" in message
     monkeypatch.undo()
     monkeypatch.setattr(runner, "code_version", lambda: "mended")
     assert not project.open().audit("2012-09").passed  # the record still holds that forecast
@@ -88,18 +88,18 @@ def test_a_selection_scored_on_labels_released_after_the_freeze(project, monkeyp
 
     monkeypatch.setattr(validation, "scored_outcomes", leaky)
     months, message = failed_cutoffs(project.small())
-    assert months == ["2012-07"] and "selection, 'validation forecasts'" in message
+    assert months == ["2012-07"] and "validation, in a separate archive, 'outcome'" in message
 
 
 def test_a_recorded_probability_that_a_refit_does_not_give(ran):
     store = ran.results().store
     store.save("history", store.require("history").assign(probability=0.5), irreplaceable=True)
-    assert [leak.stage for leak in ran.open().audit("2012-08").leaks] == ["forecast probability"]
+    assert [leak.stage for leak in ran.open().audit("2012-08").leaks] == ["forecast, in a separate archive"]
 
 
 def test_code_that_bypasses_the_overlay_is_not_audited(project, monkeypatch):
-    honest = cutoffs.rebuild
-    monkeypatch.setattr(cutoffs, "rebuild", lambda inputs, facts, origin: honest(inputs, inputs.facts, origin))
+    honest = overlay_trial.rebuild
+    monkeypatch.setattr(overlay_trial, "rebuild", lambda inputs, facts, origin: honest(inputs, inputs.facts, origin))
     project.small().open().ingest()
     assert project.open().audit("2011-01").status == "not audited"
 

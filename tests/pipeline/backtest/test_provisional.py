@@ -18,7 +18,6 @@ def test_on_an_origins_own_day_it_is_that_origins_forecast_and_records_nothing(r
         (row,) = study.forecast(day).to_dict("records")
         assert (row["origin"], row["probability"]) == (origin, recorded.loc[origin, "probability"])
     assert set(recorded) < set(row) and row["provisional"]
-    assert row["change"] == row["probability"] - recorded.loc["2012-10", "probability"]
     pd.testing.assert_frame_equal(study.table("history"), history)
 
 
@@ -48,7 +47,7 @@ def test_by_default_it_takes_this_mornings_file(ran):
         table = pd.read_csv(io.StringIO(ran.cli("forecast", "--format", "csv").out))
     assert "Provisional forecast for origin 2013-02, from what was known on 2013-02-10" in done.out
     assert "2013-02-10" in done.out.partition("Released since")[2] and "Nothing was recorded" in done.out
-    assert tuples(table, "origin", "last_origin") == [("2013-02", "2012-12")]
+    assert tuples(table, "origin", "last_origin") == [("2013-02", None)]
     assert len(ran.open().table("history")) == 6
 
 

@@ -254,8 +254,9 @@ def test_commands_about_one_forecast_take_an_entity(project):
     study = project.panel().open()
     study.run()
     stored = study.table("forecasts", entity="02").set_index("origin")["probability"]
-    (change,) = study.explain("2020-05-30", entity="02").change.to_dict("records")
-    assert (change["week_before"], change["probability"]) == pytest.approx((stored["2020-05-23"], stored["2020-05-30"]))
+    assert study.explain("2020-05-30", entity="02").training["probability"].item() == pytest.approx(
+        stored["2020-05-30"]
+    )
     assert "--entity" in project.cli("explain", "2020-05-30").err
     assert tuples(study.reproduce("2020-05-30", entity="02"), "entity", "same") == [("02", True)]
     assert project.cli("revisions", "x", "--entity", "02").status == 0

@@ -5,6 +5,7 @@ import pytest
 from pipeline.report.trust import trust_points
 from pipeline.study.goal import Alerts, Target
 from pipeline.targets.event import Event
+from pipeline.targets.number import Number
 
 EVENT = Event(Target(series="x", horizons=[1]), Alerts())
 SCORE = {"n": 50, "skill": 0.2, "dm_p_value": 0.01, "tp": 2, "events": 5, "fp": 1, "cost": 4, "never_alert_cost": 5}
@@ -17,8 +18,13 @@ SCORE = {"n": 50, "skill": 0.2, "dm_p_value": 0.01, "tp": 2, "events": 5, "fp": 
         ({"dm_p_value": 0.3}, "unsure", "20% better than the baseline, which could be chance"),
         ({"skill": -0.2, "dm_p_value": math.nan}, "bad", "20% worse than the baseline, on too little evidence"),
         ({"cost": 6}, "bad", "Alerts cost more than never alerting"),
-        ({"coverage_95": 0.8}, "bad", "The 95% range held 80% of outcomes: too narrow"),
     ],
 )
 def test_each_finding_has_its_tone(changes, tone, text):
     assert [point.tone for point in trust_points(SCORE | changes, [], EVENT) if point.text.startswith(text)] == [tone]
+
+
+def test_a_range_that_holds_too_little_is_bad():
+    number = Number(Target(kind="number", series="x", horizons=[1], quantiles=[0.05, 0.95]), Alerts())
+    points = trust_points(SCORE | {"coverage_90": 0.73}, [], number)
+    assert ("bad", "The 90% range held 73% of outcomes: too narrow") in points

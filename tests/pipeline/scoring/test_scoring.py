@@ -3,18 +3,24 @@ import pandas as pd
 import pytest
 
 from pipeline.scoring.episodes import episode_beginnings, episode_table, false_alarm_table
+from pipeline.scoring.margins import margin_sentences
 from pipeline.scoring.metrics import all_metrics
 from pipeline.stages import flow
-from pipeline.study.goal import Alerts
+from pipeline.study.goal import Alerts, Target
 from pipeline.targets.event import Event
 from pipeline.targets.event_scores import probability_scores, run_numbers
-from tests.support import HEADER, STUDY, tuples
+from pipeline.targets.number import Number
+from tests.support import HEADER, STUDY, monthly, tuples
 from vintages.calendar.cadence import Months
 from vintages.calendar.periods import parse_day, parse_month
 
 
 def with_beginnings(rows):
     return rows.assign(began=rows.groupby(run_numbers(rows, rows["outcome"] == 1))["origin"].transform("first"))
+
+
+def a_month_on(entities, first, last):
+    return first + 1, last + 1
 
 
 def never_announced(entities, slots):
@@ -50,7 +56,7 @@ def test_episodes_leads_and_false_alarms():
         with_beginnings(rows),
         lambda *keys: announced.reindex(list(zip(*keys, strict=True))).to_numpy(float),
         Months(),
-        (1, 1),
+        a_month_on,
     ).to_dict("records")
     assert (caught["start"], caught["end"], caught["first_alert"]) == ("2020-04", "2020-05", "2020-02")
     assert (caught["lead"], caught["lead_on_announcement"]) == (2, 10)
@@ -91,7 +97,7 @@ def test_an_outside_forecast_is_read_at_the_period_that_the_label_is_about(proje
 def test_an_episode_and_an_early_alert_belong_to_one_entity():
     rows = pd.DataFrame({"entity": [*"aabb"], "origin": ["2020-01", "2020-02"] * 2, "outcome": [1, 0, 1, 1]})
     rows = rows.assign(alerted=[False, True, True, True], loss=0.1, baseline_loss=0.2, probability=0.5)
-    found = episode_table(with_beginnings(rows), never_announced, Months(), (1, 1))
+    found = episode_table(with_beginnings(rows), never_announced, Months(), a_month_on)
     assert tuples(found, "entity", "months", "first_alert") == [("a", 1, None), ("b", 2, "2020-01")]
     assert tuples(false_alarm_table(rows, "month"), "entity", "when") == [("a", "after an episode")]
 
@@ -108,5 +114,37 @@ def test_episodes_are_the_labels_runs_whichever_origins_were_scored():
     began = episode_beginnings(np.array([[1, 1, 1, 0, 0, 1, 1]], bool).T)[:, 0]
     rows = pd.DataFrame({"entity": "", "origin": origins, "began": np.array(origins)[began]}).iloc[[0, 2, 6]]
     rows = rows.assign(outcome=1, alerted=False, loss=0.1, baseline_loss=0.2)
-    found = episode_table(rows, never_announced, Months(), (0, 0))
+    found = episode_table(rows, never_announced, Months(), lambda _, first, last: (first, last))
     assert found[["start", "months"]].to_numpy().tolist() == [["2020-01", 2], ["2020-06", 1]]
+
+
+def test_an_episode_within_a_reach_starts_and_ends_with_its_events(project):
+    events = {"a": [13, 14], "b": [16], "c": [1, 5, 9, 17]}
+    facts = pd.concat(monthly(name, np.isin(range(19), months) * 1.0) for name, months in events.items())
+    calendar = {"start": "2020-02", "folds": ["2020-08"], "freeze": "2021-01", "end": "2021-03"}
+    target = {"series": "x", "horizons": [3], "within": True}
+    project.small(facts, "2030", entities="all", features={"x": "x"}, target=target, calendar=calendar).backtest()
+    assert tuples(project.output(flow.SCORES).episodes, "entity", "start", "end") == [
+        ("a", "2021-02", "2021-03"),
+        ("b", "2021-05", "2021-05"),
+        ("c", "2021-06", "2021-06"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("errors", "words"),
+    [
+        ([205 * (1 + month % 5) for month in range(12)], "better at 12 of 12 origins. So steady a lead"),
+        ([1, 9000, *[3] * 24], "better at 25 of 26 origins. So steady a lead"),
+        ([1, 2.5] * 13, "better at 13 of 26 origins. That is more than chance"),
+        ([205, 1, 1] * 4, "better at 4 of 12 origins. That is too little evidence"),
+    ],
+)
+def test_the_size_of_a_lead_and_the_evidence_for_it_are_told_apart(errors, words):
+    kind, origins = Number(Target(kind="number", series="x", horizons=[1]), Alerts()), np.arange(len(errors))
+    rows = [
+        pd.DataFrame({"candidate": name, "origin": origins, "value": values})
+        for name, values in (("a", 1.5), ("b", errors))
+    ]
+    (sentence,) = margin_sentences(pd.concat(rows, ignore_index=True).assign(horizon=1, outcome=0.0), kind).values()
+    assert "a leads b by" in sentence and words in sentence

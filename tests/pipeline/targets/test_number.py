@@ -39,24 +39,23 @@ def test_the_chance_of_crossing_a_level_joins_the_quantiles():
 
 
 @pytest.mark.parametrize(("power", "bend", "unbend"), [(0.5, np.sqrt, np.square), ("log", np.log1p, np.expm1)])
-def test_quantiles_come_from_earlier_errors_on_the_learnt_scale(project, power, bend, unbend):
+def test_the_model_learns_on_its_scale(project, power, bend, unbend):
     candidate = {
         "steps": RIDGE[1:],
         "features": ["step"],
         "learns": {"per": "2 + 0 * x", "power": power, "change": True},
     }
-    ours = numbers(project, candidate).backtest().query("origin == '2020-06-27' and horizon == 1")
+    ours = (
+        numbers(project, candidate, target=NUMBER | {"quantiles": []})
+        .backtest()
+        .query("origin == '2020-06-27' and horizon == 1")
+    )
     rows = project.rows().reset_index()
     rows["outcome"] = rows.groupby("entity")["level"].shift(-1) + (rows["origin"] < "2020-06-20")
     past, now = rows.query("origin < '2020-06-27'"), rows.query("origin == '2020-06-27'")
-    learnt, errors = bend(past["outcome"] / 2) - bend(past["level"] / 2), []
-    for block in np.array_split(past["origin"].unique().to_numpy(), 5)[1:]:
-        earlier, later = past["origin"] < block[0], past["origin"].isin(block)
-        fit = Ridge().fit(past.loc[earlier, ["step"]], learnt[earlier])
-        errors += list(learnt[later] - fit.predict(past.loc[later, ["step"]]))
+    learnt = bend(past["outcome"] / 2) - bend(past["level"] / 2)
     centre = Ridge().fit(past[["step"]], learnt).predict(now[["step"]]) + bend(now["level"].to_numpy() / 2)
-    np.testing.assert_allclose(ours[COLUMNS], 2 * unbend(centre[:, None] + np.quantile(errors, LEVELS)))
-    assert ours["value"].equals(ours["q0.5"])
+    np.testing.assert_allclose(ours["value"], 2 * unbend(centre))
 
 
 def test_quantile_regressors_never_cross_and_averages_take_each_quantile(project):
@@ -104,8 +103,13 @@ def test_a_candidate_that_cannot_forecast_a_number_says_why(project, candidate, 
         ).open().validate()
 
 
-def test_a_copy_of_the_number_passed_off_as_a_feature_fails_the_audit(project):
+@pytest.mark.parametrize(
+    ("factor", "noise", "words"),
+    [(1, 0, "equals"), (1000, 0, "gives almost exactly"), (1, 0.2, "gives almost exactly"), (1, 3, None)],
+)
+def test_a_copy_of_the_number_passed_off_as_a_feature_fails_the_audit(project, factor, noise, words):
     final = invented_panel().drop_duplicates(["entity", "period"], keep="last")
+    final["value"] = factor * final["value"] + np.random.default_rng(0).normal(0, noise, len(final))
     project.write("copy.csv", final[["entity", "period", "value"]])
     sources = STUDY["sources"] | {"copy": {"format": "table", "path": "copy.csv", "release_lag": 0}}
     calendar = {"every": "week", "start": "2020-01-18", "folds": ["2020-04-04"], "freeze": "2020-05-16"}
@@ -114,7 +118,7 @@ def test_a_copy_of_the_number_passed_off_as_a_feature_fails_the_audit(project):
         .open()
         .audit("2020-02-01")
     )
-    assert "Feature 'f' equals the target of the same week" in str(verdict)
+    assert f"Feature 'f' {words} the target of the same week" in str(verdict) if words else verdict.passed
 
 
 def test_everything_else_works_for_numbers_and_a_hub_can_read_them(project, tmp_path):

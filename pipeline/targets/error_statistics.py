@@ -1,0 +1,46 @@
+"""Means and persistence of each entity's forecast errors."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+MOST_PERSISTENCE = 0.98
+# A series of n values understates its own persistence by about this many nths of it.
+UNDERSTATED = 4
+
+
+def ratio(numerators: ArrayLike, denominators: ArrayLike) -> np.ndarray:
+    """Divide, giving 1 where the denominator is not positive."""
+    numerators, denominators = np.broadcast_arrays(numerators, denominators)
+    return np.divide(numerators, denominators, out=np.ones(denominators.shape), where=denominators > 0)
+
+
+class ByEntity:
+    """Groups values that are ordered by origin. `places` has each value's place in `entities`."""
+
+    def __init__(self, entities: np.ndarray) -> None:
+        self.entities, self.places, self.counts = np.unique(entities, return_inverse=True, return_counts=True)
+        order = np.argsort(self.places, kind="stable")
+        is_pair = np.diff(self.places[order]) == 0
+        self._earlier = order[:-1][is_pair]
+        self._later = order[1:][is_pair]
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self.places, values) / self.counts
+
+    def centred(self, values: np.ndarray) -> np.ndarray:
+        return values - self.mean(values)[self.places]
+
+    def independent(self, errors: np.ndarray, power: int) -> np.ndarray:
+        """Return how many of each entity's errors count as independent, for their mean (1) or their size (2)."""
+        persistence = self._persistence(errors) ** power
+        return np.maximum(self.counts * (1 - persistence) / (1 + persistence), 1)
+
+    def _persistence(self, errors: np.ndarray) -> np.ndarray:
+        """Return the correlation of each error with the next, shrunk towards that of all the entities."""
+        products = np.bincount(self.places[self._later], errors[self._earlier] * errors[self._later], len(self.counts))
+        squares = self.mean(errors**2) * np.maximum(self.counts - 1, 1)
+        own = np.divide(products, squares, out=np.zeros(len(squares)), where=squares > 0)
+        own *= 1 + UNDERSTATED / self.counts
+        pooled = np.average(own, weights=self.counts)
+        real = max(np.mean((own - pooled) ** 2 - 1 / self.counts), 0)
+        return np.clip(pooled + (own - pooled) * real / (real + 1 / self.counts), 0, MOST_PERSISTENCE)
