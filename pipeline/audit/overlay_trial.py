@@ -24,7 +24,7 @@ ROWS = "which entities have a row"
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CutoffResult:
     leaks: list[Leak] = field(default_factory=list)
     # The features, and "" for the labels, that the control changed.
     moved: list[str] = field(default_factory=list)
@@ -42,8 +42,8 @@ def rebuild(honest: Inputs, facts: Facts, origin: int) -> Inputs:
     return Inputs(procedure, facts, honest.origins, panel, build_labels(facts, procedure), looks_ahead=False)
 
 
-def check_cutoffs(honest: Inputs, cutoffs: list[int]) -> list[Outcome]:
-    facts, cadence, outcomes = honest.facts, honest.procedure.cadence, []
+def check_cutoffs(honest: Inputs, cutoffs: list[int]) -> list[CutoffResult]:
+    facts, cadence, results = honest.facts, honest.procedure.cadence, []
     domains = domains_of(facts)
     for cutoff in cutoffs:
         day, leaks = cadence.as_of_day(cutoff), list[Leak]()
@@ -53,8 +53,8 @@ def check_cutoffs(honest: Inputs, cutoffs: list[int]) -> list[Outcome]:
             leaks += label_differences(honest, other, cutoff)
         if _may_begin_a_fit(honest.procedure, cutoff):
             leaks += _training_differences(honest, other, cutoff)
-        outcomes.append(Outcome(leaks, _moved(honest, Overlay(facts, domains, day, "control"), cutoff)))
-    return outcomes
+        results.append(CutoffResult(leaks, _moved(honest, Overlay(facts, domains, day, "control"), cutoff)))
+    return results
 
 
 def _may_begin_a_fit(procedure: Procedure, origin: int) -> bool:
@@ -99,7 +99,10 @@ def label_differences(honest: Inputs, other: Inputs, at: int) -> Iterator[Leak]:
 def training_hash(inputs: Inputs, origin: int, horizon: int) -> str:
     """Hash an origin's training sets, in each way that a candidate trains."""
     recipes = {tuple(recipe.ways): recipe for recipe in inputs.procedure.recipes.values()}.values()
-    return digest([inputs.training_set(origin, horizon, recipe).fingerprint for recipe in recipes])
+    sets = [inputs.training_set(origin, horizon, recipe) for recipe in recipes]
+    return digest(
+        *(part for one in sets for part in (one.fingerprint, one.rows.entities, one.label_delays, one.minimum))
+    )
 
 
 def _training_differences(honest: Inputs, other: Inputs, at: int) -> Iterator[Leak]:

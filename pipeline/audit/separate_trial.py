@@ -155,15 +155,16 @@ class SeparateTrial:
     ) -> Iterator[Leak]:
         """Yield a leak if the tables have other rows, and one for the first of these columns that differs."""
         cutoff = self.honest.procedure.cadence.name(at)
-        ours, theirs = (table.reindex(columns=[*keys, *columns]).astype({"horizon": int}) for table in (ours, theirs))
-        both = ours.merge(theirs, "outer", keys, suffixes=("", " rebuilt"), indicator=True)
-        if (is_alone := both["_merge"] != "both").any():
-            yield Leak(stage, ROWS, cutoff, both["origin"][is_alone].min())
-        both = both[~is_alone]
+        ours, theirs = (table.reindex(columns=[*keys, *columns]).set_index(keys) for table in (ours, theirs))
+        if len(alone := ours.index.symmetric_difference(theirs.index)):
+            yield Leak(stage, ROWS, cutoff, alone.get_level_values("origin").min())
+        ours, theirs = ours.align(theirs, "inner", axis=0)
         for column in columns:
-            held, rebuilt = (both[name].to_numpy(float) for name in (column, f"{column} rebuilt"))
+            held, rebuilt = (table[column].to_numpy(float) for table in (ours, theirs))
             if (differs := ~np.isclose(held, rebuilt, TOLERANCE, TOLERANCE, equal_nan=True)).any():
-                yield Leak(stage, column, cutoff, both["origin"][differs].min(), largest(held - rebuilt))
+                yield Leak(
+                    stage, column, cutoff, ours.index.get_level_values("origin")[differs].min(), largest(held - rebuilt)
+                )
                 return
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from pipeline.audit.assumptions import audit_sources
 from pipeline.audit.leaks import first_few_traced, worst_of_each
-from pipeline.audit.overlay_trial import Outcome, check_cutoffs
+from pipeline.audit.overlay_trial import CutoffResult, check_cutoffs
 from pipeline.audit.plan import is_large, sample_of, separate_cutoffs
 from pipeline.audit.separate_trial import SeparateTrial
 from pipeline.audit.target_copies import target_copies
@@ -48,22 +48,24 @@ def audit_study(
     keys = _keys(inputs, archive, _cutoffs(inputs, scope))
     passed = earlier.cutoffs[earlier.cutoffs["passed"]].set_index("key") if earlier else pd.DataFrame()
     found = {
-        cutoff: Outcome([], json.loads(passed.at[key, "moved"])) for cutoff, key in keys.items() if key in passed.index
+        cutoff: CutoffResult([], json.loads(passed.at[key, "moved"]))
+        for cutoff, key in keys.items()
+        if key in passed.index
     }
     reused = len(found)
 
     turn = earlier.verdict.turn + 1 if earlier and reused else 0
     sample = sample_of(inputs, turn) if is_large(inputs) else inputs
     new = [cutoff for cutoff in keys if cutoff not in found or sample is not inputs]
-    for cutoff, outcome in _overlaid(sample, new, fitter.workers).items():
-        found[cutoff] = Outcome(outcome.leaks, sorted({*outcome.moved, *found.get(cutoff, outcome).moved}))
+    for cutoff, result in _overlaid(sample, new, fitter.workers).items():
+        found[cutoff] = CutoffResult(result.leaks, sorted({*result.moved, *found.get(cutoff, result).moved}))
 
     selection = backlog.selection.number if backlog else None
     separate_keys = {cutoff: digest(key, selection, benchmarks) for cutoff, key in keys.items()}
     standing = set(passed.get("separate_key", ()))
     separately = {cutoff for cutoff, key in separate_keys.items() if key in standing}
     # A leak that an overlay has shown can be traced, so the second trial is kept for when none has.
-    if not any(outcome.leaks for outcome in found.values()):
+    if not any(result.leaks for result in found.values()):
         chosen = list(keys) if scope.only or scope.refit_all else separate_cutoffs(inputs, separately)
         trial = SeparateTrial(
             inputs, archive, backlog, benchmarks, outside, fitter, bool(scope.only) or scope.refit_all
@@ -76,7 +78,7 @@ def audit_study(
     )
     leaks = worst_of_each([leak for cutoff in keys for leak in found[cutoff].leaks])
     copies = target_copies(inputs, outcomes, may_equal_target)
-    moved = {name for outcome in found.values() for name in outcome.moved}
+    moved = {name for result in found.values() for name in result.moved}
     readers = [name for name, feature in inputs.procedure.features.items() if feature.series]
     unmoved = [name for name in readers if name not in moved]
     proves_nothing = not table["passed"].all() or unmoved == readers
@@ -123,14 +125,14 @@ def _keys(inputs: Inputs, archive: Archive, cutoffs: list[int]) -> dict[int, str
     return keys
 
 
-def _overlaid(inputs: Inputs, cutoffs: list[int], workers: Workers) -> dict[int, Outcome]:
+def _overlaid(inputs: Inputs, cutoffs: list[int], workers: Workers) -> dict[int, CutoffResult]:
     tasks = [(inputs, cutoffs[at : at + CUTOFFS_IN_A_TASK]) for at in range(0, len(cutoffs), CUTOFFS_IN_A_TASK)]
-    outcomes = [outcome for batch in workers.map(check_cutoffs, tasks, "Auditing") for outcome in batch]
+    outcomes = [result for batch in workers.map(check_cutoffs, tasks, "Auditing") for result in batch]
     return dict(zip(cutoffs, outcomes, strict=True))
 
 
 def _run_separately(
-    trial: SeparateTrial, sample: Facts, chosen: list[int], passed: set[int], found: Mapping[int, Outcome]
+    trial: SeparateTrial, sample: Facts, chosen: list[int], passed: set[int], found: Mapping[int, CutoffResult]
 ) -> set[int]:
     """Add what these cutoffs show to their outcomes, up to the first leak. Returns all that have now been checked."""
     checked = set(passed)
@@ -147,14 +149,14 @@ def _run_separately(
     return checked
 
 
-def _row(inputs: Inputs, cutoff: int, outcome: Outcome, key: str, separate_key: str) -> dict[str, str | bool]:
-    verdict = "passed" if outcome.moved else "not audited"
+def _row(inputs: Inputs, cutoff: int, result: CutoffResult, key: str, separate_key: str) -> dict[str, str | bool]:
+    verdict = "passed" if result.moved else "not audited"
     return {
         "cutoff": inputs.procedure.cadence.name(cutoff),
-        "passed": verdict == "passed" and not outcome.leaks,
-        "verdict": "failed" if outcome.leaks else verdict,
+        "passed": verdict == "passed" and not result.leaks,
+        "verdict": "failed" if result.leaks else verdict,
         "refitted": bool(separate_key) and cutoff >= inputs.procedure.fold_starts[0],
         "key": key,
         "separate_key": separate_key,
-        "moved": json.dumps(outcome.moved),
+        "moved": json.dumps(result.moved),
     }

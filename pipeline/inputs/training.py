@@ -77,15 +77,25 @@ class Inputs:
         is_settled = ~np.isnan(labels)
         outcomes = labels[is_settled].astype(self.kind.outcome_type)
         training = TrainingSet(panel.rows.pick(is_settled), outcomes, panel.rows.pick(~is_settled), horizon, way)
-        delays = self._label_delays(panel, is_settled) if self.procedure.target.quantiles else training.label_delays
+        delays = (
+            self._label_delays(panel, is_settled, horizon) if self.procedure.target.quantiles else training.label_delays
+        )
         return replace(training, label_delays=delays, minimum=self.minimum(origin))
 
-    def _label_delays(self, panel: Panel, is_settled: np.ndarray) -> np.ndarray:
-        """By entity: as long as its newest rows now lack labels, and as long as rows can share one."""
+    def _label_delays(self, panel: Panel, is_settled: np.ndarray, horizon: int) -> np.ndarray:
+        """Return each entity's steps from an origin until its label is known, going by the rows that now lack one.
+
+        An entity that has stopped takes the others' delay, and rows that may share a label wait for the last of them.
+        """
         newest, newest_labelled = np.zeros((2, len(self.facts.entities)), "int64")
         newest[panel.entities] = panel.origins
         newest_labelled[panel.entities[is_settled]] = panel.origins[is_settled]
-        return newest - newest_labelled + self.procedure.cadence.stride + self.labels.periods.slots_in_one - 1
+        delays = newest - newest_labelled + self.procedure.cadence.stride
+        is_current = (newest == panel.origins.max(initial=-EVER)) & (
+            np.bincount(panel.entities[is_settled], minlength=len(newest)) > 0
+        )
+        usual = np.quantile(delays[is_current], 0.5, method="higher") if is_current.any() else 1
+        return np.maximum(np.where(is_current, delays, usual), horizon) + self.labels.periods.slots_in_one - 1
 
     def minimum(self, origin: int) -> float:
         """Return the floor of an origin's forecasts. By default it is 0 for a count, and otherwise there is none."""

@@ -22,7 +22,7 @@ def trust_points(score: Score, benchmarks: list[Mapping], kind: TargetKind) -> I
     if score["n"]:
         yield _compared("the baseline", score["skill"], score["dm_p_value"])
         yield from (_compared(row["benchmark"], 1 - row["ratio"], row["dm_p_value"]) for row in benchmarks if row["n"])
-        yield from _of_ranges(score, kind.ranges_told)
+        yield from _of_ranges(score, kind.reported_ranges)
         if kind.has_events:
             yield _of_alerts(score, kind)
     else:

@@ -76,7 +76,7 @@ def hub_file(results: Results, rows: pd.DataFrame, model: str | None, target: st
             )
         table = within_rules(table, task)
     else:
-        tell(f"No source has a hub's {TASKS_FILE}, so the levels, horizons and locations were not checked against one.")
+        tell(f"No source has a {TASKS_FILE}, so check yourself that the hub takes these levels and horizons.")
     return f"{day_text(cadence.last_day(reference))}-{_model_id(model, study.name)}.csv", table
 
 

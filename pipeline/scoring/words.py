@@ -61,7 +61,7 @@ class Words:
     def ranges(self, score: Score) -> str:
         shares = [
             f"{score[f'coverage_{p:g}']:.0%} of outcomes in the {p:g}% range"
-            for p in self.kind.ranges_told
+            for p in self.kind.reported_ranges
             if _has(score, f"coverage_{p:g}")
         ]
         return f"There were {' and '.join(shares)}." if shares else ""

@@ -8,7 +8,7 @@ MOST_PERSISTENCE = 0.98
 UNDERSTATED = 4
 
 
-def ratio(numerators: ArrayLike, denominators: ArrayLike) -> np.ndarray:
+def ratio_or_one(numerators: ArrayLike, denominators: ArrayLike) -> np.ndarray:
     """Divide, giving 1 where the denominator is not positive."""
     numerators, denominators = np.broadcast_arrays(numerators, denominators)
     return np.divide(numerators, denominators, out=np.ones(denominators.shape), where=denominators > 0)
@@ -29,6 +29,14 @@ class ByEntity:
 
     def centred(self, values: np.ndarray) -> np.ndarray:
         return values - self.mean(values)[self.places]
+
+    def commonest_share(self, values: np.ndarray) -> np.ndarray:
+        """Return the share of each entity's values that its commonest one takes."""
+        distinct, codes = np.unique(values, return_inverse=True)
+        pairs, repeats = np.unique(self.places * len(distinct) + codes, return_counts=True)
+        most = np.zeros(len(self.entities))
+        np.maximum.at(most, pairs // len(distinct), repeats)
+        return most / self.counts
 
     def independent(self, errors: np.ndarray, power: int) -> np.ndarray:
         """Return how many of each entity's errors count as independent, for their mean (1) or their size (2)."""

@@ -105,7 +105,7 @@ class TargetKind(ABC):
         return [self.point, *widest_range(self.columns[1:])]
 
     @property
-    def ranges_told(self) -> list[float]:
+    def reported_ranges(self) -> list[float]:
         """The central ranges whose coverage a summary gives, in percent."""
         return []
 

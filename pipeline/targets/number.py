@@ -12,9 +12,9 @@ import pandas as pd
 from pipeline.study.candidates import Learns, Recipe
 from pipeline.targets import number_charts, number_scores
 from pipeline.targets.kind import Average, Estimator, Learner, Model, TargetKind, indented
-from pipeline.targets.ranges import LEAST_TRAINING_ORIGINS, Spread, forward_blocks, spread_of
+from pipeline.targets.ranges import LEAST_TRAINING_ORIGINS, Spreads, forward_blocks, spreads_of
 from pipeline.targets.scales import Scale
-from pipeline.targets.stretch import Clues
+from pipeline.targets.stretch import ErrorPredictors
 from pipeline.targets.training_set import Rows, TrainingSet
 from vintages.errors import InputError
 
@@ -24,7 +24,7 @@ CORRECTED_STEPS = ("knowable.QuantileForest", "knowable.LocationScale")
 WIDTH_LEVELS = [0.16, 0.84]
 TOO_FEW_ORIGINS = (
     "there are too few origins to test its ranges at any level, so they are those of no change, widened. "
-    "Move `start` earlier, or the first fold later."
+    "Move `start` earlier or the first fold later, and lengthen any `window`."
 )
 
 
@@ -52,7 +52,7 @@ class Regressor(Model):
     # The place in `levels` that each of the kind's columns takes.
     columns: np.ndarray
     minimum: float
-    spread: Spread | None = None
+    spread: Spreads | None = None
 
     @property
     def is_its_pipeline(self) -> bool:
@@ -68,22 +68,22 @@ class Regressor(Model):
     def predict(self, rows: Rows) -> np.ndarray:
         learnt = np.column_stack([estimator.call("predict", rows) for estimator in self.estimators])
         if self.spread:
-            medians, clues = self.clues(rows, learnt)
-            learnt = medians[:, None] + self.spread.offsets(clues)
+            medians, predictors = self.predictors(rows, learnt)
+            learnt = medians[:, None] + self.spread.offsets(predictors)
         if learnt.shape[1] != len(self.levels):
             raise InputError(
                 f"its last step must predict a column for each of {len(self.levels)} levels, not {learnt.shape[1]}."
             )
         return np.maximum(self.scale.turned_back(rows, np.sort(learnt, axis=1))[:, self.columns], self.minimum)
 
-    def clues(self, rows: Rows, learnt: np.ndarray) -> tuple[np.ndarray, Clues]:
+    def predictors(self, rows: Rows, learnt: np.ndarray) -> tuple[np.ndarray, ErrorPredictors]:
         """Return the medians of an estimator's forecasts, and what they tell of their own errors."""
         medians, widths = learnt[:, 0], np.ones(len(learnt))
         if learnt.shape[1] > 1:
             low, medians, high = learnt[:, np.searchsorted(self.levels, [WIDTH_LEVELS[0], 0.5, WIDTH_LEVELS[1]])].T
             widths = high - low
         gaps = np.nan_to_num(self.scale.no_change(rows) - medians)
-        return medians, Clues(rows.entities, self.scale.newest(rows), widths, gaps)
+        return medians, ErrorPredictors(rows.entities, self.scale.newest(rows), widths, gaps)
 
     def describe(self) -> list[str]:
         heading = f"It learns {self.scale}"
@@ -132,8 +132,8 @@ class Number(TargetKind):
         return ["value", *(f"q{level:g}" for level in self.levels)]
 
     @property
-    def ranges_told(self) -> list[float]:
-        return number_scores.ranges_told(self.levels)
+    def reported_ranges(self) -> list[float]:
+        return number_scores.reported_ranges(self.levels)
 
     @property
     def score_name(self) -> str:
@@ -146,7 +146,7 @@ class Number(TargetKind):
     @property
     def headline_metrics(self) -> tuple[str, ...]:
         of_ranges = (
-            ("rmse", *(f"coverage_{percent:g}" for percent in self.ranges_told)) if self.target.quantiles else ()
+            ("rmse", *(f"coverage_{percent:g}" for percent in self.reported_ranges)) if self.target.quantiles else ()
         )
         return "n", self.score_name, f"baseline_{self.score_name}", "mae", "bias", *of_ranges
 
@@ -244,18 +244,27 @@ class Number(TargetKind):
 def _with_spread(model: Regressor, training: TrainingSet, fit: Callable[[TrainingSet], Estimator]) -> Regressor:
     """Add ranges from the errors of forecasting each later block from the labels known when it began."""
     blocks = list(forward_blocks(training))
-    are_own = sum(len(np.unique(later.rows.origins)) for _, later in blocks) >= LEAST_TRAINING_ORIGINS
-    if are_own:
+    are_out_of_sample = sum(len(np.unique(later.rows.origins)) for _, later in blocks) >= LEAST_TRAINING_ORIGINS
+    if are_out_of_sample:
         tested = training.between(blocks[0][1].rows.origins[0], training.rows.origins[-1])
-        learnt = [fit(earlier).call("predict", later.rows).reshape(len(later), -1) for earlier, later in blocks]
+        learnt = [_called(fit(earlier), later.rows) for earlier, later in blocks]
     else:
         if not isinstance(model.estimator, Level):
             warnings.warn(TOO_FEW_ORIGINS, stacklevel=1)
         tested = training
         learnt = [np.nan_to_num(model.scale.no_change(training.rows), nan=training.outcomes.mean())[:, None]]
-    medians, clues = model.clues(tested.rows, np.concatenate(learnt))
-    spread = spread_of(tested.outcomes - medians, tested.rows.origins, clues, model.levels, are_own)
+    medians, predictors = model.predictors(tested.rows, np.concatenate(learnt))
+    errors = tested.outcomes - medians
+    if not are_out_of_sample:
+        # The range is put around the model's forecast, which may miss an entity that never changes.
+        in_sample, _ = model.predictors(tested.rows, _called(model.estimator, tested.rows))
+        errors = np.copysign(np.maximum(np.abs(errors), np.abs(tested.outcomes - in_sample)), errors)
+    spread = spreads_of(errors, tested.rows.origins, predictors, model.levels, are_out_of_sample)
     return replace(model, spread=spread)
+
+
+def _called(estimator: Estimator, rows: Rows) -> np.ndarray:
+    return estimator.call("predict", rows).reshape(len(rows), -1)
 
 
 def _is_classifier(step: Any) -> bool:

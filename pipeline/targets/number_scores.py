@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 USUAL_RANGES = (50, 95)
-MOST_RANGES_TOLD = 3
+MOST_RANGES_REPORTED = 3
 
 
 def _mean(values: np.ndarray) -> float:
@@ -40,10 +40,10 @@ def central_ranges(levels: np.ndarray) -> dict[float, tuple[int, int]]:
     return {round(100 - 200 * level, 6): (place, places[round(1 - level, 9)]) for level, place in lower.items()}
 
 
-def ranges_told(levels: np.ndarray) -> list[float]:
+def reported_ranges(levels: np.ndarray) -> list[float]:
     """Return the central ranges that a summary gives, in percent: all of a few, or else the usual and the widest."""
     ranges = sorted(central_ranges(levels))
-    if len(ranges) <= MOST_RANGES_TOLD:
+    if len(ranges) <= MOST_RANGES_REPORTED:
         return ranges
     return [percent for percent in ranges if percent in USUAL_RANGES or (percent == ranges[-1] and 95 not in ranges)]
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from pipeline.targets.error_statistics import ByEntity, ratio
-from pipeline.targets.stretch import Clues, Stretch
+from pipeline.targets.error_statistics import ByEntity, ratio_or_one
+from pipeline.targets.stretch import ErrorPredictors, Stretch
 from pipeline.targets.training_set import TrainingSet
 
 ERROR_BLOCKS = 4
@@ -18,6 +18,10 @@ LEAST_TRAINING_ORIGINS = 4
 ERRORS_IN_A_TAIL = 5
 # A bias is corrected by as much as its square exceeds this many variances of its estimate.
 BIAS_DOUBT = 6
+# Fewer errors than these show neither a bias, nor that an entity is steadier than others of its size.
+LEAST_ERRORS = 6
+# By the share of its commonest value an entity is varying, intermittent or flat. Each sort errs in its own way.
+SORTS = [0.5, 0.9]
 LEAST_ENTITIES_TO_POOL = 5
 # An entity borrows at most this many errors from the others, and this many for each of its own.
 MOST_BORROWED = 50
@@ -44,7 +48,7 @@ class Spread:
     entities: np.ndarray
     biases: np.ndarray
     # The share of its gap from the newest value by which an entity is off, more than the others are.
-    pulls: np.ndarray
+    gap_slopes: np.ndarray
     scales: np.ndarray
     shapes: np.ndarray
     stretch: Stretch
@@ -52,33 +56,66 @@ class Spread:
     by_size: np.ndarray
     size_range: tuple[float, float]
 
-    def offsets(self, clues: Clues) -> np.ndarray:
+    def offsets(self, predictors: ErrorPredictors) -> np.ndarray:
         """Return an array by row and level."""
-        places = np.searchsorted(self.entities, clues.entities).clip(max=len(self.entities) - 1)
-        is_known = self.entities[places] == clues.entities
+        places = np.searchsorted(self.entities, predictors.entities).clip(max=len(self.entities) - 1)
+        is_known = self.entities[places] == predictors.entities
         places = np.where(is_known, places, -1)
-        usual = np.exp(np.polyval(self.by_size, _log_sizes(clues.sizes, self.size_range)))
-        scales = np.where(is_known, self.scales[places], usual) * self.stretch.of(clues, places)
-        centres = self.biases[places] + self.pulls[places] * clues.gaps
+        usual = np.exp(np.polyval(self.by_size, _log_sizes(predictors.sizes, self.size_range)))
+        scales = np.where(is_known, self.scales[places], usual) * self.stretch.of(predictors, places)
+        centres = self.biases[places] + self.gap_slopes[places] * predictors.gaps
         return centres[:, None] + scales[:, None] * self.shapes[places]
 
 
-def spread_of(errors: np.ndarray, origins: np.ndarray, clues: Clues, levels: np.ndarray, are_own: bool) -> Spread:
-    """Estimate a spread from errors that are ordered by origin. Another forecaster's count as a single one."""
-    groups, most_independent = ByEntity(clues.entities), np.inf if are_own else 1
-    pulls = _pulls(errors, clues.gaps, groups)
-    errors = errors - pulls[groups.places] * clues.gaps
-    biases = _biases(errors, groups) if are_own else np.zeros(len(groups.entities))
+@dataclass(frozen=True)
+class Spreads:
+    """A spread for each sort of entity. The first, of those that vary most, also serves any unknown entity."""
+
+    by_sort: list[Spread]
+
+    def offsets(self, predictors: ErrorPredictors) -> np.ndarray:
+        offsets = self.by_sort[0].offsets(predictors)
+        for spread in self.by_sort[1:]:
+            is_its = np.isin(predictors.entities, spread.entities)
+            offsets[is_its] = spread.offsets(predictors.pick(is_its))
+        return offsets
+
+
+def spreads_of(
+    errors: np.ndarray, origins: np.ndarray, predictors: ErrorPredictors, levels: np.ndarray, are_out_of_sample: bool
+) -> Spreads:
+    """Estimate spreads from errors that are ordered by origin. Stand-ins for those count as a single one."""
+    groups = ByEntity(predictors.entities)
+    shares = np.where(groups.counts < LEAST_ERRORS, 0, groups.commonest_share(predictors.sizes))
+    sorts = np.digitize(shares, SORTS, right=True)[groups.places]
+    return Spreads(
+        [
+            _spread_of(errors[rows], origins[rows], predictors.pick(rows), levels, are_out_of_sample)
+            for rows in (sorts == sort for sort in np.unique(sorts))
+        ]
+    )
+
+
+def _spread_of(
+    errors: np.ndarray, origins: np.ndarray, predictors: ErrorPredictors, levels: np.ndarray, are_out_of_sample: bool
+) -> Spread:
+    groups, most_independent = ByEntity(predictors.entities), np.inf if are_out_of_sample else 1
+    gap_slopes = _gap_slopes(errors, predictors.gaps, groups)
+    errors = errors - gap_slopes[groups.places] * predictors.gaps
+    biases = _biases(errors, groups) if are_out_of_sample else np.zeros(len(groups.entities))
     independent = np.minimum(groups.independent(errors, power=2), most_independent)
     errors = errors - biases[groups.places]
-    stretch = Stretch.fitted(errors, clues, groups)
-    errors = errors / stretch.of(clues, groups.places)
+    stretch = Stretch.fitted(errors, predictors, groups)
+    errors = errors / stretch.of(predictors, groups.places)
 
-    sizes = groups.mean(np.nan_to_num(np.abs(clues.sizes)))
+    sizes = groups.mean(np.nan_to_num(np.abs(predictors.sizes)))
     size_range = (sizes[sizes > 0].min(), sizes.max()) if sizes.any() else (1.0, 1.0)
     # An entity that has never erred still gets a scale, so that it has a logarithm.
     own = np.maximum(groups.mean(np.abs(errors)), 1e-6 * np.abs(errors).mean() + np.finfo(float).tiny)
-    by_size, scales, borrowed = _pooled(np.log(own), _log_sizes(sizes, size_range), independent)
+    is_new = groups.counts < min(LEAST_ERRORS, groups.counts.max())
+    log_sizes, scales = _log_sizes(sizes, size_range), np.empty(len(own))
+    by_size, scales[~is_new], borrowed = _pooled(np.log(own[~is_new]), log_sizes[~is_new], independent[~is_new])
+    scales[is_new] = np.maximum(own, np.exp(np.polyval(by_size, log_sizes)))[is_new]
 
     standard = errors / scales[groups.places]
     in_all = min(np.median(independent) * _independent_entities(standard, origins), most_independent)
@@ -88,7 +125,7 @@ def spread_of(errors: np.ndarray, origins: np.ndarray, clues: Clues, levels: np.
     return Spread(
         groups.entities,
         np.append(biases, 0),
-        np.append(pulls, 0),
+        np.append(gap_slopes, 0),
         np.append(scales, np.nan),
         shapes,
         stretch,
@@ -97,27 +134,29 @@ def spread_of(errors: np.ndarray, origins: np.ndarray, clues: Clues, levels: np.
     )
 
 
-def _pulls(errors: np.ndarray, gaps: np.ndarray, groups: ByEntity) -> np.ndarray:
+def _gap_slopes(errors: np.ndarray, gaps: np.ndarray, groups: ByEntity) -> np.ndarray:
     """Return how far each entity's slope of errors on gaps exceeds the panel's, less what chance could explain.
 
     A fit to many entities follows the large ones, and may miss a small one by several times its size.
     """
     squares = groups.mean(gaps**2)
-    slopes = np.where(squares > 0, ratio(groups.mean(errors * gaps), squares), 0)
+    slopes = np.where(squares > 0, ratio_or_one(groups.mean(errors * gaps), squares), 0)
     left = errors - slopes[groups.places] * gaps
-    variances = ratio(groups.mean(left**2), squares * (groups.independent(left, power=1) - 1))
-    return _beyond_doubt(slopes - ratio(errors @ gaps, gaps @ gaps).clip(0), variances).clip(0, 1)
+    variances = ratio_or_one(groups.mean(left**2), squares * (groups.independent(left, power=1) - 1))
+    excess = slopes - ratio_or_one(errors @ gaps, gaps @ gaps).clip(0)
+    return _shrunk_to_zero(excess, variances, groups.counts).clip(0, 1)
 
 
 def _biases(errors: np.ndarray, groups: ByEntity) -> np.ndarray:
     """Return each entity's mean error, less what chance could explain of it."""
     centred = groups.centred(errors)
     variances = groups.mean(centred**2) / np.maximum(groups.independent(centred, power=1) - 1, 1e-9)
-    return _beyond_doubt(groups.mean(errors), variances)
+    return _shrunk_to_zero(groups.mean(errors), variances, groups.counts)
 
 
-def _beyond_doubt(estimates: np.ndarray, variances: np.ndarray) -> np.ndarray:
-    return estimates * np.clip(1 - ratio(BIAS_DOUBT * variances, estimates**2), 0, 1)
+def _shrunk_to_zero(estimates: np.ndarray, variances: np.ndarray, counts: np.ndarray | int) -> np.ndarray:
+    kept = np.clip(1 - ratio_or_one(BIAS_DOUBT * variances, estimates**2), 0, 1)
+    return np.where(counts < LEAST_ERRORS, 0, kept * estimates)
 
 
 def _log_sizes(sizes: np.ndarray, size_range: tuple[float, float]) -> np.ndarray:
@@ -128,8 +167,8 @@ def _log_sizes(sizes: np.ndarray, size_range: tuple[float, float]) -> np.ndarray
 def _independent_entities(standard: np.ndarray, origins: np.ndarray) -> float:
     """Return how many entities count as independent at one origin, given how far their errors move together."""
     _, places, counts = np.unique(origins, return_inverse=True, return_counts=True)
-    common = ratio(np.mean((np.bincount(places, standard) / counts)[places] ** 2), np.mean(standard**2))
-    return float(np.clip(ratio(1, common**2), 1, np.median(counts)))
+    common = ratio_or_one(np.mean((np.bincount(places, standard) / counts)[places] ** 2), np.mean(standard**2))
+    return float(np.clip(ratio_or_one(1, common**2), 1, np.median(counts)))
 
 
 def _pooled(logs: np.ndarray, log_sizes: np.ndarray, independent: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
@@ -153,11 +192,12 @@ def _shape(standard: np.ndarray, levels: np.ndarray, independent: float) -> np.n
     weights = beyond / (beyond + ERRORS_IN_A_TAIL)
     normal = scipy.special.ndtri(levels) * _SD_PER_MEAN_DEVIATION * np.abs(standard).mean()
     median = np.median(standard)
-    centre = _beyond_doubt(median, _SD_PER_MEAN_DEVIATION**2 * standard.var() / independent)
+    centre = _shrunk_to_zero(median, _SD_PER_MEAN_DEVIATION**2 * standard.var() / independent, len(standard))
     return centre + weights * (np.quantile(standard, levels) - median) + (1 - weights) * normal
 
 
 def _widening(levels: np.ndarray, freedom: np.ndarray) -> np.ndarray:
     """By entity and level: how much wider Student's t is than the normal distribution."""
     distinct, places = np.unique(np.maximum(freedom, LEAST_DEGREES_OF_FREEDOM).round(1), return_inverse=True)
-    return ratio(np.abs(scipy.special.stdtrit(distinct[:, None], levels)), np.abs(scipy.special.ndtri(levels)))[places]
+    students, normal = scipy.special.stdtrit(distinct[:, None], levels), scipy.special.ndtri(levels)
+    return ratio_or_one(np.abs(students), np.abs(normal))[places]

@@ -46,6 +46,36 @@ def test_with_too_few_origins_to_test_a_fit_it_says_so(project):
     assert "too few origins" in project.cli("validate").err
 
 
+def ranges_of(project, others, entity, candidate=RIDGE, horizon=1):
+    """The backtest's rows of one entity, in a panel that also has a count of about 100 called `a`."""
+    counts = {"a": np.random.default_rng(0).poisson(100, 48)} | others
+    facts = pd.concat(monthly(name, values) for name, values in counts.items())
+    calendar = {"start": "2020-03", "folds": ["2022-07"], "freeze": "2023-07"}
+    target = {"horizons": [horizon], "quantiles": [0.025, 0.25, 0.75, 0.975]}
+    rows = study(project, facts, target, candidate, calendar=calendar, entities="all").backtest()
+    return rows[rows["entity"] == entity]
+
+
+@pytest.mark.parametrize("rate", [0, 0.1])
+def test_flat_or_intermittent_entities_do_not_narrow_the_range_of_another(project, rate):
+    others = {f"z{seed}": np.random.default_rng(seed).poisson(rate, 48) for seed in range(4)}
+    tree = [{"sklearn.tree.DecisionTreeRegressor": {"max_depth": 1}}]
+    rows = ranges_of(project, others, "a", tree)
+    assert (rows["q0.75"] - rows["q0.25"]).between(10, 18).all()  # the true width is 13.5
+
+
+def test_an_entity_that_joins_late_has_a_range_from_its_first_forecast_on(project):
+    others = {"flat": [120] * 48, "late": [np.nan] * 42 + [150, 167, 158, 162, 162, 145]}
+    rows = ranges_of(project, others, "late")
+    assert len(rows) == 6 and (rows["q0.975"] - rows["q0.025"] > 45).all()  # the true width is 48
+
+
+def test_with_too_few_origins_the_range_still_holds_an_entity_that_never_changes(project):
+    others = {"b": np.random.default_rng(1).poisson(200, 48), "zero": [0] * 48}
+    rows = ranges_of(project, others, "zero", {"steps": RIDGE, "window": 12}, horizon=6)
+    assert len(rows) and (rows["q0.025"] == 0).all()
+
+
 SPY = """
 from sklearn.linear_model import Ridge
 
