@@ -52,7 +52,10 @@ def explain(
         sections |= {"Features, and their ages": found.features, "The facts behind them": found.facts}
         print_sections({heading: table for heading, table in sections.items() if len(table)}, format)
         if first := sorted(set(found.models) - set(found.change.get("horizon", ()))):
-            say(f"\nThere was no earlier forecast of the same period at horizon {', '.join(map(str, first))}.", format)
+            say(
+                f"\nThe model made no earlier forecast of the same period at horizon {', '.join(map(str, first))}.",
+                format,
+            )
         for horizon, lines in found.models.items():
             say("\n".join([f"\nModel for horizon {horizon}", *lines]), format)
 

@@ -35,15 +35,14 @@ def separate_cutoffs(inputs: Inputs, passed: Collection[int]) -> list[int]:
     """
     procedure = inputs.procedure
     origins = np.unique(inputs.features.origins)
-    origins = (
-        origins[origins >= procedure.fold_starts[0]] if origins.max(initial=0) >= procedure.fold_starts[0] else origins
-    )
     if not len(origins):
         return []
+    if origins[-1] >= procedure.fold_starts[0]:
+        origins = origins[origins >= procedure.fold_starts[0]]
     folds = [rows for fold in procedure.folds if len(rows := np.intersect1d(fold, origins))]
-    wanted = {int(fold[(len(fold) - 1) // 2]) for fold in folds[-1:]} | (
-        {procedure.freeze} & set(inputs.origins.tolist())
-    )
+    wanted = {int(fold[(len(fold) - 1) // 2]) for fold in folds[-1:]}
+    if procedure.freeze in inputs.origins:
+        wanted.add(procedure.freeze)
     if not any(cutoff > procedure.freeze for cutoff in passed):
         wanted.add(int(origins[-1]))
     if lapsed := wanted - set(passed):

@@ -1,9 +1,9 @@
 """Copy the stored facts that were released by a day to an archive of their own.
 
-This shares no loading, no overlay and no calendar with the run that is checked.
+The copy goes through none of the loading, overlay or calendar code of the run that is checked.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date, timedelta
@@ -34,12 +34,13 @@ def as_of_day(calendar: Calendar, origin: int) -> date:
 
 
 @contextmanager
-def archive_until(archive: Archive, sources: Mapping[str, list[str]], day: date) -> Iterator[Archive]:
-    """Yield a temporary archive with these series of each source, as they stood on the day."""
+def archive_until(archive: Archive, series: list[str], day: date) -> Iterator[Archive]:
+    """Yield a temporary archive with these series, as they stood on the day."""
+    sources = archive.sources_of(series)
     with TemporaryDirectory() as folder:
         builds, store = archive.builds(), Store(Path(folder) / "store")
         with store.edit() as manifest:
-            for source, series in sources.items():
+            for source in sources:
                 build = builds[source].model_copy(update={"receipts": []}, deep=True)
                 for part in (part for part in ("repeats", "vintages", "facts") if getattr(build, part)):
                     table = pq.ParquetFile(archive.store.checked(getattr(build, part))).read()

@@ -43,28 +43,15 @@ class SeparateTrial:
     fitter: Fitter
     refits_all: bool
 
+    @property
+    def series(self) -> list[str]:
+        procedure = self.honest.procedure
+        return list(dict.fromkeys([*procedure.series, *benchmark_series(self.benchmarks, self.archive, procedure)]))
+
     def leaks(self, cutoff: int, since: int) -> list[Leak]:
         """Compare the forecasts dated after `since`, up to the cutoff. An earlier cutoff has covered the others."""
-        procedure = self.honest.procedure
-        origins = self.honest.origins[(self.honest.origins > since) & (self.honest.origins <= cutoff)]
-        series = [*procedure.series, *benchmark_series(self.benchmarks, self.archive, procedure)]
-        catalog = self.archive.catalog()
-        sources = {
-            source: [name for name in series if catalog[name].source == source]
-            for source in self.archive.sources_of(series)
-        }
-        with archive_until(self.archive, sources, as_of_day(procedure.calendar, cutoff)) as cut:
-            facts = self._facts_in(cut)
-            if not len(facts.entities):
-                return []
-            if not (leaks := list(self._in_rows(facts, cutoff))):
-                other = self._inputs_from(facts, cutoff)
-                leaks = list(label_differences(self.honest, other, cutoff)) or [
-                    *self._in_validation(other, since, cutoff),
-                    *self._in_forecasts(other, origins, cutoff),
-                    *self._in_benchmarks(other, cut, origins, cutoff),
-                ]
-        return [replace(leak, stage=leak.stage + SEPARATE) for leak in leaks]
+        with archive_until(self.archive, self.series, as_of_day(self.honest.procedure.calendar, cutoff)) as cut:
+            return [replace(leak, stage=leak.stage + SEPARATE) for leak in self._leaks_in(cut, cutoff, since)]
 
     def provisional_leaks(self, sample: Facts, origin: int) -> list[Leak]:
         """Compare the provisional forecast on the origin's first day, when most of its news is still to come."""
@@ -72,7 +59,7 @@ class SeparateTrial:
         if not selection:
             return []
         day = as_of_day(procedure.calendar, origin - procedure.cadence.stride) + timedelta(days=1)
-        with archive_until(self.archive, procedure.sources, day) as cut:
+        with archive_until(self.archive, procedure.series, day) as cut:
             facts = self._facts_in(cut)
         facts = facts.of_some(np.flatnonzero(pd.Index(facts.entities).isin(sample.entities)))
         if not len(facts.entities):
@@ -84,6 +71,24 @@ class SeparateTrial:
         theirs = forecast_on(to_day(day), facts, procedure, selection, self.fitter)
         columns = [*self.honest.kind.columns, *self.honest.kind.baseline_columns]
         return list(self._differences(f"provisional forecast{SEPARATE}", ours, theirs, KEY, columns, origin))
+
+    def _leaks_in(self, cut: Archive, cutoff: int, since: int) -> list[Leak]:
+        """Return the leaks of the first stage that has any, since the later stages would only repeat them."""
+        facts = self._facts_in(cut)
+        if not len(facts.entities):
+            return []
+        if leaks := list(self._in_rows(facts, cutoff)):
+            return leaks
+        other = self._inputs_from(facts, cutoff)
+        if leaks := list(label_differences(self.honest, other, cutoff)):
+            return leaks
+        origins = other.origins[other.origins > since]
+        return [
+            *self._in_validation(other, since, cutoff),
+            *self._in_scored_outcomes(other, cutoff),
+            *self._in_forecasts(other, origins, cutoff),
+            *self._in_benchmarks(other, cut, origins, cutoff),
+        ]
 
     def _facts_in(self, cut: Archive) -> Facts:
         withheld = {name: series.withheld for name, series in self.honest.facts.series.items()}
@@ -99,7 +104,7 @@ class SeparateTrial:
             yield from row_differences(honest.features.during(some[0], some[-1]), theirs, procedure.cadence, cutoff)
 
     def _inputs_from(self, facts: Facts, cutoff: int) -> Inputs:
-        """The rows have proved the same, so a second copy of them need not be held."""
+        """Return the separate archive's inputs. Its rows have proved the same as ours, so ours stand in for them."""
         honest, procedure = self.honest, self.honest.procedure
         rows = honest.features.during(procedure.start, cutoff)
         codes = pd.Index(facts.entities).get_indexer(honest.facts.entities).astype("int32")
@@ -107,9 +112,8 @@ class SeparateTrial:
         return Inputs(procedure, facts, honest.origins[honest.origins <= cutoff], rows, build_labels(facts, procedure))
 
     def _in_validation(self, other: Inputs, since: int, cutoff: int) -> Iterator[Leak]:
-        """Compare the candidates' forecasts and the baselines', and from the freeze on the outcomes that score them."""
+        """Compare the candidates' forecasts and the baselines'."""
         procedure = other.procedure
-        since = min(since, procedure.fold_starts[-1] - 1) if cutoff == procedure.freeze else since
         if since >= procedure.freeze - procedure.cadence.stride:
             return
 
@@ -123,9 +127,19 @@ class SeparateTrial:
         afresh = [self.fitter.key(fit.request(other, self.fitter)) for fit in _one_of(fits, cutoff)]
         theirs = fold_forecasts(fits, other, self.fitter.without(afresh if cutoff < procedure.freeze else []))
         keys = ["candidate", "fold", *KEY]
-        columns = [name for name in ours if name not in keys and (name != "outcome" or cutoff >= procedure.freeze)]
+        columns = [name for name in ours if name not in (*keys, "outcome")]
         ours = ours[ours["origin"] <= procedure.cadence.name(cutoff)]
         yield from self._differences("validation", ours, theirs, keys, columns, cutoff)
+
+    def _in_scored_outcomes(self, other: Inputs, cutoff: int) -> Iterator[Leak]:
+        """At the freeze, compare the outcomes by which the candidates were chosen."""
+        if cutoff != other.procedure.freeze:
+            return
+        name = other.procedure.cadence.name
+        for ours, theirs in zip(fold_fits(self.honest), fold_fits(other), strict=False):
+            if not np.array_equal(ours.outcomes, theirs.outcomes, equal_nan=True):
+                yield Leak("validation", "outcome", name(cutoff), name(ours.origin))
+                return
 
     def _in_forecasts(self, other: Inputs, origins: np.ndarray, cutoff: int) -> Iterator[Leak]:
         if not self.backlog or cutoff < other.procedure.freeze:

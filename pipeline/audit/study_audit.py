@@ -4,13 +4,13 @@ import json
 from collections.abc import Collection, Mapping
 from functools import partial
 
-import numpy as np
 import pandas as pd
 
 from pipeline.audit.assumptions import audit_sources
 from pipeline.audit.leaks import first_few_traced, worst_of_each
 from pipeline.audit.overlay_trial import CutoffResult, check_cutoffs
 from pipeline.audit.plan import is_large, sample_of, separate_cutoffs
+from pipeline.audit.reuse import Keys, Standing
 from pipeline.audit.separate_trial import SeparateTrial
 from pipeline.audit.target_copies import target_copies
 from pipeline.audit.tracing import with_cause
@@ -21,12 +21,9 @@ from pipeline.inputs.training import Inputs
 from pipeline.models.fitting import Fitter
 from pipeline.models.workers import Workers
 from pipeline.scoring.benchmarks import Benchmarks, Outside
-from pipeline.study.versions import code_version
-from vintages.digest import digest
 from vintages.errors import InputError
 from vintages.ingest.archive import Archive
 from vintages.queries.facts import EVER, Facts
-from vintages.queries.stored import stored_vintages
 
 CUTOFFS_IN_A_TASK = 16
 
@@ -44,39 +41,28 @@ def audit_study(
     earlier: Audit | None,
 ) -> Audit:
     """Run both trials and the search for copies of the target, keeping the `earlier` verdicts that still stand."""
-    earlier = earlier if scope.reuse else None
-    keys = _keys(inputs, archive, _cutoffs(inputs, scope))
-    passed = earlier.cutoffs[earlier.cutoffs["passed"]].set_index("key") if earlier else pd.DataFrame()
-    found = {
-        cutoff: CutoffResult([], json.loads(passed.at[key, "moved"]))
-        for cutoff, key in keys.items()
-        if key in passed.index
-    }
-    reused = len(found)
+    refits_all = bool(scope.only) or scope.refit_all
+    trial = SeparateTrial(inputs, archive, backlog, benchmarks, outside, fitter, refits_all)
+    cutoffs = _cutoffs(inputs, scope)
+    keys = Keys.of(trial, cutoffs)
+    standing = Standing.of(earlier, keys, inputs.procedure.cadence, scope.reuse)
 
-    turn = earlier.verdict.turn + 1 if earlier and reused else 0
-    sample = sample_of(inputs, turn) if is_large(inputs) else inputs
-    new = [cutoff for cutoff in keys if cutoff not in found or sample is not inputs]
+    found, separately = dict(standing.overlaid), standing.separately
+    sample = sample_of(inputs, standing.turn) if is_large(inputs) else inputs
+    new = [cutoff for cutoff in cutoffs if cutoff not in found or sample is not inputs]
     for cutoff, result in _overlaid(sample, new, fitter.workers).items():
         found[cutoff] = CutoffResult(result.leaks, sorted({*result.moved, *found.get(cutoff, result).moved}))
 
-    selection = backlog.selection.number if backlog else None
-    separate_keys = {cutoff: digest(key, selection, benchmarks) for cutoff, key in keys.items()}
-    standing = set(passed.get("separate_key", ()))
-    separately = {cutoff for cutoff, key in separate_keys.items() if key in standing}
     # A leak that an overlay has shown can be traced, so the second trial is kept for when none has.
     if not any(result.leaks for result in found.values()):
-        chosen = list(keys) if scope.only or scope.refit_all else separate_cutoffs(inputs, separately)
-        trial = SeparateTrial(
-            inputs, archive, backlog, benchmarks, outside, fitter, bool(scope.only) or scope.refit_all
-        )
-        separately = _run_separately(trial, sample.facts, chosen, separately, found)
+        chosen = cutoffs if refits_all else sorted({*separate_cutoffs(inputs, separately), *standing.failed})
+        separately = _run_separately(trial, sample.facts, chosen, separately, found, standing.failed)
 
     table = pd.DataFrame(
-        _row(inputs, cutoff, found[cutoff], key, separate_keys[cutoff] if cutoff in separately else "")
-        for cutoff, key in keys.items()
+        _row(inputs, cutoff, found[cutoff], keys.overlay[cutoff], keys.separate[cutoff] if cutoff in separately else "")
+        for cutoff in cutoffs
     )
-    leaks = worst_of_each([leak for cutoff in keys for leak in found[cutoff].leaks])
+    leaks = worst_of_each([leak for cutoff in cutoffs for leak in found[cutoff].leaks])
     copies = target_copies(inputs, outcomes, may_equal_target)
     moved = {name for result in found.values() for name in result.moved}
     readers = [name for name, feature in inputs.procedure.features.items() if feature.series]
@@ -85,11 +71,11 @@ def audit_study(
     verdict = Verdict(
         status="failed" if leaks or copies else "not audited" if proves_nothing else "passed",
         cutoffs=len(table),
-        reused=reused,
+        reused=len(standing.overlaid),
         refitted=int(table["refitted"].sum()),
         separately=len(separately),
         sample=None if sample is inputs else (len(sample.facts.entities), len(inputs.facts.entities)),
-        turn=turn,
+        turn=standing.turn,
         partial=len(table) < len(inputs.origins),
         leaks=first_few_traced(leaks, partial(with_cause, inputs=sample)),
         target_copies=copies,
@@ -112,19 +98,6 @@ def _cutoffs(inputs: Inputs, scope: Scope) -> list[int]:
     return sorted(set(scope.only)) or origins
 
 
-def _keys(inputs: Inputs, archive: Archive, cutoffs: list[int]) -> dict[int, str]:
-    """Hash what each verdict rests on: the facts by its cutoff, its rows, the procedure and the code."""
-    procedure, keys = inputs.procedure, {}
-    vintages = stored_vintages(archive, procedure.series).sort_values(["released", "series"])
-    days = vintages["released"].to_numpy("M8[D]").astype("int64")
-    running = np.append(np.uint64(0), np.cumsum(pd.util.hash_pandas_object(vintages, index=False).to_numpy()))
-    for cutoff in cutoffs:
-        facts = running[np.searchsorted(days, procedure.cadence.as_of_day(cutoff), "right")]
-        rows = inputs.features.at(cutoff)
-        keys[cutoff] = digest(procedure.fingerprint, code_version(), cutoff, facts, rows.values, rows.ages)
-    return keys
-
-
 def _overlaid(inputs: Inputs, cutoffs: list[int], workers: Workers) -> dict[int, CutoffResult]:
     tasks = [(inputs, cutoffs[at : at + CUTOFFS_IN_A_TASK]) for at in range(0, len(cutoffs), CUTOFFS_IN_A_TASK)]
     outcomes = [result for batch in workers.map(check_cutoffs, tasks, "Auditing") for result in batch]
@@ -132,15 +105,21 @@ def _overlaid(inputs: Inputs, cutoffs: list[int], workers: Workers) -> dict[int,
 
 
 def _run_separately(
-    trial: SeparateTrial, sample: Facts, chosen: list[int], passed: set[int], found: Mapping[int, CutoffResult]
+    trial: SeparateTrial,
+    sample: Facts,
+    chosen: list[int],
+    passed: set[int],
+    found: Mapping[int, CutoffResult],
+    failed: set[int],
 ) -> set[int]:
-    """Add what these cutoffs show to their outcomes, up to the first leak. Returns all that have now been checked."""
+    """Add what these cutoffs show to their results, up to the first leak. Returns all that have now been checked."""
     checked = set(passed)
-    provisional = [cutoff for cutoff in chosen if cutoff >= trial.honest.procedure.freeze]
+    frozen = [cutoff for cutoff in chosen if cutoff >= trial.honest.procedure.freeze]
+    provisional = frozen if trial.refits_all else [*frozen[:1], *failed.intersection(frozen)]
     for cutoff in chosen:
         since = max((earlier for earlier in checked if earlier < cutoff), default=-EVER)
         leaks = trial.leaks(cutoff, since)
-        if not leaks and cutoff in (provisional if trial.refits_all else provisional[:1]):
+        if not leaks and cutoff in provisional:
             leaks = trial.provisional_leaks(sample, cutoff)
         checked.add(cutoff)
         found[cutoff].leaks.extend(leaks)

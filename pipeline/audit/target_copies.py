@@ -1,6 +1,7 @@
 """Find an outcome that is passed off as a feature, which no change to later facts would show."""
 
 from collections.abc import Collection
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,10 +9,10 @@ from pipeline.inputs.features import newest_values
 from pipeline.inputs.labels import Labels
 from pipeline.inputs.panel import Panel
 from pipeline.inputs.training import Inputs
-from pipeline.study.expressions import series_node
+from pipeline.study.expressions import Node, series_node
 from pipeline.study.resolving import Definition
 from vintages.calendar.cadence import Cadence
-from vintages.queries.facts import EVER, History
+from vintages.queries.facts import EVER, Facts
 
 SHIFTS = np.array(sorted(range(-60, 61), key=abs))
 # With fewer rows than these, or fewer that differ from the commonest outcome, a match could be chance.
@@ -23,7 +24,20 @@ MOST_ROWS = {"event": 20_000, "number": 2_000}
 MOST_UNEXPLAINED = 0.01
 # It must also do so without this share of a number's largest changes, such as those of 2020, which anything explains.
 TRIMMED = 0.1
+# In a panel, this many of the entities with most rows are also tried one by one.
+ENTITIES_ALONE = 3
+_EXACT = 1e-9
 _ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class _Target:
+    """What a feature may be a copy of, and the facts that hold it."""
+
+    in_words: str
+    facts: Facts
+    tree: Node
+    is_event: bool
 
 
 def target_copies(inputs: Inputs, outcomes: Labels, meant: Collection[str]) -> list[str]:
@@ -31,7 +45,7 @@ def target_copies(inputs: Inputs, outcomes: Labels, meant: Collection[str]) -> l
     procedure, cadence = inputs.procedure, inputs.procedure.cadence
 
     def others(definition: Definition) -> list[str]:
-        """The target's own series are no copies of it, however little they are revised."""
+        """Return the series that it reads, but for the target's own, which are no copies of it."""
         dated = inputs.facts.dated(definition.series)
         return [name for name in dated or definition.series if name not in procedure.target_series]
 
@@ -41,13 +55,18 @@ def target_copies(inputs: Inputs, outcomes: Labels, meant: Collection[str]) -> l
     rows, places = _sampled(inputs.features, MOST_ROWS[procedure.target.kind])
     # A copy may also hide inside an expression, as in mean(copy, 3).
     columns = {name: Definition.of(series_node(name)) for column in features.values() for name in others(column)}
-    columns |= {f"({tree})": Definition.of(tree) for tree in procedure.outcomes.values()}
+    trees = procedure.outcomes.values()
+    targets = {
+        f"({tree})": _Target("the target", outcomes.facts, tree, procedure.target.kind == "event") for tree in trees
+    }
+    if len(procedure.target_series) == 1:  # a copy of a level gives its growth away too
+        tree = series_node(*procedure.target_series)
+        targets.setdefault(f"({tree})", _Target(f"the target's series, {tree},", inputs.facts, tree, is_event=False))
+    columns |= {anchor: Definition.of(target.tree) for anchor, target in targets.items()}
     plain = newest_values(columns, inputs.facts.of_some(places), procedure, inputs.origins).for_keys_of(rows)
-    logs, found = outcomes.facts.of_some(places), dict[str, str]()
-    for tree in dict.fromkeys(procedure.outcomes.values()):
-        target = _Outcomes(
-            logs.history(str(tree)), len(places), plain, f"({tree})", cadence, procedure.target.kind == "event"
-        )
+    found: dict[str, str] = {}
+    for anchor, one in targets.items():
+        target = _Outcomes(one, places, plain, anchor, cadence)
         of_series = {name: target.copied_by(plain, name) for name in columns if name in procedure.feature_series}
         for name, column in features.items():
             matches = {f"Feature {name!r}": target.copied_by(rows, name)}
@@ -73,12 +92,13 @@ def _sampled(features: Panel, most_rows: int) -> tuple[Panel, np.ndarray]:
 class _Outcomes:
     """The newest outcome of each slot and entity, and the value that was the newest known at each row's origin."""
 
-    def __init__(self, log: History, entities: int, rows: Panel, anchor: str, cadence: Cadence, is_event: bool) -> None:
-        self.cadence, self.is_event = cadence, is_event
+    def __init__(self, target: _Target, places: np.ndarray, rows: Panel, anchor: str, cadence: Cadence) -> None:
+        self.cadence, self.target = cadence, target
+        log = target.facts.of_some(places).history(str(target.tree))
         newest, slots = log.pick(log.superseded == EVER), cadence.slot_of(log.end[log.is_first])
         self.first_slot = slots.min(initial=rows.origins[0]) - 1
         # An empty slot stands at either end, for all that lie beyond.
-        shape = slots.max(initial=rows.origins[0]) - self.first_slot + 2, entities
+        shape = slots.max(initial=rows.origins[0]) - self.first_slot + 2, len(places)
         self.values, self.released = np.full(shape, np.nan), np.full(shape, -EVER)
         self.values[slots - self.first_slot, newest.entity] = newest.value
         self.released[slots - self.first_slot, newest.entity] = log.released[log.is_first]
@@ -87,11 +107,20 @@ class _Outcomes:
         self.anchor_slots = rows.origins - np.nan_to_num(rows.ages[:, place].astype(float), nan=EVER)
 
     def copied_by(self, panel: Panel, column: str) -> str | None:
-        """Say in words what of the target the column gives, if anything."""
+        """Say in words what of the target the column gives, if anything. Each entity may have a scale of its own."""
         place = panel.names.index(column)
-        uses_anchors = not self.is_event and not np.isnan(self.anchors).all()
+        uses_anchors = not self.target.is_event and not np.isnan(self.anchors).all()
         anchors = self.anchors if uses_anchors else np.zeros(len(panel))
         rows = np.flatnonzero(~np.isnan(panel.values[:, place] + anchors))
+        counts = np.bincount(panel.entities[rows])
+        if (match := self._match(panel, place, anchors, rows)) or np.count_nonzero(counts) < 2:
+            return match
+        for entity in np.argsort(-counts, kind="stable")[: min(ENTITIES_ALONE, np.count_nonzero(counts))]:
+            if not (match := self._match(panel, place, anchors, rows[panel.entities[rows] == entity])):
+                break
+        return match
+
+    def _match(self, panel: Panel, place: int, anchors: np.ndarray, rows: np.ndarray) -> str | None:
         if len(rows) < LEAST_ROWS:
             return None
         slots = (panel.origins[rows] - panel.ages[rows, place].astype(int))[:, None] + SHIFTS
@@ -102,12 +131,24 @@ class _Outcomes:
         )
         values = panel.values[rows, place]
         terms = np.column_stack([np.ones(len(rows)), _standard(anchors[rows]), _standard(values)])
-        for shift in np.flatnonzero(_unexplained(terms, outcomes, is_early) < MOST_UNEXPLAINED):
+        unexplained = _unexplained(terms, outcomes, is_early)
+        for shift in np.flatnonzero(unexplained < MOST_UNEXPLAINED):
             early = is_early[:, shift]
-            if self._is_beyond_chance(terms[early], outcomes[early, shift]):
-                how = _how(values[early], outcomes[early, shift])
-                return f"{how} the target {self._when(SHIFTS[shift])} at all {early.sum()} rows compared"
+            if not self._is_beyond_chance(terms[early], outcomes[early, shift]):
+                continue
+            # A seasonal feature gives next summer's outcome, but no better than it gives last summer's.
+            if self._gives_any(terms, outcomes[:, ~is_early.any(axis=0)], 2 * unexplained[shift] + _EXACT):
+                continue
+            how, when = _how(values[early], outcomes[early, shift]), self._when(int(SHIFTS[shift]))
+            return f"{how} {self.target.in_words} {when} at all {early.sum()} rows compared"
         return None
+
+    def _gives_any(self, terms: np.ndarray, outcomes: np.ndarray, most_unexplained: float) -> bool:
+        is_there = ~np.isnan(outcomes)
+        return any(
+            self._is_beyond_chance(terms[is_there[:, shift]], outcomes[is_there[:, shift], shift])
+            for shift in np.flatnonzero(_unexplained(terms, outcomes, is_there) < most_unexplained)
+        )
 
     def _is_beyond_chance(self, terms: np.ndarray, outcomes: np.ndarray) -> bool:
         if (
@@ -115,7 +156,7 @@ class _Outcomes:
             or len(outcomes) - np.unique(outcomes, return_counts=True)[1].max() < LEAST_OF_EACH
         ):
             return False
-        if self.is_event or _unexplained(terms, outcomes[:, None], np.ones((len(terms), 1), bool))[0] < 1e-9:
+        if self.target.is_event or _unexplained(terms, outcomes[:, None], np.ones((len(terms), 1), bool))[0] < _EXACT:
             return True
         changes = np.abs(outcomes - terms[:, :-1] @ np.linalg.lstsq(terms[:, :-1], outcomes)[0])
         is_usual = changes <= np.quantile(changes, 1 - TRIMMED)
@@ -124,7 +165,7 @@ class _Outcomes:
     def _when(self, shift: int) -> str:
         if not shift:
             return f"of the same {self.cadence.unit}"
-        return f"{abs(shift)} {self.cadence.unit}s {'later' if shift > 0 else 'earlier'}"
+        return f"{abs(shift)} {self.cadence.unit}{'s' * (abs(shift) != 1)} {'later' if shift > 0 else 'earlier'}"
 
 
 def _standard(values: np.ndarray) -> np.ndarray:
@@ -136,9 +177,7 @@ def _unexplained(terms: np.ndarray, outcomes: np.ndarray, is_used: np.ndarray) -
     counts = is_used.sum(axis=0)
     outcomes = np.where(is_used, outcomes, 0)
     outcomes = np.where(is_used, outcomes - outcomes.sum(axis=0) / np.maximum(counts, 1), 0)
-    products = (is_used.T @ (terms[:, :, None] * terms[:, None]).reshape(len(terms), -1)).reshape(
-        -1, *2 * terms.shape[1:]
-    )
+    products = np.tensordot(is_used, terms[:, :, None] * terms[:, None], (0, 0))
     moments, squares = (outcomes.T @ terms)[..., None], (outcomes**2).sum(axis=0)
 
     def left_by(count: int) -> np.ndarray:

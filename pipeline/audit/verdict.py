@@ -40,10 +40,10 @@ class Verdict(BaseModel):
             "not audited": f"NOT AUDITED over {scope}: earlier facts changed nothing either, so nothing is proved.",
         }[self.status]
         if self.sample:
-            covered = min(self.sample[0] * (self.turn + 1), self.sample[1])
+            size, entities = self.sample
             headline += (
-                f" Cutoffs were checked on a rotating sample of {covered:,} entities so far, and {self.separately} of "
-                f"them on all {self.sample[1]:,}."
+                f" Each was checked on a rotating sample of {size:,} entities (the oldest by now on "
+                f"{min(size * (self.turn + 1), entities):,}), and {self.separately} of them on all {entities:,}."
             )
         return "\n  ".join([headline, *map(str, self.leaks), *self.target_copies, *self.notes])
 

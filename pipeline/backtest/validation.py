@@ -33,7 +33,7 @@ class FoldFit:
 
 
 def fold_fits(inputs: Inputs) -> Iterator[FoldFit]:
-    """Candidates are compared on the rows that all of them can use."""
+    """Yield every fit of validation. Candidates are compared on the rows that all of them can use."""
     procedure = inputs.procedure
     rows = inputs.features.during(procedure.fold_starts[0], procedure.freeze - 1)
     if not len(rows):

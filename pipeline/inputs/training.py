@@ -91,9 +91,8 @@ class Inputs:
         newest[panel.entities] = panel.origins
         newest_labelled[panel.entities[is_settled]] = panel.origins[is_settled]
         delays = newest - newest_labelled + self.procedure.cadence.stride
-        is_current = (newest == panel.origins.max(initial=-EVER)) & (
-            np.bincount(panel.entities[is_settled], minlength=len(newest)) > 0
-        )
+        has_label = np.bincount(panel.entities[is_settled], minlength=len(newest)) > 0
+        is_current = has_label & (newest == panel.origins.max(initial=-EVER))
         usual = np.quantile(delays[is_current], 0.5, method="higher") if is_current.any() else 1
         return np.maximum(np.where(is_current, delays, usual), horizon) + self.labels.periods.slots_in_one - 1
 

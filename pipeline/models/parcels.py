@@ -2,7 +2,7 @@
 
 import io
 import pickle
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import cloudpickle
@@ -62,16 +62,8 @@ class _Packer(cloudpickle.Pickler):
             _InPieces(whole, cuts) for whole in (value.rows.origins, value.rows.entities, value.rows.values)
         ]
         rows, outcomes = Rows(value.rows.names, *in_pieces), _InPieces(value.outcomes, cuts)
-        return TrainingSet, (
-            rows,
-            outcomes,
-            value.unlabelled,
-            value.horizon,
-            value.way,
-            value.others,
-            value.label_delays,
-            value.minimum,
-        )
+        parts = {field.name: getattr(value, field.name) for field in fields(value)}
+        return TrainingSet, tuple((parts | {"rows": rows, "outcomes": outcomes}).values())
 
 
 class _Unpacker(pickle.Unpickler):

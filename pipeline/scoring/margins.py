@@ -31,19 +31,26 @@ def margin_sentences(predictions: pd.DataFrame, kind: TargetKind) -> dict[int, s
         percent = 100 * gap / second[kind.score_name]
         size = f"{best['candidate']} leads {second['candidate']} by {gap:.3g} in validation, or {percent:.3g}%"
         wins = f"was better at {(differences < 0).sum():,} of {len(differences):,} origins"
-        evidence = _evidence(differences, horizon, kind.is_enough_to_test(ours), kind.name == "number", len(scores))
+        # Wins say little of a rare event, which most origins lack.
+        apart = _apart(ours, differences, horizon) if kind.name == "number" else differences[:0]
+        evidence = _evidence(differences, apart, kind.is_enough_to_test(ours), len(scores))
         sentences[horizon] = f"{size}, and {wins}. {evidence}"
     return sentences
 
 
-def _evidence(differences: np.ndarray, horizon: int, is_enough: bool, counts_wins: bool, candidates: int) -> str:
-    """Judge by the mean loss, or else by the wins. Those say little of a rare event, which most origins lack."""
+def _apart(rows: pd.DataFrame, differences: np.ndarray, horizon: int) -> np.ndarray:
+    """Return the differences at origins that share no outcome, and whose horizons do not overlap."""
+    is_new = np.diff(by_origin(rows, rows["outcome"].to_numpy(float)), prepend=np.nan) != 0
+    return differences[is_new][:: max(horizon, 1)]
+
+
+def _evidence(differences: np.ndarray, apart: np.ndarray, is_enough: bool, candidates: int) -> str:
+    """Judge by the mean loss, or else by the wins at origins that lie apart."""
     unadjusted = f"not adjusted for picking the best of {candidates}"
     _, p_value = diebold_mariano(differences)
     if is_enough and p_value < 1 - LEVEL:
         return f"That is more than chance would give (p = {p_value:.2g}, {unadjusted})."
-    apart = differences[:: max(horizon, 1)] < 0  # so that no two forecasts overlap
-    by_signs = 2 * scipy.special.bdtrc(apart.sum() - 1, len(apart), 0.5)
-    if counts_wins and np.mean(differences < 0) >= STEADY_SHARE and by_signs < STEADY_P_VALUE:
+    by_signs = 2 * scipy.special.bdtrc((apart < 0).sum() - 1, len(apart), 0.5)
+    if np.mean(differences < 0) >= STEADY_SHARE and by_signs < STEADY_P_VALUE:
         return f"So steady a lead is more than chance would give (sign test p = {by_signs:.2g}, {unadjusted})."
     return "Chance could explain that." if is_enough else "That is too little evidence to rule out chance."

@@ -8,10 +8,10 @@ from dataclasses import replace
 
 import pandas as pd
 
-from pipeline.audit.functions.examples import own_outcome_leaks
 from pipeline.audit.functions.fact_frames import FactFrame
 from pipeline.audit.functions.keyed_rows import Layout, Rows, layout_of
 from pipeline.audit.functions.moments import starts
+from pipeline.audit.functions.own_outcomes import own_outcome_leaks
 from pipeline.audit.functions.timed_tables import ALONE, Known, Tables, TimedTables, common_zone, known_times
 from pipeline.audit.functions.timetable import Cutoffs, Meaning, Timetable, chosen_cutoffs, possible_meanings
 from pipeline.audit.functions.trials import Trials

@@ -282,6 +282,26 @@ def test_a_rows_own_outcome_may_not_move_its_features():
     assert "At (2021-01-05, a) it is" in leak.example and "(date=2021-01-05, store=a, sales=" in leak.example
 
 
+@pytest.mark.parametrize(
+    "feature",
+    [
+        lambda sales: sales.cummax(),
+        lambda sales: sales.rolling(14).min(),
+        lambda sales: sales.rolling(7).median(),
+        lambda sales: sales > 95,
+    ],
+)
+def test_nor_through_a_summary_that_few_values_would_move(feature):
+    def shifted(shift):
+        return lambda rows: rows.assign(usual=feature(rows["sales"].shift(shift)))
+
+    store = SALES.query("store == 'a'").reset_index(drop=True)
+    assert knowable.audit(shifted(1), store, known="date", ignore=["sales"])
+    assert [leak.column for leak in knowable.audit(shifted(0), store, known="date", ignore=["sales"]).leaks] == [
+        "usual"
+    ]
+
+
 def test_a_failure_shows_a_row_both_its_values_and_the_input_behind_it():
     (leak,) = knowable.audit(rolling_sales(-1), SALES, known="date", ignore=["sales"], cutoffs="2021-01-10").leaks
     usual = SALES.query("store == 'b'")["sales"][7:11].mean()

@@ -8,11 +8,14 @@ import pytest
 
 from knowable import InputError
 from pipeline.audit import plan
+from pipeline.audit.leaks import Leak
+from pipeline.audit.separate_trial import SEPARATE, SeparateTrial
 from pipeline.inputs import evaluation, features
 from pipeline.models import trainer
 from pipeline.stages import flow
 from tests.support import HEADER, STUDY, invented_facts, invented_panel
 from vintages.calendar.cadence import Cadence
+from vintages.errors import CheckFailed
 from vintages.ingest import build
 from vintages.queries import as_of, loading, stored
 
@@ -96,7 +99,7 @@ def test_a_large_panel_is_overlaid_on_a_sample_and_checked_whole_at_a_few_cutoff
     monkeypatch.setattr(plan, "SAMPLE", 3)
     project.panel(invented_panel(entities=[*"abcdefgh"])).backtest()
     verdict = project.open().audit()
-    assert verdict.passed and "a rotating sample of 3 entities so far, and 3 of them on all 8" in str(verdict)
+    assert verdict.passed and "sample of 3 entities (the oldest by now on 3), and 3 of them on all 8" in str(verdict)
     honest = loading._FACTS
     early = "(released - CASE WHEN stored_facts.entity = '{}' THEN 7 ELSE 0 END - DATE"
     for entity in "abcd":  # one at least is outside the sample
@@ -112,3 +115,22 @@ def test_each_update_keeps_the_verdicts_and_adds_a_cutoff_and_a_sample(project, 
     assert (first.separately, second.separately, second.reused) == (3, 4, second.cutoffs)
     samples = (plan.sample_of(project.output(flow.INPUTS), verdict.turn).facts.entities for verdict in (first, second))
     assert sorted(np.concatenate(list(samples))) == [*"abcdef"]
+
+
+def test_a_failure_stands_until_it_is_mended(project, monkeypatch):
+    project.small().backtest()
+    assert project.stages(preview=False).make(flow.AUDIT).verdict.passed
+    honest, tried = SeparateTrial.leaks, []
+
+    def leaks_at_the_next_cutoff(trial, cutoff, since):
+        tried.append(cutoff)
+        name = trial.honest.procedure.cadence.name(cutoff)
+        return [Leak("forecast" + SEPARATE, "value", name, name)] if cutoff == tried[0] else []
+
+    monkeypatch.setattr(SeparateTrial, "leaks", leaks_at_the_next_cutoff)
+    for _ in range(2):
+        with pytest.raises(CheckFailed):
+            project.stages(preview=False).make(flow.AUDIT).verdict.raise_unless_passed()
+    assert project.open().audit().status == "failed"
+    monkeypatch.setattr(SeparateTrial, "leaks", honest)
+    assert project.stages(preview=False).make(flow.AUDIT).verdict.passed

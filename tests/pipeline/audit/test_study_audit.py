@@ -12,7 +12,7 @@ from pipeline.backtest import validation
 from pipeline.inputs import features, labels
 from pipeline.inputs.training import Inputs
 from pipeline.stages import flow, runner
-from tests.support import HEADER, STUDY, invented_facts, tuples
+from tests.support import HEADER, RIDGE, STUDY, invented_facts, monthly, tuples
 from vintages.calendar.periods import parse_day, parse_month
 
 
@@ -138,6 +138,40 @@ def test_the_outcome_passed_off_as_a_feature_fails_unless_it_is_meant(project, e
     assert failed.status == 1 and words in failed.out
     assert "copy (assumed)" in failed.out and "never revised is an assumption" in failed.out
     assert project.edit(audit={"may_equal_target": ["f"]}).open().audit("2011-01").passed
+
+
+def copies_in(project, series, features, **target):
+    facts = pd.concat(monthly(entity, values, series=name) for (entity, name), values in series.items())
+    keys = {
+        "entities": "all",
+        "features": {"level": "x"} | features,
+        "target": {"kind": "number", "horizons": [1]} | (target or {"series": "x"}),
+        "candidates": {"ridge": RIDGE},
+        "calendar": {"start": "2020-03", "folds": ["2022-07"], "freeze": "2023-07", "decision_lag": "15 days"},
+    }
+    return project.small(facts, "2030", **keys).open().audit("2023-07").target_copies
+
+
+WALKS = 100 + np.random.default_rng(0).normal(0, 3, (3, 49)).cumsum(axis=1)
+
+
+def test_a_copy_of_the_level_gives_away_its_growth(project):
+    series = {("a", "x"): WALKS[0, :-1], ("a", "z"): WALKS[0, 1:]}
+    (copy,) = copies_in(project, series, {"z": "z"}, expression="growth(x, 1)")
+    assert "Feature 'z' equals the target's series, x, 1 month later" in copy
+
+
+def test_a_copy_may_have_a_scale_for_each_entity(project):
+    series = {}
+    for entity, size, walk in zip("abc", (1, 3, 10), WALKS, strict=True):
+        series |= {(entity, "x"): size * walk[:-1], (entity, "rate"): walk[1:]}
+    assert len(copies_in(project, series, {"rate": "rate"})) == 1
+
+
+def test_last_years_value_of_a_seasonal_target_is_no_copy(project):
+    season = np.tile([0, 0, 0, 1, 3, 8, 10, 9, 3, 1, 0, 0], 4)
+    series = {("a", "x"): np.random.default_rng(0).poisson(200 + 1000 * season), ("a", "stores"): [5] * 48}
+    assert not copies_in(project, series, {"last_year": "lag(x, 11) / stores"})
 
 
 def test_the_targets_own_released_past_is_an_honest_feature(project):

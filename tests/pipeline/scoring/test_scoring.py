@@ -143,8 +143,8 @@ def test_an_episode_within_a_reach_starts_and_ends_with_its_events(project):
 def test_the_size_of_a_lead_and_the_evidence_for_it_are_told_apart(errors, words):
     kind, origins = Number(Target(kind="number", series="x", horizons=[1]), Alerts()), np.arange(len(errors))
     rows = [
-        pd.DataFrame({"candidate": name, "origin": origins, "value": values})
+        pd.DataFrame({"candidate": name, "origin": origins, "value": origins + values, "outcome": origins})
         for name, values in (("a", 1.5), ("b", errors))
     ]
-    (sentence,) = margin_sentences(pd.concat(rows, ignore_index=True).assign(horizon=1, outcome=0.0), kind).values()
+    (sentence,) = margin_sentences(pd.concat(rows, ignore_index=True).assign(horizon=1), kind).values()
     assert "a leads b by" in sentence and words in sentence

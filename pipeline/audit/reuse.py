@@ -1,0 +1,74 @@
+"""What an earlier audit still proves, and what it found wrong and so must be tried again."""
+
+import json
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pipeline.audit.overlay_trial import CutoffResult
+from pipeline.audit.separate_trial import SEPARATE, SeparateTrial
+from pipeline.audit.verdict import Audit
+from pipeline.study.versions import code_version
+from vintages.calendar.cadence import Cadence
+from vintages.digest import digest
+from vintages.ingest.archive import Archive
+from vintages.queries.stored import stored_vintages
+
+
+@dataclass(frozen=True)
+class Keys:
+    """By cutoff, a hash of what the verdict of each trial rests on."""
+
+    overlay: dict[int, str]
+    separate: dict[int, str]
+
+    @classmethod
+    def of(cls, trial: SeparateTrial, cutoffs: list[int]) -> "Keys":
+        procedure, overlay, separate = trial.honest.procedure, {}, {}
+        days = procedure.cadence.as_of_day(np.array(cutoffs))
+        own_facts = _facts_hashes(trial.archive, procedure.series, days)
+        with_benchmarks = _facts_hashes(trial.archive, trial.series, days)
+        selection = trial.backlog.selection.number if trial.backlog else None
+        for cutoff, own, whole in zip(cutoffs, own_facts, with_benchmarks, strict=True):
+            rows = trial.honest.features.at(cutoff)
+            overlay[cutoff] = digest(procedure.fingerprint, code_version(), cutoff, own, rows.values, rows.ages)
+            separate[cutoff] = digest(overlay[cutoff], whole, selection, trial.benchmarks)
+        return cls(overlay, separate)
+
+
+@dataclass(frozen=True)
+class Standing:
+    # The cutoffs that passed the overlays, and those that also passed in a separate archive.
+    overlaid: dict[int, CutoffResult]
+    separately: set[int]
+    # Those that failed in a separate archive. The rotation must not move on from a failure.
+    failed: set[int]
+    # Which sample of a large panel is due.
+    turn: int
+
+    @classmethod
+    def of(cls, earlier: Audit | None, keys: Keys, cadence: Cadence, may_reuse: bool) -> "Standing":
+        if earlier is None:
+            return cls({}, set(), set(), 0)
+        passed = earlier.cutoffs[earlier.cutoffs["passed"] & may_reuse].set_index("key")
+        overlaid = {
+            cutoff: CutoffResult([], json.loads(passed.at[key, "moved"]))
+            for cutoff, key in keys.overlay.items()
+            if key in passed.index
+        }
+        separate_keys = set(passed.get("separate_key", ()))
+        separately = {cutoff for cutoff, key in keys.separate.items() if key in separate_keys}
+        leaked = {leak.cutoff for leak in earlier.verdict.leaks if leak.stage.endswith(SEPARATE)}
+        failed = {cutoff for cutoff in keys.separate if cadence.name(cutoff) in leaked}
+        if earlier.verdict.leaks:
+            return cls(overlaid, separately, failed, earlier.verdict.turn)
+        return cls(overlaid, separately, failed, earlier.verdict.turn + 1 if overlaid else 0)
+
+
+def _facts_hashes(archive: Archive, series: list[str], days: np.ndarray) -> np.ndarray:
+    """Return a hash of these series' vintages up to each day."""
+    vintages = stored_vintages(archive, series).sort_values(["released", "series"])
+    released = vintages["released"].to_numpy("M8[D]").astype("int64")
+    running = np.append(np.uint64(0), np.cumsum(pd.util.hash_pandas_object(vintages, index=False).to_numpy()))
+    return running[np.searchsorted(released, days, "right")]
