@@ -26,7 +26,7 @@ ROWS = "which entities have a row"
 @dataclass(frozen=True)
 class CutoffResult:
     leaks: list[Leak] = field(default_factory=list)
-    # The features, and "" for the labels, that the control changed.
+    # The features that the control changed, or failing any, "" for the labels.
     moved: list[str] = field(default_factory=list)
 
 
@@ -65,12 +65,12 @@ def _may_begin_a_fit(procedure: Procedure, origin: int) -> bool:
 def _moved(honest: Inputs, control: Overlay, cutoff: int) -> list[str]:
     try:
         other = rebuild(honest, control, cutoff)
-        have_labels_moved = any(label_differences(honest, other, cutoff))
+        ours, theirs = honest.features.at(cutoff), other.features.at(cutoff)
+        if moved := [leak.column for leak in row_differences(ours, theirs, honest.procedure.cadence, cutoff)]:
+            return moved
+        return [""] if any(label_differences(honest, other, cutoff)) else []
     except InputError:
         return [""]  # the other past is one that a feature refuses, so it was read
-    ours, theirs = honest.features.at(cutoff), other.features.at(cutoff)
-    moved = [leak.column for leak in row_differences(ours, theirs, honest.procedure.cadence, cutoff)]
-    return [*moved, ""] if have_labels_moved else moved
 
 
 def row_differences(ours: Panel, theirs: Panel, cadence: Cadence, at: int) -> Iterator[Leak]:

@@ -9,6 +9,7 @@ import pandas as pd
 from pipeline.audit.overlay_trial import CutoffResult
 from pipeline.audit.separate_trial import SEPARATE, SeparateTrial
 from pipeline.audit.verdict import Audit
+from pipeline.backtest.backlog import Backlog
 from pipeline.study.versions import code_version
 from vintages.calendar.cadence import Cadence
 from vintages.digest import digest
@@ -29,11 +30,11 @@ class Keys:
         days = procedure.cadence.as_of_day(np.array(cutoffs))
         own_facts = _facts_hashes(trial.archive, procedure.series, days)
         with_benchmarks = _facts_hashes(trial.archive, trial.series, days)
-        selection = trial.backlog.selection.number if trial.backlog else None
-        for cutoff, own, whole in zip(cutoffs, own_facts, with_benchmarks, strict=True):
+        recorded = _record_hashes(trial.backlog, cutoffs) if trial.backlog else [""] * len(cutoffs)
+        for cutoff, own, whole, record in zip(cutoffs, own_facts, with_benchmarks, recorded, strict=True):
             rows = trial.honest.features.at(cutoff)
             overlay[cutoff] = digest(procedure.fingerprint, code_version(), cutoff, own, rows.values, rows.ages)
-            separate[cutoff] = digest(overlay[cutoff], whole, selection, trial.benchmarks)
+            separate[cutoff] = digest(overlay[cutoff], whole, record, trial.benchmarks)
         return cls(overlay, separate)
 
 
@@ -70,5 +71,17 @@ def _facts_hashes(archive: Archive, series: list[str], days: np.ndarray) -> np.n
     """Return a hash of these series' vintages up to each day."""
     vintages = stored_vintages(archive, series).sort_values(["released", "series"])
     released = vintages["released"].to_numpy("M8[D]").astype("int64")
-    running = np.append(np.uint64(0), np.cumsum(pd.util.hash_pandas_object(vintages, index=False).to_numpy()))
-    return running[np.searchsorted(released, days, "right")]
+    return _running_hashes(vintages)[np.searchsorted(released, days, "right")]
+
+
+def _record_hashes(backlog: Backlog, cutoffs: list[int]) -> list[str]:
+    """Return a hash of the selection, and of its recorded forecasts up to each cutoff."""
+    inputs, rows = backlog.inputs, backlog.standing.sort_values("origin")
+    running = _running_hashes(rows.reindex(columns=[*inputs.kind.columns, *inputs.kind.baseline_columns]))
+    ends = rows["origin"].searchsorted([inputs.procedure.cadence.name(cutoff) for cutoff in cutoffs], "right")
+    return [digest(backlog.selection.number, value) for value in running[ends]]
+
+
+def _running_hashes(table: pd.DataFrame) -> np.ndarray:
+    """Return a hash of the first n rows, for each n from 0."""
+    return np.append(np.uint64(0), np.cumsum(pd.util.hash_pandas_object(table, index=False).to_numpy()))

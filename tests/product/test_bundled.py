@@ -30,7 +30,7 @@ def test_lab(tmp_path, request):
         (tmp_path / name).write_text("raise SystemExit('shadowed')")
     done = subprocess.run([KNOWABLE, "run", "lab"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0 and "warn" not in done.stderr.lower(), done.stderr
-    assert "miss every event" in done.stdout and "Chance could explain that." in done.stdout
+    assert "miss every event" in done.stdout and "too little evidence to rule out chance" in done.stdout
     study = knowable.open("lab", home=(home := tmp_path / ".knowable"))
     assert study.table("labels")["outcome"].agg(["size", "sum"]).tolist() == [237, 46]
     assert study.table("labels").query("released <= '2010-01-31'")["origin"].max() == "2009-10"

@@ -33,7 +33,7 @@ def test_an_edit_rereads_the_kept_copies(prepared):
     prepared.open().ingest()
     assert first(prepared) == 2 * before == 2 * invented_facts()["value"][0]
     results = prepared.results()
-    assert store_problems(results.store, "UTC", results.archive) == prepared.open().verify() == []
+    assert store_problems(results.store, "UTC", lambda: [results.archive]) == prepared.open().verify() == []
 
 
 def test_its_code_is_frozen(prepared):
