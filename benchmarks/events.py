@@ -61,6 +61,6 @@ def main() -> None:
             "Ingest, against one GROUP BY", command(KNOWABLE, "ingest", study, "--home", home), grouped, "at most 5x"
         )
         facts = knowable.open(study, home=home).table("series").set_index("series")["facts"]
-        assert facts["orders"] == int(grouped.result) + 36
+        assert facts["orders"] == int(grouped.result.split()[-1]) + 36
         run = command(KNOWABLE, "run", study, "--home", home)
         print(f"  Run: {run.seconds:.0f} s, peak {run.megabytes:,.0f} MB (target at most 6,000)")
