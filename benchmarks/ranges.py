@@ -63,7 +63,7 @@ def simulated(case: Case, runs: int, seed: int) -> pd.DataFrame:
 
 
 def covered(case: Case, model: str, runs: int, seed: int) -> np.ndarray:
-    """By run, entity and range (95%, then 50%): whether the last origin's forecast held the outcome."""
+    """Simulate and forecast. Return whether the outcome was in the 95% and in the 50% range, by run and entity."""
     with TemporaryDirectory() as folder:
         target = {"kind": "number", "series": "x", "horizons": [case.horizon], "within": case.within}
         study = {

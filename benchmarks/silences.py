@@ -12,7 +12,7 @@ RUNS = 500
 
 
 def simulated(kind: str, seed: int) -> pd.DataFrame:
-    """One to five years of orders, of one to three lines each."""
+    """Simulate one to five years of orders, of one to three lines each."""
     random = np.random.default_rng([seed, KINDS.index(kind)])
     start = int(first_day(month_of(parse_day("2018-01-01")) + random.integers(12)))
     days = start + np.arange(random.integers(365, 5 * 365))

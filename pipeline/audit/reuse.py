@@ -19,7 +19,7 @@ from vintages.queries.stored import stored_vintages
 
 @dataclass(frozen=True)
 class Keys:
-    """By cutoff, a hash of what the verdict of each trial rests on."""
+    """Hashes that say whether an earlier verdict can be reused: one for each trial and cutoff."""
 
     overlay: dict[int, str]
     separate: dict[int, str]

@@ -124,8 +124,9 @@ class SeparateTrial:
 
         ours = fold_forecasts(fits_of(self.honest), self.honest, self.fitter)
         fits = fits_of(other)
-        afresh = [self.fitter.key(fit.request(other, self.fitter)) for fit in _one_of(fits, cutoff)]
-        theirs = fold_forecasts(fits, other, self.fitter.without(afresh if cutoff < procedure.freeze else []))
+        refitted = _one_of(fits, cutoff) if cutoff < procedure.freeze else []
+        afresh = [self.fitter.key(fit.request(other, self.fitter)) for fit in refitted]
+        theirs = fold_forecasts(fits, other, self.fitter.without(afresh))
         keys = ["candidate", "fold", *KEY]
         columns = [name for name in ours if name not in (*keys, "outcome")]
         ours = ours[ours["origin"] <= procedure.cadence.name(cutoff)]

@@ -173,7 +173,7 @@ def _standard(values: np.ndarray) -> np.ndarray:
 
 
 def _unexplained(terms: np.ndarray, outcomes: np.ndarray, is_used: np.ndarray) -> np.ndarray:
-    """For each column of outcomes: the squared error of a fit on all the terms, over that of one without the last."""
+    """Regress each column of outcomes on the terms, and return the share of error that adding the last term leaves."""
     counts = is_used.sum(axis=0)
     outcomes = np.where(is_used, outcomes, 0)
     outcomes = np.where(is_used, outcomes - outcomes.sum(axis=0) / np.maximum(counts, 1), 0)

@@ -82,7 +82,7 @@ def newest_vintage_rows(facts: Facts, procedure: Procedure, origins: np.ndarray,
 
 
 def _from_partial_steps(tree: Node, partial: PartialSteps, origins: np.ndarray, age: int) -> np.ndarray:
-    """By origin and entity: the value of this age, with the newest step cut as it is now."""
+    """Work a feature out by origin and entity, as if each origin's newest step were as incomplete as today's."""
     whole = partial.whole
     width = age + 1 + reach([tree], whole.facts, whole.cadence, whole.last_slots[0])
     values = np.empty((len(origins), len(whole.facts.entities)))

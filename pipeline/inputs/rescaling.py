@@ -105,7 +105,7 @@ def _rescaled_throughout(history: History) -> Iterator[pd.DataFrame]:
 
 
 def _largest_before(history: History) -> pd.Series:
-    """By release day: the largest value that any entity had had before it."""
+    """Return, for each release day, the largest value that any entity had released before it."""
     return pd.Series(np.abs(history.value)).groupby(history.released).max().cummax().ffill().shift()
 
 
@@ -132,7 +132,7 @@ def _out_of_range(history: History, largest_of_all: pd.Series) -> pd.DataFrame:
 
 
 def _copy_behind(manifest: Manifest, source: str, day: int, timezone: str) -> Receipt | None:
-    """Of the files that can have touched the day, the one that begins latest, in its first copy since."""
+    """Find the copy that most likely brought a day's release: of the files that reach it, the latest to begin."""
     held = manifest.held(source)
     starts = {
         file: first for change in manifest.changes if change.source == source for file, first in change.causes.items()

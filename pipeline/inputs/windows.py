@@ -42,7 +42,7 @@ class Windows:
         return self.facts.has_entered(self.facts.series, self.days)
 
     def has_begun(self, names: Iterable[str], back: int, count: int) -> np.ndarray:
-        """By view, entity and slot: whether it has reached its first period in any of these series."""
+        """Mark, by view, entity and slot, the steps from an entity's first period in any of these series on."""
         if not self.facts.is_panel:
             return np.ones((len(self.days), 1, count), bool)
         never = np.full(self.exists.shape, EVER)

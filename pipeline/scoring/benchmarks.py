@@ -52,9 +52,7 @@ def outside_forecasts(
     for name, (benchmark, tree) in benchmarks.items():
         first = max(procedure.fold_starts[0], _first_origin(name, benchmark, cadence))
         trees, scored = _by_level(name, tree, procedure, archive), origins[origins >= first]
-        facts = more_facts(
-            archive, benchmark_series({name: (benchmark, tree)}, archive, procedure), procedure, outcomes.facts, checked
-        )
+        facts = more_facts(archive, _series_in(trees), procedure, outcomes.facts, checked)
         is_fresh, parts = _has_new_release(facts, tree, cadence, scored), []
         for horizon in (horizons := benchmark.horizons or procedure.horizons):
             if benchmark.forecast and len(scored):
@@ -70,7 +68,11 @@ def outside_forecasts(
 
 def benchmark_series(benchmarks: Benchmarks, archive: Archive, procedure: Procedure) -> list[str]:
     """Return the series that the benchmarks read, with their quantiles."""
-    trees = (tree for name, (_, whole) in benchmarks.items() for tree in _by_level(name, whole, procedure, archive))
+    trees = [tree for name, (_, whole) in benchmarks.items() for tree in _by_level(name, whole, procedure, archive)]
+    return _series_in(trees)
+
+
+def _series_in(trees: list[Node]) -> list[str]:
     return list(dict.fromkeys(series for tree in trees for series in tree.series))
 
 

@@ -44,7 +44,7 @@ class EventList:
         """Whether both give the same events for the days that they share, allowing for days that they hold in part."""
         if not self.overlaps(other):
             return True
-        ours, theirs = self.rows[other.span.holds(self.days)], other.rows[self.span.holds(other.days)]
+        ours, theirs = self._shared_days(other)
         differences = _counted(ours).sub(_counted(theirs), fill_value=0)
         for day, more in differences[differences != 0].groupby("day"):
             we_lack_some = (more < 0).any() and day not in self.span.ends
@@ -56,8 +56,12 @@ class EventList:
 
     def continues(self, other: "EventList") -> bool:
         """Whether it ends later, and is no list of other entities."""
-        ours, theirs = self.rows[other.span.holds(self.days)], other.rows[self.span.holds(other.days)]
+        ours, theirs = self._shared_days(other)
         return self.span.last > other.span.last and bool(ours["entity"].isin(theirs["entity"]).any())
+
+    def _shared_days(self, other: "EventList") -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Return our events and theirs, on the days that both lists span."""
+        return self.rows[other.span.holds(self.days)], other.rows[self.span.holds(other.days)]
 
     def on(self, day: int) -> pd.DataFrame:
         return self.rows[self.days == day]

@@ -40,7 +40,7 @@ class Receipt(BaseModel):
     is_waiting: bool = False
     # Before the freeze, the receipt of a mended copy that is read in place of this one.
     replaced_by: int | None = None
-    # Whether the user has said that the events which it removes are really gone.
+    # Whether the user has said that it is right, although it rescales a series or removes many events.
     accepted: bool = False
     # For a copy from a repository: its commit, git's name for its contents, and from when it counts as public.
     commit: str | None = None
