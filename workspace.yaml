@@ -1,4 +1,4 @@
 load_from:
   - python_module:
-      module_name: assets.definitions
+      module_name: knowable_assets.definitions
       location_name: knowable

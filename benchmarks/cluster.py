@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.measuring import Measured, call, report, scratch
-from pipeline.backtest.validation import validate
-from pipeline.models.fitting import Fitter
-from pipeline.stages import flow
-from pipeline.stages.previews import preview
-from pipeline.stages.workspace import Options, open_workspace
-from pipeline.study.loading import find_study, read_yaml
+from knowable_pipeline.backtest.validation import validate
+from knowable_pipeline.models.fitting import Fitter
+from knowable_pipeline.stages import graph
+from knowable_pipeline.stages.previews import preview
+from knowable_pipeline.stages.workspace import RunOptions, open_workspace
+from knowable_pipeline.study.loading import find_study, read_yaml
 
 DASK = Path(sys.executable).with_name("dask")
 GRID = {
@@ -44,9 +44,10 @@ def main() -> None:
             json.dumps(read_yaml(find_study("lab"))[0] | {"candidates": {"forest": GRID}})
         )
         address = json.loads((folder / "scheduler.json").read_text())["address"]
-        workspace = open_workspace(folder / "study.yaml", Options(folder, cluster=address))
+        workspace = open_workspace(folder / "study.yaml", RunOptions(folder, cluster=address))
         workspace.ingest()
-        inputs, timed = running.enter_context(preview(workspace)).output(flow.INPUTS), list[Measured]()
+        inputs = running.enter_context(preview(workspace)).output(graph.INPUTS)
+        timed = list[Measured]()
         for _ in range(2):
             start("worker", "--nthreads", "1", "--no-nanny")
             # The first try also waits for the worker and its imports.

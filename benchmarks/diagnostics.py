@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
-from pipeline.diagnostics import api
-from pipeline.diagnostics.parts import PARTS, diagnose, diagnose_study, monitor_drift
+from knowable_pipeline.diagnostics import api
+from knowable_pipeline.diagnostics.registry import PARTS, diagnose, diagnose_study, monitor_drift
 
 # Tune settings on other seeds than these.
 SEEDS = range(5000, 5100)
@@ -95,7 +95,8 @@ def dependence_rates() -> None:
 
 def trust_rates() -> None:
     """Five sensors of one AR(0.9) signal, each with its own AR(0.5) noise of 0.3 sd."""
-    alarms, found = [], []
+    alarms = []
+    found = []
     for seed in SEEDS:
         signal = persistent(len(SEEDS) + seed, 360, 1, 0.9)["x0"]
         table = (0.3 * persistent(seed, 360, 5, 0.5).drop(columns="t")).add(signal, axis=0).assign(t=range(360))

@@ -55,7 +55,8 @@ def write_study(folder: Path) -> Path:
 
 def main() -> None:
     with scratch() as folder:
-        study, home = write_study(folder), folder / "home"
+        study = write_study(folder)
+        home = folder / "home"
         grouped = command(sys.executable, "-c", GROUP_BY, folder / "orders.csv")
         report(
             "Ingest, against one GROUP BY", command(KNOWABLE, "ingest", study, "--home", home), grouped, "at most 5x"

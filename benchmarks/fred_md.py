@@ -8,18 +8,19 @@ import pyarrow.csv
 
 import knowable
 from benchmarks.measuring import call, real_data, report, scratch
-from pipeline.stages.workspace import Options, open_workspace
+from knowable_pipeline.stages.workspace import RunOptions, open_workspace
 
 
 def main() -> None:
     with scratch() as folder:
         with tarfile.open(real_data("fred-md.tar.xz")) as packed:
             packed.extractall(folder, filter="data")
-        files, study = sorted((folder / "fred-md").glob("*.csv")), folder / "study.yaml"
+        files = sorted((folder / "fred-md").glob("*.csv"))
+        study = folder / "study.yaml"
         study.write_text("name: md\nsources: {md: {format: fred-md, path: fred-md}}\n")
 
         def ingest(home: str) -> None:
-            open_workspace(study, Options(folder / home)).ingest()
+            open_workspace(study, RunOptions(folder / home)).ingest()
 
         def from_nothing() -> None:
             shutil.rmtree(folder / "whole", ignore_errors=True)

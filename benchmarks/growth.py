@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.measuring import Measured, call, report, scratch
-from pipeline.stages import flow
-from pipeline.stages.previews import preview
-from pipeline.stages.workspace import Options, open_workspace
-from vintages.calendar.periods import month_text, parse_month
+from knowable_pipeline.stages import graph
+from knowable_pipeline.stages.previews import preview
+from knowable_pipeline.stages.workspace import RunOptions, open_workspace
+from knowable_vintages.calendar.periods import month_text, parse_month
 
 SMALL = {"series": 50, "months": 600, "releases": 5}
 
@@ -32,10 +32,12 @@ def simulated_study(folder: Path, series: int, months: int, releases: int, used:
 def measure(series: int, months: int, releases: int) -> Measured:
     def ingest_and_features() -> None:
         with scratch() as folder:
-            workspace = open_workspace(simulated_study(folder, series, months, releases, used=series), Options(folder))
+            workspace = open_workspace(
+                simulated_study(folder, series, months, releases, used=series), RunOptions(folder)
+            )
             workspace.ingest()
             with preview(workspace) as run:
-                values = run.output(flow.FEATURES).values
+                values = run.output(graph.FEATURES).values
             assert values.shape == (months - 13, series) and not np.isnan(values).any()
 
     return call(ingest_and_features, 2)

@@ -8,11 +8,11 @@ from benchmarks.measuring import KNOWABLE, command, scratch
 
 FEATURES = """
 import sys
-from pipeline.stages import flow
-from pipeline.stages.previews import preview
-from pipeline.stages.workspace import Options, open_workspace
-with preview(open_workspace(sys.argv[1], Options.resolve(sys.argv[2]))) as run:
-    print(len(run.output(flow.FEATURES)))
+from knowable_pipeline.stages import graph
+from knowable_pipeline.stages.previews import preview
+from knowable_pipeline.stages.workspace import RunOptions, open_workspace
+with preview(open_workspace(sys.argv[1], RunOptions.resolve(sys.argv[2]))) as run:
+    print(len(run.output(graph.FEATURES)))
 """
 
 

@@ -53,7 +53,9 @@ def command(*arguments: Any, repeats: int = 1) -> Measured:
 
 
 def _watch(function: Callable[[], Any], include_self: bool) -> Measured:
-    me, sizes, done = psutil.Process(), [0], threading.Event()
+    me = psutil.Process()
+    sizes = [0]
+    done = threading.Event()
 
     def sample() -> None:
         while True:

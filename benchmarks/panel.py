@@ -32,13 +32,13 @@ print(((made["ridge"] - made["y"]) ** 2).mean() ** 0.5)
 """
 FEATURES_AND_FITS = """
 import sys
-from pipeline.inputs.training import Inputs
-from pipeline.stages import flow
-from pipeline.stages.previews import preview
-from pipeline.stages.workspace import Options, open_workspace
-with preview(open_workspace(sys.argv[1], Options.resolve(sys.argv[2]))) as run:
+from knowable_pipeline.inputs.training import Inputs
+from knowable_pipeline.stages import graph
+from knowable_pipeline.stages.previews import preview
+from knowable_pipeline.stages.workspace import RunOptions, open_workspace
+with preview(open_workspace(sys.argv[1], RunOptions.resolve(sys.argv[2]))) as run:
     procedure, fitter = run.results.procedure, run.givens.fitter
-    inputs = Inputs.from_facts(run.output(flow.AS_OF), procedure, run.givens.origins)
+    inputs = Inputs.from_facts(run.output(graph.AS_OF), procedure, run.givens.origins)
     recipe = procedure.recipes["ridge"]
     for origin in inputs.origins[-12:]:
         request = fitter.request(recipe, inputs.training_set(origin, 1, recipe), inputs.features.at(origin).rows)
@@ -68,7 +68,8 @@ def run(study: Path) -> Measured:
 
 def python_with_mlforecast(folder: Path) -> Path:
     """It needs an older pandas than ours, so it gets an environment of its own."""
-    uv, python = Path(sys.executable).with_name("uv"), folder / "bin" / "python"
+    uv = Path(sys.executable).with_name("uv")
+    python = folder / "bin" / "python"
     command(uv, "venv", "--python", sys.executable, folder)
     command(uv, "pip", "install", "--compile-bytecode", "--python", python, "mlforecast", "pyarrow")
     return python

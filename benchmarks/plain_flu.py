@@ -12,7 +12,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 START, FOLDS, FREEZE = map(pd.Timestamp, ("2022-02-19", "2023-10-07", "2024-06-01"))
-WEEK, RISES = pd.Timedelta(weeks=1), {1: 1.7, 2: 3, 3: 4, 4: 5}
+WEEK = pd.Timedelta(weeks=1)
+RISES = {1: 1.7, 2: 3, 3: 4, 4: 5}
 LOCAL = ["level", "rise_1w", "rise_2w"]
 CANDIDATES = [LOCAL, [*LOCAL, "all_level", "all_rise_1w", "winter", "spring"]]
 
@@ -42,7 +43,8 @@ def view(origin: pd.Timestamp, counts: dict, people: pd.DataFrame) -> tuple[pd.D
         * admissions
         / people.reindex(weeks + pd.Timedelta(days=4), method="ffill").fillna(people.iloc[0]).to_numpy()
     )
-    root, turn = rate**0.25, 6.2832 * (weeks.dayofyear - 1) / (365 + weeks.is_leap_year)
+    root = rate**0.25
+    turn = 6.2832 * (weeks.dayofyear - 1) / (365 + weeks.is_leap_year)
     wide = {"level": root, "rise_1w": root.diff(1), "rise_2w": root.diff(2)}
     for name, column in {
         "all_level": root.mean(axis=1),
@@ -74,10 +76,8 @@ def fit(rows: pd.DataFrame, labels: pd.Series, features: list[str], origin: pd.T
 
 
 def main(clone: str) -> None:
-    counts, places = (
-        copies(clone, "target-data/target-hospital-admissions.csv"),
-        copies(clone, "auxiliary-data/locations.csv"),
-    )
+    counts = copies(clone, "target-data/target-hospital-admissions.csv")
+    places = copies(clone, "auxiliary-data/locations.csv")
     people = pd.DataFrame({day: table.set_index("location")["population"] for day, table in places.items()}).T.drop(
         columns="US"
     )
@@ -89,7 +89,8 @@ def main(clone: str) -> None:
         def forecasts(features: list[str], origins: list[pd.Timestamp], horizon: int = horizon) -> pd.Series:
             return pd.concat(fit(views[at][0], views[at][1][horizon], features, at) for at in origins)
 
-        folds, outcomes = [origin for origin in ready if origin < FREEZE], views[FREEZE][1][horizon]
+        folds = [origin for origin in ready if origin < FREEZE]
+        outcomes = views[FREEZE][1][horizon]
         tried = [forecasts(features, folds) for features in CANDIDATES]
         best = CANDIDATES[np.argmin([((ours - outcomes.reindex(ours.index)) ** 2).mean() for ours in tried])]
         made[horizon] = forecasts(best, [origin for origin in ready if origin >= FREEZE])

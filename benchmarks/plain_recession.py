@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
+CHRONOLOGY = Path(__file__).parents[1] / "pipeline/knowable_pipeline/study/bundled/nber.csv"
 ORIGINS = pd.period_range("1968-02", "2024-03", freq="M")
 BOUNDS = pd.PeriodIndex(["1980-01", "1986-01", "1993-01", "2000-01"], freq="M")
 CANDIDATES = [
@@ -63,7 +64,7 @@ def outcomes_known(turns: pd.DataFrame, origin: pd.Period) -> pd.Series:
 
 
 def main(data: Path) -> None:
-    turns = pd.read_csv(Path(__file__).parents[1] / "pipeline/study/bundled/nber.csv", parse_dates=["announced"])
+    turns = pd.read_csv(CHRONOLOGY, parse_dates=["announced"])
     features = feature_rows(data)
 
     def labels(origin: pd.Period, horizon: int) -> pd.Series:

@@ -13,11 +13,11 @@ import pandas as pd
 from scipy.signal import lfilter
 
 import knowable
-from pipeline.inputs.loading import facts_of
-from pipeline.inputs.training import Inputs
-from pipeline.models.fitting import Fitter
-from pipeline.models.workers import Workers
-from pipeline.stages.workspace import Options, open_workspace
+from knowable_pipeline.inputs.loading import facts_of
+from knowable_pipeline.inputs.training import Inputs
+from knowable_pipeline.models.fitting import Fitter
+from knowable_pipeline.models.workers import Workers
+from knowable_pipeline.stages.workspace import RunOptions, open_workspace
 
 PERSISTENCE = {"noise": 0.0, "AR(0.9)": 0.9, "random walk": 1.0}
 MODELS = {
@@ -77,10 +77,12 @@ def covered(case: Case, model: str, runs: int, seed: int) -> np.ndarray:
         }
         (path := Path(folder) / "study.yaml").write_text(json.dumps(study))
         knowable.open(path, home=folder, sources={"x": simulated(case, runs, seed)})
-        results = open_workspace(path, Options(Path(folder))).results()
-        procedure, facts = results.procedure, facts_of(results.archive, results.procedure)
+        results = open_workspace(path, RunOptions(Path(folder))).results()
+        procedure = results.procedure
+        facts = facts_of(results.archive, results.procedure)
     origins = procedure.origins(procedure.start, procedure.start + case.origins)
-    fitter, found = Fitter(procedure, Workers(1)), []
+    fitter = Fitter(procedure, Workers(1))
+    found = []
     for places in np.split(np.arange(len(facts.entities)), runs):
         inputs = Inputs.from_facts(facts.of_some(places), procedure, origins, looks_ahead=False)
         recipe = procedure.recipes[model]

@@ -33,7 +33,8 @@ def main() -> None:
     data = real_data("us-2024-03")
     with scratch() as folder:
         later = with_one_more_vintage(data, real_data("us-2026-01"), folder / "later")
-        run, study = [KNOWABLE, "run", "recession", "--home", folder, "--data"], knowable.open("recession", home=folder)
+        run = [KNOWABLE, "run", "recession", "--home", folder, "--data"]
+        study = knowable.open("recession", home=folder)
         script = command(sys.executable, "-m", "benchmarks.plain_recession", data)
         report("From nothing", command(*run, data), script, "at most 0.7x")
         plain = pd.read_csv(io.StringIO(script.result))

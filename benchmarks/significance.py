@@ -6,7 +6,7 @@ import numpy as np
 from scipy.signal import lfilter
 from scipy.special import expit, ndtr
 
-from pipeline.scoring.uncertainty import diebold_mariano, uncertainty_scores
+from knowable_pipeline.scoring.uncertainty import diebold_mariano, uncertainty_scores
 
 TRIALS = 2000
 

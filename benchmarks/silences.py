@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from vintages.calendar.periods import first_day, month_of, parse_day, weekday
-from vintages.readers.event_coverage import Coverage, Declared, Span
-from vintages.readers.event_silences import Rhythm, is_christmas
+from knowable_vintages.calendar.periods import first_day, month_of, parse_day, weekday
+from knowable_vintages.readers.events.coverage import Coverage, Declared, Span
+from knowable_vintages.readers.events.silences import Rhythm, is_christmas
 
 KINDS = ("slow start", "closed weekends", "Christmas break", "five a month", "all of these")
 RUNS = 500

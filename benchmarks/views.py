@@ -4,15 +4,16 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.measuring import call, real_data, report, scratch
-from pipeline.stages.workspace import Options, open_workspace
-from vintages.calendar.cadence import Months
-from vintages.calendar.periods import last_day, parse_month
-from vintages.queries.as_of import views
-from vintages.queries.facts import Facts
-from vintages.queries.loading import load_facts
-from vintages.queries.stored import stored_facts
+from knowable_pipeline.stages.workspace import RunOptions, open_workspace
+from knowable_vintages.calendar.cadence import Months
+from knowable_vintages.calendar.periods import last_day, parse_month
+from knowable_vintages.queries.as_of import views
+from knowable_vintages.queries.facts import Facts
+from knowable_vintages.queries.loading import load_facts
+from knowable_vintages.queries.stored import stored_facts
 
-SERIES, NEWEST = ["EMPLOY", "HSTARTS", "IPT", "RUC"], 13
+SERIES = ["EMPLOY", "HSTARTS", "IPT", "RUC"]
+NEWEST = 13
 MONTHS = parse_month("2024-03") - np.arange(696)[::-1]
 
 
@@ -36,10 +37,12 @@ def one_query(facts: Facts) -> np.ndarray:
 
 def main() -> None:
     with scratch() as home:
-        workspace = open_workspace("recession", Options(home, real_data("us-2024-03")))
+        workspace = open_workspace("recession", RunOptions(home, real_data("us-2024-03")))
         workspace.ingest()
         archive = workspace.results().archive
-        table, facts = stored_facts(archive, SERIES), load_facts(archive, SERIES, None)
-        baseline, ours = call(lambda: pandas_loop(table), 2), call(lambda: one_query(facts), 5)
+        table = stored_facts(archive, SERIES)
+        facts = load_facts(archive, SERIES, None)
+        baseline = call(lambda: pandas_loop(table), 2)
+        ours = call(lambda: one_query(facts), 5)
     np.testing.assert_array_equal(ours.result, baseline.result)
     report("696 month-end views, both from facts in memory", ours, baseline, "50x faster")

@@ -1,23 +1,21 @@
 """Forecast from late, revised data, using only what was knowable at the time."""
 
 from importlib import import_module
-from importlib.util import find_spec
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from assets.factory import definitions as definitions
     from knowable.notebook import Study as Study
     from knowable.notebook import open_study as open  # noqa: F401
-    from pipeline.audit.functions.function_audit import audit_function as audit  # noqa: F401
-    from pipeline.audit.functions.verdicts import AuditResult as AuditResult
-    from pipeline.diagnostics import api as diagnostics  # noqa: F401
-    from pipeline.diagnostics.api import ModelImputer as ModelImputer
-    from pipeline.diagnostics.api import StratifiedTargetKFold as StratifiedTargetKFold
-    from pipeline.models.quantile_models import LocationScale as LocationScale
-    from pipeline.models.quantile_models import QuantileForest as QuantileForest
-    from vintages.errors import CheckFailed as CheckFailed
-    from vintages.errors import InputError as InputError
+    from knowable_assets.factory import definitions as definitions
+    from knowable_pipeline.audit.functions.function_audit import audit_function as audit  # noqa: F401
+    from knowable_pipeline.audit.functions.verdicts import AuditResult as AuditResult
+    from knowable_pipeline.diagnostics import api as diagnostics  # noqa: F401
+    from knowable_pipeline.diagnostics.api import ModelImputer as ModelImputer
+    from knowable_pipeline.diagnostics.api import StratifiedTargetKFold as StratifiedTargetKFold
+    from knowable_pipeline.models.quantile_models import LocationScale as LocationScale
+    from knowable_pipeline.models.quantile_models import QuantileForest as QuantileForest
+    from knowable_vintages.errors import CheckFailed as CheckFailed
+    from knowable_vintages.errors import InputError as InputError
 
 __all__ = [
     "open",
@@ -37,29 +35,18 @@ __all__ = [
 _PUBLIC = {
     "open": ("knowable.notebook", "open_study"),
     "Study": ("knowable.notebook", "Study"),
-    "audit": ("pipeline.audit.functions.function_audit", "audit_function"),
-    "definitions": ("assets.factory", "definitions"),
-    "AuditResult": ("pipeline.audit.functions.verdicts", "AuditResult"),
-    "diagnostics": ("pipeline.diagnostics.api", None),
-    "ModelImputer": ("pipeline.diagnostics.api", "ModelImputer"),
-    "StratifiedTargetKFold": ("pipeline.diagnostics.api", "StratifiedTargetKFold"),
-    "LocationScale": ("pipeline.models.quantile_models", "LocationScale"),
-    "QuantileForest": ("pipeline.models.quantile_models", "QuantileForest"),
-    "InputError": ("vintages.errors", "InputError"),
-    "CheckFailed": ("vintages.errors", "CheckFailed"),
+    "audit": ("knowable_pipeline.audit.functions.function_audit", "audit_function"),
+    "definitions": ("knowable_assets.factory", "definitions"),
+    "AuditResult": ("knowable_pipeline.audit.functions.verdicts", "AuditResult"),
+    "diagnostics": ("knowable_pipeline.diagnostics.api", None),
+    "ModelImputer": ("knowable_pipeline.diagnostics.api", "ModelImputer"),
+    "StratifiedTargetKFold": ("knowable_pipeline.diagnostics.api", "StratifiedTargetKFold"),
+    "LocationScale": ("knowable_pipeline.models.quantile_models", "LocationScale"),
+    "QuantileForest": ("knowable_pipeline.models.quantile_models", "QuantileForest"),
+    "InputError": ("knowable_vintages.errors", "InputError"),
+    "CheckFailed": ("knowable_vintages.errors", "CheckFailed"),
 }
 
-
-def _refuse_shadowing_files() -> None:
-    for name in ("vintages", "pipeline", "assets"):
-        spec = find_spec(name)
-        if spec and spec.origin and Path(spec.origin).resolve().parents[1] != Path(__file__).resolve().parents[1]:
-            raise ImportError(
-                f"{spec.origin} hides Knowable's own package `{name}`. Rename it, or work in another folder."
-            )
-
-
-_refuse_shadowing_files()
 
 if not TYPE_CHECKING:
 

@@ -58,8 +58,8 @@ def _options(
 
 def main() -> None:
     gc.set_threshold(100_000)  # loading the libraries makes millions of objects, and none is garbage
-    from vintages.errors import CheckFailed, InputError
-    from vintages.progress import tell
+    from knowable_vintages.errors import CheckFailed, InputError
+    from knowable_vintages.progress import tell
 
     os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
     try:

@@ -6,19 +6,19 @@ from collections.abc import Iterator, Mapping
 import pandas as pd
 
 from knowable.output import write_csv
-from pipeline.report.charts import result_charts
-from pipeline.report.pictures import pictures
-from pipeline.results.hub_files import check_suits_a_hub, hub_file, recorded_at
-from pipeline.results.stored import with_entity
-from pipeline.results.tables import TABLES, read_table
-from pipeline.stages import flow
-from pipeline.stages.on_the_day import provisional_forecast
-from pipeline.stages.previews import preview
-from pipeline.stages.update import BEHIND, warn_if_behind
-from pipeline.stages.workspace import Workspace
-from vintages.calendar import clock
-from vintages.errors import InputError
-from vintages.progress import tell
+from knowable_pipeline.report.charts import result_charts
+from knowable_pipeline.report.pictures import pictures
+from knowable_pipeline.results.hub_files import check_suits_a_hub, hub_file, recorded_at
+from knowable_pipeline.results.stored import with_entity
+from knowable_pipeline.results.tables import TABLES, read_table
+from knowable_pipeline.stages import graph
+from knowable_pipeline.stages.previews import preview
+from knowable_pipeline.stages.provisional_forecast import provisional_forecast
+from knowable_pipeline.stages.update import BEHIND, warn_if_behind
+from knowable_pipeline.stages.workspace import Workspace
+from knowable_vintages.calendar import clock
+from knowable_vintages.errors import InputError
+from knowable_vintages.progress import tell
 
 SHEET_ROWS = 1_048_575
 # The facts are the publishers', and can be very many. `show` gives them.
@@ -31,14 +31,14 @@ def exported_files(workspace: Workspace, layout: str, entity: str | None) -> dic
         results = run.results
         results.numbered()
         results.require_audit()
-        if not run.is_current(flow.SCORES) or run.output(flow.OUTSTANDING):
+        if not run.is_current(graph.SCORES) or run.output(graph.OUTSTANDING):
             raise InputError(f"{BEHIND} Run it first.")
         if entity is not None:
             read_table(results, "forecasts", entity=entity)
         tables = {name: _of_entity(read_table(results, name), entity) for name in EXPORTED}
         tables |= {name: read_table(results, name, entity=entity) for name in ("scores", "skipped")}
         files = dict(_table_files(tables, layout))
-        charts = result_charts(results, run.output(flow.INPUTS), run.output(flow.OUTSIDE), entity)
+        charts = result_charts(results, run.output(graph.INPUTS), run.output(graph.OUTSIDE), entity)
     study = results.study
     for name, chart in charts.items():
         files |= {f"{name}.{suffix}": data for suffix, data in pictures(chart, study.title or study.name).items()}
@@ -52,7 +52,8 @@ def exported_for_a_hub(
     results = workspace.results()
     check_suits_a_hub(results.study)
     results.require_audit()
-    cadence, today = results.study.dates.cadence, clock.today(results.study.timezone)
+    cadence = results.study.calendar.cadence
+    today = clock.today(results.study.timezone)
     coming = int(cadence.first_to_see(today))
     is_up_to_date = (results.record()["origin"] == cadence.name(coming - 1)).any()
     is_due = is_up_to_date and cadence.last_day(coming) <= today

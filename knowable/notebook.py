@@ -7,31 +7,31 @@ from typing import TYPE_CHECKING, Literal, TypeAlias, Unpack
 
 import pandas as pd
 
-from pipeline.audit.verdict import Scope, Verdict
-from pipeline.backtest.selection import fold_scores
-from pipeline.diagnostics.diagnosis import Diagnosis, OptionKeywords
-from pipeline.results.explanation import Explanation, explain
-from pipeline.results.fitted import fitted_estimator, training_table
-from pipeline.results.tables import read_table, series
-from pipeline.stages import flow, previews
-from pipeline.stages.givens import Givens
-from pipeline.stages.notices import notifying
-from pipeline.stages.on_the_day import provisional_forecast
-from pipeline.stages.reproduction import reproduce
-from pipeline.stages.runner import Run, Waiting
-from pipeline.stages.shelves import SCORE_TABLES
-from pipeline.stages.update import Executor, update, warn_if_behind
-from pipeline.stages.workspace import Options, Workspace, open_workspace
-from pipeline.study.loading import find_study, load_study
-from pipeline.targets import kind_of
-from vintages.calendar.periods import parse_day
-from vintages.errors import InputError
-from vintages.ingest.archive import Archive
-from vintages.ingest.intake import ingest
-from vintages.progress import tell
-from vintages.queries.as_of import archive_as_of
-from vintages.queries.revisions import load_revisions, revision_table
-from vintages.queries.stored import stored_facts
+from knowable_pipeline.audit.verdict import Scope, Verdict
+from knowable_pipeline.backtest.selection import fold_scores
+from knowable_pipeline.diagnostics.diagnosis import Diagnosis, OptionKeywords
+from knowable_pipeline.results.explanation import Explanation, explain
+from knowable_pipeline.results.fitted import fitted_estimator, training_table
+from knowable_pipeline.results.tables import read_table, series
+from knowable_pipeline.stages import graph, previews
+from knowable_pipeline.stages.context import RunContext
+from knowable_pipeline.stages.notifications import notifying
+from knowable_pipeline.stages.provisional_forecast import provisional_forecast
+from knowable_pipeline.stages.reproduction import reproduce
+from knowable_pipeline.stages.runner import Run, Waiting
+from knowable_pipeline.stages.storage import SCORE_TABLES
+from knowable_pipeline.stages.update import Executor, update, warn_if_behind
+from knowable_pipeline.stages.workspace import RunOptions, Workspace, open_workspace
+from knowable_pipeline.study.loading import find_study, load_study
+from knowable_pipeline.targets import kind_of
+from knowable_vintages.calendar.periods import parse_day
+from knowable_vintages.errors import InputError
+from knowable_vintages.ingest.archive import Archive
+from knowable_vintages.ingest.ingesting import ingest
+from knowable_vintages.progress import tell
+from knowable_vintages.queries.as_of import archive_as_of
+from knowable_vintages.queries.revisions import load_revisions, revision_table
+from knowable_vintages.queries.stored import stored_facts
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
@@ -50,14 +50,16 @@ def open_study(
     cluster: str | None = None,
 ) -> "Study":
     """Open a study file or a bundled study. Each DataFrame in `sources` is ingested as that source's file."""
-    return Study(study, Options.resolve(home, data, workers, cluster), dict(sources or {}))
+    return Study(study, RunOptions.resolve(home, data, workers, cluster), dict(sources or {}))
 
 
 class Study:
     """The study file is read again at each call, so edits show at once."""
 
-    def __init__(self, study: str | Path, options: Options, frames: dict[str, pd.DataFrame]) -> None:
-        self._path, self._options, self._frames = find_study(study), options, frames
+    def __init__(self, study: str | Path, options: RunOptions, frames: dict[str, pd.DataFrame]) -> None:
+        self._path = find_study(study)
+        self._options = options
+        self._frames = frames
         workspace = self._workspace()
         for name, frame in frames.items():
             workspace.claim()
@@ -136,7 +138,7 @@ class Study:
                 update(Executor(workspace, self._frames), refreeze=refreeze)
             results = workspace.results()
             if results.study.forecasts and not results.selection:
-                tell(str(Waiting(str(Givens(results, workspace.workers).readiness.too_early))))
+                tell(str(Waiting(str(RunContext(results, workspace.workers).readiness.too_early))))
             return results.report_path if results.selection else None
 
     def audit(self, *cutoffs: Origin, refit_all: bool = False) -> Verdict:
@@ -144,9 +146,9 @@ class Study:
         workspace = self._with_sources()
         with workspace.working():
             results = workspace.results()
-            only = tuple(results.study.dates.cadence.parse(_text(cutoff)) for cutoff in cutoffs)
+            only = tuple(results.study.calendar.cadence.parse(_text(cutoff)) for cutoff in cutoffs)
             scope = Scope(reuse=False, only=only, refit_all=refit_all)
-            return Run(Givens(results, workspace.workers, scope=scope)).make(flow.AUDIT).verdict
+            return Run(RunContext(results, workspace.workers, scope=scope)).make(graph.AUDIT).verdict
 
     def hindsight(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Scores with and without hindsight, and the largest differences."""

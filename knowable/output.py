@@ -9,7 +9,7 @@ from typing import Any, TextIO
 
 import pandas as pd
 
-from vintages.progress import printable, tell
+from knowable_vintages.progress import printable, tell
 
 _FORMULA = re.compile(r"[\t\r]|\s*([=@]|[+-](?![\d.]*$))")
 
@@ -58,7 +58,8 @@ def print_table(table: pd.DataFrame, format: str = "table", absent: str = "") ->
         padded = []
         for (name, kind), values in zip(table.dtypes.items(), _columns(table), strict=True):
             cells = [_text_cell(value, absent) for value in (str(name), *values)]
-            width, is_number = max(map(len, cells)), kind.kind in "iuf"
+            width = max(map(len, cells))
+            is_number = kind.kind in "iuf"
             padded.append([cell.rjust(width) if is_number else cell.ljust(width) for cell in cells])
         print("\n".join("  ".join(row).rstrip() for row in zip(*padded, strict=True)))
 

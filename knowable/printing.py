@@ -6,42 +6,44 @@ from collections.abc import Mapping
 import pandas as pd
 
 from knowable.output import print_json, print_sections, print_table, records, say
-from pipeline.backtest.selection import choose, fold_scores
-from pipeline.results import summary, tables
-from pipeline.results.health import source_warnings
-from pipeline.results.readiness import readiness
-from pipeline.results.status import Status
-from pipeline.results.stored import Results, Table, without_lone_entity
-from pipeline.scoring.margins import margin_sentences
-from pipeline.scoring.words import count
-from pipeline.stages.previews import Validation
-from pipeline.targets import kind_of
-from pipeline.targets.kind import TargetKind, widest_range
-from vintages.progress import tell
+from knowable_pipeline.backtest.selection import choose, fold_scores
+from knowable_pipeline.results import summary, tables
+from knowable_pipeline.results.health import source_warnings
+from knowable_pipeline.results.readiness import readiness
+from knowable_pipeline.results.status import Status
+from knowable_pipeline.results.stored import Results, TableName, without_lone_entity
+from knowable_pipeline.scoring.margins import margin_sentences
+from knowable_pipeline.scoring.sentences import count
+from knowable_pipeline.stages.previews import Validation
+from knowable_pipeline.targets import kind_of
+from knowable_pipeline.targets.kind import TargetKind, widest_range
+from knowable_vintages.progress import tell
 
 MOST_SHOWN = 5
 
 
 def print_results(results: Results, format: str) -> None:
-    study, selection = results.study, results.selection
+    study = results.study
+    selection = results.selection
     for warning in source_warnings(results):
         tell(f"Warning: {warning}")
     if not study.forecasts:
         print_table(tables.series(results.archive), format)
         return
-    ready = readiness(results.procedure, results.archive, study.dates.end)
+    ready = readiness(results.procedure, results.archive, study.calendar.end)
     if ready.awaited:
         tell(ready.awaited)
     if selection is None:
         say(f"No selection is made yet: {ready.too_early}. Meanwhile, `knowable validate` shows the folds.", format)
         return
-    scores = results.table(Table.SCORES)
-    say(f"\nBacktest scores from {study.dates.freeze}, under selection {selection.number}", format)
+    scores = results.table(TableName.SCORES)
+    say(f"\nBacktest scores from {study.calendar.freeze}, under selection {selection.number}", format)
     print_table(summary.headline_scores(scores, kind_of(study)) if format == "table" else scores, format, "undefined")
     for horizon, findings in summary.findings(results).items():
         say("\n  ".join([f"\nHorizon {horizon}: {selection.candidates[horizon]}", *findings]), format)
     if format == "table":
-        kind, newest = kind_of(study), summary.newest_forecasts(results, results.forecasts(selection), MOST_SHOWN)
+        kind = kind_of(study)
+        newest = summary.newest_forecasts(results, results.forecasts(selection), MOST_SHOWN)
         newest = without_lone_entity(newest.drop(columns=[c for c in kind.columns if c not in kind.brief_columns]))
         say(f"\nNewest forecasts: the top {MOST_SHOWN}" if study.entities else "\nNewest forecast", format)
         print_table(newest if newest["note"].any() else newest.drop(columns="note"))
@@ -75,7 +77,8 @@ def print_validation(validation: Validation, kind: TargetKind, format: str) -> N
 
 
 def print_provisional(table: pd.DataFrame, supposed: Mapping[str, str], format: str) -> None:
-    day, releases = table.attrs["day"], pd.DataFrame(table.attrs["releases"])
+    day = table.attrs["day"]
+    releases = pd.DataFrame(table.attrs["releases"])
     heading = f"Provisional forecast for origin {table['origin'].iloc[0]}, from what was known on {day}"
     if supposed:
         heading += f", supposing {', '.join(f'{name} = {value}' for name, value in supposed.items())}"

@@ -9,8 +9,8 @@ import pytest
 import time_machine
 from hypothesis import settings
 
+from knowable_vintages.connectors import download
 from tests.support import HEADER, Project
-from vintages.places import download
 
 os.environ |= {"DAGSTER_DISABLE_TELEMETRY": "1", "NO_PROXY": "127.0.0.1"}
 for name in [name for name in os.environ if name.startswith("KNOWABLE_")]:

@@ -17,10 +17,10 @@ import pytest
 
 import knowable
 from knowable.cli import main
-from pipeline.stages import flow
-from pipeline.stages.givens import Givens
-from pipeline.stages.runner import Run
-from pipeline.stages.workspace import Options, open_workspace
+from knowable_pipeline.stages import graph
+from knowable_pipeline.stages.context import RunContext
+from knowable_pipeline.stages.runner import Run
+from knowable_pipeline.stages.workspace import RunOptions, open_workspace
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
@@ -115,7 +115,7 @@ class Project:
         """The forecasts, with no audit, diagnostics or report."""
         self.open().ingest()
         run = self.stages(preview=False)
-        for stage in (flow.SELECTION, flow.FORECASTS):
+        for stage in (graph.SELECTION, graph.FORECASTS):
             run.bring_up_to_date(stage)
         return self.open().table("forecasts")
 
@@ -123,7 +123,7 @@ class Project:
         """The feature rows, by origin and any entity."""
         self.open().ingest()
         run = self.stages()
-        panel, facts = run.output(flow.FEATURES), run.output(flow.AS_OF)
+        panel, facts = run.output(graph.FEATURES), run.output(graph.AS_OF)
         table = panel.table(panel.values, run.results.procedure.cadence, facts.entities)
         return table.set_index(["origin", "entity"] if facts.is_panel else "origin")
 
@@ -146,13 +146,13 @@ class Project:
         return knowable.open(self.path, **{"home": self.home, "workers": 1} | options)
 
     def workspace(self):
-        return open_workspace(self.path, Options(self.home, workers=1))
+        return open_workspace(self.path, RunOptions(self.home, workers=1))
 
     def results(self):
         return self.workspace().results()
 
     def stages(self, preview=True):
-        return Run(Givens(self.results(), self.workspace().workers), preview)
+        return Run(RunContext(self.results(), self.workspace().workers), preview)
 
     def output(self, stage):
         return self.stages().output(stage)

@@ -1,5 +1,5 @@
 # What the reference says of a key or method that the code does not describe, or that needs a link.
-Study:
+StudyFile:
   name: Up to 64 letters, digits, `_` and `-`. It names the store.
   timezone: Where a day ends.
   entity: The one entity to forecast for. Series with no entities are common to all.

@@ -13,14 +13,21 @@ from pydantic.fields import FieldInfo
 
 import knowable
 from knowable.cli import app
-from pipeline.study import candidates, dates, goal, keys
+from knowable_pipeline.study import calendar, candidates, study_file, target
 
 DOCS = Path(__file__).resolve().parents[1]
 PART = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 MEANINGS = yaml.safe_load((DOCS / "tools/meanings.yaml").read_text(encoding="utf-8"))
 MODELS = [
-    *(keys.Study, keys.Feature, keys.Benchmark, keys.Schedule, keys.Notify, keys.AuditSettings),
-    *(goal.Target, goal.Alerts, dates.Calendar, candidates.Candidate, candidates.Learns),
+    *(
+        study_file.StudyFile,
+        study_file.Feature,
+        study_file.Benchmark,
+        study_file.Schedule,
+        study_file.Notify,
+        study_file.AuditSettings,
+    ),
+    *(target.Target, target.Alerts, calendar.Calendar, candidates.Candidate, candidates.Learns),
 ]
 FILLED_IN_ON_LOADING = {"python_files", "folder"}
 # commands.md explains these once.
@@ -54,7 +61,8 @@ def default_of(field: FieldInfo) -> str:
 
 
 def key_table(model: type[BaseModel]) -> str:
-    meanings, rows = dict(MEANINGS.get(model.__name__, {})), []
+    meanings = dict(MEANINGS.get(model.__name__, {}))
+    rows = []
     for name, field in model.model_fields.items():
         if name in FILLED_IN_ON_LOADING:
             continue
@@ -68,7 +76,9 @@ def key_table(model: type[BaseModel]) -> str:
 
 
 def command_section(name: str, command: typing.Any, annotations: dict[str, object]) -> str:
-    usage, rows, shared = ["knowable", name], [], []
+    usage = ["knowable", name]
+    rows = []
+    shared = []
     for parameter in (parameter for parameter in command.params if not parameter.hidden):
         spelling = parameter.metavar or parameter.name.upper()
         if parameter.param_type_name == "argument":
@@ -88,7 +98,8 @@ def command_section(name: str, command: typing.Any, annotations: dict[str, objec
 
 
 def commands() -> str:
-    built, functions = typer.main.get_command(app).commands, (found.callback for found in app.registered_commands)
+    built = typer.main.get_command(app).commands
+    functions = (found.callback for found in app.registered_commands)
     return "\n".join(
         command_section(name, command, typing.get_type_hints(function))
         for (name, command), function in zip(built.items(), functions, strict=True)

@@ -9,7 +9,7 @@ from knowable.commands.arguments import Cluster, Data, Format, Home, StudyName, 
 
 if TYPE_CHECKING:
     from knowable.notebook import Study
-    from pipeline.results.stored import Results
+    from knowable_pipeline.results.stored import Results
 
 # Spelled out here, so that the command starts without pandas.
 Meaning = Literal["instant", "day", "week", "month", "quarter"]
@@ -41,15 +41,15 @@ def audit(
 ) -> None:
     """Check that the future cannot change the past."""
     from knowable.notebook import open_study
-    from pipeline.stages.workspace import Options, open_workspace
-    from vintages.errors import InputError
+    from knowable_pipeline.stages.workspace import RunOptions, open_workspace
+    from knowable_vintages.errors import InputError
 
     if (hindsight and (function or cutoff or refit_all)) or (function and refit_all) or (ignore and not function):
         raise InputError("--hindsight goes alone, --ignore goes with --function, and --refit-all without it.")
     if origins_mean and not function:
         raise InputError("--origins-mean goes with --function.")
     opened = open_study(study, home=home, data=data, workers=workers, cluster=cluster)
-    workspace = open_workspace(study, Options.resolve(home, data))
+    workspace = open_workspace(study, RunOptions.resolve(home, data))
     workspace.ingest_untouched_sources()
     if hindsight:
         _hindsight(opened, format)
@@ -61,7 +61,7 @@ def audit(
 
 def _study(study: "Study", results: "Results", cutoffs: list[str], refit_all: bool, format: str) -> None:
     from knowable.output import print_json, print_table, records, say
-    from pipeline.audit.assumptions import audit_sources
+    from knowable_pipeline.audit.assumptions import audit_sources
 
     sources = audit_sources(results.archive, results.procedure.series if results.study.forecasts else None)
     verdict = study.audit(*cutoffs, refit_all=refit_all) if results.study.forecasts else None
@@ -92,18 +92,18 @@ def _function(
     from dataclasses import asdict
 
     from knowable.output import print_json, say
-    from pipeline.audit.functions.function_audit import audit_function
-    from pipeline.study.user_code import file_of, read_code
-    from vintages.errors import InputError
-    from vintages.progress import chatter_to_stderr
-    from vintages.queries.stored import stored_facts
+    from knowable_pipeline.audit.functions.function_audit import audit_function
+    from knowable_pipeline.study.user_code import file_of, read_code
+    from knowable_vintages.errors import InputError
+    from knowable_vintages.progress import chatter_to_stderr
+    from knowable_vintages.queries.stored import stored_facts
 
     if not (file := file_of(name)):
         raise InputError(f"--function takes FILE.py:NAME, not {name!r}.")
     folder = Path.cwd() if Path(file).exists() else results.study.folder
     code = read_code(folder, [file])
     facts = stored_facts(results.archive).drop(columns="assumed")
-    lag = results.study.dates.cadence.lag if results.study.forecasts else 0
+    lag = results.study.calendar.cadence.lag if results.study.forecasts else 0
     try:
         with chatter_to_stderr():
             result = audit_function(

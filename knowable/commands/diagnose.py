@@ -37,12 +37,12 @@ def diagnose(
     """Learn about a table by solving other prediction tasks on it."""
     from knowable.notebook import open_study
     from knowable.output import print_json, print_table, records, say
-    from pipeline.diagnostics.parts import PARTS
-    from pipeline.diagnostics.parts import diagnose as diagnose_table
-    from pipeline.diagnostics.table_files import read_frame
-    from pipeline.study.loading import BUNDLED
-    from vintages.errors import InputError
-    from vintages.files.spelling import Spelling
+    from knowable_pipeline.diagnostics.data.files import read_frame
+    from knowable_pipeline.diagnostics.registry import PARTS
+    from knowable_pipeline.diagnostics.registry import diagnose as diagnose_table
+    from knowable_pipeline.study.loading import BUNDLED
+    from knowable_vintages.errors import InputError
+    from knowable_vintages.files.parse_options import ParseOptions
 
     try:
         edges = int(bins) if bins.isdigit() else [float(edge) for edge in bins.split(",")]
@@ -59,7 +59,7 @@ def diagnose(
     elif as_of or horizon is not None:
         raise InputError("--as-of and --horizon are for a study, not a file.")
     else:
-        spelling = Spelling(encoding, decimal, date_format, sheet)
+        spelling = ParseOptions(encoding, decimal, date_format, sheet)
         table, (target, time, entity) = read_frame(path, spelling, target, time, entity)
         options |= {"categorical": categorical or (), "unordered": unordered}
         results = diagnose_table(table, target=target, time=time, entity=entity, split=split, **options)

@@ -23,11 +23,11 @@ def export(
     """Write the tables and charts, or the file that a forecasting hub accepts."""
     from knowable.exporting import exported_files, exported_for_a_hub
     from knowable.output import say
-    from pipeline.stages.workspace import Options, open_workspace
-    from vintages.errors import InputError
-    from vintages.store.commits import write_whole
+    from knowable_pipeline.stages.workspace import RunOptions, open_workspace
+    from knowable_vintages.errors import InputError
+    from knowable_vintages.store.commits import write_whole
 
-    workspace = open_workspace(study, Options.resolve(home))
+    workspace = open_workspace(study, RunOptions.resolve(home))
     if layout == "hubverse":
         if entity is not None:
             raise InputError("A hub's file holds every entity. Leave out --entity.")

@@ -22,13 +22,13 @@ def ingest(
 ) -> None:
     """Take new files into the archive, and list its series."""
     from knowable.output import print_table
-    from pipeline.results.health import source_warnings
-    from pipeline.results.tables import series
-    from pipeline.stages.workspace import Options, open_workspace
-    from vintages.ingest.receipts import redate_receipts
-    from vintages.progress import tell
+    from knowable_pipeline.results.health import source_warnings
+    from knowable_pipeline.results.tables import series
+    from knowable_pipeline.stages.workspace import RunOptions, open_workspace
+    from knowable_vintages.ingest.receipts import redate_receipts
+    from knowable_vintages.progress import tell
 
-    workspace = open_workspace(study, Options.resolve(home, data))
+    workspace = open_workspace(study, RunOptions.resolve(home, data))
     with workspace.store.lock():
         if clock_is_right:
             with workspace.store.edit() as manifest:
@@ -67,12 +67,12 @@ def revisions(
     import pandas as pd
 
     from knowable.output import print_sections, say
-    from pipeline.report.revisions_page import revisions_page
-    from pipeline.stages.workspace import Options, open_workspace
-    from vintages.queries.revisions import load_revisions, revision_summary, revision_table
-    from vintages.store.commits import write_whole
+    from knowable_pipeline.report.revisions_page import revisions_page
+    from knowable_pipeline.stages.workspace import RunOptions, open_workspace
+    from knowable_vintages.queries.revisions import load_revisions, revision_summary, revision_table
+    from knowable_vintages.store.commits import write_whole
 
-    workspace = open_workspace(study, Options.resolve(home, data))
+    workspace = open_workspace(study, RunOptions.resolve(home, data))
     workspace.ingest_untouched_sources()
     facts = load_revisions(workspace.results(draft=True).archive, series, entity or workspace.study_file.entity)
     table = revision_table(facts, series, nth)
@@ -104,12 +104,12 @@ def forget(
 ) -> None:
     """Take a wrong copy of a file out of the archive."""
     from knowable.output import print_table, say
-    from pipeline.results.tables import receipts
-    from pipeline.stages.workspace import Options, open_workspace
-    from vintages.errors import InputError, suggest
-    from vintages.ingest.forget import choose_copy, forget, take_back
+    from knowable_pipeline.results.tables import receipts
+    from knowable_pipeline.stages.workspace import RunOptions, open_workspace
+    from knowable_vintages.errors import InputError, suggest
+    from knowable_vintages.ingest.forget import choose_copy, forget, take_back
 
-    workspace = open_workspace(study, Options.resolve(home, data))
+    workspace = open_workspace(study, RunOptions.resolve(home, data))
     if copy and not dry_run:
         workspace.adopt_answers()
     results = workspace.results()
@@ -117,14 +117,15 @@ def forget(
         raise InputError(f"The study has no source {source!r}. {suggest(source, results.study.sources)}")
     if undo and (dry_run or copy is None):
         raise InputError("--undo takes a file or a hash, and no --dry-run.")
-    manifest, listed = workspace.store.manifest(), receipts(results)
+    manifest = workspace.store.manifest()
+    listed = receipts(results)
     print_table(listed[listed["source"] == source], format)
     if copy is None:
         return
-    from assets.executor import DagsterExecutor
-    from assets.instance import open_instance
-    from pipeline.stages.previews import consequences_of_forgetting
-    from pipeline.stages.update import update
+    from knowable_assets.executor import DagsterExecutor
+    from knowable_assets.instance import open_instance
+    from knowable_pipeline.stages.previews import consequences_of_forgetting
+    from knowable_pipeline.stages.update import update
 
     chosen = choose_copy(results.study.sources[source], (manifest.forgotten if undo else manifest.kept)(source), copy)
     if not undo:
@@ -157,21 +158,21 @@ def accept(
 ) -> None:
     """Say that a copy is right, although it seems to be in other units or removes many events."""
     from knowable.output import say
-    from pipeline.stages.workspace import Options, open_workspace
+    from knowable_pipeline.stages.workspace import RunOptions, open_workspace
 
-    file = open_workspace(study, Options.resolve(home, data)).accept(source, copy)
+    file = open_workspace(study, RunOptions.resolve(home, data)).accept(source, copy)
     say(f"Accepted {file}. The next run uses it.", "table")
 
 
 def verify(study: StudyName, home: Home = None) -> None:
     """Check every stored file against its hash, and the facts against the originals."""
     from knowable.output import say
-    from pipeline.stages.workspace import Options, Workspace
-    from pipeline.study.loading import find_study, load_study
-    from vintages.errors import CheckFailed
+    from knowable_pipeline.stages.workspace import RunOptions, Workspace
+    from knowable_pipeline.study.loading import find_study, load_study
+    from knowable_vintages.errors import CheckFailed
 
     path = find_study(study)
-    workspace = Workspace(load_study(path), path, Options.resolve(home))
+    workspace = Workspace(load_study(path), path, RunOptions.resolve(home))
     store = workspace.store
     if problems := workspace.verify():
         raise CheckFailed("\n".join(problems))

@@ -20,8 +20,8 @@ def init(
 ) -> None:
     """Start a study, from your own files or from a bundled one."""
     from knowable.output import say
-    from pipeline.study.scaffold import init_from, init_like
-    from vintages.errors import InputError
+    from knowable_pipeline.study.scaffold import init_from, init_like
+    from knowable_vintages.errors import InputError
 
     if bool(files) == bool(like) or (more and like):
         raise InputError("Give either --from FILE... or --like NAME.")
@@ -37,6 +37,6 @@ def init(
 
 def schema() -> None:
     """Print the study file's JSON Schema, for editors."""
-    from pipeline.study.scaffold import study_schema
+    from knowable_pipeline.study.scaffold import study_schema
 
     print(study_schema(), end="")

@@ -7,8 +7,8 @@ import typer
 from knowable.commands.arguments import Cluster, Data, Format, Home, StudyName, WorkerCount
 
 if TYPE_CHECKING:
-    from pipeline.results.stored import Results
-    from pipeline.stages.workspace import Workspace
+    from knowable_pipeline.results.stored import Results
+    from knowable_pipeline.stages.workspace import Workspace
 
 LONG_BACKTEST_FITS = 500
 
@@ -26,12 +26,12 @@ def run(
 ) -> None:
     """Bring everything up to date, and print the results."""
     from knowable.printing import print_results
-    from pipeline.stages.notices import notifying
-    from pipeline.stages.update import needs_no_run
-    from pipeline.stages.workspace import Options, open_workspace
-    from vintages.progress import tell
+    from knowable_pipeline.stages.notifications import notifying
+    from knowable_pipeline.stages.update import needs_no_run
+    from knowable_pipeline.stages.workspace import RunOptions, open_workspace
+    from knowable_vintages.progress import tell
 
-    workspace = open_workspace(study, Options.resolve(home, data, workers, cluster))
+    workspace = open_workspace(study, RunOptions.resolve(home, data, workers, cluster))
     with workspace.working():
         workspace.check_refreeze(refreeze)
         workspace.claim()
@@ -44,26 +44,27 @@ def run(
 
 
 def _update_in_dagster(workspace: "Workspace", refreeze: str | None) -> None:
-    from pipeline.stages.update import update
+    from knowable_pipeline.stages.update import update
 
     if _has_long_backtest_ahead(workspace.results()):
         workspace.workers.warm_up()
-    from assets.executor import DagsterExecutor
-    from assets.instance import open_instance
+    from knowable_assets.executor import DagsterExecutor
+    from knowable_assets.instance import open_instance
 
     with open_instance(workspace.options.home) as instance:
         update(DagsterExecutor(workspace, instance), refreeze=refreeze)
 
 
 def _has_long_backtest_ahead(results: "Results") -> bool:
-    from vintages.calendar import clock
+    from knowable_vintages.calendar import clock
 
     if not results.study.forecasts or results.selection:
         return False
-    calendar, cadence = results.study.dates, results.study.dates.cadence
-    last = cadence.parse(calendar.end) if calendar.end else cadence.slot_of(clock.today(results.study.timezone))
+    calendar = results.study.calendar
+    cadence = results.study.calendar.cadence
+    last = cadence.parse(calendar.end) if calendar.end else cadence.step_of(clock.today(results.study.timezone))
     origins = (last - cadence.parse(calendar.freeze)) // cadence.stride
-    return origins * len(results.study.goal.horizons) > LONG_BACKTEST_FITS
+    return origins * len(results.study.target.horizons) > LONG_BACKTEST_FITS
 
 
 def validate(
@@ -77,12 +78,12 @@ def validate(
     """Score the candidates on the folds. Nothing is frozen."""
     from knowable.output import print_table, say
     from knowable.printing import print_validation
-    from pipeline.results.tables import series
-    from pipeline.stages.previews import validate_draft
-    from pipeline.stages.workspace import Options, open_workspace
-    from pipeline.targets import kind_of
+    from knowable_pipeline.results.tables import series
+    from knowable_pipeline.stages.previews import validate_draft
+    from knowable_pipeline.stages.workspace import RunOptions, open_workspace
+    from knowable_pipeline.targets import kind_of
 
-    workspace = open_workspace(study, Options.resolve(home, data, workers, cluster))
+    workspace = open_workspace(study, RunOptions.resolve(home, data, workers, cluster))
     with workspace.working():
         workspace.ingest()
         if workspace.study_file.forecasts:
@@ -103,9 +104,9 @@ def ui(
     home: Home = None,
 ) -> None:
     """Start the Dagster UI and daemon on 127.0.0.1."""
-    from assets.ui import serve
-    from pipeline.stages.workspace import Options
-    from pipeline.study.loading import find_study
+    from knowable_assets.ui import serve
+    from knowable_pipeline.stages.workspace import RunOptions
+    from knowable_pipeline.study.loading import find_study
 
     paths = [find_study(study) for study in studies or ()]
-    raise typer.Exit(serve(paths, Options.resolve(home, data, workers, cluster), port))
+    raise typer.Exit(serve(paths, RunOptions.resolve(home, data, workers, cluster), port))

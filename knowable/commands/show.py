@@ -66,7 +66,7 @@ def reproduce(
     """Rebuild an origin's first forecast from the files held then."""
     from knowable.notebook import open_study
     from knowable.output import print_table, say
-    from vintages.errors import CheckFailed
+    from knowable_vintages.errors import CheckFailed
 
     table = open_study(study, home=home).reproduce(origin, entity=entity)
     print_table(table, format)

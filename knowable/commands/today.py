@@ -23,7 +23,7 @@ def forecast(
     """Show what the selection says on a day, and what it would say. Nothing is recorded."""
     from knowable.notebook import open_study
     from knowable.printing import print_provisional
-    from vintages.errors import InputError
+    from knowable_vintages.errors import InputError
 
     pairs = [text.rpartition("=") for text in suppose or ()]
     if not all(name.strip() for name, _, _ in pairs) or len({name for name, _, _ in pairs}) < len(pairs):
@@ -36,11 +36,11 @@ def forecast(
 def status(study: StudyName, home: Home = None, format: Format = "table") -> None:
     """Show the newest forecast, late series, the audit's verdict and the next run."""
     from knowable.printing import print_status
-    from pipeline.results.status import status_of
-    from pipeline.stages.update import warn_if_behind
-    from pipeline.stages.workspace import Options, open_despite_edits
-    from pipeline.study.loading import find_study
+    from knowable_pipeline.results.status import status_of
+    from knowable_pipeline.stages.update import warn_if_behind
+    from knowable_pipeline.stages.workspace import RunOptions, open_despite_edits
+    from knowable_pipeline.study.loading import find_study
 
-    workspace = open_despite_edits(find_study(study), Options.resolve(home))
+    workspace = open_despite_edits(find_study(study), RunOptions.resolve(home))
     print_status(status_of(workspace.results(), workspace.file_problem()), format)
     warn_if_behind(workspace)

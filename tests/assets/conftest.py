@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from assets import job as update_job
+from knowable_assets import job as update_job
 
 
 @pytest.fixture(autouse=True)

@@ -3,7 +3,7 @@
 import dagster as dg
 
 import knowable
-from assets.instance import open_instance
+from knowable_assets.instance import open_instance
 
 
 def definitions(project):

@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 import dagster as dg
 import time_machine
 
-from assets.factory import build_definitions
-from assets.instance import open_instance
-from pipeline.stages.workspace import Options
+from knowable_assets.factory import build_definitions
+from knowable_assets.instance import open_instance
+from knowable_pipeline.stages.workspace import RunOptions
 from tests.assets.driving import definitions, failed_checks, launch, materialise, scheduled
 from tests.support import HEADER, ROOT, STUDY, Project, invented_facts, tuples
 
@@ -18,11 +18,11 @@ MATERIALISE = """
 import sys
 from pathlib import Path
 import dagster as dg
-from assets.factory import build_definitions
-from assets.instance import open_instance
-from pipeline.stages.workspace import Options
+from knowable_assets.factory import build_definitions
+from knowable_assets.instance import open_instance
+from knowable_pipeline.stages.workspace import RunOptions
 study, home, first, last = sys.argv[1:]
-job = build_definitions([study], Options(Path(home))).resolve_implicit_global_asset_job_def()
+job = build_definitions([study], RunOptions(Path(home))).resolve_implicit_global_asset_job_def()
 tags = {"dagster/asset_partition_range_start": first, "dagster/asset_partition_range_end": last}
 keys = [dg.AssetKey(["small", "forecasts"])]
 job.execute_in_process(instance=open_instance(Path(home)), asset_selection=keys, tags=tags)
@@ -31,7 +31,7 @@ job.execute_in_process(instance=open_instance(Path(home)), asset_selection=keys,
 
 def test_the_graph_is_as_designed_and_a_broken_study_hides_no_other(project):
     broken = project.write("broken.yaml", "name: broken\nsourcs: {}")
-    defs = build_definitions(["lab", str(broken), "recession"], Options(project.home))
+    defs = build_definitions(["lab", str(broken), "recession"], RunOptions(project.home))
     graph = defs.resolve_asset_graph()
     nodes = [graph.get(key) for key in graph.get_all_asset_keys()]
     assert {
@@ -164,7 +164,7 @@ def test_source_checks_warn_without_blocking(project):
 
 def test_names_that_dagster_cannot_tell_apart_are_refused(project):
     paths = [str(project.write(f"{name}.yaml", json.dumps(STUDY | {"name": name}))) for name in ("a-b", "a_b")]
-    graph = build_definitions(paths, Options(project.home)).resolve_asset_graph()
+    graph = build_definitions(paths, RunOptions(project.home)).resolve_asset_graph()
     nodes = [graph.get(key) for key in graph.get_all_asset_keys()]
     assert [
         "counting - and _ as alike" in node.description for node in nodes if node.group_name == "broken_studies"

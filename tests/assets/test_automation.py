@@ -11,8 +11,8 @@ import dagster as dg
 import pytest
 import time_machine
 
-from assets import job as update_job
-from assets.instance import open_instance
+from knowable_assets import job as update_job
+from knowable_assets.instance import open_instance
 from tests.assets.driving import definitions, launch, materialise, scheduled, ticker
 from tests.support import HEADER, STUDY, TREE, invented_facts, tuples
 

@@ -8,7 +8,7 @@ import dagster as dg
 import httpx
 import psutil
 
-from assets.instance import open_instance
+from knowable_assets.instance import open_instance
 from tests.support import HEADER, KNOWABLE, STUDY, free_port, tuples, wait_for
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline.study.loading import BUNDLED, find_study, load_study
+from knowable_pipeline.study.loading import BUNDLED, find_study, load_study
 from tests.support import HEADER, KNOWABLE, Project, cli, workbook
 
 FILES = {
@@ -152,11 +152,12 @@ def test_a_studys_diagnostics_see_nothing_after_the_freeze(project):
     assert project.cli("diagnose", "--as-of", "2012-03", "--format", "json").out not in (before, "")
 
 
-@pytest.mark.parametrize("name", ["pipeline", "assets", "vintages"])
-def test_a_file_that_hides_one_of_our_packages_is_named(project, name):
-    path = project.write(f"{name}.py", "")
-    done = subprocess.run([sys.executable, "-c", "import knowable"], cwd=project.folder, capture_output=True, text=True)
-    assert f"{path} hides Knowable's own package `{name}`. Rename it" in done.stderr
+def test_every_public_name_imports_beside_a_users_files_named_like_our_folders(project):
+    for name in ("pipeline", "assets", "vintages"):
+        project.write(f"{name}.py", "MINE = True")
+    script = "from knowable import *; import assets as a, pipeline as p, vintages as v; print(a.MINE, p.MINE, v.MINE)"
+    done = subprocess.run([sys.executable, "-c", script], cwd=project.folder, capture_output=True, text=True)
+    assert done.stdout == "True True True\n", done.stderr
 
 
 @pytest.mark.parametrize("name", BUNDLED)

@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 import knowable
+from knowable_vintages.store.folder import Store
 from tests.report_checks import assert_report_agrees
 from tests.support import KNOWABLE, SHARED, Project, cli, needs_real_data
-from vintages.store.folder import Store
 
 KEYS = {"features": ["origin"], "validation": ["horizon", "candidate", "fold"], "forecasts": ["origin", "horizon"]}
 

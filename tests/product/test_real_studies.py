@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline.scoring.benchmarks import benchmark_scores
-from pipeline.stages import flow
+from knowable_pipeline.scoring.benchmarks import benchmark_scores
+from knowable_pipeline.stages import graph
 from tests.support import SHARED, Project, needs_real_data
 
 pytestmark = needs_real_data
@@ -38,9 +38,9 @@ def assert_right(project, name, table, ours=None, only=None):
 
 
 def beside_benchmarks(project):
-    results, inputs = project.results(), project.output(flow.INPUTS)
+    results, inputs = project.results(), project.output(graph.INPUTS)
     table = benchmark_scores(
-        project.output(flow.OUTSIDE), results.forecasts(results.selection).dropna(subset="outcome"), inputs.kind
+        project.output(graph.OUTSIDE), results.forecasts(results.selection).dropna(subset="outcome"), inputs.kind
     )
     return table.rename(columns={inputs.kind.score_name: "ensemble", f"our_{inputs.kind.score_name}": "ours"})
 

@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from knowable import InputError
-from pipeline.results.tables import TABLES
+from knowable_pipeline.results.tables import TABLES
+from knowable_vintages.store import folder
 from tests.support import HEADER, KNOWABLE, Project
-from vintages.store import folder
 
 
 def start(project, command, *before):

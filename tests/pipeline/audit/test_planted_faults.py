@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 
 from benchmarks.ranges import MODELS, Case, covered
-from pipeline.backtest import provisional, validation
-from pipeline.inputs import features, training, windows
-from pipeline.inputs.training import Inputs
-from pipeline.models import estimators
-from pipeline.scoring import benchmarks
-from pipeline.stages import flow
-from pipeline.targets import number
-from pipeline.targets.event import Event
-from pipeline.targets.training_set import TrainingSet
+from knowable_pipeline.backtest import provisional, validation
+from knowable_pipeline.inputs import features, training, windows
+from knowable_pipeline.inputs.training import Inputs
+from knowable_pipeline.models import estimators
+from knowable_pipeline.scoring import benchmarks
+from knowable_pipeline.stages import graph
+from knowable_pipeline.targets import number
+from knowable_pipeline.targets.event import Event
+from knowable_pipeline.targets.training_set import TrainingSet
 from tests.support import LOGISTIC, STUDY, invented_facts, monthly
 
 SCALED = [{"sklearn.preprocessing.FunctionTransformer": {"func": "sklearn.preprocessing.scale"}}, *LOGISTIC]
@@ -95,7 +95,7 @@ def test_a_calibration_is_not_fitted_in_sample(project, monkeypatch):
     ).open().ingest()
 
     def sureness():
-        return (project.output(flow.VALIDATION)["probability"] - 0.5).abs().mean()
+        return (project.output(graph.VALIDATION)["probability"] - 0.5).abs().mean()
 
     honest = sureness()
     monkeypatch.setattr(TrainingSet, "before", lambda self, origin: self)
@@ -112,7 +112,7 @@ def newest_vintage_rows_are_as_known(project):
         "calendar": {"start": "2020-02", "folds": ["2020-07"], "freeze": "2020-10"},
     }
     project.small(monthly("a", np.arange(14) + 0.5), "2030", **keys).open().ingest()
-    inputs = project.output(flow.INPUTS)
+    inputs = project.output(graph.INPUTS)
     known, newest = (inputs.training_rows(inputs.origins[-1], way) for way in ("as_known", "newest_vintage"))
     return np.array_equal(known.values, newest.values)
 

@@ -7,17 +7,17 @@ import pandas as pd
 import pytest
 
 from knowable import InputError
-from pipeline.audit import plan
-from pipeline.audit.leaks import Leak
-from pipeline.audit.separate_trial import SEPARATE, SeparateTrial
-from pipeline.inputs import evaluation, features
-from pipeline.models import trainer
-from pipeline.stages import flow
+from knowable_pipeline.audit import plan
+from knowable_pipeline.audit.leaks import Leak
+from knowable_pipeline.audit.separate_trial import SEPARATE, SeparateTrial
+from knowable_pipeline.inputs import evaluation, features
+from knowable_pipeline.models import trainer
+from knowable_pipeline.stages import graph
+from knowable_vintages.calendar.cadence import Cadence
+from knowable_vintages.errors import CheckFailed
+from knowable_vintages.ingest import build
+from knowable_vintages.queries import as_of, loading, stored
 from tests.support import HEADER, STUDY, invented_facts, invented_panel
-from vintages.calendar.cadence import Cadence
-from vintages.errors import CheckFailed
-from vintages.ingest import build
-from vintages.queries import as_of, loading, stored
 
 
 def early_in_the_store(monkeypatch):
@@ -111,15 +111,15 @@ def test_each_update_keeps_the_verdicts_and_adds_a_cutoff_and_a_sample(project, 
     monkeypatch.setattr(plan, "LARGE_PANEL", 5)
     monkeypatch.setattr(plan, "SAMPLE", 3)
     project.panel(invented_panel(entities=[*"abcdef"])).backtest()
-    first, second = (project.stages(preview=False).make(flow.AUDIT).verdict for _ in range(2))
+    first, second = (project.stages(preview=False).make(graph.AUDIT).verdict for _ in range(2))
     assert (first.separately, second.separately, second.reused) == (3, 4, second.cutoffs)
-    samples = (plan.sample_of(project.output(flow.INPUTS), verdict.turn).facts.entities for verdict in (first, second))
+    samples = (plan.sample_of(project.output(graph.INPUTS), verdict.turn).facts.entities for verdict in (first, second))
     assert sorted(np.concatenate(list(samples))) == [*"abcdef"]
 
 
 def test_a_failure_stands_until_it_is_mended(project, monkeypatch):
     project.small().backtest()
-    assert project.stages(preview=False).make(flow.AUDIT).verdict.passed
+    assert project.stages(preview=False).make(graph.AUDIT).verdict.passed
     honest, tried = SeparateTrial.leaks, []
 
     def leaks_at_the_next_cutoff(trial, cutoff, since):
@@ -130,7 +130,7 @@ def test_a_failure_stands_until_it_is_mended(project, monkeypatch):
     monkeypatch.setattr(SeparateTrial, "leaks", leaks_at_the_next_cutoff)
     for _ in range(2):
         with pytest.raises(CheckFailed):
-            project.stages(preview=False).make(flow.AUDIT).verdict.raise_unless_passed()
+            project.stages(preview=False).make(graph.AUDIT).verdict.raise_unless_passed()
     assert project.open().audit().status == "failed"
     monkeypatch.setattr(SeparateTrial, "leaks", honest)
-    assert project.stages(preview=False).make(flow.AUDIT).verdict.passed
+    assert project.stages(preview=False).make(graph.AUDIT).verdict.passed

@@ -7,13 +7,13 @@ import pandas as pd
 import pytest
 
 from knowable import CheckFailed
-from pipeline.audit import overlay_trial
-from pipeline.backtest import validation
-from pipeline.inputs import features, labels
-from pipeline.inputs.training import Inputs
-from pipeline.stages import flow, runner
+from knowable_pipeline.audit import overlay_trial
+from knowable_pipeline.backtest import validation
+from knowable_pipeline.inputs import features, labels
+from knowable_pipeline.inputs.training import Inputs
+from knowable_pipeline.stages import graph, runner
+from knowable_vintages.calendar.periods import parse_day, parse_month
 from tests.support import HEADER, RIDGE, STUDY, invented_facts, monthly, tuples
-from vintages.calendar.periods import parse_day, parse_month
 
 
 def failed_cutoffs(project):
@@ -119,8 +119,8 @@ def test_a_python_feature_that_ignores_the_view_does_not_pass(project, body, mes
 def test_verdicts_are_reused_while_the_facts_by_their_cutoffs_stand(ran):
     ran.write("data/late.csv", HEADER + "x,2012-07,2012-11-25,3\n")
     ran.open().ingest()
-    assert ran.stages(preview=False).make(flow.AUDIT).verdict.reused == 31
-    assert ran.stages(preview=False).make(flow.AUDIT).verdict.reused == 33
+    assert ran.stages(preview=False).make(graph.AUDIT).verdict.reused == 31
+    assert ran.stages(preview=False).make(graph.AUDIT).verdict.reused == 33
 
 
 @pytest.mark.parametrize(

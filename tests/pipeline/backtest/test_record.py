@@ -6,12 +6,12 @@ import pytest
 import time_machine
 
 from knowable import CheckFailed
-from pipeline.backtest.validation import fold_fits
-from pipeline.results.summary import newest_forecasts
-from pipeline.stages import flow
-from pipeline.stages.workspace import Options, open_despite_edits
+from knowable_pipeline.backtest.validation import fold_fits
+from knowable_pipeline.results.summary import newest_forecasts
+from knowable_pipeline.stages import graph
+from knowable_pipeline.stages.workspace import RunOptions, open_despite_edits
+from knowable_vintages.ingest.forget import forget
 from tests.support import HEADER, STUDY, TREE, invented_facts, invented_panel, tuples
-from vintages.ingest.forget import forget
 
 
 def restated(project):
@@ -70,7 +70,7 @@ def test_any_sequence_of_updates_ends_as_one_run_from_nothing(project):
     for number, rows in enumerate(later):
         project.write(f"data/{number}.csv", rows)
         project.open().ingest()
-        project.stages(preview=False).make(flow.FORECASTS)
+        project.stages(preview=False).make(graph.FORECASTS)
     project.open().run()
     stepwise = project.tables()
     assert restated(project)
@@ -117,7 +117,7 @@ def test_the_upkeep_of_a_chronology_needs_no_refreeze(project):
     assert len(project.open().table("selections")) == 1
     assert project.open().reproduce("2012-12")["same"].all()
     project.write("study.yaml", "half: [edited")
-    fallback = open_despite_edits(project.path, Options(project.home))
+    fallback = open_despite_edits(project.path, RunOptions(project.home))
     assert str(fallback.results().study.sources["cycle"].complete_through) == "2013-03-31"
 
 
@@ -167,7 +167,7 @@ def test_a_copy_in_other_units_stops_the_live_forecast_until_it_is_accepted_or_f
 def test_refit_every_shares_a_fit_in_folds_and_in_forecasts(project):
     rows = project.small(calendar=STUDY["calendar"] | {"refit_every": 4}).backtest()["train_rows"]
     assert rows.tolist() == [25] * 4 + [29] * 2
-    assert [len(fit.panel) for fit in fold_fits(project.output(flow.INPUTS))] == [4, 4, 4]
+    assert [len(fit.panel) for fit in fold_fits(project.output(graph.INPUTS))] == [4, 4, 4]
     assert project.open().audit("2012-09").passed
 
 
@@ -179,7 +179,7 @@ def test_a_forecast_whose_row_has_gone_is_withdrawn(project):
     assert set(project.backtest()["entity"]) == {"01", "02", "03"}
     withdrawn = project.open().table("history", entity="04").query("reason == 'restated'")
     assert len(withdrawn) == 7 and withdrawn["probability"].isna().all()
-    assert project.output(flow.OUTSTANDING) == {}
+    assert project.output(graph.OUTSTANDING) == {}
 
 
 def test_forecasts_follow_an_entity_that_is_renamed_withdrawn_and_brought_back(project):

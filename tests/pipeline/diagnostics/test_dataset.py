@@ -2,13 +2,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline.diagnostics.diagnosis import Options
-from pipeline.diagnostics.folds import folds_for
-from pipeline.diagnostics.layout import Layout
-from pipeline.diagnostics.preparing import prepare
-from pipeline.diagnostics.table_files import read_frame
-from vintages.errors import InputError
-from vintages.files.spelling import Spelling
+from knowable_pipeline.diagnostics.data.files import read_frame
+from knowable_pipeline.diagnostics.diagnosis import DiagnosticOptions
+from knowable_pipeline.diagnostics.folds import folds_for
+from knowable_pipeline.diagnostics.layout import Layout
+from knowable_pipeline.diagnostics.preparing import prepare
+from knowable_vintages.errors import InputError
+from knowable_vintages.files.parse_options import ParseOptions
 
 MONTHS = pd.date_range("2000-01-01", periods=30, freq="MS")
 HOURS = pd.date_range("2020-10-24 02:00", periods=30, freq="h")
@@ -80,7 +80,7 @@ def test_bad_input_says_how_to_mend_it(series, dated, roles, message):
 def test_a_files_times_order_its_rows_and_an_undated_row_is_left_out(tmp_path, times, written, stated):
     table = pd.DataFrame({"t": [*times.strftime(written), ""], "x": range(31)})
     table[::-1].to_csv(tmp_path / "t.csv", index=False)
-    table, _ = read_frame(tmp_path / "t.csv", Spelling(date_format=stated), None, "t")
+    table, _ = read_frame(tmp_path / "t.csv", ParseOptions(date_format=stated), None, "t")
     data = prepare(table, time="t")
     assert list(data.features[0].values) == list(range(30))
     assert data.notes == ["Left out for having no t: 1 row."]
@@ -123,15 +123,17 @@ def test_ordered_folds_are_blocks_with_a_gap_that_grows_with_persistence(series,
 def test_numeric_codes_can_be_categories():
     table = pd.DataFrame({"shop": [200801, 200802, 200803] * 10, "y": np.arange(30) % 3 / 2})
     assert not any(column.levels for column in prepare(table, target="y").columns)
-    named = prepare(table, target="y", options=Options(categorical=["shop", "y"]))
+    named = prepare(table, target="y", options=DiagnosticOptions(categorical=["shop", "y"]))
     for data in (named, prepare(table.astype("category"), target="y")):
         assert [column.levels for column in data.columns] == [("200801", "200802", "200803"), ("0", "0.5", "1")]
     with pytest.raises(InputError, match="Did you mean 'shop'"):
-        prepare(table, options=Options(categorical="shp"))
+        prepare(table, options=DiagnosticOptions(categorical="shp"))
 
 
 def test_unordered_rows_stay_so_and_a_time_only_splits_them(series):
     table = series(coefficient=0.9)
-    assert not prepare(table, options=Options(unordered=True)).ordered
-    data = prepare(table.assign(year=[2020, 2021] * 150), time="year", split=2021, options=Options(unordered=True))
+    assert not prepare(table, options=DiagnosticOptions(unordered=True)).ordered
+    data = prepare(
+        table.assign(year=[2020, 2021] * 150), time="year", split=2021, options=DiagnosticOptions(unordered=True)
+    )
     assert (data.ordered, data.split, data.notes) == (False, 150, [])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pipeline.diagnostics.api import dependence
+from knowable_pipeline.diagnostics.api import dependence
 
 
 def row(table, name):

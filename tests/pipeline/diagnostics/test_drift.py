@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pipeline.diagnostics.api import drift
+from knowable_pipeline.diagnostics.api import drift
 
 
 def test_persistence_alone_is_seldom_drift_even_with_no_time_column(series):

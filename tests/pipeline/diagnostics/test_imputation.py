@@ -1,6 +1,6 @@
 import numpy as np
 
-from pipeline.diagnostics.api import imputation
+from knowable_pipeline.diagnostics.api import imputation
 
 
 def test_each_column_gets_the_fill_that_suits_it(series, dated, rng):

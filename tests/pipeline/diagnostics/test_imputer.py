@@ -3,7 +3,7 @@ import pytest
 from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import check_estimator
 
-from pipeline.diagnostics.api import ModelImputer
+from knowable_pipeline.diagnostics.api import ModelImputer
 
 
 @pytest.fixture

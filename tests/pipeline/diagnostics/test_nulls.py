@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from pipeline.diagnostics.layout import Layout
-from pipeline.diagnostics.nulls import association, holm
-from pipeline.diagnostics.persistence import Persistence, neighbour_correlation
-from pipeline.targets.event_scores import roc_auc
+from knowable_pipeline.diagnostics.layout import Layout
+from knowable_pipeline.diagnostics.nulls import association, holm
+from knowable_pipeline.diagnostics.persistence import Persistence, neighbour_correlation
+from knowable_pipeline.targets.event_scores import roc_auc
 
 
 def test_persistent_series_fool_only_the_test_for_independent_rows(series):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pipeline.diagnostics.api import order
+from knowable_pipeline.diagnostics.api import order
 
 
 def flagged(result):

@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline.diagnostics import api
-from pipeline.diagnostics.columns import design
-from pipeline.diagnostics.folds import folds_for
-from pipeline.diagnostics.parts import PARTS, diagnose_study, monitor_drift
-from pipeline.diagnostics.preparing import prepare
-from pipeline.diagnostics.table_files import read_frame
-from vintages.errors import InputError
-from vintages.files.spelling import Spelling
+from knowable_pipeline.diagnostics import api
+from knowable_pipeline.diagnostics.columns import design
+from knowable_pipeline.diagnostics.data.files import read_frame
+from knowable_pipeline.diagnostics.folds import folds_for
+from knowable_pipeline.diagnostics.preparing import prepare
+from knowable_pipeline.diagnostics.registry import PARTS, diagnose_study, monitor_drift
+from knowable_vintages.errors import InputError
+from knowable_vintages.files.parse_options import ParseOptions
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -144,7 +144,7 @@ def test_bad_keys_say_how_to_mend_them(panel):
 
 def test_a_files_entities_are_names(tmp_path):
     (tmp_path / "t.csv").write_text("place,t,x\nNA,1,2\n007,1,3\n7,1,4\n,1,5\n")
-    table, _ = read_frame(tmp_path / "t.csv", Spelling(), None, "t", "place")
+    table, _ = read_frame(tmp_path / "t.csv", ParseOptions(), None, "t", "place")
     assert list(table.place.dropna()) == ["NA", "007", "7"]
 
 

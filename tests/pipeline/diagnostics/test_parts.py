@@ -6,9 +6,9 @@ import pandas as pd
 import plotly.graph_objects as go
 import pytest
 
-from pipeline.diagnostics.diagnosis import OptionKeywords, Options
-from pipeline.diagnostics.parts import PARTS, diagnose
-from vintages.errors import InputError
+from knowable_pipeline.diagnostics.diagnosis import DiagnosticOptions, OptionKeywords
+from knowable_pipeline.diagnostics.registry import PARTS, diagnose
+from knowable_vintages.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -102,4 +102,4 @@ def test_bad_options_say_how_to_mend_them(table, keywords, message):
 
 
 def test_the_typed_keywords_are_the_options():
-    assert get_type_hints(OptionKeywords) == get_type_hints(Options)
+    assert get_type_hints(OptionKeywords) == get_type_hints(DiagnosticOptions)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pipeline.diagnostics.api import stability
+from knowable_pipeline.diagnostics.api import stability
 
 
 @pytest.mark.parametrize("coefficient", [0, 0.8])

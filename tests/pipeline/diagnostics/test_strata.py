@@ -3,8 +3,8 @@ import pytest
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import cross_val_score
 
-from pipeline.diagnostics.api import StratifiedTargetKFold, strata
-from vintages.errors import InputError
+from knowable_pipeline.diagnostics.api import StratifiedTargetKFold, strata
+from knowable_vintages.errors import InputError
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pipeline.diagnostics.parts import PARTS, diagnose_study, monitor_drift
+from knowable_pipeline.diagnostics.registry import PARTS, diagnose_study, monitor_drift
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from pipeline.diagnostics.api import diagnose, trust
+from knowable_pipeline.diagnostics.api import diagnose, trust
 
 
 @pytest.fixture

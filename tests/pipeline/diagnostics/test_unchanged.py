@@ -1,6 +1,6 @@
 import pytest
 
-from pipeline.diagnostics.api import drift, order
+from knowable_pipeline.diagnostics.api import drift, order
 
 
 @pytest.mark.parametrize(("rows", "coefficient"), [(48, 0.7), (120, 1)], ids=["short", "random walks"])

@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 
 from knowable import InputError
-from pipeline.inputs.features import build_features
-from pipeline.stages import flow
-from pipeline.study.expressions import parse
+from knowable_pipeline.inputs.features import build_features
+from knowable_pipeline.stages import graph
+from knowable_pipeline.study.expressions import parse
+from knowable_vintages.calendar.periods import parse_month
 from tests.support import HEADER, STUDY
-from vintages.calendar.periods import parse_month
 
 EVENT = "event,2020-01,2020-02-01,0\n"
 X = "".join(f"x,2020-0{month},2020-0{month + 1}-10,{value}\n" for month, value in enumerate([1, 2, 8, 4], 1))
@@ -20,7 +20,7 @@ def feature(project, expression, origin, rows=X, source=None, **changes):
     project.write("facts.csv", rows if "released" in rows else HEADER + EVENT + rows)
     sources = {"facts": {"format": "releases", "path": "facts.csv", **(source or {})}}
     project.small(**{"sources": sources, "features": {"f": expression}} | changes).open().ingest()
-    built = build_features(project.output(flow.AS_OF), project.results().procedure, np.array([parse_month(origin)]))
+    built = build_features(project.output(graph.AS_OF), project.results().procedure, np.array([parse_month(origin)]))
     return None if np.isnan(built.values).all() else (pytest.approx(built.values[0, 0]), built.ages[0, 0])
 
 

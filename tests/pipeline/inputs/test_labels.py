@@ -3,11 +3,11 @@ import pandas as pd
 import pytest
 
 from knowable import InputError
-from pipeline.inputs.labels import label_table
-from pipeline.stages import flow
-from pipeline.study.candidates import Recipe
+from knowable_pipeline.inputs.labels import label_table
+from knowable_pipeline.stages import graph
+from knowable_pipeline.study.candidates import Recipe
+from knowable_vintages.calendar.periods import parse_day, parse_month
 from tests.support import HEADER, invented_facts, tuples
-from vintages.calendar.periods import parse_day, parse_month
 
 CALENDAR = {"start": "2019-10", "folds": ["2020-01"], "freeze": "2020-06"}
 # The first quarter's growth is negative at first, still so at its second release, and then positive.
@@ -23,7 +23,7 @@ def labels(project, rows, day, source=None, **target):
     project.write("facts.csv", HEADER + "x,2020-01,2020-02-01,1\n" + rows)
     sources = {"facts": {"format": "releases", "path": "facts.csv", **(source or {})}}
     project.small(sources=sources, calendar=CALENDAR, target={"horizons": [0]} | target).open().ingest()
-    table = label_table(project.output(flow.OUTCOMES), parse_month("2019-10") + np.arange(15), parse_day(day))
+    table = label_table(project.output(graph.OUTCOMES), parse_month("2019-10") + np.arange(15), parse_day(day))
     return tuples(table, "origin", "outcome", "released")
 
 
@@ -99,7 +99,7 @@ def test_an_unannounced_event_is_left_out_of_training_and_never_set_to_0(project
     for text in (turns, turns + "peak,2013-12,2014-12-01\n"):
         project.write("turns.csv", text)
         project.open().ingest()
-        fits.append(project.output(flow.INPUTS).training_set(parse_month("2014-06"), 12, Recipe("any")))
+        fits.append(project.output(graph.INPUTS).training_set(parse_month("2014-06"), 12, Recipe("any")))
     assert fits[0].fingerprint == fits[1].fingerprint
     np.testing.assert_array_equal(fits[0].rows.origins, np.arange(parse_month("2010-04"), parse_month("2012-07")))
 

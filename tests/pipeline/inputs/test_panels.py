@@ -7,13 +7,13 @@ import pandas as pd
 import pytest
 
 from knowable import InputError
-from pipeline.inputs import features
-from pipeline.inputs.lateness import Lateness
-from pipeline.inputs.later_values import with_later_values
-from pipeline.stages import flow
-from pipeline.study.candidates import Recipe
+from knowable_pipeline.inputs import features
+from knowable_pipeline.inputs.hindsight_facts import with_later_values
+from knowable_pipeline.inputs.lateness import Lateness
+from knowable_pipeline.stages import graph
+from knowable_pipeline.study.candidates import Recipe
+from knowable_vintages.calendar.periods import parse_day
 from tests.support import HEADER, LOGISTIC, PANEL, RIDGE, STUDY, WEEKLY, invented_panel, tuples
-from vintages.calendar.periods import parse_day
 
 FACTS = invented_panel()
 FIRST = FACTS.drop_duplicates(["entity", "period"]).set_index(["period", "entity"])["value"]
@@ -25,7 +25,7 @@ def with_source(project, text, **source):
 
 
 def training_set(project, way, origin="2020-05-16"):
-    inputs = project.output(flow.INPUTS)
+    inputs = project.output(graph.INPUTS)
     return inputs.training_set(inputs.procedure.cadence.parse(origin), 1, Recipe("any", training=way))
 
 
@@ -43,7 +43,7 @@ def test_a_month_fills_the_weeks_whose_last_day_it_holds_and_labels_wait_for_it(
         sources=sources, max_age=9, features={"x": "x", "m": "sum(m, 6)"}, target={"series": "m", "horizons": [1]}
     )
     assert project.rows().at[("2020-03-07", "01"), "m"] == 1  # five Saturdays of February, and one of January
-    labels = project.output(flow.LABELS).query("entity == '01'")
+    labels = project.output(graph.LABELS).query("entity == '01'")
     assert tuples(labels, "origin", "outcome", "released")[:2] == [
         ("2020-01-18", 1, "2020-02-05"),
         ("2020-01-25", 0, "2020-03-05"),
@@ -99,7 +99,7 @@ def test_an_average_lets_each_member_train_its_own_way_on_its_own_features(proje
         "both": {"average": ["known", "newest"]},
     }
     project.panel(candidates=candidates).open().ingest()
-    found = project.output(flow.VALIDATION).groupby("candidate")["probability"].agg(list).map(np.array)
+    found = project.output(graph.VALIDATION).groupby("candidate")["probability"].agg(list).map(np.array)
     np.testing.assert_allclose(found["both"], (found["known"] + found["newest"]) / 2)
     assert project.open().audit("2020-04-04").passed
 
@@ -139,7 +139,7 @@ def test_an_attribute_has_in_each_period_the_value_known_then(project):
 def test_a_target_of_attributes_alone_has_no_label_before_the_first_copy(project):
     sources = with_source(project, PLANS, format="attributes", entity="id")
     project.panel(sources=sources, target={"expression": 'plan == "annual"', "horizons": [1]}).open().ingest()
-    labels = tuples(project.output(flow.LABELS).query("entity == '01'"), "origin", "outcome", "released")
+    labels = tuples(project.output(graph.LABELS).query("entity == '01'"), "origin", "outcome", "released")
     assert (labels[0], labels[4]) == (("2020-01-25", 0, "2020-02-05"), ("2020-02-22", 1, "2020-03-04"))
 
 
@@ -306,7 +306,7 @@ def test_the_order_of_an_averages_members_does_not_count(project, window):
     members = {way: {"steps": LOGISTIC, "training": way} for way in ("as_known", "newest_vintage")}
     averages = {name: {"average": list(members)[::step], "window": window} for name, step in (("ab", 1), ("ba", -1))}
     project.panel(short, candidates=members | averages).open().ingest()
-    made = project.output(flow.VALIDATION).groupby("candidate")["probability"].agg(list)
+    made = project.output(graph.VALIDATION).groupby("candidate")["probability"].agg(list)
     assert made["ab"] == pytest.approx(made["ba"])
     if not window:
         assert made["ab"] == pytest.approx(np.add(made["as_known"], made["newest_vintage"]) / 2)
@@ -324,7 +324,7 @@ def test_events_are_counted_in_the_studys_own_periods(project):
 def test_an_event_that_is_recorded_late_is_a_revision_of_zero(project):
     table = shop(project).open().revisions("orders", entity="a")
     assert tuples(table, "first", "latest")[:3] == [(1, 1), (0, 1), (0, 0)]
-    inputs = project.output(flow.INPUTS)
+    inputs = project.output(graph.INPUTS)
     later = with_later_values(inputs.facts, parse_day("2020-06-30"))
     assert features.build_features(later, inputs.procedure, inputs.origins).values[1, 1] == 17
 
@@ -333,7 +333,7 @@ def test_a_quiet_customer_is_not_stale(project):
     sources = json.loads(shop(project).path.read_text())["sources"]
     sources["shop"]["series"]["most"] = {"max": "amount"}
     shop(project, sources=sources, features={"most": "most"}).open().ingest()
-    inputs = project.output(flow.INPUTS)
+    inputs = project.output(graph.INPUTS)
     lateness = Lateness(inputs.facts, ["most"], inputs.procedure.cadence)
     assert lateness.of(inputs.features.at(inputs.origins[-1])).tolist() == ["", ""]
 
@@ -344,5 +344,5 @@ def test_an_average_is_the_mean_of_its_members_when_one_lacks_an_entity(project)
     target = {"kind": "number", "series": "x", "horizons": [1]}
     project.panel(sources=sources, target=target, candidates=members | {"both": {"average": list(members)}})
     project.open().ingest()
-    made = project.output(flow.VALIDATION).groupby("candidate")["value"].agg(list)
+    made = project.output(graph.VALIDATION).groupby("candidate")["value"].agg(list)
     assert made["both"] == pytest.approx(np.add(made["plain"], made["scaled"]) / 2)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline.stages import flow
+from knowable_pipeline.stages import graph
 from tests.support import RIDGE, Project, monthly
 
 MAX_AGE = 3
@@ -71,12 +71,12 @@ def test_features_follow_the_rules(tmp_path, seed):
 def test_each_entity_has_the_features_and_labels_that_it_has_alone(tmp_path, seed, release):
     facts, features = ragged_facts(seed), OWN | {"since": "since(x > 5)", "step": "change(x, 1)", "ever": "total(x)"}
     many = study(tmp_path / "all", facts, features, entities="all", release=release)
-    rows, labels = many.rows(), many.output(flow.LABELS)
+    rows, labels = many.rows(), many.output(graph.LABELS)
     for entity, own in facts.groupby("entity"):
         alone = study(tmp_path / entity, own, features, release=release)
         ours, theirs = rows.xs(entity, level="entity").align(alone.rows(), "inner")
         assert len(ours) > 5 and ours.equals(theirs)
         columns = ["origin", "outcome", "released"]
-        assert labels[labels["entity"] == entity][columns].to_dict("list") == alone.output(flow.LABELS)[
+        assert labels[labels["entity"] == entity][columns].to_dict("list") == alone.output(graph.LABELS)[
             columns
         ].to_dict("list")

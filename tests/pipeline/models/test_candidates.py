@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from knowable import InputError
-from pipeline.backtest.validation import fold_fits, validate
-from pipeline.models.fitting import Fitter
-from pipeline.models.workers import Workers
-from pipeline.stages import flow
-from pipeline.targets import event
+from knowable_pipeline.backtest.validation import fold_fits, validate
+from knowable_pipeline.models.fitting import Fitter
+from knowable_pipeline.models.workers import Workers
+from knowable_pipeline.stages import graph
+from knowable_pipeline.targets import event
 from tests.support import LOGISTIC, TREE, invented_facts, tuples
 
 FOREST = {"sklearn.ensemble.RandomForestClassifier": {"n_estimators": 3}}
@@ -45,7 +45,9 @@ class CountsUnlabelled(AcrossRows):
 
 def forecasts(project, facts=None, **candidates):
     project.small(facts, candidates=candidates).open().ingest()
-    return {name: rows["probability"].to_numpy() for name, rows in project.output(flow.VALIDATION).groupby("candidate")}
+    return {
+        name: rows["probability"].to_numpy() for name, rows in project.output(graph.VALIDATION).groupby("candidate")
+    }
 
 
 def test_a_grid_expands_into_named_candidates_and_an_average_takes_their_mean(project):
@@ -88,7 +90,7 @@ def test_calibration_tames_an_overconfident_model_from_earlier_rows_only(project
 def test_randomness_without_a_seed_gets_one_even_when_nested(project):
     nested = [{"sklearn.feature_selection.SelectFromModel": {"estimator": FOREST}}, FOREST]
     project.small(candidates={"nested": nested}).open().ingest()
-    inputs = project.output(flow.INPUTS)
+    inputs = project.output(graph.INPUTS)
     fitters = [Fitter(inputs.procedure, Workers(1)) for _ in range(2)]
     first, second = (validate(inputs, fitter) for fitter in fitters)
     assert first.equals(second) and first["probability"].nunique() > 1
@@ -106,7 +108,7 @@ def test_draws_from_the_global_generator_repeat_and_leave_the_callers_alone(proj
 
 def test_a_fit_with_the_same_inputs_is_made_once(project):
     project.small(candidates={"one": LOGISTIC, "twin": LOGISTIC}).open().ingest()
-    inputs = project.output(flow.INPUTS)
+    inputs = project.output(graph.INPUTS)
     fitter = Fitter(inputs.procedure, Workers(1))
     for _ in range(2):
         validate(inputs, fitter)
@@ -195,7 +197,7 @@ def test_settings_work_as_in_scikit_learn(project):
     )
     project.write("study.yaml", text)
     assert len(project.backtest()) == 6
-    inputs = project.output(flow.INPUTS)
+    inputs = project.output(graph.INPUTS)
     fitter, free = Fitter(inputs.procedure, Workers(1)), list(fold_fits(inputs))[1]
     assert np.isposinf(fitter.model(free.request(inputs, fitter)).estimator.steps[0].C)
 

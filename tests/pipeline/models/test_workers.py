@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from threadpoolctl import threadpool_info
 
-from pipeline.models import parcels, workers
-from pipeline.stages import flow
+from knowable_pipeline.models import parcels, workers
+from knowable_pipeline.stages import graph
 from tests.support import LOGISTIC, free_port, invented_panel, wait_for
 
 DASK = str(Path(sys.executable).with_name("dask"))
@@ -70,7 +70,7 @@ def test_a_cluster_gives_the_same_results_even_when_a_worker_is_killed(project, 
 
 def test_the_rows_that_training_sets_share_are_packed_once(project):
     project.panel(MANY_ENTITIES).open().ingest()
-    inputs = project.output(flow.INPUTS)
+    inputs = project.output(graph.INPUTS)
     sets = [inputs.training_set(origin, 1, inputs.procedure.recipes["logistic"]) for origin in inputs.origins[-10:]]
     packed = [parcels.pack(training) for training in sets]
     assert [parcels.unpack(parcel).fingerprint for parcel in packed] == [training.fingerprint for training in sets]
@@ -79,7 +79,7 @@ def test_the_rows_that_training_sets_share_are_packed_once(project):
 
 
 def test_an_unreachable_scheduler_is_a_clear_error(project, monkeypatch):
-    monkeypatch.setattr("pipeline.models.cluster.CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr("knowable_pipeline.models.cluster.CONNECT_SECONDS", 0.5)
     refused = project.small().cli("run", "--cluster", f"127.0.0.1:{free_port()}")
     assert refused.status == 2 and "No Dask scheduler answers" in refused.err
     with pytest.raises(FileNotFoundError):

@@ -9,9 +9,9 @@ import pytest
 import time_machine
 from axe_playwright_python.sync_playwright import Axe
 
-from pipeline.report import shown
-from pipeline.report.charts import diagnostic_charts, result_charts
-from pipeline.stages import flow
+from knowable_pipeline.report import featured_entities
+from knowable_pipeline.report.charts import diagnostic_charts, result_charts
+from knowable_pipeline.stages import graph
 from tests.report_checks import assert_nothing_is_cut, assert_report_agrees, drawn
 from tests.support import invented_facts
 
@@ -131,7 +131,7 @@ def test_a_quarterly_number_shows_what_was_known_at_each_origin(project, page):
 
 
 def test_many_events_are_ranked_and_named_and_only_the_first_are_followed(project, page, monkeypatch):
-    monkeypatch.setattr(shown, "MOST_ENTITIES", 3)
+    monkeypatch.setattr(featured_entities, "MOST_ENTITIES", 3)
     target = {"expression": "x > 12", "horizons": [1]}
     study = run(panel(project, pd.period_range("2010-01", "2012-12", freq="M"), target=target, alerts={"top": 1}), page)
     newest = study.table("forecasts").query("origin == origin.max()").sort_values("probability", ascending=False)
@@ -168,8 +168,8 @@ def test_many_weekly_numbers_have_fans_coverage_and_a_safe_csv(project, page):
     assert [float(row["value"]) for row in rows] == pytest.approx(forecasts["value"].tolist(), rel=1e-6)
 
     stages = project.stages()
-    charts = result_charts(stages.results, stages.output(flow.INPUTS), stages.output(flow.OUTSIDE), None)
-    charts |= diagnostic_charts(stages.output(flow.DIAGNOSTICS))
+    charts = result_charts(stages.results, stages.output(graph.INPUTS), stages.output(graph.OUTSIDE), None)
+    charts |= diagnostic_charts(stages.output(graph.DIAGNOSTICS))
     on_page = page.eval_on_selector_all("figure", "all => all.map(figure => figure.id.slice(6))")
     assert {*charts, "replay"} == set(on_page) and "coverage" in charts
     assert_usable(page)

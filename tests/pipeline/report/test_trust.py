@@ -2,10 +2,10 @@ import math
 
 import pytest
 
-from pipeline.report.trust import trust_points
-from pipeline.study.goal import Alerts, Target
-from pipeline.targets.event import Event
-from pipeline.targets.number import Number
+from knowable_pipeline.report.trust import trust_points
+from knowable_pipeline.study.target import Alerts, Target
+from knowable_pipeline.targets.event import Event
+from knowable_pipeline.targets.number import Number
 
 EVENT = Event(Target(series="x", horizons=[1]), Alerts())
 SCORE = {"n": 50, "skill": 0.2, "dm_p_value": 0.01, "tp": 2, "events": 5, "fp": 1, "cost": 4, "never_alert_cost": 5}

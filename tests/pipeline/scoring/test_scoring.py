@@ -2,17 +2,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline.scoring.episodes import episode_beginnings, episode_table, false_alarm_table
-from pipeline.scoring.margins import margin_sentences
-from pipeline.scoring.metrics import all_metrics
-from pipeline.stages import flow
-from pipeline.study.goal import Alerts, Target
-from pipeline.targets.event import Event
-from pipeline.targets.event_scores import probability_scores, run_numbers
-from pipeline.targets.number import Number
+from knowable_pipeline.scoring.episodes import episode_beginnings, episode_table, false_alarm_table
+from knowable_pipeline.scoring.margins import margin_sentences
+from knowable_pipeline.scoring.metrics import all_metrics
+from knowable_pipeline.stages import graph
+from knowable_pipeline.study.target import Alerts, Target
+from knowable_pipeline.targets.event import Event
+from knowable_pipeline.targets.event_scores import probability_scores, run_numbers
+from knowable_pipeline.targets.number import Number
+from knowable_vintages.calendar.cadence import Months
+from knowable_vintages.calendar.periods import parse_day, parse_month
 from tests.support import HEADER, STUDY, monthly, tuples
-from vintages.calendar.cadence import Months
-from vintages.calendar.periods import parse_day, parse_month
 
 
 def with_beginnings(rows):
@@ -23,8 +23,8 @@ def a_month_on(entities, first, last):
     return first + 1, last + 1
 
 
-def never_announced(entities, slots):
-    return np.full(len(slots), np.nan)
+def never_announced(entities, steps):
+    return np.full(len(steps), np.nan)
 
 
 def test_the_split_of_brier_agrees_with_model_diagnostics():
@@ -81,7 +81,7 @@ def test_a_benchmark_is_scored_only_while_it_is_issued(project, form):
     project.write("b.csv", HEADER + issued)
     sources = STUDY["sources"] | {"b": {"format": "releases", "path": "b.csv", "projections": True}}
     project.small(through="2013-03-31", sources=sources, benchmarks={"b": {form: "b"}}).backtest()
-    (outside,) = project.output(flow.OUTSIDE)
+    (outside,) = project.output(graph.OUTSIDE)
     assert outside.forecasts["origin"].tolist() == ["2012-06", "2012-07", "2012-08"]
 
 
@@ -91,7 +91,7 @@ def test_an_outside_forecast_is_read_at_the_period_that_the_label_is_about(proje
     project.small(
         sources=sources, benchmarks={"b": {"forecast": "b"}, "late": {"forecast": "b", "from": "2012-08"}}
     ).open().ingest()
-    assert [found.forecasts["probability"].tolist() for found in project.output(flow.OUTSIDE)] == [[0.2, 0.4], [0.4]]
+    assert [found.forecasts["probability"].tolist() for found in project.output(graph.OUTSIDE)] == [[0.2, 0.4], [0.4]]
 
 
 def test_an_episode_and_an_early_alert_belong_to_one_entity():
@@ -124,7 +124,7 @@ def test_an_episode_within_a_reach_starts_and_ends_with_its_events(project):
     calendar = {"start": "2020-02", "folds": ["2020-08"], "freeze": "2021-01", "end": "2021-03"}
     target = {"series": "x", "horizons": [3], "within": True}
     project.small(facts, "2030", entities="all", features={"x": "x"}, target=target, calendar=calendar).backtest()
-    assert tuples(project.output(flow.SCORES).episodes, "entity", "start", "end") == [
+    assert tuples(project.output(graph.SCORES).episodes, "entity", "start", "end") == [
         ("a", "2021-02", "2021-03"),
         ("b", "2021-05", "2021-05"),
         ("c", "2021-06", "2021-06"),

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import time_machine
 
-from pipeline.stages import flow
+from knowable_pipeline.stages import graph
 from tests.support import RIDGE, monthly, tuples
 
 MONTHS = {"start": "2020-02", "folds": ["2020-10"], "freeze": "2021-01"}
@@ -24,7 +24,7 @@ def panel(project, facts, **changes):
 
 
 def score(project, name):
-    return project.output(flow.SCORES).scores.set_index("metric").at[name, "value"]
+    return project.output(graph.SCORES).scores.set_index("metric").at[name, "value"]
 
 
 def test_the_scored_and_the_skipped_rows_add_up(project):

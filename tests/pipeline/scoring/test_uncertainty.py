@@ -4,7 +4,7 @@ from scipy import stats
 from scipy.signal import lfilter
 
 from benchmarks.significance import Case, measure
-from pipeline.scoring.uncertainty import cosine_count, diebold_mariano, uncertainty_scores
+from knowable_pipeline.scoring.uncertainty import cosine_count, diebold_mariano, uncertainty_scores
 
 
 def persistent(rho, count, seed=0):

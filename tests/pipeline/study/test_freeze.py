@@ -5,10 +5,10 @@ import pytest
 import time_machine
 
 from knowable import InputError
-from pipeline.backtest.selection import choose
-from pipeline.stages import flow
-from pipeline.study.goal import Alerts
-from pipeline.targets.event import Event
+from knowable_pipeline.backtest.selection import choose
+from knowable_pipeline.stages import graph
+from knowable_pipeline.study.target import Alerts
+from knowable_pipeline.targets.event import Event
 from tests.support import HEADER, LOGISTIC, STUDY, TREE, invented_facts, tuples
 
 SOURCE = STUDY["sources"]["facts"]
@@ -127,7 +127,7 @@ def test_labels_released_after_the_freeze_never_move_a_threshold(project):
         facts.loc[later, "value"] = 1 - facts.loc[later, "value"]
         project.home = project.folder / flipped_after
         project.small(facts, alerts={"miss_cost": 2, "threshold": "validated"}).open().ingest()
-        thresholds.append(project.stages(preview=False).make(flow.SELECTION).thresholds[1])
+        thresholds.append(project.stages(preview=False).make(graph.SELECTION).thresholds[1])
     assert thresholds[0] == thresholds[1] != thresholds[2]
 
 
@@ -177,6 +177,6 @@ def test_only_the_definitions_that_the_procedure_uses_are_frozen(project):
     project.small(define={"used": "x + 1"}, features={"f": "used"}).backtest()
     project.edit(define={"used": "x + 1", "half": "0.5 + 0 * used"}, benchmarks={"b": "half"}, title="New")
     project.workspace().check_refreeze(None)
-    assert set(project.output(flow.OUTSIDE)[0].forecasts["probability"]) == {0.5}
+    assert set(project.output(graph.OUTSIDE)[0].forecasts["probability"]) == {0.5}
     with pytest.raises(InputError, match="define.used"):
         project.edit(define={"used": "x + 2"}, benchmarks={}).workspace().check_refreeze(None)

@@ -6,8 +6,8 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from knowable import InputError
-from pipeline.stages import flow
-from pipeline.targets.number_scores import chance_above, interval_scores, range_scores
+from knowable_pipeline.stages import graph
+from knowable_pipeline.targets.number_scores import chance_above, interval_scores, range_scores
 from tests.support import RIDGE, STUDY, invented_panel, tuples
 
 LEVELS = np.array([0.025, 0.25, 0.5, 0.75, 0.975])
@@ -63,7 +63,7 @@ def test_quantile_regressors_never_cross_and_averages_take_each_quantile(project
     numbers(
         project, candidates={"linear": linear, "ridge": RIDGE, "both": {"average": ["linear", "ridge"]}}
     ).open().ingest()
-    found = dict(list(project.output(flow.VALIDATION).groupby("candidate")[COLUMNS]))
+    found = dict(list(project.output(graph.VALIDATION).groupby("candidate")[COLUMNS]))
     assert (np.diff(found["linear"], axis=1) >= 0).all() and np.ptp(found["linear"], axis=1).min() > 5
     np.testing.assert_allclose(found["both"], (found["linear"].to_numpy() + found["ridge"].to_numpy()) / 2)
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from knowable import InputError, LocationScale, QuantileForest
-from pipeline.stages import flow
-from pipeline.study.candidates import expand
-from pipeline.study.loading import find_study, load_study
+from knowable_pipeline.stages import graph
+from knowable_pipeline.study.candidates import expand
+from knowable_pipeline.study.loading import find_study, load_study
 from tests.support import RIDGE
 
 LEVELS = [0.025, 0.25, 0.5, 0.75, 0.975]
@@ -48,7 +48,7 @@ def test_by_default_they_give_the_median_alone_even_of_a_constant(model):
 def test_members_that_do_not_compete_count_only_in_their_average(project):
     candidates = {"linear": LINEAR, "forest": FOREST | {"competes": False}, "both": {"average": ["linear", "forest"]}}
     project.panel(target=NUMBER, candidates=candidates | {"twin": FOREST}).open().ingest()
-    found = dict(list(project.output(flow.VALIDATION).groupby("candidate")[COLUMNS]))
+    found = dict(list(project.output(graph.VALIDATION).groupby("candidate")[COLUMNS]))
     assert set(found) == {"linear", "both", "twin"}
     assert (np.diff(found["linear"], axis=1) > 0).all()
     np.testing.assert_allclose(found["both"], (found["linear"].to_numpy() + found["twin"].to_numpy()) / 2)

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.ranges import Case, covered
 from knowable import InputError
-from pipeline.stages import flow
+from knowable_pipeline.stages import graph
 from tests.support import RIDGE, WEEKLY, monthly
 
 MONTHS = {"start": "2020-02", "folds": ["2021-01"], "freeze": "2021-06"}
@@ -163,7 +163,7 @@ def test_on_the_weekly_grid_each_month_counts_once(project):
         features={"ever": "total(x)"},
         calendar=calendar,
     )
-    rows, labels = project.rows(), project.output(flow.LABELS).set_index("origin")["outcome"]
+    rows, labels = project.rows(), project.output(graph.LABELS).set_index("origin")["outcome"]
     assert rows.at["2020-06-13", "ever"] == 50 and labels.nunique() > 1
     assert rows["(newest target, horizon 26)"][labels.index].tolist() == labels.tolist()
 

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from knowable_vintages.calendar.cadence import Months, Weeks
+from knowable_vintages.errors import InputError
 from tests.support import HEADER
-from vintages.calendar.cadence import Months, Weeks
-from vintages.errors import InputError
 
 MORNINGS = [pd.Timestamp("2024-03-05 09:00"), datetime(2024, 3, 5, 0, 0, 1), "2024-03-05T09:00Z", "2024-03-05 09"]
 

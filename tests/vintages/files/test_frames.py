@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from knowable import InputError
-from vintages.files.frames import as_parquet
+from knowable_vintages.files.frames import as_parquet
 
 
 def read(project, frame):

@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
+from knowable_vintages.errors import InputError
 from tests.support import HEADER, tuples
-from vintages.errors import InputError
 
 
 def dated(project, contents, timezone="UTC", name="file.csv", format="releases", zone=None, **settings):

@@ -1,8 +1,8 @@
 import pytest
 
 from knowable import InputError
+from knowable_vintages.store.folder import Store
 from tests.support import HEADER
-from vintages.store.folder import Store
 
 QUARTERS = ["x,2020-01-01,2020-04-10,1\n", "x,2020-04-01,2020-07-10,2\n", "x,2020-07-01,2020-10-10,3\n"]
 AUGUST = "x,2020-08-01,2020-11-10,4\n"

@@ -1,9 +1,9 @@
 import pytest
 
 from knowable import InputError
-from pipeline.study.freeze import Selection, storable
+from knowable_pipeline.study.freeze import Selection, storable
+from knowable_vintages.ingest.verify import store_problems
 from tests.support import invented_facts
-from vintages.ingest.verify import store_problems
 
 CODE = """import pandas as pd
 from helper import SCALE

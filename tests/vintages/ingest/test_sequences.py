@@ -8,8 +8,8 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
+from knowable_vintages.ingest.forget import choose_copy, forget
 from tests.support import HEADER, Project, view
-from vintages.ingest.forget import choose_copy, forget
 
 PERIODS = st.sampled_from(["2019-10-01", "2019-11-01", "2019-12-01"])
 VALUES = st.sampled_from([1.25, 2.25, 3.25])

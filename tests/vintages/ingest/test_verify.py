@@ -3,8 +3,8 @@ import json
 import pandas as pd
 import pytest
 
+from knowable_vintages.store.folder import describe_file
 from tests.support import HEADER
-from vintages.store.folder import describe_file
 
 LOG = HEADER + "x,2020-01,2020-02-01,1\n"
 

@@ -13,9 +13,9 @@ import pytest
 import sqlalchemy
 
 from knowable import InputError
+from knowable_vintages.connectors import database, dialects
 from tests.support import free_port, invented_facts, tuples
 from tests.vintages.ingesting import ingest_on
-from vintages.places import database, dialects
 
 PASSWORD = "s3cr/et?pw"
 

@@ -7,9 +7,9 @@ from email.utils import formatdate
 import pytest
 
 from knowable import InputError
-from pipeline.stages.workspace import Options, open_despite_edits
+from knowable_pipeline.stages.workspace import RunOptions, open_despite_edits
+from knowable_vintages.connectors import download
 from tests.support import HEADER
-from vintages.places import download
 
 MORE = (HEADER + "x,2020-01,2020-02-03,1\nx,2020-02,2020-03-03,2\n").encode()
 
@@ -87,7 +87,7 @@ def test_a_token_is_in_no_message_event_or_saved_file(project, server):
     project.write("study.yaml", project.path.read_text().replace('"url"', '"uri"'))
     runs.append(project.cli("run"))
     with pytest.raises(InputError, match="only the study file has the whole address"):
-        open_despite_edits(project.path, Options(project.home)).ingest()
+        open_despite_edits(project.path, RunOptions(project.home)).ingest()
     assert [run.status for run in runs] == [0, 2, 2]
     assert "answered 403" in runs[1].err
     assert not any("SECRET" in run.out + run.err for run in runs)

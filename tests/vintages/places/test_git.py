@@ -7,16 +7,16 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import time_machine
 
+from knowable_vintages.connectors import git
+from knowable_vintages.errors import InputError
+from knowable_vintages.ingest.archive import Archive
+from knowable_vintages.ingest.forget import choose_copy, forget, take_back
+from knowable_vintages.ingest.ingesting import has_news, ingest
+from knowable_vintages.ingest.verify import store_problems
+from knowable_vintages.queries.stored import stored_facts
+from knowable_vintages.readers import READERS
+from knowable_vintages.store.folder import Store
 from tests.support import HEADER, tuples
-from vintages.errors import InputError
-from vintages.ingest.archive import Archive
-from vintages.ingest.forget import choose_copy, forget, take_back
-from vintages.ingest.intake import has_news, ingest
-from vintages.ingest.verify import store_problems
-from vintages.places import git
-from vintages.queries.stored import stored_facts
-from vintages.readers import READERS
-from vintages.store.folder import Store
 
 ZONE = "America/New_York"
 

@@ -1,6 +1,6 @@
 import pytest
 
-from vintages.places.statements import split_statements
+from knowable_vintages.connectors.statements import split_statements
 
 
 @pytest.mark.parametrize(

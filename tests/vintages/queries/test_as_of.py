@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from knowable import InputError
+from knowable_vintages.calendar.cadence import Months
+from knowable_vintages.calendar.periods import day_text, parse_day, parse_month, period_start
+from knowable_vintages.queries.as_of import views
+from knowable_vintages.queries.loading import load_facts
 from tests.support import HEADER, Project, tuples, view
-from vintages.calendar.cadence import Months
-from vintages.calendar.periods import day_text, parse_day, parse_month, period_start
-from vintages.queries.as_of import views
-from vintages.queries.loading import load_facts
 
 
 def test_a_value_is_unknown_before_its_release_and_unrevised_before_its_revision(project):

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from knowable_vintages.queries.revisions import revision_summary
 from tests.support import tuples
-from vintages.queries.revisions import revision_summary
 
 # March is revised from 103 to 104 in June. In July the base year changes, and every level halves.
 TRIANGLE = """,2020-03-10,2020-04-10,2020-05-10,2020-06-10,2020-07-10

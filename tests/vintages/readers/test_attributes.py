@@ -1,11 +1,11 @@
 import pytest
 
 from knowable import InputError
+from knowable_vintages.queries.stored import frame
+from knowable_vintages.readers import categories
+from knowable_vintages.readers.categories import category_code
 from tests.support import tuples
 from tests.vintages.ingesting import ingest_on
-from vintages.queries.stored import frame
-from vintages.readers import categories
-from vintages.readers.categories import category_code
 
 PLACES = "location,size\n01,5\n02,7\n"
 

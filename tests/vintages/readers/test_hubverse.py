@@ -1,8 +1,8 @@
 import pytest
 
 from knowable import InputError
+from knowable_vintages.ingest.format_detection import detect_format
 from tests.support import tuples
-from vintages.ingest.detect import detect_format
 
 HEADER = "reference_date,location,horizon,target,target_end_date,output_type,output_type_id,value\n"
 CASES = {"m": {"target": "cases"}}

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from knowable import InputError
-from pipeline.stages import flow
+from knowable_pipeline.stages import graph
 from tests.support import HEADER, workbook
 
 
@@ -163,7 +163,7 @@ def test_files_must_agree_on_where_the_year_ends(project):
     ],
 )
 @pytest.mark.parametrize("every", ["month", "week"])
-def test_a_study_goes_by_the_period_that_holds_each_slot(project, ends, start, second_ends, every):
+def test_a_study_goes_by_the_period_that_holds_each_step(project, ends, start, second_ends, every):
     project.write("x.csv", column(ends.replace(" ", "|")))
     project.write("f.py", "def same(view):\n    return view.set_index('period')['value']\n")
     months = {"start": "2019-02", "folds": ["2019-05"], "freeze": "2019-08", "end": "2019-09"}
@@ -184,7 +184,7 @@ def test_a_study_goes_by_the_period_that_holds_each_slot(project, ends, start, s
     ).open().ingest()
     assert str(project.open().as_of("2021-01-01")["period"][0].date()) == start
     stages, cadence = project.stages(), project.results().procedure.cadence
-    features, labels = stages.output(flow.FEATURES), stages.output(flow.LABELS)
+    features, labels = stages.output(graph.FEATURES), stages.output(graph.LABELS)
     level, same, total = (features.values[:, features.names.index(name)] for name in ("level", "same", "sum"))
     month = pd.Series(cadence.names(features.origins)).str[:7]
     second_is_out = month >= second_ends if every == "month" else month > second_ends

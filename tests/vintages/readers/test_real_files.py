@@ -10,11 +10,11 @@ import pyarrow.csv
 import pytest
 
 from knowable import InputError
+from knowable_vintages.calendar.cadence import Months
+from knowable_vintages.calendar.periods import month_of, period_start
+from knowable_vintages.queries.as_of import views
+from knowable_vintages.queries.loading import load_facts
 from tests.support import SHARED, needs_real_data, tuples
-from vintages.calendar.cadence import Months
-from vintages.calendar.periods import month_of, period_start
-from vintages.queries.as_of import views
-from vintages.queries.loading import load_facts
 
 pytestmark = needs_real_data
 DATA = SHARED / "data"

@@ -1,8 +1,8 @@
 import pytest
 
 from knowable import InputError
+from knowable_vintages.ingest.format_detection import detect_format
 from tests.support import view
-from vintages.ingest.detect import detect_format
 
 LEVELS = "YEAR,QUARTER,G1,G2,G3,GA\n2019,4,#N/A,#N/A,#N/A,#N/A\n2020,1,10,11,12,99\n2020,2,20,21,#N/A,99\n"
 

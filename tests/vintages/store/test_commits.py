@@ -86,7 +86,7 @@ def test_a_users_own_files_inside_a_store_are_never_removed(project):
 
 @pytest.mark.parametrize("moves", range(6))
 def test_a_writer_that_dies_at_any_step_of_a_commit_leaves_no_stray_file(project, tmp_path, monkeypatch, moves):
-    from vintages.store import commits
+    from knowable_vintages.store import commits
 
     project.read(JANUARY)
     project.write("file.csv", FEBRUARY)

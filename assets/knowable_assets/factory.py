@@ -1,0 +1,84 @@
+"""The definitions for a list of studies."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import dagster as dg
+
+from knowable_assets.graph import study_assets
+from knowable_assets.job import origin_schedule, update_job
+from knowable_assets.link import Link, plain_name, remember_shape
+from knowable_assets.sensor import source_sensor
+from knowable_pipeline.stages.workspace import RunOptions, open_despite_edits
+from knowable_pipeline.study.loading import find_study
+from knowable_vintages.digest import digest
+from knowable_vintages.errors import InputError
+from knowable_vintages.progress import tell
+
+
+def definitions(
+    *studies: str | Path,
+    home: str | Path | None = None,
+    data: str | Path | None = None,
+    workers: int | None = None,
+    cluster: str | None = None,
+    switched_on: bool = False,
+) -> dg.Definitions:
+    """For a code location of its own. Schedules and sensors start stopped, unless `switched_on`."""
+    if not studies:
+        raise InputError("Name at least one study: a file, or a bundled name.")
+    return build_definitions(list(map(str, studies)), RunOptions.resolve(home, data, workers, cluster), switched_on)
+
+
+def build_definitions(studies: Sequence[str], options: RunOptions, switched_on: bool = False) -> dg.Definitions:
+    parts = []
+    names = set()
+    for study in dict.fromkeys(studies):
+        try:
+            reopen = partial(open_despite_edits, find_study(study), options)
+            loaded = reopen().results().study
+            if (name := loaded.name.replace("-", "_")) in names:
+                raise InputError(
+                    f"Another of these studies is also named {loaded.name!r}, counting - and _ as alike, as Dagster "
+                    "does. Change `name`."
+                )
+            names.add(name)
+            parts.append(_study_definitions(Link(loaded, reopen, options.data, remember_shape(loaded)), switched_on))
+        except InputError as error:
+            tell(f"Cannot load {study}: {error}")
+            parts.append(_broken_study(study, str(error)))
+    return dg.Definitions.merge(dg.Definitions(executor=dg.in_process_executor), *parts)
+
+
+def _study_definitions(link: Link, switched_on: bool) -> dg.Definitions:
+    job = update_job(link)
+    goes_on = link.study.forecasts and not link.study.calendar.end
+    return dg.Definitions(
+        study_assets(link),
+        schedules=[origin_schedule(link, job, switched_on)] if goes_on else [],
+        sensors=[source_sensor(link, job, switched_on)],
+        jobs=[job],
+    )
+
+
+def _broken_study(study: str, problem: str) -> dg.Definitions:
+    """It shows in the UI with its error, beside the studies that do load."""
+    path = Path(study).resolve()
+    key = [
+        "broken_studies",
+        f"{plain_name(path.parent.name)}_{digest(study)[:4]}",
+        re.sub(r"[^\w.-]", "_", path.name, flags=re.ASCII),
+    ]
+    quoted = "\n".join(f"    {line}" for line in problem.splitlines())
+
+    @dg.asset(
+        key=key,
+        group_name="broken_studies",
+        description=f"Mend this study, then reload the definitions.\n\n{quoted}",
+    )
+    def broken() -> None:
+        raise dg.Failure(problem)
+
+    return dg.Definitions([broken])

@@ -1,0 +1,106 @@
+"""The sensor that notices new files, edits to the study file, and runs that failed or died."""
+
+import json
+import time
+from typing import Any
+
+import dagster as dg
+from dagster._core.execution.backfill import BulkActionsFilter, BulkActionStatus
+
+from knowable_assets.checks import study_file_evaluation
+from knowable_assets.executor import CAUSE_TAG
+from knowable_assets.instance import INTERRUPTED_TAG, mark_interrupted
+from knowable_assets.job import THROUGH_TAG, TRIGGER_TAG, has_died, marks_of_files
+from knowable_assets.link import Link, plain_name
+from knowable_pipeline.stages.update import is_finished
+from knowable_pipeline.stages.workspace import Workspace
+from knowable_pipeline.study.freeze import storable
+from knowable_pipeline.study.schedule import due_origin
+from knowable_vintages.calendar import clock
+from knowable_vintages.digest import digest
+from knowable_vintages.ingest.ingesting import has_news
+
+SENSOR_SECONDS = 10
+RETRY_SECONDS = 1800
+
+
+def source_sensor(link: Link, job: dg.JobDefinition, switched_on: bool) -> dg.SensorDefinition:
+    @dg.sensor(
+        job=job,
+        name=f"{plain_name(link.study.name)}_sources",
+        minimum_interval_seconds=SENSOR_SECONDS,
+        default_status=dg.DefaultSensorStatus.RUNNING if switched_on else dg.DefaultSensorStatus.STOPPED,
+        description="Notices new or changed files, polls servers, and retries an update that failed.",
+    )
+    def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        workspace = link.reopen()
+        cursor = json.loads(context.cursor or "{}")
+        events = []
+        if link.study.forecasts and (problem := workspace.file_problem()) != cursor.get("problem"):
+            events = [study_file_evaluation(link.key("as_of"), problem)]
+            cursor["problem"] = problem
+        decision = _decide(context.instance, workspace, job.name, cursor)
+        if isinstance(decision, str):
+            return dg.SensorResult(skip_reason=decision, cursor=json.dumps(cursor), asset_events=events)
+        return dg.SensorResult([decision], cursor=json.dumps(cursor), asset_events=events)
+
+    return sensor
+
+
+def _decide(
+    instance: dg.DagsterInstance, workspace: Workspace, job: str, cursor: dict[str, Any]
+) -> dg.RunRequest | str:
+    """A request, or why there is none. It updates the cursor."""
+    if not workspace.store.manifest().builds:
+        return "The study has not been built yet."
+    study = workspace.results().study
+    marks = marks_of_files(workspace)
+    now = time.time()
+    is_settled = cursor.get("marks") == marks
+    cursor["marks"] = marks
+    if not is_settled:
+        return "Waiting to see that the files are completely written."
+    last, age = _last_run(instance, job)
+    if _is_busy(instance, workspace) or (last and not last.is_finished and age < RETRY_SECONDS):
+        return "The study is being updated."
+    due = due_origin(study, clock.now("UTC")) if study.forecasts else None
+    situation = digest(marks, due, workspace.store.manifest().receipts, storable(study))
+    reason = _reason(workspace, due, now - cursor.get("polled", 0))
+    if last and not last.is_success:
+        was_interrupted = INTERRUPTED_TAG in last.tags or last.status == dg.DagsterRunStatus.CANCELED
+        if not was_interrupted and situation == cursor.get("situation") and age < RETRY_SECONDS:
+            return "The last update failed. It is retried every half hour, or when a file changes."
+        reason = reason or f"the last update {'was interrupted' if was_interrupted else 'failed'}"
+    if not reason:
+        return "Nothing is new."
+    cursor |= {"polled": now, "situation": situation}
+    through = {} if due is None else {THROUGH_TAG: study.calendar.cadence.name(due)}
+    return dg.RunRequest(tags={TRIGGER_TAG: "sensor", CAUSE_TAG: reason, **through})
+
+
+def _last_run(instance: dg.DagsterInstance, job: str) -> tuple[dg.DagsterRun | None, float]:
+    """With the seconds since its status last changed. One whose process has gone is first marked as failed."""
+    for record in instance.get_run_records(dg.RunsFilter(job_name=job), limit=1):
+        if has_died(record.dagster_run):
+            mark_interrupted(instance, record.dagster_run)
+        return instance.get_run_by_id(record.dagster_run.run_id), time.time() - record.update_timestamp.timestamp()
+    return None, float("inf")
+
+
+def _is_busy(instance: dg.DagsterInstance, workspace: Workspace) -> bool:
+    backfills = instance.get_backfills(filters=BulkActionsFilter(statuses=[BulkActionStatus.REQUESTED]))
+    studies = {key.path[0] for backfill in backfills for key in backfill.asset_selection or ()}
+    return workspace.store.is_busy() or workspace.study_file.name in studies
+
+
+def _reason(workspace: Workspace, due: int | None, seconds_since_poll: float) -> str | None:
+    archive = workspace.results().archive
+    data = workspace.options.data
+    remote = [name for name, source in archive.sources.items() if source.is_remote and not data]
+    if changed := [name for name in archive.sources if name not in remote and has_news(archive, name, data)]:
+        return f"new or changed files in {', '.join(changed)}"
+    if remote and seconds_since_poll >= 3600 * workspace.study_file.schedule.poll_hours:
+        return f"polling {', '.join(remote)}"
+    if due is not None and workspace.results().selection and not is_finished(workspace, due):
+        return "results are behind the archive or the calendar"
+    return None

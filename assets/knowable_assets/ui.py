@@ -1,0 +1,84 @@
+"""Start Dagster's webserver and daemon on loopback, and stop them cleanly."""
+
+import os
+import signal
+import socket
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+from dagster import RunsFilter
+
+from knowable_assets.instance import UNFINISHED, instance_folder, mark_interrupted, open_instance
+from knowable_assets.link import STUDY_TAG
+from knowable_assets.reports import ADDRESS_VARIABLE, serving_reports
+from knowable_pipeline.stages.workspace import RunOptions
+from knowable_vintages.errors import InputError
+from knowable_vintages.progress import tell
+from knowable_vintages.store.commits import write_whole
+from knowable_vintages.store.folder import Store
+
+HOST = "127.0.0.1"
+STOP_SECONDS = 20
+# Not workspace.yaml, which may be the user's own.
+WORKSPACE_FILE = "knowable-workspace.yaml"
+WORKSPACE = "load_from: [{python_module: {module_name: knowable_assets.definitions, location_name: knowable}}]\n"
+
+
+def serve(studies: Sequence[Path], options: RunOptions, port: int) -> int:
+    try:
+        socket.create_server((HOST, port)).close()
+    except (OSError, OverflowError):
+        raise InputError(f"Port {port} is taken or not allowed. Choose another with --port.") from None
+    folder = instance_folder(options.home)
+    _fail_dead_runs(options.home)
+    write_whole(folder / WORKSPACE_FILE, WORKSPACE.encode())
+    reports = serving_reports(options.home, HOST)
+    settings = {
+        "DAGSTER_HOME": folder,
+        "KNOWABLE_HOME": options.home,
+        "KNOWABLE_DATA": options.data,
+        "KNOWABLE_WORKERS": options.workers,
+        "KNOWABLE_CLUSTER": options.cluster,
+        "KNOWABLE_STUDIES": os.pathsep.join(map(str, studies)),
+        "KNOWABLE_AUTOMATE": "1",
+        ADDRESS_VARIABLE: f"http://{HOST}:{reports.server_port}",
+    }
+    # Handlers, unlike an ignored SIGINT, are not inherited: Dagster starts with the defaults that it needs.
+    for stop in (stop for stop in signal.Signals if stop.name in ("SIGINT", "SIGTERM", "SIGHUP")):
+        signal.signal(stop, signal.default_int_handler)
+    quiet = ["-W", "ignore:Function `dev_command` is superseded"]
+    command = ["-m", "dagster", "dev", "-w", WORKSPACE_FILE, "-h", HOST, "-p", str(port), "--log-level", "warning"]
+    # Its own folder, so that a user's pipeline.py or assets.py shadows nothing.
+    environment = os.environ | {name: str(value) for name, value in settings.items() if value}
+    dagster = psutil.Popen([sys.executable, *quiet, *command], cwd=folder, env=environment, stdout=sys.stderr)
+    tell(f"Starting the Dagster UI at http://{HOST}:{port}. Stop it with Ctrl-C.")
+    try:
+        return dagster.wait()
+    except KeyboardInterrupt:
+        tell("Stopping.")
+        _stop(dagster)
+        _fail_dead_runs(options.home)
+        return 0
+
+
+def _stop(dagster: psutil.Process) -> None:
+    started = [dagster]
+    with suppress(psutil.Error, KeyboardInterrupt):
+        started += dagster.children(recursive=True)
+        dagster.terminate()
+        dagster.wait(STOP_SECONDS)
+    for process in started:
+        with suppress(psutil.Error):
+            process.kill()
+
+
+def _fail_dead_runs(home: Path) -> None:
+    """With no UI running, only a command that holds a store's lock can have a run going."""
+    with open_instance(home) as instance:
+        for run in instance.get_runs(RunsFilter(statuses=UNFINISHED)):
+            studies = {key.path[0] for key in run.asset_selection or ()} | {run.tags.get(STUDY_TAG, "")}
+            if not any(Store(home / name).is_busy() for name in studies if name and (home / name).is_dir()):
+                mark_interrupted(instance, run)

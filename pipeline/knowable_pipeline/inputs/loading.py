@@ -1,0 +1,27 @@
+"""The facts that a procedure reads."""
+
+from collections.abc import Sequence
+
+from knowable_pipeline.study.procedure import Procedure
+from knowable_vintages.ingest.archive import Archive
+from knowable_vintages.queries.facts import Facts
+from knowable_vintages.queries.loading import Entities, load_facts, load_panel, with_unchanged_releases
+
+
+def facts_of(archive: Archive, procedure: Procedure, checked: bool = True) -> Facts:
+    """Load the series in use. Unless `checked`, an entity that is named but has no facts is no error."""
+    if procedure.entities is None:
+        facts = load_facts(archive, procedure.series, procedure.entity, checked)
+    else:
+        facts = load_panel(archive, procedure.series, procedure.entities, checked)
+    counts_releases = procedure.target.release not in ("newest", "first")
+    return with_unchanged_releases(archive, facts, procedure.target_series if counts_releases else [])
+
+
+def more_facts(archive: Archive, series: Sequence[str], procedure: Procedure, like: Facts, checked: bool) -> Facts:
+    """Load other series, for the same entities."""
+    if procedure.entities is None:
+        facts = load_facts(archive, series, procedure.entity, checked)
+    else:
+        facts = load_panel(archive, series, Entities(only=tuple(like.entities)), checked=False)
+    return with_unchanged_releases(archive, facts, series)

@@ -1,0 +1,85 @@
+"""Which entities the report follows, in what order and under what names."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from knowable_pipeline.backtest.record import backtests, scored
+from knowable_pipeline.inputs.training import Inputs
+from knowable_pipeline.results.stored import Results
+from knowable_pipeline.results.summary import with_alerts
+from knowable_vintages.calendar import clock
+from knowable_vintages.queries.as_of import archive_as_of
+from knowable_vintages.queries.facts import Facts
+
+MOST_ENTITIES = 100
+# Over all the entities that are followed. It keeps the page within a few MB.
+MOST_FORECASTS = 25_000
+
+
+@dataclass(frozen=True)
+class FeaturedEntities:
+    """Forecasts are the official ones, with `chance` and `alert`. One entity is a ranking of one."""
+
+    # Every entity's, at the last origin.
+    newest: pd.DataFrame
+    # By horizon, every entity's scored backtests.
+    tested: dict[int, pd.DataFrame]
+    entity_count: int
+    # The entities that are followed, in rank order, with their forecasts and facts.
+    entities: list[str]
+    forecasts: pd.DataFrame
+    facts: Facts
+    # The text of `entity_names`, by entity.
+    names: pd.Series
+
+    def name(self, entity: str) -> str:
+        return self.names.get(entity, entity)
+
+    def place(self, entity: str) -> int:
+        """Its place in `facts`."""
+        return self.facts.entities.tolist().index(entity)
+
+
+def choose_shown(results: Results, inputs: Inputs, only: str | None = None) -> FeaturedEntities:
+    selection = results.numbered()
+    standing = results.forecasts(selection)
+    forecasts = with_alerts(results, standing)
+    ranked = _ranked(forecasts)
+    each = max(forecasts["origin"].nunique() * len(selection.thresholds), 1)
+    entities = [only] if only else ranked[: np.clip(MOST_FORECASTS // each, 1, MOST_ENTITIES)].tolist()
+    return FeaturedEntities(
+        newest=forecasts[forecasts["origin"] == forecasts["origin"].max()],
+        tested=dict(list(scored(backtests(standing)).groupby("horizon"))),
+        entity_count=len(ranked),
+        entities=entities,
+        forecasts=forecasts[forecasts["entity"].isin(entities)],
+        facts=inputs.facts.of_some(np.flatnonzero(pd.Index(inputs.facts.entities).isin(entities))),
+        names=_names(results),
+    )
+
+
+def _ranked(forecasts: pd.DataFrame) -> pd.Series:
+    """By the last origin: those that alert, then the most urgent at the first horizon. Stopped ones follow."""
+    newest = forecasts[forecasts["origin"] == forecasts["origin"].max()]
+    newest = newest.assign(alert=newest.groupby("entity")["alert"].transform("any"))
+    newest = newest.sort_values(["alert", "horizon", "chance", "urgency"], ascending=[False, True, False, False])
+    return pd.concat([newest["entity"], forecasts["entity"].drop_duplicates()]).drop_duplicates()
+
+
+def _names(results: Results) -> pd.Series:
+    """A name that several entities share is followed by the entity."""
+    attribute = results.study.entity_names
+    if attribute is None or attribute not in results.archive.categories():
+        return pd.Series(dtype="str")
+    known = archive_as_of(results.archive, clock.today(results.study.timezone), [attribute])
+    names = known.set_index("entity").get("text", pd.Series(dtype="str"))
+    return names.mask(names.duplicated(keep=False), names + " (" + names.index + ")")
+
+
+def naming_warnings(results: Results) -> list[str]:
+    attribute = results.study.entity_names
+    if attribute is None or attribute in results.archive.categories():
+        return []
+    return [f"`entity_names` is {attribute!r}, which is no text attribute of any source. Add it to one's `series`."]

@@ -1,0 +1,88 @@
+"""The report's charts as pictures for a slide. Plotly needs a browser to save one, so Matplotlib draws them."""
+
+import io
+from html import unescape
+from typing import Any
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter, StrMethodFormatter
+
+from knowable_pipeline.charts import Chart, Trace
+
+INCHES = (12.8, 7.2)
+DOTS_PER_INCH = 150
+_STYLE: Any = {
+    "font.size": 16,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "text.parse_math": False,  # a user's dollar signs stay text
+    "svg.fonttype": "none",
+}
+_DASHES = {"solid": "-", "dash": "--", "dot": ":", "dashdot": "-."}
+_MARKERS = {"diamond": {"marker": "D"}, "circle-open": {"marker": "o", "fillstyle": "none"}}
+
+
+def pictures(chart: Chart, heading: str) -> dict[str, bytes]:
+    """By suffix."""
+    layout = chart["layout"]
+    made = {}
+    with rc_context(_STYLE):
+        figure = Figure(INCHES, DOTS_PER_INCH, layout="constrained")
+        axes = figure.subplots()
+        _draw(axes, chart)
+        _label(axes.xaxis, layout["xaxis"])
+        _label(axes.yaxis, layout["yaxis"])
+        axes.set(xlim=layout["xaxis"].get("range"), ylim=layout["yaxis"].get("range"))
+        axes.grid(axis="y", color="#e4e8ec")
+        axes.set_title(unescape(layout["title"]["text"]), loc="left")
+        figure.suptitle(heading, x=0.01, ha="left", weight="bold")
+        if layout["showlegend"]:
+            figure.legend(loc="outside lower left", ncols=4, frameon=False, fontsize="small")
+        for suffix in ("png", "svg"):
+            figure.savefig(stream := io.BytesIO(), format=suffix)
+            made[suffix] = stream.getvalue()
+    return made
+
+
+def _draw(axes: Axes, chart: Chart) -> None:
+    along = "M8[D]" if chart["layout"]["xaxis"].get("type") == "date" else "float"
+    last = np.array([])
+    for trace in chart["data"]:
+        x, y = np.array(trace["x"], along), np.array(trace["y"], float)
+        if np.isnan(y).all():
+            continue
+        label = unescape(trace["name"]) if trace.get("showlegend", True) else None
+        if trace["type"] == "bar":
+            axes.bar(x, y, np.timedelta64(trace["width"], "ms"), color=trace["marker"]["color"], label=label)
+        elif trace.get("fill"):
+            # Each range lies over the wider ones, and its key must be as dark.
+            alpha = 0.16 * (1 + len(axes.collections))
+            axes.fill_between(x, last, y, color=trace["line"]["color"], alpha=alpha, linewidth=0, label=label)
+        else:
+            axes.plot(x, y, label=label, **_line_style(trace))
+        last = y
+    for level in chart["layout"].get("shapes", []):
+        axes.axhline(level["y0"], color=level["line"]["color"], linestyle=":", label=level["name"])
+
+
+def _line_style(trace: Trace) -> dict[str, Any]:
+    line = trace["line"]
+    marker = trace["marker"]
+    style = {"color": marker["color"], "linewidth": line["width"], "markersize": marker["size"]}
+    style["linestyle"] = _DASHES[line["dash"]] if "lines" in trace["mode"] else "none"
+    return style | _MARKERS.get(marker.get("symbol"), {"marker": "o"}) if "markers" in trace["mode"] else style
+
+
+def _label(axis: Axis, settings: dict[str, Any]) -> None:
+    axis.set_label_text(unescape(settings.get("title", {}).get("text", "")))
+    if settings.get("type") == "date":
+        axis.set_major_locator(locator := AutoDateLocator(minticks=3))
+        axis.set_major_formatter(ConciseDateFormatter(locator))
+    else:
+        is_share = settings.get("tickformat", "").endswith("%")
+        axis.set_major_formatter(PercentFormatter(1) if is_share else StrMethodFormatter("{x:,.10g}"))

@@ -1,0 +1,88 @@
+"""`knowable forecast`: the selection's provisional forecast on any day."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from knowable_pipeline.backtest.provisional import Suppositions, forecast_on, releases_between
+from knowable_pipeline.backtest.record import KEY
+from knowable_pipeline.inputs.label_periods import LabelPeriods
+from knowable_pipeline.inputs.rescaling import warn_of
+from knowable_pipeline.results.explanation import entity_place
+from knowable_pipeline.results.stored import Results, without_lone_entity
+from knowable_pipeline.results.summary import official_forecasts
+from knowable_pipeline.results.tables import shown_forecasts
+from knowable_pipeline.stages import graph
+from knowable_pipeline.stages.previews import preview
+from knowable_pipeline.stages.workspace import Workspace
+from knowable_vintages.calendar import clock
+from knowable_vintages.calendar.periods import day_text, parse_day
+from knowable_vintages.errors import InputError
+
+
+@dataclass(frozen=True)
+class Provisional:
+    day: str
+    # The columns of `forecasts`, then `provisional, last_origin, last_forecast, change`.
+    forecasts: pd.DataFrame
+    # What has come out since the last recorded forecast.
+    releases: pd.DataFrame
+
+
+def provisional_forecast(
+    workspace: Workspace, as_of: str | None, suppositions: Suppositions, entity: str | None, top: int | None
+) -> Provisional:
+    if top is not None and top < 1:
+        raise InputError("--top must be 1 or more.")
+    with preview(workspace) as run:
+        results = run.results
+        selection = run.results.numbered()
+        results.require_audit()
+        procedure = results.procedure
+        cadence = results.procedure.cadence
+        today = clock.today(results.study.timezone)
+        day = parse_day(as_of) if as_of else today
+        origin = int(cadence.first_to_see(day))
+        if day > today or origin < procedure.freeze:
+            first = day_text(cadence.as_of_day(procedure.freeze - cadence.stride) + 1)
+            raise InputError(f"--as-of must lie from {first}, in the freeze's {cadence.every}, to today.")
+        rescaled = run.output(graph.RESCALED)
+        facts = run.output(graph.AS_OF)
+        place = None if facts.is_panel and entity is None else entity_place(facts, entity, procedure.entity)
+        rows = forecast_on(day, facts, procedure, selection, run.givens.fitter, suppositions, place)
+    rows = rows[rows["entity"] == entity] if facts.is_panel and entity else rows
+    warn_of(rescaled, day, has_forecasts=not rows.empty)
+    if rows.empty:
+        raise InputError(
+            f"On {day_text(day)} no feature had a value for origin {cadence.name(origin)} that was no older than "
+            "`max_age`, so there is no forecast. See `knowable status`, or give an earlier --as-of."
+        )
+    table = _beside_the_last(results, rows, origin, LabelPeriods.of(facts, procedure))
+    if top:
+        table = table.sort_values(["horizon", results.kind.point], ascending=[True, False]).groupby("horizon").head(top)
+    last = max(cadence.steps_named(table["last_origin"].dropna()), default=origin - cadence.stride)
+    releases = releases_between(facts, cadence.as_of_day(last), day, place)
+    return Provisional(day_text(day), without_lone_entity(table.reset_index(drop=True)), releases)
+
+
+def _beside_the_last(results: Results, rows: pd.DataFrame, origin: int, periods: LabelPeriods) -> pd.DataFrame:
+    """Add the newest recorded forecast of the same period, where there is one."""
+    recorded = results.forecasts(results.numbered())
+    point = results.kind.point
+    procedure = results.procedure
+    pairs = [
+        (procedure.cadence.name(earlier), its_horizon, horizon)
+        for horizon in procedure.horizons
+        for earlier, its_horizon in periods.earlier_forecasts(origin, horizon)
+    ]
+    same = pd.DataFrame(pairs, columns=["origin", "horizon", "now"]).astype(
+        {"origin": "str", "horizon": int, "now": int}
+    )
+    official = official_forecasts(results, recorded[recorded["origin"].isin(same["origin"])])
+    last = same.merge(official[[*KEY, point]]).drop_duplicates(["now", "entity"]).drop(columns="horizon")
+    last = last.rename(columns={"origin": "last_origin", "now": "horizon", point: "last_forecast"})
+    rows = rows.assign(outcome=float("nan"), live=float("nan"), live_selection=pd.NA).sort_values(["horizon", "entity"])
+    table = (
+        shown_forecasts(rows, results.kind).assign(provisional=True).merge(last, on=["horizon", "entity"], how="left")
+    )
+    return table.assign(change=table[point] - table["last_forecast"])

@@ -1,0 +1,87 @@
+"""Rebuild a recorded forecast from the files that the archive held when it was made."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from knowable_pipeline.backtest.forecasts import forecast, plan_forecasts
+from knowable_pipeline.backtest.pending_forecasts import TOLERANCE
+from knowable_pipeline.backtest.record import KEY
+from knowable_pipeline.inputs.loading import facts_of
+from knowable_pipeline.inputs.rescaling import Rescaling, without_rescaled
+from knowable_pipeline.inputs.training import Inputs
+from knowable_pipeline.models.fitting import Fitter
+from knowable_pipeline.models.workers import Workers
+from knowable_pipeline.results.stored import Results, without_lone_entity
+from knowable_pipeline.study.freeze import Selection
+from knowable_pipeline.study.procedure import procedure_of
+from knowable_pipeline.study.study_file import StudyFile
+from knowable_vintages.errors import InputError
+from knowable_vintages.ingest.archive import Archive
+from knowable_vintages.progress import tell
+from knowable_vintages.store.folder import Store
+from knowable_vintages.store.originals import read_original, write_original
+
+_SHOWN = [*KEY, "reason", "recorded_at", "selection"]
+
+
+def reproduce(results: Results, workers: Workers, origin: str, entity: str | None) -> pd.DataFrame:
+    """For each horizon and entity, the first recorded forecast beside its rebuilt one."""
+    record = results.record()
+    cadence = results.study.calendar.cadence
+    name = cadence.name(cadence.parse(origin))
+    first = record[record["origin"] == name].drop_duplicates(KEY)
+    if entity is not None and entity != results.study.entity:
+        first = first[first["entity"] == entity]
+        name = f"{entity!r} at {name}"
+    if first.empty:
+        span = f" Forecasts run from {record['origin'].min()} to {record['origin'].max()}." if len(record) else ""
+        raise InputError(f"No forecast is recorded for {name}.{span}")
+    parts = []
+    for (number, state), rows in first.groupby(["selection", "archive"]):
+        with tempfile.TemporaryDirectory() as folder:
+            parts.append(_beside_rebuilt(rows, results, results.numbered(number), state, Path(folder), workers))
+    return without_lone_entity(pd.concat(parts).sort_values(["horizon", "entity"], ignore_index=True))
+
+
+def _beside_rebuilt(
+    rows: pd.DataFrame, results: Results, selection: Selection, state_key: str, folder: Path, workers: Workers
+) -> pd.DataFrame:
+    state = results.store.manifest().documents["archive_states"][state_key]
+    sources = {name: results.numbered().answers.get(name, {}) | keys for name, keys in state["sources"].items()}
+    study = StudyFile.model_validate({**selection.study, "sources": sources, "folder": results.study.folder})
+    archive = replace(results.archive, store=Store(folder), sources=dict(study.sources), timezone=study.timezone)
+    _fill(archive, results.store, state["receipts"])
+    procedure = procedure_of(study, archive, selection.sources)
+    origin = procedure.cadence.parse(rows["origin"].iloc[0])
+    fitter = Fitter(procedure, workers)
+    facts = without_rescaled(facts_of(archive, procedure), [Rescaling(**found) for found in state.get("rescaled", [])])
+    inputs = Inputs.from_facts(facts, procedure, procedure.origins(procedure.start, origin))
+    plans = plan_forecasts(inputs, selection, fitter, [origin])
+    columns = inputs.kind.columns
+    point = inputs.kind.point
+    rebuilt = forecast(plans, inputs, fitter, "Refitting").set_index(KEY).reindex(columns=[*columns, "inputs"])
+    rebuilt = rebuilt.reindex(rows.set_index(KEY).index).set_axis(rows.index)
+    for versions in set(rows["versions"]) - {procedure.versions}:
+        tell(f"It was made with {versions}, and is rebuilt with {procedure.versions}.")
+    same = np.isclose(rebuilt[columns].astype(float), rows[columns], TOLERANCE, TOLERANCE).all(axis=1)
+    if not same.all() and state.get("outdated_by"):
+        tell(f"It was made before {state['outdated_by']}, which mended a rule that it rested on.")
+    return rows[[*_SHOWN, point]].assign(
+        rebuilt=rebuilt[point], same_inputs=rows["inputs"] == rebuilt["inputs"], same=same
+    )
+
+
+def _fill(archive: Archive, store: Store, receipts: list[int]) -> None:
+    with archive.store.edit() as copy:
+        for receipt in (receipt for receipt in store.manifest().receipts if receipt.number in receipts):
+            if receipt.forgotten_at:
+                tell(f"{receipt.file} was held then but has been forgotten since, so it is left out.")
+                continue
+            write_original(archive.store, read_original(store, receipt))
+            copy.receipts.append(receipt)
+        for name in archive.sources:
+            archive.rebuild(name)

@@ -1,0 +1,95 @@
+"""The `target` and `alerts` of a study file."""
+
+import re
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, FiniteFloat, field_validator, model_validator
+
+from knowable_pipeline.study.expressions import series_node
+from knowable_pipeline.study.fields import Expression
+from knowable_vintages.settings import Settings
+
+Horizon = Annotated[int, Field(ge=-120, le=120, strict=True)]
+HUBVERSE_LEVELS = [0.01, 0.025, *(round(0.05 * step, 2) for step in range(1, 20)), 0.975, 0.99]
+
+
+class Target(Settings):
+    kind: Literal["event", "number"] = "event"
+    series: str | None = None
+    expression: Expression | dict[int, Expression] | None = Field(None, description="One, or one for each horizon.")
+    horizons: list[Horizon] = Field(min_length=1)
+    release: str = Field("newest", description="Which release judges a period: first, newest or a number.")
+    within: bool = Field(False, description="Over the next h periods: an event in any of them, or their sum.")
+    quantiles: list[float] = Field([], max_length=199, description="Levels between 0 and 1, or `hubverse`.")
+    minimum: FiniteFloat | Literal["none"] | None = Field(
+        None, description="A floor for values and quantiles. It is 0 for a series of counts, unless this is `none`."
+    )
+    label: str = Field("", description="What is forecast, in words. It is not frozen.")
+    unit: str = Field("", description="Shown beside numbers. It is not frozen.")
+
+    @field_validator("release")
+    @classmethod
+    def _plain_release(cls, release: str) -> str:
+        if not re.fullmatch(r"first|newest|[1-9]\d{0,2}", release):
+            raise ValueError("write `first`, `newest` or the release's number, such as 3.")
+        return "first" if release == "1" else release
+
+    @field_validator("horizons", mode="before")
+    @classmethod
+    def _one_or_more(cls, horizons: Any) -> Any:
+        return [horizons] if isinstance(horizons, int) else horizons
+
+    @field_validator("horizons")
+    @classmethod
+    def _in_order(cls, horizons: list[int]) -> list[int]:
+        return sorted(set(horizons))
+
+    @field_validator("quantiles", mode="before", json_schema_input_type=list[float] | Literal["hubverse"])
+    @classmethod
+    def _named_levels(cls, levels: Any) -> Any:
+        return HUBVERSE_LEVELS if levels == "hubverse" else levels
+
+    @field_validator("quantiles")
+    @classmethod
+    def _rising(cls, levels: list[float]) -> list[float]:
+        if not all(lower < higher for lower, higher in pairwise([0, *levels, 1])):
+            raise ValueError("the levels must rise, and lie between 0 and 1, as in [0.1, 0.5, 0.9].")
+        if len({f"{level:g}" for level in levels}) < len(levels):
+            raise ValueError("the levels must differ within six digits.")
+        return levels
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.series is None) == (self.expression is None):
+            raise ValueError("give either `series` or `expression`.")
+        if self.series and re.search(r"\s[<>]=?\s", self.series):
+            raise ValueError(f"a comparison goes under `expression`: write `expression: {self.series}`.")
+        if self.within and min(self.horizons) < 1:
+            raise ValueError("`within` needs horizons of 1 or more.")
+        if isinstance(self.expression, dict) and (lacking := sorted(set(self.horizons) - set(self.expression))):
+            raise ValueError(f"`expression` has none for horizon {lacking[0]}.")
+        if (self.quantiles or self.minimum is not None) and self.kind != "number":
+            raise ValueError("`quantiles` and `minimum` are for `kind: number`.")
+        return self
+
+    def expression_at(self, horizon: int) -> str:
+        if isinstance(self.expression, dict):
+            return self.expression[horizon]
+        return self.expression or str(series_node(str(self.series)))
+
+
+class Alerts(Settings):
+    miss_cost: float = Field(1, gt=0, description="The cost of a miss, in false alarms.")
+    threshold: Literal["cost", "validated"] = "cost"
+    above: float | None = Field(None, description="For a number, alert on the chance that it is above this.")
+    below: float | None = Field(None, description="For a number, alert on the chance that it is below this.")
+    top: int | None = Field(None, ge=1, description="Alert on this many of each origin's likeliest entities.")
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        if self.above is not None and self.below is not None:
+            raise ValueError("give `above` or `below`, not both.")
+        if self.top and self.threshold != "cost":
+            raise ValueError("`top` takes the place of a `threshold`.")
+        return self

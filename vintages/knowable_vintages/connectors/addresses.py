@@ -1,0 +1,36 @@
+"""Addresses may hold secrets. What is shown and stored is the address as written, less its query and login."""
+
+import os
+import re
+from urllib.parse import quote
+
+from knowable_vintages.errors import InputError
+from knowable_vintages.readers.source_keys import WITHHELD
+
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_LOGIN = re.compile(r"(?<=://)[^/?#]*@")
+
+
+def public_url(url: str) -> str:
+    bare = _LOGIN.sub("", re.split("[?#]", url)[0], count=1)
+    return re.sub(r"^\w+://", lambda scheme: scheme[0].lower(), bare)
+
+
+def storable_url(url: str) -> str:
+    return url if url == public_url(url) else public_url(url) + WITHHELD
+
+
+def expanded(url: str) -> str:
+    """The address with each `${NAME}` taken from the environment."""
+    if url.endswith(WITHHELD):
+        raise InputError(f"only the study file has the whole address of {public_url(url)}. Mend that file.")
+    login = _LOGIN.search(url)
+
+    def fill(variable: re.Match[str]) -> str:
+        if not (value := os.environ.get(variable[1], "").strip()):
+            raise InputError(f"its address needs the environment variable {variable[1]}, which is not set. Set it.")
+        # A mark such as / or & in a password or token would change what the address means.
+        is_one_part = url[: variable.start()].endswith("=") or (login and variable.start() < login.end())
+        return quote(value, safe="%") if is_one_part else value
+
+    return _VARIABLE.sub(fill, url)

@@ -1,0 +1,190 @@
+"""The spellings of days, weeks, months and longer periods."""
+
+import calendar
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+from epiweeks import Week
+
+from knowable_vintages.calendar.periods import MONTHS_IN, Frequency, to_day
+from knowable_vintages.errors import BadCell
+from knowable_vintages.files.numbered_periods import NUMBERED, YEAR, spelt_out
+from knowable_vintages.files.parse_options import ParseOptions
+from knowable_vintages.files.zones import days_in_zone
+
+_MONTH_NAMES = "january february march april may june july august september october november december"
+MONTHS = {
+    spelling: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for spelling in (name, name[:3], name[:4])
+}
+_YEAR = r"(?P<year>\d{4})"
+_NAME = r"(?P<name>[a-z]{3,9})\.?"
+_TIME = r"(?:[ t]\d\d?:\d\d[\d:.]* ?(?:[ap]m ?)?(?:z|utc|gmt)?(?:[+-]\d\d:?\d*)?)?"
+_FORMS = [
+    re.compile(form)
+    for form in (
+        rf"{_YEAR}[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?){_TIME}",
+        rf"{_YEAR}(?P<month>\d\d)(?P<day>\d\d){_TIME}",
+        rf"{_YEAR}(?:[-/:]|[-: ]?m)(?P<month>\d\d?)",
+        rf"(?P<month>\d\d?)[-/.]{_YEAR}",
+        rf"{_YEAR}[-/: ]?q0?(?P<quarter>[1-4])",
+        rf"{_YEAR}[-/: ]?[hs](?P<half>[12])",
+        rf"[hs](?P<half>[12])[-/ ]?{_YEAR}",
+        rf"{_YEAR}-?(?P<whole>a1)",
+        rf"{_YEAR}[-/:_ ]?w(?P<week>\d\d?)",
+        rf"q(?P<quarter>[1-4])[-/ ]?{_YEAR}",
+        rf"(?P<day>\d\d?)\.?[- ]?{_NAME}[- ,]*{_YEAR}{_TIME}",
+        rf"{_NAME} (?P<day>\d\d?),? {_YEAR}{_TIME}",
+        rf"{_NAME}[- ]?{_YEAR}",
+        rf"{_YEAR}[- ]?{_NAME}",
+    )
+]
+_EITHER_ORDER = re.compile(rf"(\d\d?)([-/.])(\d\d?)\2(\d{{4}}){_TIME}")
+_LOOKS_LIKE = re.compile(r"\d\d?[-/.]\d\d?[-/.]\d\d")
+
+
+@dataclass(frozen=True)
+class Dates:
+    days: np.ndarray
+    # For each cell, 0 where it names a day or a week, 1 a month, 3 a quarter, and so on.
+    months_spanned: np.ndarray
+    # Whether the cells are week numbers, and the days those weeks' last.
+    are_weeks: bool = False
+
+    def take(self, positions: np.ndarray) -> "Dates":
+        return Dates(self.days[positions], self.months_spanned[positions], self.are_weeks)
+
+
+def parse_dates(
+    texts: Sequence[str], spelling: ParseOptions, day_first: bool | None = None, are_periods: bool = False
+) -> Dates:
+    """Read one column's dates. One with a time gets the day on which that time falls."""
+    unfitting = [text for text in texts if not (spelling.date_format and _by_format(text, spelling.date_format))]
+    try:
+        plainer = spelt_out(unfitting, spelling, are_periods)
+    except BadCell as bad:
+        raise BadCell(texts.index(unfitting[bad.position]), bad.problem, bad.asks) from None
+    days = []
+    stated = []
+    for position, text in enumerate(texts):
+        date_format = None if text in plainer else spelling.date_format
+        try:
+            day, frequency = parse_date(plainer.get(text, text), date_format, day_first, spelling.weeks)
+        except BadCell as bad:
+            raise BadCell(position, bad.problem, bad.asks) from None
+        days.append(day)
+        stated.append(frequency or "daily")
+    spans = np.array([MONTHS_IN.get(frequency, 0) for frequency in stated], "int64")
+    return Dates(np.array(days_in_zone(texts, days, spelling, are_periods), "int64"), spans, set(stated) == {"weekly"})
+
+
+def looks_like_date(text: str) -> bool:
+    text = text.strip().lower()
+    return bool(_LOOKS_LIKE.match(text)) or any(form.fullmatch(text) for form in _FORMS)
+
+
+def is_date(text: str, date_format: str | None = None) -> bool:
+    """Stricter than `looks_like_date`, which takes `GDP 2020` for a misspelt month."""
+    try:
+        parse_date(text, date_format, True)
+    except ValueError:
+        return bool(_LOOKS_LIKE.match(text))
+    return True
+
+
+def is_period(text: str, date_format: str | None = None) -> bool:
+    return bool(YEAR.fullmatch(text) or NUMBERED.fullmatch(text)) or is_date(text, date_format)
+
+
+def moments(texts: pd.Series, date_format: str | None) -> pd.Series:
+    """Seconds by which to order the times of one day. A date with no time has none."""
+    if date_format == "excel":
+        return pd.to_numeric(texts.where(texts.str.contains(".", regex=False)), errors="coerce") * 86400
+    timed = texts.where(texts.str.contains(":", regex=False) | ("%H" in (date_format or "")))
+    seconds = pd.Series(np.nan, texts.index)
+    for pattern in filter(None, (date_format, "ISO8601", "mixed")):
+        with suppress(ValueError, re.error):
+            times = pd.to_datetime(timed[seconds.isna()], format=pattern, utc=True, errors="coerce")
+            seconds = seconds.fillna((times - pd.Timestamp(0, tz="UTC")).dt.total_seconds())
+    return seconds
+
+
+def day_comes_first(texts: Iterable[str]) -> bool | None:
+    """What dates such as 31/01/2020 prove about their neighbours, if they agree."""
+    matches = [match for text in texts if (match := _EITHER_ORDER.fullmatch(text.lower()))]
+    first, second = (any(int(match[group]) > 12 for match in matches) for group in (1, 3))
+    return None if first == second else first
+
+
+@lru_cache(maxsize=2**16)
+def parse_date(
+    text: str, date_format: str | None, day_first: bool | None, weeks: str | None = None
+) -> tuple[int, Frequency | None]:
+    """The day, and the frequency if the spelling states one. A BadCell says what is wrong."""
+    if date_format and (stated := _by_format(text, date_format)):
+        return stated
+    lowered = text.lower()
+    for form in _FORMS:
+        if match := form.fullmatch(lowered):
+            return _from_fields(match.groupdict(), weeks)
+    if match := _EITHER_ORDER.fullmatch(lowered):
+        first = int(match[1])
+        mark = match[2]
+        second = int(match[3])
+        year = int(match[4])
+        if date_format or (day_first is None and first != second):
+            problem = "does not fit `date_format`" if date_format else "could be day first or month first"
+            raise BadCell(
+                0,
+                f'{problem}. Set `date_format: "%d{mark}%m{mark}%Y"` or `"%m{mark}%d{mark}%Y"` on the source',
+                {"date_format": f"%d{mark}%m{mark}%Y"},
+            )
+        return (_day(year, second, first) if day_first else _day(year, first, second)), None
+    if re.fullmatch(r"\d{5}(\.\d+)?", text):
+        problem = "is not a date. If it is a spreadsheet's day number, set `date_format: excel`"
+        raise BadCell(0, problem, {"date_format": "excel"})
+    problem = "is not a date. Write it like 2020-03-31, 2020-03 or 2020Q1, or set `date_format`"
+    raise BadCell(0, problem, {"date_format": None})
+
+
+@lru_cache(maxsize=10_000)  # each vintage's file repeats the dates of the last
+def _by_format(text: str, date_format: str) -> tuple[int, Frequency | None] | None:
+    try:
+        if date_format == "excel":
+            return to_day(date(1899, 12, 30) + timedelta(days=int(float(text)))), None
+        if not re.search("%[mbBj]", date_format):  # a year alone needs no pattern
+            return None
+        when = datetime.strptime(text, date_format).date()
+        if "%y" in date_format and when.year >= 2050:
+            when = when.replace(year=when.year - 100)
+        return to_day(when), None if re.search("%[dj]", date_format) else "monthly"
+    except (ValueError, OverflowError, re.error):
+        return None
+
+
+def _from_fields(fields: dict[str, str], weeks: str | None) -> tuple[int, Frequency | None]:
+    year = int(fields["year"])
+    if "week" in fields:
+        try:
+            return to_day(Week(year, int(fields["week"]), "cdc" if weeks == "epi" else "iso").enddate()), "weekly"
+        except ValueError:
+            raise BadCell(0, "is not a week of that year. Correct it, or change `weeks`", {"weeks": None}) from None
+    if "whole" in fields:
+        return _day(year, 1, 1), "yearly"
+    if "half" in fields:
+        return _day(year, 6 * int(fields["half"]) - 5, 1), "half-yearly"
+    if "quarter" in fields:
+        return _day(year, 3 * int(fields["quarter"]) - 2, 1), "quarterly"
+    month = MONTHS.get(fields["name"], 0) if "name" in fields else int(fields["month"])
+    return (_day(year, month, int(fields["day"])), None) if "day" in fields else (_day(year, month, 1), "monthly")
+
+
+def _day(year: int, month: int, day: int) -> int:
+    if not (year >= 1000 and 1 <= month <= 12 and 1 <= day <= calendar.monthrange(year, month)[1]):
+        raise BadCell(0, "is not a day of the calendar. Correct it")
+    return to_day(date(year, month, day))

@@ -1,0 +1,104 @@
+"""Take a wrong copy out of the archive, or take it back."""
+
+import re
+from pathlib import Path
+
+from knowable_vintages.calendar import clock
+from knowable_vintages.calendar.periods import to_day
+from knowable_vintages.errors import InputError, naming_source, suggest
+from knowable_vintages.ingest.archive import Archive
+from knowable_vintages.ingest.collecting import take_copies
+from knowable_vintages.readers.conflicts import name_fact
+from knowable_vintages.readers.first_seen.rules import SightedSource
+from knowable_vintages.readers.formats.attributes import Attributes
+from knowable_vintages.readers.source import Source
+from knowable_vintages.store.engine import cursor, read_parquet
+from knowable_vintages.store.folder import Store
+from knowable_vintages.store.manifest import Build, Receipt
+from knowable_vintages.store.originals import check_originals
+
+SHORTEST_HASH = 6
+_BACKDATED = """
+SELECT series, entity, period, min(before.released) AS was, after.released AS now
+FROM after JOIN before USING (series, entity, period, value) GROUP BY ALL HAVING now < was ORDER BY ALL LIMIT 1"""
+
+
+def choose_copy(source: Source, receipts: list[Receipt], wanted: str) -> list[Receipt]:
+    """The receipts of the one copy that a file's name, the start of a hash or commit, or `FILE@HASH` points to.
+
+    Hashes with commas between them point to several.
+    """
+    if re.fullmatch(r"[0-9a-f]+(,[0-9a-f]+)+", wanted):
+        return [receipt for one in wanted.split(",") for receipt in choose_copy(source, receipts, one)]
+    file, _, start = wanted.rpartition("@")
+    matches = (
+        _named(receipts, wanted)
+        or _hashed(receipts if len(wanted) >= SHORTEST_HASH else [], wanted)
+        or _hashed(_named(receipts, file) if start else [], start)
+    )
+    if not matches:
+        raise InputError(f"No receipt has the file or hash {wanted!r}. {suggest(wanted, (r.file for r in receipts))}")
+    if len({(receipt.sha256, source.date_in_name(receipt.file)) for receipt in matches}) > 1:
+        copies = ", ".join(f"{receipt.file}@{receipt.sha256[:12]} (seen {receipt.public})" for receipt in matches)
+        raise InputError(f"The archive holds several copies that fit {wanted}. Name one: {copies}.")
+    return matches
+
+
+def _hashed(receipts: list[Receipt], start: str) -> list[Receipt]:
+    return [r for r in receipts if r.sha256.startswith(start) or (r.commit or "").startswith(start)]
+
+
+def _named(receipts: list[Receipt], file: str) -> list[Receipt]:
+    return [r for r in receipts if r.file == file] or [r for r in receipts if r.file.endswith(f"/{file}")]
+
+
+def forget(archive: Archive, copy: list[Receipt], may_backdate: bool = False) -> None:
+    """Rebuild the facts without the copy. Its original goes too, unless another receipt shares it."""
+    name = copy[0].source
+    numbers = {receipt.number for receipt in copy}
+    with archive.store.edit() as manifest:
+        for receipt in manifest.receipts:
+            if receipt.number in numbers:
+                receipt.forgotten_at = clock.timestamp(archive.timezone)
+            if receipt.replaced_by in numbers:
+                receipt.replaced_by = None
+        if lost := check_originals(archive.store, name):
+            together = ",".join(dict.fromkeys(sha256[:12] for sha256 in [copy[0].sha256, *lost]))
+            raise InputError(
+                f"The facts cannot be rebuilt without {copy[0].file}, because other kept copies are damaged or "
+                f"missing. Restore those, or drop them too with `knowable forget STUDY {name} {together}`."
+            )
+        before = manifest.builds.get(name)
+        after = archive.rebuild(name, cause=f"forgetting {copy[0].file}")
+        if before and isinstance(archive.sources[name], SightedSource | Attributes) and not may_backdate:
+            _refuse_backdating(archive.store, before, after, copy[0].file)
+
+
+def _refuse_backdating(store: Store, before: Build, after: Build, file: str) -> None:
+    """Refuse if any fact would be dated earlier. A copy is also evidence of what was not known in its day."""
+    if not store.is_sound(before.facts):
+        return
+    with cursor() as connection:
+        for view, build in (("before", before), ("after", after)):
+            connection.register(view, read_parquet(connection, [store.path(build.facts.path)]))
+        for series, entity, period, was, now in connection.sql(_BACKDATED).fetchall():
+            raise InputError(
+                f"Without {file}, a value of {name_fact((series, entity), to_day(period))} that was first seen on "
+                f"{was} would count from {now}, since only that copy shows that it was not known then. Backtests would "
+                "see the future. If that copy was wrong and the later values were known all along, add --backdate."
+            )
+
+
+def take_back(archive: Archive, copy: list[Receipt], data: Path | None) -> None:
+    """The source must have the file again, since its original was deleted. It counts as seen when it first was."""
+    name = copy[0].source
+    with naming_source(name), archive.store.edit() as manifest:
+        for receipt in manifest.receipts:
+            if receipt.number in (wanted.number for wanted in copy):
+                receipt.forgotten_at = None
+        take_copies(archive, name, data, None, check_originals(archive.store, name))
+        lost = check_originals(archive.store, name)
+        for receipt in copy:
+            if receipt.sha256 in lost:
+                raise InputError(f"it no longer has this copy of {receipt.file}. To take it back, put that file back.")
+        archive.rebuild(name)

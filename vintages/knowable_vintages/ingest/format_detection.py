@@ -1,0 +1,52 @@
+"""Guess a file's format from its name and header, for `knowable init`. A trial read may correct the guess."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from knowable_vintages.connectors.local import read_file
+from knowable_vintages.files.header import naming, of_dates, width
+from knowable_vintages.files.headings import SHORT_VINTAGE
+from knowable_vintages.files.opening import open_table
+from knowable_vintages.files.parse_options import ParseOptions
+from knowable_vintages.files.table import fold
+from knowable_vintages.files.unpack import File, unpack
+from knowable_vintages.files.workbook import is_workbook, read_sheets, sheet_tables
+from knowable_vintages.readers.column_roles import REPORTED, USUAL_NAMES, is_reported
+from knowable_vintages.readers.formats import alfred
+from knowable_vintages.readers.formats.snapshots import dates_in_name
+
+
+def _is_header(row: Sequence[str]) -> bool:
+    return naming([*USUAL_NAMES["period"], "sasdate", "kind", REPORTED[0]])(row) or (width(row) > 2 and of_dates(row))
+
+
+def detect_format(path: Path, has_dated_siblings: bool) -> str:
+    outer = File(path.name, read_file(path))
+    file = next(unpack(outer))
+    # Latin-1 reads any bytes, and the names looked for are ASCII.
+    spelling = ParseOptions(encoding="latin-1", table=1)
+    if is_workbook(file):
+        table = sheet_tables(file, read_sheets(file, None), spelling, _is_header)[-1]
+    else:
+        table = open_table(File(file.name, file.data.removeprefix(b"\xef\xbb\xbf")), spelling, _is_header)
+    header = table.header
+    names = {fold(name) for name in header}
+    vintages = [name for name in header[1:] if name]
+    if "sasdate" in names:
+        return "fred-md"
+    if {"output_type", "output_type_id"} <= names:
+        return "hubverse"
+    if {"year", "quarter"} <= names and any(f"{name[:-1]}4" in names for name in names if name.endswith("3")):
+        return "spf"
+    if {"kind", "announced"} <= names:
+        return "chronology"
+    if "realtime_start_date" in names or (vintages and all(map(alfred.VINTAGE_COLUMN.fullmatch, vintages))):
+        return "alfred"
+    if of_dates(header) and table.holds_dates(0) and fold(header[0]) not in USUAL_NAMES["released"]:
+        return "triangle"
+    if not of_dates(header) and vintages and all(map(SHORT_VINTAGE.fullmatch, vintages)):
+        return "rtdsm"
+    if names & set(USUAL_NAMES["released"]) or is_reported(table):
+        return "releases"
+    is_one_of_many = has_dated_siblings or file.name != outer.name
+    return "snapshots" if is_one_of_many and dates_in_name(file.name) else "table"

@@ -1,0 +1,15 @@
+"""Two whole numbers as one, such as a step and an entity, for quick sorting and searching."""
+
+import numpy as np
+
+# Either may be negative: a day before 1970, or the entity COMMON.
+LEAST = -(2**31)
+
+
+def paired(first: np.ndarray, second: np.ndarray | int) -> np.ndarray:
+    """They sort by the first, and then by the second."""
+    return (first.astype("int64") << 32) + second - LEAST
+
+
+def unpaired(pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return pairs >> 32, (pairs & (2**32 - 1)) + LEAST

@@ -1,0 +1,144 @@
+"""From the archive's Parquet files to `Facts`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from duckdb import DuckDBPyConnection
+
+from knowable_vintages.calendar.periods import parse_day, period_end
+from knowable_vintages.errors import InputError, suggest
+from knowable_vintages.ingest.archive import Archive
+from knowable_vintages.queries.facts import COMMON, Facts, History, Series
+from knowable_vintages.queries.stored import query
+from knowable_vintages.store.engine import cursor, read_parquet
+
+_FACTS = """
+SELECT places.place::INT AS series, codes.code::INT AS entity, (period - DATE '1970-01-01')::INT AS period,
+       (released - DATE '1970-01-01')::INT AS released, coalesce(value, 'NaN') AS value
+FROM stored_facts JOIN codes USING (entity) JOIN places USING (series)
+ORDER BY series, period, entity, released"""
+_VINTAGES = """
+SELECT series, released - DATE '1970-01-01' AS released, coalesce(transform, 0) AS transform
+FROM stored_vintages ORDER BY ALL"""
+
+_REPEATS = """
+SELECT DISTINCT entity, released - DATE '1970-01-01' AS released FROM repeats WHERE series = ? AND value IS NOT NULL"""
+# A day that changes nothing is every entity's. So is one that only revises, if most got their last period together.
+_SHARED_DAYS = """
+WITH firsts AS (SELECT entity, min(released) AS released FROM stored_facts GROUP BY entity, period),
+     news AS (
+         SELECT released, count(DISTINCT entity) AS entities,
+                sum(count(DISTINCT entity) FILTER (released = entered)) OVER (ORDER BY released) AS known
+         FROM (SELECT *, min(released) OVER (PARTITION BY entity) AS entered FROM firsts) GROUP BY released)
+SELECT vintage.released - DATE '1970-01-01' AS released
+FROM stored_vintages AS vintage ASOF JOIN news ON vintage.released >= news.released
+WHERE vintage.released > news.released AND (facts = 0 OR 2 * entities > known)"""
+
+
+@dataclass(frozen=True)
+class Entities:
+    """`only` these, or else all `but` these."""
+
+    only: tuple[str, ...] | None = None
+    but: tuple[str, ...] = ()
+
+
+def load_facts(archive: Archive, names: Sequence[str], entity: str | None, checked: bool = True) -> Facts:
+    """The facts of one entity, and those that are common to all."""
+    sql = "SELECT series, list(DISTINCT entity ORDER BY entity) FROM stored_facts GROUP BY ALL ORDER BY ALL"
+    held = dict(query(archive, list(names), lambda db: db.sql(sql).fetchall()))
+    for series, entities in held.items() if checked else ():
+        if entity is None and len(entities) > 1:
+            raise InputError(
+                f"{series!r} has {len(entities)} entities ({', '.join(filter(None, entities[:6]))}). Pick one with "
+                "`entity`, or forecast for many with `entities`."
+            )
+        if entity is not None and not {entity, ""} & set(entities):
+            raise InputError(f"{series!r} has no entity {entity!r}. {suggest(entity, entities)}")
+    meant = {name: held.get(name, [""])[0] if entity is None else entity for name in names}
+    labels = {name: np.array([own], object) for name, own in meant.items()}
+    return Facts(_series(archive, labels, dict.fromkeys(meant.values(), 0)), np.array([""], object))
+
+
+def load_panel(archive: Archive, names: Sequence[str], wanted: Entities, checked: bool = True) -> Facts:
+    sql = "SELECT DISTINCT entity FROM stored_facts WHERE entity <> '' ORDER BY entity"
+    held = pd.Index(query(archive, list(names), lambda db: db.sql(sql).fetchnumpy()["entity"]), dtype=object)
+    for name in (*(wanted.only or ()), *wanted.but) if checked else ():
+        if name not in held:
+            raise InputError(f"`entities` names {name!r}, which no series in use has. {suggest(name, held[:10_000])}")
+    entities = (
+        held[~held.isin(wanted.but)].to_numpy() if wanted.only is None else np.unique(np.array(wanted.only, object))
+    )
+    if checked and not len(entities):
+        raise InputError("`entities` leaves none to forecast for. Set `entity` on a source, to name its column.")
+    codes = dict(zip(entities, range(len(entities)), strict=True))
+    return Facts(_series(archive, dict.fromkeys(names, entities), codes), entities)
+
+
+def _series(archive: Archive, labels: Mapping[str, np.ndarray], codes: dict[str, int]) -> dict[str, Series]:
+    """`labels` names the entities of each series, and `codes` numbers them."""
+    names = list(labels)
+    codes = codes | {"": COMMON}
+
+    def fetch(db: DuckDBPyConnection) -> tuple[dict[str, np.ndarray], pd.DataFrame]:
+        db.register("codes", pd.DataFrame({"entity": list(codes), "code": list(codes.values())}))
+        db.register("places", pd.DataFrame({"series": names, "place": range(len(names))}))
+        return db.sql(_FACTS).fetchnumpy(), db.sql(_VINTAGES).df()
+
+    facts, vintages = query(archive, names, fetch)
+    bounds = np.searchsorted(facts["series"], range(len(names) + 1))
+    vintage_rows = vintages.groupby("series").indices
+    catalog = archive.catalog()
+    categories = archive.categories()
+    loaded = {}
+    builds = archive.builds()
+    for place, name in enumerate(names):
+        rows = {column: values[bounds[place] : bounds[place + 1]] for column, values in facts.items()}
+        dates = vintages.iloc[vintage_rows.get(name, [])]
+        source = archive.sources[catalog[name].source]
+        frequency = catalog[name].frequency
+        first_copy = builds[catalog[name].source].first_copy
+        periods, counts = np.unique(rows["period"], return_counts=True)
+        ends = np.repeat(period_end(periods, frequency).astype("int32"), counts)
+        loaded[name] = Series.of(
+            History.of_ordered(rows["entity"], ends, rows["released"], rows["value"]),
+            frequency,
+            labels[name],
+            dates["released"].to_numpy("int64"),
+            summary=source.summaries(name),
+            has_quiet_entities=source.has_quiet_entities,
+            fills_with_zero=source.fills_with_zero(name),
+            categories=categories.get(name, {}),
+            has_projections=source.projections,
+            lag=source.lag,
+            first_copy=parse_day(first_copy) if first_copy else None,
+            transforms=dates["transform"].to_numpy("int64"),
+        )
+    return loaded
+
+
+def with_unchanged_releases(archive: Archive, facts: Facts, names: Sequence[str]) -> Facts:
+    """Add the releases that changed nothing for an entity. They only matter where releases are counted."""
+    return Facts(
+        facts.series | {name: _with_unchanged(archive, name, facts.series[name]) for name in names}, facts.entities
+    )
+
+
+def _with_unchanged(archive: Archive, name: str, series: Series) -> Series:
+    """Add one series' unchanged releases. A change log lists them, and for whole vintages they are inferred."""
+    if series.has_quiet_entities:
+        return series
+    repeats = archive.builds()[archive.catalog()[name].source].repeats
+    if repeats is None:
+        days = query(archive, [name], lambda db: db.sql(_SHARED_DAYS).fetchnumpy()["released"])
+        return replace(series, shared_days=days)
+    with cursor() as connection:
+        connection.register("repeats", read_parquet(connection, [archive.store.checked(repeats)]))
+        rows = connection.execute(_REPEATS, [name]).df()
+    codes = (
+        rows["entity"].map({entity: code for code, entity in enumerate(series.entity_names)} | {"": COMMON}).dropna()
+    )
+    days = rows["released"][codes.index].to_numpy()
+    return replace(series, repeats=History.of(codes.to_numpy("int32"), days, days, np.zeros(len(days))))

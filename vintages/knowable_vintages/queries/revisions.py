@@ -1,0 +1,116 @@
+"""How a series was published and revised."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from knowable_vintages.calendar.cadence import Months
+from knowable_vintages.calendar.periods import month_of, period_ending
+from knowable_vintages.errors import InputError
+from knowable_vintages.ingest.archive import Archive
+from knowable_vintages.queries.as_of import views
+from knowable_vintages.queries.facts import Facts
+from knowable_vintages.queries.loading import load_facts, with_unchanged_releases
+
+# A period has settled once its growth stays this near to the latest, in standard deviations of growth.
+SETTLED_WITHIN = 0.1
+
+
+@dataclass(frozen=True)
+class _Lookup:
+    facts: Facts
+    name: str
+    ends: np.ndarray
+
+    def values(self, places: np.ndarray, days: np.ndarray) -> np.ndarray:
+        """The value of each period, given by its place, as of the day beside it."""
+        ends = self.ends[places]
+        view = views(self.facts, [self.name], Months(), days, month_of(ends), 1)[self.name]
+        values = np.full(len(places), np.nan)
+        is_asked = view.facts.end == ends[view.places]
+        values[view.places[is_asked]] = view.facts.value[is_asked]
+        return np.where(places >= 0, values, np.nan)
+
+    def growth(self, places: np.ndarray, days: np.ndarray) -> np.ndarray:
+        """100 times the log change from the period before. Both come from one vintage, so a base cancels."""
+        now = self.values(places, days)
+        before = self.values(places - 1, days)
+        with np.errstate(all="ignore"):
+            return np.where((now > 0) & (before > 0), 100 * np.log(now / before), np.nan)
+
+
+def load_revisions(archive: Archive, name: str, entity: str | None) -> Facts:
+    """Load one series of one entity, with all its releases."""
+    return with_unchanged_releases(archive, load_facts(archive, [name], entity), [name])
+
+
+def revision_table(facts: Facts, name: str, nth: int = 3, entity: int = 0) -> pd.DataFrame:
+    """A row for each period. `first_seen` is false where the archive missed the true first release."""
+    facts = facts.of_one(name, entity)
+    history = facts.history(name)
+    vintages = facts.vintages(name)
+    if nth < 1 or not len(history.end):
+        raise InputError("--nth must be 1 or more." if nth < 1 else f"{name!r} has no values.")
+    ends, firsts, counts = np.unique(history.end, return_index=True, return_counts=True)
+    periods = period_ending(ends, facts.series[name].frequency)
+    lookup = _Lookup(facts, name, ends)
+    places = np.arange(len(periods))
+    first_days = history.released[firsts].astype("int64")
+    nth_vintage = np.searchsorted(vintages, first_days) + nth - 1
+    days = {
+        "first": first_days,
+        "nth": vintages[np.minimum(nth_vintage, len(vintages) - 1)],
+        "latest": np.full(len(periods), vintages[-1]),
+    }
+    table = pd.DataFrame(
+        {
+            "period": periods.astype("M8[D]").astype("M8[s]"),
+            "first_released": first_days.astype("M8[D]").astype("M8[s]"),
+        }
+    )
+    table["delay_days"] = first_days - ends
+    for suffix, measure in (("", lookup.values), ("_growth", lookup.growth)):
+        for release, day in days.items():
+            table[f"{release}{suffix}"] = np.where(
+                (release != "nth") | (nth_vintage < len(vintages)), measure(places, day), np.nan
+            )
+        table[f"{suffix[1:]}_revision".lstrip("_")] = table[f"latest{suffix}"] - table[f"first{suffix}"]
+    table["times_revised"] = counts - 1
+    table["days_to_settle"] = _settling_day(lookup, table) - first_days
+    # History that came with the first vintage, or after later periods, was public before the archive saw it.
+    earliest_of_later = np.append(np.minimum.accumulate(first_days[::-1])[::-1][1:], first_days.max() + 1)
+    table["first_seen"] = (first_days < earliest_of_later) | (
+        (first_days == earliest_of_later) & (first_days > vintages[0])
+    )
+    return table
+
+
+def _settling_day(lookup: _Lookup, table: pd.DataFrame) -> np.ndarray:
+    """By growth, so that a new base year unsettles nothing. By level for a series that has no growth."""
+    history = lookup.facts.history(lookup.name)
+    by_growth = bool((history.value[~np.isnan(history.value)] > 0).all()) and table["latest_growth"].count() > 1
+    latest = table["latest_growth" if by_growth else "latest"].to_numpy()
+    own = np.searchsorted(lookup.ends, history.end)
+    news = pd.DataFrame({"place": np.concatenate([own, own + 1]), "day": np.tile(history.released, 2)})
+    news = news[news["place"] < len(latest)].drop_duplicates().sort_values(["place", "day"])
+    news["value"] = (lookup.growth if by_growth else lookup.values)(news["place"].to_numpy(), news["day"].to_numpy())
+    news = news.dropna()
+    band = SETTLED_WITHIN * np.nan_to_num(pd.Series(latest).std())
+    is_off = ~(np.abs(news["value"] - latest[news["place"]]) <= band)
+    stays = ~is_off[::-1].groupby(news["place"]).cummax()[::-1]
+    return news[stays].groupby("place")["day"].min().reindex(range(len(latest))).to_numpy(float)
+
+
+def revision_summary(table: pd.DataFrame) -> dict[str, float]:
+    seen = table[table["first_seen"]]
+    return {
+        "periods": len(seen),
+        "median_delay_days": seen["delay_days"].median(),
+        "share_revised": (seen["times_revised"] > 0).mean(),
+        "mean_revision": seen["revision"].mean(),
+        "mean_absolute_revision": seen["revision"].abs().mean(),
+        "mean_growth_revision": seen["growth_revision"].mean(),
+        "mean_absolute_growth_revision": seen["growth_revision"].abs().mean(),
+        "median_days_to_settle": seen["days_to_settle"].median(),
+    }

@@ -1,0 +1,80 @@
+"""Which column plays which part, where the source does not say."""
+
+from collections.abc import Collection
+
+from knowable_vintages.errors import InputError, suggest
+from knowable_vintages.files.table import Table, fold
+from knowable_vintages.readers.source_keys import SeriesNames
+
+USUAL_NAMES = {
+    "period": (
+        *("period", "time_value", "target_end_date", "observation_date", "period_start_date", "time_period"),
+        *("date", "month", "quarter", "week"),
+    ),
+    "released": (
+        *("released", "release_date", "vintage_date", "realtime_start", "as_of", "issue", "version", "vintage"),
+        *("release", "published", "edition", "valid_from", "dbt_valid_from"),
+        *("released_at", "published_at", "publication_date", "as_of_date"),
+    ),
+    "entity": ("entity", "geo_value", "location"),
+    "series_column": ("series", "variable", "signal", "target", "series_id"),
+    "value": ("value", "observation", "obs_value"),
+}
+# The period and the release day, in a table of reported cases.
+REPORTED = ("reference_date", "report_date")
+VALID_TO = ("valid_to", "dbt_valid_to")
+LIKELY_ENTITIES = ("country", "state", "region", "county", "city", "area", "ref_area", "geo", "fips", "site", "ticker")
+PREPARE = "A layout that no key describes can be read by a function of yours: see `prepare`."
+
+
+def usual_column(table: Table, role: str, taken: Collection[str] = ()) -> int | None:
+    """The column with one of the role's usual names, other than those `taken`. Of two that fit, neither is picked."""
+    names = [name for name in USUAL_NAMES[role] if name not in map(fold, taken)]
+    found = [column for name in names if (column := table.find(name)) is not None]
+    if len(found) < 2:
+        return next(iter(found), None)
+    first, *others = [column for column in found if _fits(table, column, role)] or found[:1]
+    for other in others:
+        if not table.text(other).equals(table.text(first)):
+            one = table.header[first]
+            another = table.header[other]
+            raise InputError(
+                f"{table.name}: two columns fit one role. Set `{role}: {one}` or `{role}: {another}` on the source.",
+                asks={role: one},
+            )
+    return first
+
+
+def is_reported(table: Table) -> bool:
+    return all(table.find(name) is not None for name in REPORTED)
+
+
+def _fits(table: Table, column: int, role: str) -> bool:
+    if role in ("period", "released"):
+        return table.holds_dates(column)
+    return not is_itself_a_series(table, column)
+
+
+def is_itself_a_series(table: Table, column: int) -> bool:
+    return fold(table.header[column]) in ("signal", "target") and not table.is_prose(column)
+
+
+def choose_series(series: SeriesNames, found: list[str], file: str) -> dict[str, str]:
+    """Our names for the file's. One name picks that series, or renames the only one."""
+    if series is None:
+        return {name: name for name in found}
+    if isinstance(series, str):
+        series = {series: found[0] if len(found) == 1 else series}
+    by_folded = {fold(name): name for name in found}
+    for theirs in series.values():
+        if fold(theirs) not in by_folded:
+            raise InputError(f"{file} has no series {theirs!r}. {suggest(theirs, found)}")
+    return {ours: theirs if theirs in found else by_folded[fold(theirs)] for ours, theirs in series.items()}
+
+
+def cannot_tell(table: Table, role: str) -> InputError:
+    return InputError(
+        f"{table.name}: cannot tell which column is `{role}`. Set `{role}` on the source to one of: "
+        f"{', '.join(filter(None, table.header[:20]))}. {PREPARE}",
+        asks={role: None},
+    )

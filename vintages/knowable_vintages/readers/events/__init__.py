@@ -1,0 +1,1 @@
+"""Turn lists of events, such as orders, into series by entity and period."""

@@ -1,0 +1,127 @@
+"""From events to figures. A cell is one entity in one period, numbered by entity and then period."""
+
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BeforeValidator, Field, model_validator
+
+from knowable_vintages.files.parse_options import Wanted
+from knowable_vintages.files.table import Table
+from knowable_vintages.settings import Settings
+
+# Sums are rounded to this many digits of their terms, so that a refund cancels exactly and row order revises nothing.
+DIGITS = 13
+_KINDS = ("count", "sum", "mean", "min", "max")
+
+
+class Measure(Settings):
+    """A series of an events source. With no column it is a count."""
+
+    count: Literal[True] | None = None
+    sum: str | None = None
+    mean: str | None = None
+    min: str | None = None
+    max: str | None = None
+    where: dict[str, Wanted | list[Wanted]] = Field({}, description="Only events with these values in these columns.")
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if len([kind for kind in _KINDS if getattr(self, kind)]) > 1:
+            raise ValueError(f"a series takes only one of {', '.join(_KINDS)}.")
+        return self
+
+    @property
+    def kind(self) -> str:
+        return next((kind for kind in _KINDS if getattr(self, kind)), "count")
+
+    @property
+    def fills_with_zero(self) -> bool:
+        return self.kind in ("count", "sum")
+
+    @property
+    def nothing(self) -> float:
+        """The figure of a cell with no events."""
+        return 0.0 if self.fills_with_zero else np.nan
+
+    def amounts(self, table: Table) -> np.ndarray:
+        """What each event contributes, or NaN."""
+        fits = table.fits(self.where)
+        if self.kind == "count":
+            return np.where(fits, 1.0, np.nan)
+        column = table.select([table.need(getattr(self, self.kind))])
+        column = column.keep(fits) if self.where else column
+        column.refuse_broken(0)
+        amounts = np.full(len(fits), np.nan)
+        amounts[fits] = column.numbers([0])[0] if fits.any() else []
+        return amounts
+
+
+def _spelt_out(given: Any) -> Any:
+    if isinstance(given, dict | Measure):
+        return given
+    if given != "count":
+        raise ValueError(f"{given!r} is no series. Write `count`, or such as `{{sum: COLUMN}}`.")
+    return {"count": True}
+
+
+Series = Annotated[Measure, BeforeValidator(_spelt_out, json_schema_input_type=Literal["count"] | Measure)]
+
+
+def run_starts(*columns: np.ndarray) -> np.ndarray:
+    """Which rows differ from the one before."""
+    starts = np.ones(len(columns[0]), bool)
+    starts[1:] = np.logical_or.reduce([column[1:] != column[:-1] for column in columns])
+    return starts
+
+
+def in_order(cells: np.ndarray, days: np.ndarray) -> np.ndarray:
+    """Places by cell and day. One key sorts much faster than two."""
+    first, last = int(days.min(initial=0)), int(days.max(initial=0))
+    return np.argsort(cells * (last - first + 1) + days, kind="stable")
+
+
+class Groups:
+    """Events by their cell and the day on which they became known. Each group gives the cell's figure as of then."""
+
+    def __init__(self, cells: np.ndarray, known: np.ndarray, periods: int) -> None:
+        self._order = in_order(cells, known)
+        cells = cells[self._order]
+        known = known[self._order]
+        self._starts = np.flatnonzero(run_starts(cells, known))
+        self.cells = cells[self._starts]
+        self.known = known[self._starts]
+        self._has_revisions = not run_starts(self.cells).all()
+        # An entity begins with an event that was known before any of its earlier periods'.
+        earliest = np.minimum.accumulate(self.known - (self.cells // periods << 32))
+        self.is_beginning = run_starts(earliest)
+
+    def figures(self, measure: Measure, amounts: np.ndarray) -> np.ndarray:
+        amounts = amounts[self._order]
+        is_absent = np.isnan(amounts)
+        if measure.kind in ("min", "max"):
+            sign = 1 if measure.kind == "max" else -1
+            highest = self._so_far(np.where(is_absent, -np.inf, sign * amounts), np.maximum, "cummax")
+            return np.where(np.isinf(highest), np.nan, sign * highest)
+        amounts[is_absent] = 0
+        totals = self._so_far(amounts)
+        if measure.kind == "count":
+            return totals
+        totals = _rounded(totals, self._so_far(np.abs(amounts)))
+        if measure.kind == "sum":
+            return totals
+        counts = self._so_far(1.0 - is_absent)
+        return totals / np.where(counts > 0, counts, np.nan)
+
+    def _so_far(self, amounts: np.ndarray, combine: np.ufunc = np.add, running: str = "cumsum") -> np.ndarray:
+        of_groups = combine.reduceat(amounts, self._starts)
+        if not self._has_revisions:
+            return of_groups
+        return pd.Series(of_groups).groupby(self.cells, sort=False).transform(running).to_numpy()
+
+
+def _rounded(totals: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    powers = 10.0 ** np.arange(300)
+    places = DIGITS - np.ceil(np.log10(np.where(sizes > 0, sizes, 1))).astype(int)
+    scale = powers.take(places, mode="clip")
+    return np.round(totals * scale) / scale + 0.0  # the addition turns -0 into 0

@@ -1,0 +1,138 @@
+"""A copy of a list of events, and how it takes the place of the days that earlier copies held."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from knowable_vintages.readers.context import Copy
+from knowable_vintages.readers.events.coverage import Span
+
+NO_ENTITY = 0
+LONGEST_WINDOW_DAYS = 31
+
+
+@dataclass(frozen=True)
+class EventList:
+    """A copy holds every event of its `span`, though it may hold only part of the first and the last day.
+
+    `rows` have `entity` (a place in `entities`), `day`, perhaps `recorded`, and `amountN` for the Nth series.
+    """
+
+    copy: Copy
+    rows: pd.DataFrame
+    entities: pa.Array
+    span: Span
+    # The lines of its oldest and newest event.
+    end_lines: tuple[int, int]
+    # For the rows of the first and the last day, the time of day in seconds, where the file gives it.
+    moments: pd.Series
+    # For the same rows, what a column such as `order_id` calls them, where the file has one.
+    event_ids: pd.Series
+
+    @cached_property
+    def days(self) -> np.ndarray:
+        return self.rows["day"].to_numpy()
+
+    def overlaps(self, other: "EventList") -> bool:
+        return self.span.first <= other.span.last and other.span.first <= self.span.last
+
+    def agrees_with(self, other: "EventList") -> bool:
+        """Whether both give the same events for the days that they share, allowing for days that they hold in part."""
+        if not self.overlaps(other):
+            return True
+        ours, theirs = self._shared_days(other)
+        differences = _counted(ours).sub(_counted(theirs), fill_value=0)
+        for day, more in differences[differences != 0].groupby("day"):
+            we_lack_some = (more < 0).any() and day not in self.span.ends
+            they_lack_some = (more > 0).any() and day not in other.span.ends
+            is_neither_fuller = (more < 0).any() and (more > 0).any() and _other_half(self, other, day) is None
+            if we_lack_some or they_lack_some or is_neither_fuller:
+                return False
+        return True
+
+    def continues(self, other: "EventList") -> bool:
+        """Whether it ends later, and is no list of other entities."""
+        ours, theirs = self._shared_days(other)
+        return self.span.last > other.span.last and bool(ours["entity"].isin(theirs["entity"]).any())
+
+    def _shared_days(self, other: "EventList") -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Return our events and theirs, on the days that both lists span."""
+        return self.rows[other.span.holds(self.days)], other.rows[self.span.holds(other.days)]
+
+    def on(self, day: int) -> pd.DataFrame:
+        return self.rows[self.days == day]
+
+
+def _counted(rows: pd.DataFrame) -> pd.Series:
+    """How often each distinct event occurs, by its day and its hash."""
+    return rows[["day"]].assign(event=pd.util.hash_pandas_object(rows, index=False)).value_counts()
+
+
+def with_shared_codes(lists: list[EventList]) -> tuple[list[EventList], pa.Array]:
+    """Number the entities of all the lists in the order of their names. The empty name is `NO_ENTITY`."""
+    names = pa.concat_arrays([pa.array([""]), *(events.entities for events in lists)]).unique().sort()
+    recoded = []
+    for events in lists:
+        codes = pc.index_in(events.entities, names).to_numpy()
+        recoded.append(replace(events, rows=events.rows.assign(entity=codes[events.rows["entity"]]), entities=names))
+    return recoded, names
+
+
+def spliced(held: list[EventList], new: EventList) -> list[EventList]:
+    """What is left of each held list once a new one has replaced the days of its span, and then the new one."""
+    touched = [events for events in held if events.overlaps(new)]
+    stays = [~new.span.holds(events.days) for events in touched]
+    for day in new.span.ends if touched else ():
+        kept, is_partial = _boundary_day(touched, new, day)
+        stays = list(map(np.logical_or, stays, kept))
+        if is_partial:
+            new = replace(new, rows=new.rows[new.days != day])
+    left = [replace(events, rows=events.rows[kept]) for events, kept in zip(touched, stays, strict=True) if kept.any()]
+    return [*(events for events in held if not events.overlaps(new)), *left, new]
+
+
+def _boundary_day(held: list[EventList], new: EventList, day: int) -> tuple[list[np.ndarray], bool]:
+    """Return the rows of each held list that stay on the new one's first or last day, and whether its own give way.
+
+    Its day is partial only where it may have been cut, and an earlier list holds more of it.
+    """
+    halves = [_other_half(new, events, day) for events in held]
+    rivals = [
+        (events.days == day) & (half is None) & _may_be_cut(new.span, events.span, day)
+        for events, half in zip(held, halves, strict=True)
+    ]
+    is_partial = bool(sum(map(np.count_nonzero, rivals)) > np.count_nonzero(new.days == day))
+    return [
+        rival & is_partial if half is None else half for half, rival in zip(halves, rivals, strict=True)
+    ], is_partial
+
+
+def _may_be_cut(new: Span, held: Span, day: int) -> bool:
+    """Whether the new list may hold only part of this day. Two windows can begin on one day, at different hours."""
+    is_next_window = day == new.first and held.last < new.last <= new.first + LONGEST_WINDOW_DAYS
+    return is_next_window or held.first < day == new.first or new.last == day < held.last
+
+
+def _other_half(new: EventList, held: EventList, day: int) -> np.ndarray | None:
+    """Where one list ends on the day that the other begins, which held rows are the part that the new one lacks.
+
+    It is None if they are two copies of that day, and not two parts of it.
+    """
+    is_seam = day == new.span.first == held.span.last or day == new.span.last == held.span.first
+    if not is_seam or (new.span == held.span and new.copy.file == held.copy.file):
+        return None
+    ours, theirs = new.on(day), held.on(day)
+    if len(new.event_ids) and len(held.event_ids):
+        return held.rows.index.isin(theirs.index[~held.event_ids[theirs.index].isin(new.event_ids[ours.index])])
+    our_times = new.moments.reindex(ours.index)
+    their_times = held.moments.reindex(theirs.index)
+    times = pd.concat([our_times, their_times])
+    if times.notna().all() and times.nunique() > 1:
+        is_outside = ~their_times.between(our_times.min(), our_times.max())
+        return held.rows.index.isin(theirs.index[is_outside])
+    shared = pd.concat([_counted(ours), _counted(theirs)], axis=1).fillna(0).min(axis=1).sum()
+    return held.days == day if 2 * shared < min(len(ours), len(theirs)) else None

@@ -1,0 +1,151 @@
+"""Which days a list of events speaks for. Only on those does no row mean that nothing happened."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+from pydantic import AfterValidator
+
+from knowable_vintages.calendar.periods import day_text, first_day, parse_day, parse_month
+from knowable_vintages.errors import InputError
+from knowable_vintages.readers.events.silences import Rhythm
+
+MOST_LISTED = 5
+
+
+class Span(NamedTuple):
+    """The days from the first to the last, both included."""
+
+    first: int
+    last: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Span":
+        """Read `2024-02-01..2024-02-29`. Either end may be a month, and one day or month may stand alone."""
+        first, _, last = (part.strip() for part in text.partition(".."))
+        start = int(first_day(parse_month(first))) if len(first) == len("2024-02") else parse_day(first)
+        return cls(start, parse_day(last or first))
+
+    def __str__(self) -> str:
+        return f"{day_text(self.first)}..{day_text(self.last)}"
+
+    @property
+    def ends(self) -> set[int]:
+        return {self.first, self.last}
+
+    def holds(self, days: np.ndarray) -> np.ndarray:
+        return (days >= self.first) & (days <= self.last)
+
+
+def _checked_span(text: str) -> str:
+    try:
+        span = Span.parse(text)
+    except InputError:
+        raise ValueError(f"{text!r} is not a span of days. Write it like 2024-02-01..2024-02-29.") from None
+    if span.last < span.first:
+        raise ValueError(f"{text!r} ends before it begins.")
+    return str(span)
+
+
+SpanText = Annotated[str, AfterValidator(_checked_span)]
+
+
+class Silence(NamedTuple):
+    """Days with no event, and where they lie: before the list, inside a file, between files, or after the list."""
+
+    span: Span
+    place: Literal["before", "inside", "between", "after"]
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What the source says about its days."""
+
+    complete_from: int | None
+    complete_through: int | None
+    quiet: list[Span]
+    uncovered: list[Span]
+
+
+class Coverage:
+    """Judges the days of `periods`, which has the first day of each period and then that of the next.
+
+    `event_days` are those on which any copy has an event, in order.
+    """
+
+    def __init__(self, declared: Declared, periods: np.ndarray, event_days: np.ndarray) -> None:
+        self.declared = declared
+        self.periods = periods
+        self.event_days = event_days
+        self.days = np.arange(periods[0], periods[-1])
+
+    def complete_periods(self, rhythm: Rhythm, files: list[Span], seen: int) -> tuple[np.ndarray, list[Silence]]:
+        """Which periods have all their days covered by these events, and the doubtful silences that hold any back."""
+        claimed = self._claimed(rhythm, seen)
+        is_covered = claimed.holds(self.days) & ~self._in_any(self.declared.uncovered)
+        is_open = np.repeat(self._wholly(is_covered), np.diff(self.periods)) & ~self._in_any(self.declared.quiet)
+        doubtful = []
+        for silence in self._silences(rhythm.days, claimed, files):
+            unexplained = self.days[silence.span.holds(self.days) & is_open]
+            if rhythm.is_implausible(unexplained, silence.place):
+                doubtful.append(silence)
+                is_covered[unexplained - self.days[0]] = False
+        return self._wholly(is_covered), doubtful
+
+    def _claimed(self, rhythm: Rhythm, seen: int) -> Span:
+        """The days that a list from its oldest to its newest event is taken to cover.
+
+        The declared ends are those of today's list. An event that a later copy has shows that this one fell short.
+        """
+        first, last = self.declared.complete_from, self.declared.complete_through
+        oldest = rhythm.days[0]
+        newest = rhythm.days[-1]
+        if first is None or self.event_days[0] < oldest:
+            start = self.periods[np.searchsorted(self.periods, oldest, "right") - 1]
+            first = start if first is None else max(start, first)
+        if last is None:
+            return Span(int(first), min(rhythm.next_open_day, seen) - 1)  # the day seen is still going on
+        return Span(int(first), int((self.event_days[self.event_days > newest] - 1).min(initial=last)))
+
+    def _silences(self, days: np.ndarray, claimed: Span, files: list[Span]) -> Iterator[Silence]:
+        if claimed.first < days[0] and claimed.first != self.declared.complete_from:
+            yield Silence(Span(claimed.first, days[0] - 1), "before")
+        is_in_a_file = self._in_any(files)
+        for gap in np.flatnonzero(np.diff(days) > 1):
+            span = Span(days[gap] + 1, days[gap + 1] - 1)
+            yield Silence(span, "inside" if is_in_a_file[span.first - self.days[0]] else "between")
+        if days[-1] < claimed.last:
+            yield Silence(Span(days[-1] + 1, claimed.last), "after")
+
+    def _in_any(self, spans: list[Span]) -> np.ndarray:
+        found = np.zeros(len(self.days), bool)
+        for span in spans:
+            found |= span.holds(self.days)
+        return found
+
+    def _wholly(self, is_covered: np.ndarray) -> np.ndarray:
+        return np.logical_and.reduceat(is_covered, self.periods[:-1] - self.days[0])
+
+
+def ask_about_silences(silences: list[Silence], declared: Declared) -> InputError:
+    """One question about all the silences, with the lines that answer it."""
+    spans = [silence.span for silence in silences]
+    listed = ", ".join(f"from {day_text(first)} to {day_text(last)}" for first, last in spans[:MOST_LISTED])
+    more = f" and {len(spans) - MOST_LISTED} more" if len(spans) > MOST_LISTED else ""
+    quiet = [str(span) for span in (*declared.quiet, *spans)]
+    uncovered = [str(span) for span in (*declared.uncovered, *spans)]
+    begins = day_text(spans[0].last + 1)
+    ends = day_text(spans[-1].first - 1)
+    mends = [
+        f"If nothing happened then, set `quiet: [{', '.join(quiet)}]` on the source.",
+        f"If the list lacks those days, add their file, or set `uncovered: [{', '.join(uncovered)}]`.",
+    ]
+    if silences[0].place != "after":
+        mends.append(f"If it really begins on {begins}, set `complete_from: {begins}`.")
+    if silences[-1].place != "before":
+        mends.append(f"If it really ends on {ends}, set `complete_through: {ends}`.")
+    return InputError(
+        f"it has no event {listed}{more}, which is implausible at its own rate. {' '.join(mends)}",
+        asks={"uncovered": uncovered, "quiet": None, "complete_from": None, "complete_through": None},
+    )

@@ -1,0 +1,94 @@
+"""The Survey of Professional Forecasters' mean and median files. Each survey is a whole snapshot."""
+
+import re
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from knowable_vintages.calendar.periods import first_day, period_end
+from knowable_vintages.errors import InputError
+from knowable_vintages.files.dates import Dates
+from knowable_vintages.files.header import naming
+from knowable_vintages.files.opening import open_table
+from knowable_vintages.files.table import Table
+from knowable_vintages.files.unpack import File
+from knowable_vintages.readers.column_roles import choose_series
+from knowable_vintages.readers.context import Copy, Part, ReadContext
+from knowable_vintages.readers.layouts.wide import Grid, grid_snapshots
+from knowable_vintages.readers.source import Source
+from knowable_vintages.readers.source_keys import SeriesNames
+
+# Columns that end in a letter are years, and are left out.
+NUMBERED_COLUMN = re.compile(r"(.+)(\d)")
+
+
+class Spf(Source):
+    may_have_notes = True
+
+    format: Literal["spf"]
+    series: SeriesNames = None
+    projections: bool = True
+
+    def read(self, file: File, reading: ReadContext) -> Iterator[Part]:
+        table = open_table(file, reading.spelling, naming(["QUARTER"]))
+        surveys = _survey_months(table)
+        variables = _variables(table)
+        middle_months = Dates(first_day(surveys + 1), np.ones_like(surveys))
+        released, assumed = reading.release_days(middle_months, table.place)
+        order = np.argsort(released, kind="stable")
+        headings = [f"row {line}" for line in table.lines[order]]
+        for series, variable in choose_series(self.series, list(variables), table.name).items():
+            reading.frequencies[series] = "quarterly"
+            periods, values = _by_period(table, surveys, variables[variable])
+            ends = period_end(periods, "quarterly")
+            grid = Grid(series, headings, released[order], assumed[order], periods, ends, values[order])
+            yield from grid_snapshots(grid, Copy(file.name, file.receipt), reading)
+
+
+def _survey_months(table: Table) -> np.ndarray:
+    """The first month of each survey's quarter."""
+    year = table.need("YEAR")
+    quarter = table.need("QUARTER")
+    (years,) = table.numbers([year])
+    (quarters,) = table.numbers([quarter])
+    for row in np.flatnonzero(~np.isin(years, np.arange(1000, 10000)))[:1]:
+        raise table.error(int(row), year, "is not a year. Write it like 2020")
+    for row in np.flatnonzero(~np.isin(quarters, (1, 2, 3, 4)))[:1]:
+        raise table.error(int(row), quarter, "is not a quarter. Write 1, 2, 3 or 4")
+    months = (12 * (years - 1970) + 3 * (quarters - 1)).astype("int64")
+    for row in np.flatnonzero(pd.Index(months).duplicated())[:1]:
+        raise InputError(
+            f"{table.place(int(row))} repeats a survey. Use the file of means or medians, not of responses."
+        )
+    return months
+
+
+def _variables(table: Table) -> dict[str, dict[int, int]]:
+    """For each variable, its columns by how many quarters they lie after the survey's own."""
+    variables: dict[str, dict[int, int]] = {}
+    for heading in table.header:
+        if not (match := NUMBERED_COLUMN.fullmatch(heading)):
+            continue
+        if match[2] not in "123456":
+            raise InputError(
+                f"{table.name}: {heading!r} is not one of the six quarters of a forecast. Ranges of probabilities and "
+                "long-run averages are not read. Choose another file, or another `sheet`."
+            )
+        own_quarter = 1 if match[1].upper() == "RECESS" else 2
+        variables.setdefault(match[1], {})[int(match[2]) - own_quarter] = table.need(heading)
+    if not variables:
+        raise InputError(f"{table.name} has no columns such as RGDP1. Check the `format`.")
+    return variables
+
+
+def _by_period(table: Table, surveys: np.ndarray, columns: dict[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    """The quarters forecast, and a row of their values for each survey."""
+    for column in columns.values():
+        table.refuse_broken(column)
+    about = surveys[:, None] + 3 * np.array(list(columns))
+    months = np.unique(about)
+    values = np.full((len(surveys), len(months)), np.nan)
+    np.put_along_axis(values, np.searchsorted(months, about), table.numbers(list(columns.values())).T, axis=1)
+    return first_day(months), values

@@ -1,0 +1,1 @@
+"""Find the periods, series and values in long and wide tables."""

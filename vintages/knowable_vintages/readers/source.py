@@ -1,0 +1,84 @@
+"""The contract of a reader."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from knowable_vintages.calendar import clock
+from knowable_vintages.calendar.lags import Lag
+from knowable_vintages.calendar.periods import Frequency
+from knowable_vintages.files.parse_options import ParseOptions
+from knowable_vintages.files.unpack import File
+from knowable_vintages.readers.column_roles import USUAL_NAMES
+from knowable_vintages.readers.context import Part, ReadContext
+from knowable_vintages.readers.source_keys import SourceKeys
+from knowable_vintages.store.manifest import Receipt
+
+
+class Source(SourceKeys):
+    """Where a source's files are, and how to read them."""
+
+    ids: Literal["same", "distinct"] | None = Field(
+        None, description="Whether names that differ only in case, spaces, leading zeros or `.0` are one entity."
+    )
+    no_entity: Literal["skip", "shared", "above"] | None = Field(
+        None, description="What a row with a blank entity, or with a total, stands for."
+    )
+
+    def read(self, file: File, reading: ReadContext) -> Iterator[Part]:
+        raise NotImplementedError
+
+    def read_all(self, copies: Iterable[File], reading: ReadContext) -> Iterator[Part]:
+        """Read kept copies, which come in the order that they were seen."""
+        for file in reading.files(copies):
+            with reading.in_copy(file.receipt):
+                yield from self.read(file, reading)
+
+    def copies_read(self, receipts: list[Receipt], timezone: str) -> list[Receipt]:
+        """The copies that count, in the order that they became public. Of one day's commits or queries, the last."""
+
+        def is_a_state(receipt: Receipt) -> bool:
+            return bool(receipt.commit) or (receipt.is_query and self.is_dated_by_query)
+
+        if not any(map(is_a_state, receipts)):
+            return receipts
+        wanted = [receipt for receipt in receipts if not (receipt.commit or "").startswith(tuple(self.skip_commits))]
+        wanted.sort(key=lambda receipt: datetime.fromisoformat(receipt.public))
+        last = {(r.file, clock.day_of(r.public, timezone)): r.number for r in wanted if is_a_state(r)}
+        counted = set(last.values())
+        return [receipt for receipt in wanted if not is_a_state(receipt) or receipt.number in counted]
+
+    @property
+    def entity_headings(self) -> Sequence[str]:
+        """The names that the column of entities may have."""
+        named = getattr(self, "entity", None)
+        return [named] if named else USUAL_NAMES["entity"]
+
+    def spelling(self, timezone: str) -> ParseOptions:
+        return replace(
+            super().spelling(timezone), filled_down=self.entity_headings if self.no_entity == "above" else ()
+        )
+
+    @property
+    def lag(self) -> Lag | None:
+        """For a source with no vintages, how long after a period's last day its value is due."""
+        return None
+
+    def date_in_name(self, file: str) -> str:
+        """Where a file's name dates it, the same contents under another date are another vintage."""
+        return ""
+
+    def summaries(self, series: str) -> dict[str, str]:
+        """How its days or weeks become a longer period, by that period's frequency."""
+        return {"monthly": self.monthly, "weekly": self.weekly}
+
+    def fills_with_zero(self, series: str) -> bool:
+        """Whether the series' facts with no entity, all 0, stand for each entity that has none in that period."""
+        return False
+
+    def next_posting(self, last_end: int, frequency: Frequency) -> range:
+        """The days from when the next period's numbers are public until its file is late."""
+        return range(0)

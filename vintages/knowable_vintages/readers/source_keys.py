@@ -1,0 +1,155 @@
+"""The keys that every source takes."""
+
+import os
+import re
+from datetime import date
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+
+from pydantic import BeforeValidator, Field, field_serializer, model_validator
+from pydantic.json_schema import SkipJsonSchema
+
+from knowable_vintages.calendar.clock import ZoneName
+from knowable_vintages.calendar.lags import Lag
+from knowable_vintages.calendar.periods import DatedFrequency
+from knowable_vintages.files.parse_options import ParseOptions, Wanted
+from knowable_vintages.settings import Settings
+
+SeriesNames = str | dict[str, str] | None
+CommitStart = Annotated[str, Field(pattern=r"^[0-9a-f]{7,40}$")]
+# The keys that say where the files are, and not how to read them.
+PLACE_KEYS = frozenset({"path", "url", "git"})
+_NOT_SHAPING = {*PLACE_KEYS, "prepare_files", "changes"}
+# As git has it: a scheme or a host comes before a colon. A variable that is not set could stand for either.
+_ON_A_SERVER = re.compile(r"(?!file://)[^/\\]{2,}:|\$\{")
+Summary = Literal["mean", "last", "sum"]
+
+
+WITHHELD = "?withheld"
+Month = Literal[
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+]
+Marks = Annotated[
+    list[str],
+    BeforeValidator(
+        lambda given: given if isinstance(given, list) else [given],
+        json_schema_input_type=list[str | float] | str | float,
+    ),
+]
+
+
+class Sql(Settings):
+    connection: str = Field(repr=False, description="A SQLAlchemy URL, such as postgresql://me:${PASSWORD}@host/db.")
+    query: str
+
+    @field_serializer("connection")
+    def _without_secrets(self, connection: str) -> str:
+        """Each driver has its own places for a password, so only what can hold none is ever written out."""
+        return connection if re.fullmatch(r"\$\{\w+\}|sqlite:///[^?]*", connection) else WITHHELD
+
+
+class SourceKeys(Settings):
+    # Whether a new file's facts can be merged into those held, without rereading the older files.
+    files_stand_alone: ClassVar[bool] = True
+    # Whether a snapshot speaks for every series of the source, or only for those that it names.
+    snapshots_are_whole: ClassVar[bool] = False
+    # Whether it speaks only for the entities that it names, too.
+    entities_stand_alone: ClassVar[bool] = False
+    # Whether an entity has a value only when something happens to it, so that it is never late.
+    has_quiet_entities: ClassVar[bool] = False
+    # Whether every row of data has a number or a date, so that rows with neither below them are notes.
+    may_have_notes: ClassVar[bool] = False
+    # Whether a query's result is the state on the day that it was seen.
+    is_dated_by_query: ClassVar[bool] = False
+    needs_files: ClassVar[bool] = True
+    # Whether the days on which a copy was seen can date its rows.
+    is_dated_by_sight: ClassVar[bool] = False
+    # Whether its series are dated earlier than they were public, and so must be no feature or target.
+    serves_benchmarks_only: ClassVar[bool] = False
+
+    format: str
+    path: str | list[str] | None = Field(None, description="Files, folders or globs, from the study file.")
+    url: str | None = Field(None, repr=False)
+    git: str | None = Field(None, repr=False, description="A repository, clone or bundle. `path` is then inside it.")
+    sql: Sql | None = Field(None, description="A database and a query. Each changed result is a copy.")
+    skip_commits: list[CommitStart] = Field([], description="Commits whose files are not read.")
+    corrections: Literal["refuse", "accept"] = "refuse"
+    corrected_dates: dict[date, date] = Field({}, description="Mistyped release dates, and the right ones.")
+    release_lag: Lag | None = Field(None, description="Added to each stated date: whole months, or `3 days`.")
+    projections: bool = Field(False, description="Allow values released before their period has ended.")
+    frequency: DatedFrequency | None = None
+    weeks: Literal["ending", "starting", "iso", "epi"] | None = Field(
+        None, description="Which day dates a week, or how weeks are numbered."
+    )
+    year_ends: Month | None = Field(None, description="The last month of a fiscal year.")
+    monthly: Summary = "mean"
+    weekly: Summary = "mean"
+    encoding: str = "utf-8-sig"
+    decimal: Literal[".", ","] | None = None
+    date_format: str | None = Field(None, description="A pattern such as %d/%m/%Y, or `excel`.")
+    timezone: ZoneName | None = Field(None, description="The zone of its times and dates, such as Europe/Berlin.")
+    sheet: str | None = None
+    table: int | None = Field(None, ge=1, description="Which of several tables in a file or sheet, from 1.")
+    where: dict[str, Wanted | list[Wanted]] = Field({}, description="Only rows with these values in these columns.")
+    missing: Marks | None = Field(None, description="Marks that mean no value. [] says that all numbers are real.")
+    prepare: str | None = Field(None, pattern=r"\.py:\w+$", description="FILE.py:NAME, from a path to a DataFrame.")
+    # Filled in when the study file is loaded: the files that `prepare` runs, and a hash of their code.
+    prepare_files: SkipJsonSchema[dict[str, str]] = Field({}, repr=False)
+    prepare_code: SkipJsonSchema[str] = ""
+
+    @model_validator(mode="after")
+    def _one_location(self) -> Self:
+        if self.sql and (self.path or self.url or self.git):
+            raise ValueError("`sql` takes no `path`, `url` or `git`.")
+        if self.git and (self.url or not self.path):
+            raise ValueError("`git` needs `path`, the files inside the repository, and takes no `url`.")
+        if self.git and any(".." in path.split("/") or not path.strip("/") for path in self.paths):
+            raise ValueError("with `git`, `path` must lie inside the repository.")
+        if self.path and self.url:
+            raise ValueError("give `path` or `url`, not both.")
+        if self.url and not self.url.lower().startswith(("http://", "https://", "${")):
+            raise ValueError("`url` must begin with http:// or https://. For a local file, use `path`.")
+        return self
+
+    @property
+    def paths(self) -> list[str]:
+        return [self.path] if isinstance(self.path, str) else self.path or []
+
+    @property
+    def last_month(self) -> int:
+        """Of the year, from 1 to 12."""
+        return get_args(Month).index(self.year_ends or "december") + 1
+
+    def spelling(self, timezone: str) -> ParseOptions:
+        keys = ("encoding", "decimal", "date_format", "sheet", "table", "where", "missing", "frequency", "weeks")
+        given = {key: getattr(self, key) for key in keys}
+        return ParseOptions(
+            timezone=timezone,
+            source_timezone=self.timezone,
+            lists_events=self.format == "events",
+            may_have_notes=self.may_have_notes,
+            keeps_times=self.timezone is not None,
+            **given,
+        )
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether ingesting asks a server, unless a folder stands in for it."""
+        return bool(self.url or self.sql or _ON_A_SERVER.match(os.path.expandvars(self.git or "")))
+
+    def how_read(self) -> dict[str, Any]:
+        """The settings that shape the facts. Defaults are left out, so that a new key changes nothing."""
+        shaping = self.model_dump(mode="json", exclude=_NOT_SHAPING, exclude_defaults=True)
+        if self.sql:
+            shaping["sql"] = {"query": " ".join(self.sql.query.split())}
+        return {**shaping, "format": self.format}

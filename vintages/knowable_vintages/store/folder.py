@@ -1,0 +1,207 @@
+"""One study's folder. Readers need no lock. Writers take one, and change everything or nothing."""
+
+import hashlib
+import os
+import re
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from filelock import FileLock, Timeout
+
+from knowable_vintages.errors import InputError
+from knowable_vintages.progress import tell
+from knowable_vintages.store import commits
+from knowable_vintages.store.commits import DRAFT, LOCK, Damaged
+from knowable_vintages.store.manifest import Blob, Manifest, StoredTable
+
+ALWAYS_HASHED_BYTES = 2**24
+
+
+class _Drafts(threading.local):
+    def __init__(self) -> None:
+        self.by_root: dict[Path, list[Manifest]] = {}
+
+
+_DRAFTS = _Drafts()
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def describe_file(path: Path) -> Blob:
+    status = path.stat()
+    modified = status.st_mtime_ns if status.st_size > ALWAYS_HASHED_BYTES else None
+    return Blob(path=str(path), sha256=file_sha256(path), size=status.st_size, modified=modified)
+
+
+class Store:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    @property
+    def _drafts(self) -> list[Manifest]:
+        return _DRAFTS.by_root.setdefault(self.root, [])
+
+    def manifest(self) -> Manifest:
+        """The newest commit, or inside `edit` the draft."""
+        return self._drafts[-1] if self._drafts else commits.read_manifest(self.root)
+
+    @property
+    def is_read_only(self) -> bool:
+        return any(path.exists() and not os.access(path, os.W_OK) for path in (self.root, self.root / LOCK))
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """Keep other writers out. A store that is read-only to us can only be read, which needs no lock."""
+        if self.is_read_only:
+            yield
+            return
+        if not (self.root / LOCK).exists():
+            self.manifest()  # so that someone else's folder does not gain even a lock
+            self.root.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.root / LOCK, is_singleton=True)
+        try:
+            lock.acquire(timeout=2)
+        except Timeout:
+            tell(f"Waiting for another writer of {self.root} to finish.")
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def is_busy(self) -> bool:
+        """Whether a writer holds the lock."""
+        try:
+            with FileLock(self.root / LOCK, is_singleton=True).acquire(timeout=0):
+                return False
+        except Timeout:
+            return True
+
+    @contextmanager
+    def trial(self) -> Iterator[Manifest]:
+        """A draft of the store that is thrown away at the end."""
+        if self.is_read_only:
+            raise InputError(f"{self.root} is read-only, so nothing can be stored. To change it, work on a copy.")
+        with self.lock():
+            is_outermost = not self._drafts
+            self._drafts.append(commits.begin(self.root) if is_outermost else self.manifest().model_copy(deep=True))
+            try:
+                yield self._drafts[-1]
+            finally:
+                self._drafts.pop()
+                if is_outermost:
+                    commits.finish(self.root)
+
+    @contextmanager
+    def edit(self) -> Iterator[Manifest]:
+        """Change the manifest and commit it, or on an error change nothing. Nested edits commit as one."""
+        if self._drafts:
+            yield self._drafts[-1]
+            return
+        with self.trial() as draft:
+            files_before = draft.files()
+            yield draft
+            commits.commit(self.root, files_before, draft)
+
+    @contextmanager
+    def undone_on_error(self) -> Iterator[None]:
+        """Inside an edit, take back what this block changed in the manifest if it meets bad input."""
+        manifest = self.manifest()
+        before = manifest.model_copy(deep=True)
+        try:
+            yield
+        except InputError:
+            vars(manifest).update(vars(before))
+            raise
+
+    def scratch(self) -> Path:
+        """A new folder that lasts until the edit ends."""
+        (self.root / DRAFT).mkdir(exist_ok=True)
+        return Path(tempfile.mkdtemp(dir=self.root / DRAFT))
+
+    def stage(self, path: Path, name: str) -> None:
+        """Have a scratch file enter the store under this name, if the manifest that is committed lists it."""
+        (self.root / DRAFT / name).parent.mkdir(exist_ok=True)
+        path.replace(self.root / DRAFT / name)
+
+    def adopt(self, scratch_file: Blob, folder: str, label: str) -> Blob:
+        """Stage a Parquet file under a name that its contents decide."""
+        name = f"{folder}/{re.sub(r'[^A-Za-z0-9_]+', '_', label)[:40]}-{scratch_file.sha256[:16]}.parquet"
+        self.stage(Path(scratch_file.path), name)
+        return scratch_file.model_copy(update={"path": name})
+
+    def path(self, name: str) -> Path:
+        staged = self.root / DRAFT / name
+        return staged if self._drafts and staged.exists() else self.root / name
+
+    def checked(self, blob: Blob) -> Path:
+        path = self.path(blob.path)
+        with suppress(FileNotFoundError):
+            status = path.stat()
+            if (status.st_size, status.st_mtime_ns) == (blob.size, blob.modified) or file_sha256(path) == blob.sha256:
+                return path
+        raise Damaged(path)
+
+    def is_sound(self, blob: Blob) -> bool:
+        with suppress(Damaged):
+            return bool(self.checked(blob))
+        return False
+
+    def save(self, name: str, frame: pd.DataFrame, irreplaceable: bool = False) -> None:
+        table = pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
+        repeating = [field.name for field in table.schema if not pa.types.is_float64(field.type)]
+        with self.edit() as manifest:
+            copies = []
+            for folder in ("tables", "spare") if irreplaceable else ("tables",):
+                pq.write_table(table, path := self.scratch() / "table", compression="zstd", use_dictionary=repeating)
+                copies.append(self.adopt(describe_file(path), folder, name))
+            manifest.tables[name] = StoredTable(copies=copies)
+
+    def load(
+        self, name: str, columns: list[str] | None = None, rows: pc.Expression | None = None
+    ) -> pd.DataFrame | None:
+        try:
+            return self._load(name, columns, rows)
+        except Damaged:
+            with self.lock():  # a writer may just have replaced the file
+                return self._load(name, columns, rows)
+
+    def require(self, name: str, columns: list[str] | None = None, rows: pc.Expression | None = None) -> pd.DataFrame:
+        table = self.load(name, columns, rows)
+        if table is None:
+            raise InputError(f"{self.root} holds no {name} table yet. Make it with `knowable run`.")
+        return table
+
+    def _load(self, name: str, columns: list[str] | None, rows: pc.Expression | None) -> pd.DataFrame | None:
+        stored = self.manifest().tables.get(name)
+        if stored is None:
+            return None
+        for blob in stored.copies:
+            with suppress(Damaged, FileNotFoundError):
+                return pq.read_table(self.checked(blob), columns=columns, filters=rows, partitioning=None).to_pandas()
+        path = self.root / stored.copies[0].path
+        if len(stored.copies) > 1:
+            raise Damaged(path, "So is its spare copy, and it cannot be rebuilt. Restore it from a backup.")
+        raise Damaged(path)
+
+    def repair_tables(self) -> None:
+        """Restore damaged tables from their spare copies, and drop those that a run will rebuild."""
+        with self.edit() as manifest:
+            for name, stored in list(manifest.tables.items()):
+                damaged = [self.root / blob.path for blob in stored.copies if not self.is_sound(blob)]
+                if damaged and len(stored.copies) > 1:
+                    self.save(name, self.load(name), irreplaceable=True)
+                    tell(f"{damaged[0]} was damaged or missing. Restored it from its other copy.")
+                elif damaged:
+                    del manifest.tables[name]
+                    tell(f"{damaged[0]} is damaged or missing. Rebuilding it.")
