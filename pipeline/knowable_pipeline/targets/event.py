@@ -64,6 +64,7 @@ class Calibrated(Model):
 
 class Event(TargetKind):
     name = "event"
+    is_binary = True
     charts: ClassVar = event_charts
     outcome_type = "int64"
     over_periods = np.maximum

@@ -76,6 +76,8 @@ class TargetKind(ABC):
     """Tables of forecasts have its `columns`, the same for the baseline, and `outcome`."""
 
     name: ClassVar[str]
+    # Whether every outcome is 0 or 1.
+    is_binary: ClassVar[bool]
     outcome_type: ClassVar[str]
     # Joins the outcomes of the periods that a `within` label covers.
     over_periods: ClassVar[np.ufunc]

@@ -118,6 +118,7 @@ class FirstUsable(Model):
 
 class Number(TargetKind):
     name = "number"
+    is_binary = False
     charts: ClassVar = number_charts
     outcome_type = "float64"
     over_periods = np.add
