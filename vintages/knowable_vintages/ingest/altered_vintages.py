@@ -13,7 +13,7 @@ from knowable_vintages.readers.context import Copy, ReadContext, Snapshot
 
 # Each row once, with the first copy that gave it. A blank that never had a value is no row.
 _FIRSTS = """
-CREATE OR REPLACE TABLE firsts AS
+CREATE OR REPLACE TEMP TABLE firsts AS
 FROM (
     SELECT series, entity, period, released, arg_min(value, copy) AS value,
            coalesce(min(copy) FILTER (value IS NOT NULL), min(copy)) AS copy

@@ -7,6 +7,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
 from knowable_vintages.calendar import clock
 from knowable_vintages.calendar.periods import Frequency, day_text
 from knowable_vintages.digest import digest
@@ -180,11 +184,13 @@ def catalog_of(builds: dict[str, Build]) -> dict[str, SeriesInfo]:
 
 def earliest_change(store: Store, old: Build | None, new: Build) -> str | None:
     """The first release day on which two builds differ."""
-    paths = [store.path(build.vintages.path) for build in (new, old) if build]
-    with cursor() as connection:
-        connection.register("builds", read_parquet(connection, paths))
-        unmatched = "SELECT released FROM builds GROUP BY series, released, checksum, transform HAVING count(*) = 1"
-        ((first,),) = connection.sql(f"SELECT min(released) FROM ({unmatched})").fetchall()
+    columns = ["series", "released", "checksum", "transform"]
+    vintages = pq.ParquetFile(store.path(new.vintages.path)).read(columns)
+    if old:
+        before = pq.ParquetFile(store.path(old.vintages.path)).read(columns).cast(vintages.schema)
+        counted = pa.concat_tables([vintages, before]).group_by(columns).aggregate([([], "count_all")])
+        vintages = counted.filter(pc.field("count_all") == 1)
+    first = pc.min(vintages["released"]).as_py()
     return first and first.isoformat()
 
 

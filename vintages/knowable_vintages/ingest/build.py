@@ -32,13 +32,13 @@ from knowable_vintages.progress import track
 from knowable_vintages.readers.context import Changes, Compacted, ReadContext, Snapshot
 from knowable_vintages.readers.entities import EntityNames, totals_among
 from knowable_vintages.readers.source import Source
-from knowable_vintages.store.engine import connect
+from knowable_vintages.store.engine import spilling_connection
 from knowable_vintages.store.folder import Store, describe_file
 from knowable_vintages.store.manifest import Blob, Build, Receipt
 
 _FACTS_IN_ORDER = "FROM facts ORDER BY series, entity, period, released"
 _DATES_OF_FACTS = """
-CREATE VIEW dates AS
+CREATE TEMP VIEW dates AS
 SELECT series, released, bool_and(assumed) AS assumed, NULL::TINYINT AS transform FROM facts GROUP BY ALL"""
 _VINTAGES = """
 SELECT series, released, dates.assumed, transform,
@@ -134,7 +134,7 @@ class Builder:
         if held and cut:
             raise _ReadEverything
         accept = self.source.corrections == "accept" and not held
-        with connect(self.folder) as connection:
+        with spilling_connection(self.folder) as connection:
             claims, snapshots, compacted = self._read(new, cut, reading, connection, held)
             doubts = reading.doubts()
             if held:
@@ -221,7 +221,7 @@ class Builder:
                     self._note_earliest(part.copy.receipt, [part.released])
                 elif isinstance(part, Changes):
                     claims.add(part)
-                    self._note_earliest(part.copy.receipt, part.rows["released"].nsmallest(1))
+                    self._note_earliest(part.copy.receipt, [part.rows["released"].min()] if len(part.rows) else [])
                 else:
                     compacted = part
             if not reading.overturned:

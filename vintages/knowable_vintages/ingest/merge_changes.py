@@ -14,7 +14,7 @@ from knowable_vintages.readers.formats.releases import ask_about_increments
 from knowable_vintages.store.engine import read_parquet
 
 _CLAIMS = """
-CREATE OR REPLACE TABLE claims (
+CREATE OR REPLACE TEMP TABLE claims (
     series VARCHAR, entity VARCHAR, period DATE, released DATE, value DOUBLE, assumed BOOLEAN, copy INTEGER,
     moment DOUBLE
 )"""
@@ -27,7 +27,7 @@ WHERE (claims.series, claims.entity, claims.period, claims.released)
   AND (copies.file <> of_later.file OR later.copy <= claims.copy
        OR claims.released - DATE '1970-01-01' >= copies.seen)"""
 _AGREED = """
-CREATE OR REPLACE TABLE agreed AS
+CREATE OR REPLACE TEMP TABLE agreed AS
 SELECT series, entity, period, released, min(value) AS value, bool_and(assumed) AS assumed,
        min(value) <> max(value) OR count(value) NOT IN (0, count(*)) AS disputed
 FROM claims GROUP BY ALL"""
@@ -47,7 +47,7 @@ WHERE (agreed.series, agreed.entity) = (settled.series, settled.entity)
   AND agreed.period = DATE '1970-01-01' + settled.period::INTEGER
   AND agreed.released = DATE '1970-01-01' + settled.released::INTEGER"""
 _ADDED_UP = """
-CREATE OR REPLACE TABLE agreed AS
+CREATE OR REPLACE TEMP TABLE agreed AS
 SELECT * REPLACE (sum(value) OVER (PARTITION BY series, entity, period ORDER BY released) AS value) FROM agreed"""
 # Counts whose last release is far below their peak, in most periods that have several, are hardly totals.
 _LIKE_INCREMENTS = """
@@ -58,15 +58,16 @@ WITH counts AS (SELECT series FROM facts GROUP BY series HAVING bool_and(value =
          GROUP BY series, entity, period HAVING releases > 1)
 SELECT series FROM revised GROUP BY series
 HAVING 2 * count_if(falls) > count(*) AND sum(releases) FILTER (falls) > 2 ORDER BY series LIMIT 1"""
+_ANY_LARGE_COUNT = "FROM compacted WHERE value >= 5 AND value = floor(value) LIMIT 1"
 _COMPACTED = """
-CREATE OR REPLACE TABLE compacted AS
+CREATE OR REPLACE TEMP TABLE compacted AS
 SELECT * EXCLUDE disputed,
        value IS DISTINCT FROM lag(value) OVER (PARTITION BY series, entity, period ORDER BY released) AS is_fact
 FROM agreed;
 DROP TABLE agreed;
-CREATE OR REPLACE VIEW facts AS SELECT * EXCLUDE is_fact FROM compacted WHERE is_fact;
-CREATE OR REPLACE VIEW repeats AS SELECT * EXCLUDE is_fact FROM compacted WHERE NOT is_fact;
-CREATE OR REPLACE VIEW dates AS
+CREATE OR REPLACE TEMP VIEW facts AS SELECT * EXCLUDE is_fact FROM compacted WHERE is_fact;
+CREATE OR REPLACE TEMP VIEW repeats AS SELECT * EXCLUDE is_fact FROM compacted WHERE NOT is_fact;
+CREATE OR REPLACE TEMP VIEW dates AS
 SELECT series, released, bool_and(assumed) AS assumed, NULL::TINYINT AS transform
 FROM compacted WHERE is_fact OR value IS NOT NULL GROUP BY ALL"""
 
@@ -77,6 +78,7 @@ class Claims:
     def __init__(self, connection: DuckDBPyConnection) -> None:
         self.connection = connection
         self.newest: dict[Copy, int] = {}
+        self.has_moments = False
         connection.execute(_CLAIMS)
 
     def add(self, changes: Changes) -> None:
@@ -84,6 +86,7 @@ class Claims:
         if rows.empty:
             return
         self.newest[changes.copy] = max(rows["released"].max(), self.newest.get(changes.copy, -(2**31)))
+        self.has_moments |= "moment" in rows and bool(rows["moment"].notna().any())
         columns = {
             "series": pa.array(rows["series"]),
             "entity": pa.array(rows["entity"]),
@@ -104,7 +107,7 @@ class Claims:
         rows.insert_into("claims")
 
     def merge(self, reading: ReadContext, accept: bool, adds_up: bool) -> None:
-        if self.connection.sql("FROM claims WHERE moment IS NOT NULL LIMIT 1").fetchall():
+        if self.has_moments:
             self._drop_overtaken(reading)
         check_change_logs(self.connection, self.newest, reading, accept)
         self.connection.execute(_AGREED)
@@ -118,6 +121,8 @@ class Claims:
 
     def refuse_increments(self) -> None:
         """Ask where the merged facts look like what came in on each day, and not like totals."""
+        if not self.connection.execute(_ANY_LARGE_COUNT).fetchall():
+            return
         for (series,) in self.connection.sql(_LIKE_INCREMENTS).fetchall():
             raise ask_about_increments(
                 f"the counts of {series!r} mostly fall far below an earlier release, so each row"

@@ -10,7 +10,7 @@ from knowable_vintages.ingest.build import Builder
 from knowable_vintages.progress import tell, track
 from knowable_vintages.readers import READERS
 from knowable_vintages.store.commits import MANIFESTS, Damaged, parse_manifest, unlisted_files, unlisted_problem
-from knowable_vintages.store.engine import connect, read_parquet
+from knowable_vintages.store.engine import read_parquet, spilling_connection
 from knowable_vintages.store.folder import Store, file_sha256
 from knowable_vintages.store.manifest import Blob, Build, Manifest
 from knowable_vintages.store.originals import read_original
@@ -100,6 +100,6 @@ def _reads_alike(archive: Archive, name: str, build: Build) -> bool:
 
 def _rows_differ(ours: Path, theirs: Path, scratch: Path) -> bool:
     """Another version of DuckDB may write the same rows as other bytes."""
-    with connect(scratch) as connection:
+    with spilling_connection(scratch) as connection:
         left, right = (read_parquet(connection, [path]) for path in (ours, theirs))
         return bool(left.except_(right).union(right.except_(left)).limit(1).fetchall())

@@ -54,10 +54,9 @@ def _move_durably(source: Path, target: Path) -> None:
 
 def read_manifest(root: Path) -> Manifest:
     """The newer of the two copies. A folder that is empty or absent is a new store."""
-    entries = list(root.iterdir()) if root.is_dir() else []
-    copies = [root / name for name in MANIFESTS if root / name in entries]
+    copies = [path for name in MANIFESTS if (path := root / name).exists()]
     if not copies:
-        _refuse_other_contents(root, entries)
+        _refuse_other_contents(root, list(root.iterdir()) if root.is_dir() else [])
         return Manifest()
     distinct = dict.fromkeys(path.read_bytes() for path in copies)
     readable = [manifest for text in distinct if (manifest := parse_manifest(root, text))]
