@@ -4,6 +4,7 @@ import inspect
 import re
 import typing
 from collections.abc import Iterable
+from itertools import groupby
 from pathlib import Path
 
 import typer
@@ -13,6 +14,7 @@ from pydantic.fields import FieldInfo
 
 import knowable
 from knowable.cli import app
+from knowable_pipeline.expressions.functions import FUNCTIONS
 from knowable_pipeline.study import calendar, candidates, study_file, target
 
 DOCS = Path(__file__).resolve().parents[1]
@@ -138,10 +140,22 @@ def names() -> str:
     return "\n".join(sections)
 
 
+def expression_functions() -> str:
+    """Return the table of the functions in expressions. Neighbours with the same meaning share a row."""
+    rows = []
+    for meaning, entries in groupby(FUNCTIONS.items(), key=lambda entry: entry[1].meaning):
+        calls = []
+        for name, function in entries:
+            parameters = [f'"{one.name}"' if one.kind == "text" else one.name for one in function.parameters]
+            calls.append(f"`{name}({', '.join(parameters)})`")
+        rows.append((", ".join(calls), meaning))
+    return table(["Function", "Meaning, at each step"], rows)
+
+
 def regenerated() -> dict[Path, str]:
     """Each page that has generated parts, as it should read."""
     parts = {model.__name__: key_table(model) for model in MODELS}
-    parts |= {"commands": commands(), "methods": methods(), "names": names()}
+    parts |= {"commands": commands(), "methods": methods(), "names": names(), "functions": expression_functions()}
     pages = {page: page.read_text(encoding="utf-8") for page in DOCS.glob("*.md")}
     return {
         page: PART.sub(lambda found: f"{found[1]}\n{parts[found[2]]}\n{found[3]}", text)

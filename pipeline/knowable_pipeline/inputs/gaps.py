@@ -5,16 +5,23 @@ from functools import reduce
 
 import numpy as np
 
-from knowable_pipeline.inputs.windows import Windows
-from knowable_pipeline.study.expressions import ACROSS, ROLLING, Node
+from knowable_pipeline.expressions.windows import Windows
+from knowable_pipeline.study.expressions import Node
 
-# Takes a node, and how many steps of it are wanted how far back. Returns an array by view, entity and step.
-OfNode = Callable[[Node, int, int], np.ndarray]
+# Takes a node, and `back` and `count` as `Windows` does. Returns flags by view, entity and step.
+Marker = Callable[[Node, int, int], np.ndarray]
 
 
-def lacks_input(node: Node, values_of: OfNode, back: int, count: int) -> np.ndarray:
-    """Mark the steps at which a series that the expression reads has no value. A window reads its newest step."""
-    return _any_input(node, lambda part, *steps: np.isnan(values_of(part, *steps)), back, count)
+def mark_any_input(node: Node, mark: Marker, back: int, count: int) -> np.ndarray:
+    """Mark the steps at which any of an expression's inputs is marked.
+
+    Its inputs are its series, and the functions that can do without one of theirs. A window needs its newest step.
+    """
+    if node.is_series or (node.operation and node.operation.tolerates_missing):
+        return mark(node, back, count)
+    steps_back = {0} if node.reach.needs_newest_only else set(node.steps_back)
+    marks = (mark_any_input(argument, mark, back + steps, count) for argument in node.arguments for steps in steps_back)
+    return reduce(np.logical_or, marks, nowhere(count))
 
 
 def is_unpublished(node: Node, windows: Windows, max_age: int | None, back: int, count: int) -> np.ndarray:
@@ -23,36 +30,27 @@ def is_unpublished(node: Node, windows: Windows, max_age: int | None, back: int,
     A series whose newest period is more than `max_age` old has stopped, so nothing more is to come.
     """
 
-    def is_after_newest(part: Node, back: int, count: int) -> np.ndarray:
-        if part.form != "series":
-            inner = [is_unpublished(one, windows, max_age, back, count) for one in _dated(part.parts, windows)]
-            if part.form in ACROSS and inner:
-                return np.logical_or.reduce(inner[0], axis=1, keepdims=True)
-            return reduce(np.logical_and, inner) if inner else _nowhere(count)
-        if not windows.facts.series[part.name].is_dated:
-            return _nowhere(count)
-        cadence = windows.cadence
-        newest = windows.last_periods(part.name)[..., None]
-        is_later = cadence.last_day(windows.steps(back, count))[:, None] > newest
-        if max_age is None:
-            return is_later
-        return is_later & (newest >= cadence.first_day(windows.last_steps - max_age)[:, None, None])
+    def mark(part: Node, back: int, count: int) -> np.ndarray:
+        if not windows.facts.dated(part.series):
+            return nowhere(count)
+        if part.is_series:
+            return _is_after_newest_period(part.name, windows, max_age, back, count)
+        dated = [argument for argument in part.arguments if windows.facts.dated(argument.series)]
+        marks = reduce(np.logical_and, (is_unpublished(argument, windows, max_age, back, count) for argument in dated))
+        return np.logical_or.reduce(marks, axis=1, keepdims=True) if part.reach.is_across_entities else marks
 
-    return _any_input(node, is_after_newest, back, count)
+    return mark_any_input(node, mark, back, count)
 
 
-def _any_input(node: Node, is_marked: OfNode, back: int, count: int) -> np.ndarray:
-    """Join the marks of an expression's inputs: its series, and the functions that can do without one of theirs."""
-    if node.form in ("series", "coalesce", *ACROSS):
-        return is_marked(node, back, count)
-    steps = {0} if node.form in (*ROLLING, "transformed") else set(node.steps_back)
-    marks = (_any_input(part, is_marked, back + step, count) for part in node.parts for step in steps)
-    return reduce(np.logical_or, marks, _nowhere(count))
-
-
-def _dated(nodes: tuple[Node, ...], windows: Windows) -> list[Node]:
-    return [node for node in nodes if windows.facts.dated(node.series)]
-
-
-def _nowhere(count: int) -> np.ndarray:
+def nowhere(count: int) -> np.ndarray:
+    """Return flags that mark no step."""
     return np.zeros((1, 1, count), bool)
+
+
+def _is_after_newest_period(name: str, windows: Windows, max_age: int | None, back: int, count: int) -> np.ndarray:
+    newest = windows.last_periods(name)[..., None]
+    is_later = windows.last_days(back, count)[:, None] > newest
+    if max_age is None:
+        return is_later
+    is_still_published = newest >= windows.cadence.first_day(windows.last_steps - max_age)[:, None, None]
+    return is_later & is_still_published

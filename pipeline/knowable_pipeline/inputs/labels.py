@@ -15,39 +15,47 @@ from knowable_pipeline.study.expressions import Node, series_node
 from knowable_pipeline.study.procedure import Procedure
 from knowable_pipeline.targets import kind_of
 from knowable_vintages.calendar import clock
+from knowable_vintages.calendar.periods import Day
 from knowable_vintages.errors import InputError
 from knowable_vintages.queries.facts import Facts, History, Series
 
 
 @dataclass(frozen=True)
 class Labels:
-    """Worked out as `trees`, one for each horizon, in a view of `facts`."""
+    """The labels of any origin, as known on any day. They are worked out on demand from `facts`."""
 
     procedure: Procedure
     facts: Facts
+    # The target's expression at each horizon.
     trees: dict[int, Node]
     periods: LabelPeriods
 
     def as_of(self, days: np.ndarray, origins: np.ndarray, join: np.ufunc | None = None) -> dict[int, np.ndarray]:
-        """For each horizon, an array by day, origin and entity, with NaN where the label is unsettled."""
+        """Return, for each horizon, the labels by day, origin and entity, with NaN where one is not settled.
+
+        `join` combines the periods of a label `within`. By default that is left to the kind of target.
+        """
         covered = {horizon: self.periods.covered(origins, horizon) for horizon in self.trees}
-        last = max(steps.max() for steps, _ in covered.values())
-        count = last - min(steps.min() for steps, _ in covered.values()) + 1
+        first_step = min(steps.min() for steps, _ in covered.values())
+        last_step = max(steps.max() for steps, _ in covered.values())
+        count = last_step - first_step + 1
         trees = list(dict.fromkeys(self.trees.values()))
-        cadence = self.procedure.cadence
-        windows = windows_for(trees, self.facts, cadence, days, np.full(len(days), last), count, for_labels=True)
+        last_steps = np.full(len(days), last_step)
+        windows = windows_for(trees, self.facts, self.procedure.cadence, days, last_steps, count, for_labels=True)
         outcomes = {tree: evaluate(tree, windows, count, strict=False).swapaxes(1, 2) for tree in trees}
-        labels = {}
+
         join = join or kind_of(self.procedure).over_periods
-        for horizon, (steps, counts) in covered.items():
-            first, *others = (outcomes[self.trees[horizon]][:, row - last - 1] for row in steps)
-            for values, is_counted in zip(others, counts[1:], strict=True):
-                join(first, values, out=first, where=is_counted[:, None])
-            labels[horizon] = first
+        labels = {}
+        for horizon, (steps, is_counted) in covered.items():
+            by_step = outcomes[self.trees[horizon]]
+            joined = by_step[:, steps[0] - first_step]
+            for later_steps, is_joined in zip(steps[1:], is_counted[1:], strict=True):
+                join(joined, by_step[:, later_steps - first_step], out=joined, where=is_joined[:, None])
+            labels[horizon] = joined
         return labels
 
     def logged(self, release: str, strict: bool = False) -> "Labels":
-        """The same labels, from a log of outcomes that is a series of its own."""
+        """Return labels that read a log of the outcomes at this release. The log is a series of its own in `facts`."""
         cadence = self.procedure.cadence
         entities = self.facts.entities
         series = {}
@@ -58,53 +66,84 @@ class Labels:
         return replace(self, facts=Facts(series, entities), trees=trees)
 
     def with_logs(self, change: Callable[[History], History]) -> "Labels":
-        """For labels that are `logged`."""
-        series = {name: replace(held, history=change(held.history)) for name, held in self.facts.series.items()}
-        return replace(self, facts=Facts(series, self.facts.entities))
+        """Apply a change to each log of outcomes, in labels that are `logged`."""
+        changed = {name: replace(series, history=change(series.history)) for name, series in self.facts.series.items()}
+        return replace(self, facts=Facts(changed, self.facts.entities))
 
 
 def build_labels(facts: Facts, procedure: Procedure) -> Labels:
-    labels = _newest(facts, procedure)
+    """Build the labels that models train on, at the target's release."""
+    labels = _newest_release_labels(facts, procedure)
     release = procedure.target.release
     return labels if release == "newest" else labels.logged(release)
 
 
 def logged_labels(facts: Facts, procedure: Procedure) -> Labels:
-    """With every outcome that the target has ever had checked."""
-    labels = _newest(facts, procedure).logged(procedure.target.release, strict=True)
-    _refuse_uneven_sums(procedure, labels.periods.steps_in_one)
+    """Build the labels from a log of outcomes, and check every outcome that the target has ever had."""
+    labels = _newest_release_labels(facts, procedure).logged(procedure.target.release, strict=True)
+    _check_sums_are_even(procedure, labels.periods.steps_in_one)
     for name, series in labels.facts.series.items():
-        if (is_wrong := kind_of(procedure).wrong_outcomes(series.history.value)).any():
-            wrong = series.history.pick(is_wrong.argmax())
-            where = procedure.cadence.name(procedure.cadence.step_of(wrong.end))
-            where += f" in {facts.entities[wrong.entity]!r}" if facts.is_panel else ""
+        is_wrong = kind_of(procedure).wrong_outcomes(series.history.value)
+        if is_wrong.any():
+            wrong = series.history.pick(is_wrong)
+            where = procedure.cadence.name(procedure.cadence.step_of(wrong.end[0]))
+            if facts.is_panel:
+                where += f" in {facts.entities[wrong.entity[0]]!r}"
             raise InputError(
-                f"The target must be 0 or 1, but {name} is {wrong.value:g} for {where}. Correct it, use a comparison "
-                f"such as `expression: {name} > 0`, or forecast it with `kind: number`."
+                f"The target must be 0 or 1, but {name} is {wrong.value[0]:g} for {where}. Correct it, use a "
+                f"comparison such as `expression: {name} > 0`, or forecast it with `kind: number`."
             )
     return labels
 
 
-def _refuse_uneven_sums(procedure: Procedure, period_months: int) -> None:
+def label_table(logged: Labels, origins: np.ndarray, day: Day) -> pd.DataFrame:
+    """Return a table of `origin, horizon, entity, outcome, released` for the labels that were settled by a day."""
+    procedure = logged.procedure
+    days = np.array([day])
+    at_least_one_origin = origins if len(origins) else np.array([procedure.start])
+    # With each outcome replaced by its release day, the same query says when a label's last period came out.
+    release_logs = logged.with_logs(lambda log: log._replace(value=log.released.astype(float)))
+    released = release_logs.as_of(days, at_least_one_origin, np.maximum)
+    parts = []
+    for horizon, (outcomes,) in logged.as_of(days, at_least_one_origin).items():
+        places, entities = np.nonzero(~np.isnan(outcomes[: len(origins)]))
+        release_days, day_places = np.unique(released[horizon][0, places, entities], return_inverse=True)
+        columns = {
+            "origin": texts(procedure.cadence.names(origins), places),
+            "horizon": horizon,
+            "entity": texts(logged.facts.entities, entities),
+            "outcome": outcomes[places, entities].astype(kind_of(procedure).outcome_type),
+            "released": texts(release_days.astype("int64").astype("M8[D]").astype(str), day_places),
+        }
+        parts.append(pd.DataFrame(columns))
+    return pd.concat(parts, ignore_index=True)
+
+
+def _check_sums_are_even(procedure: Procedure, steps_in_period: int) -> None:
+    """Check that a sum `within` covers the same number of the target's periods at every origin."""
     target = procedure.target
-    is_sum_of_months = target.within and target.kind == "number" and not procedure.cadence.is_filled_by_longer_periods
-    if is_sum_of_months and (uneven := [horizon for horizon in target.horizons if horizon % period_months]):
-        raise InputError(
-            f"The target's periods are {period_months} months long, so a sum `within` {uneven[0]} months would "
-            f"cover more of them at some origins than at others. Use horizons that are multiples of {period_months}."
-        )
+    if not (target.within and target.traits.sums_periods) or procedure.cadence.is_filled_by_longer_periods:
+        return
+    units = f"{procedure.cadence.unit}s"
+    for horizon in target.horizons:
+        if horizon % steps_in_period:
+            raise InputError(
+                f"The target's periods are {steps_in_period} {units} long, so a sum `within` {horizon} {units} would "
+                "cover more of them at some origins than at others. Use horizons that are multiples of "
+                f"{steps_in_period}."
+            )
 
 
-def _newest(facts: Facts, procedure: Procedure) -> Labels:
+def _newest_release_labels(facts: Facts, procedure: Procedure) -> Labels:
     periods = LabelPeriods.of(facts, procedure)
     for name in procedure.target_series:
         if facts.series[name].has_projections:
-            facts = _once_ended(facts, name)
+            facts = _delay_projections(facts, name)
     return Labels(procedure, facts, procedure.outcomes, periods)
 
 
-def _once_ended(facts: Facts, name: str) -> Facts:
-    """A value for a period that had not ended is no outcome, until a later vintage lets it stand."""
+def _delay_projections(facts: Facts, name: str) -> Facts:
+    """Date each value no earlier than the first vintage after its period has ended. Until then it is no outcome."""
     history = facts.history(name)
     vintages = facts.vintages(name)
     first_after = np.append(vintages, history.superseded.max(initial=0))[np.searchsorted(vintages, history.end)]
@@ -112,25 +151,3 @@ def _once_ended(facts: Facts, name: str) -> Facts:
     series = {other: facts.as_seen(other) for other in facts.series}
     series[name] = replace(series[name], history=history.only(history.released < history.superseded))
     return Facts(series, facts.entities)
-
-
-def label_table(logged: Labels, origins: np.ndarray, day: int) -> pd.DataFrame:
-    """`origin, horizon, entity, outcome, released` for the labels settled by a day."""
-    procedure = logged.procedure
-    days = np.array([day])
-    parts = []
-    asked = origins if len(origins) else np.array([procedure.start])
-    dated = logged.with_logs(lambda log: log._replace(value=log.released.astype(float)))
-    released = dated.as_of(days, asked, np.maximum)
-    for horizon, (outcomes,) in logged.as_of(days, asked).items():
-        places, entities = np.nonzero(~np.isnan(outcomes[: len(origins)]))
-        distinct, codes = np.unique(released[horizon][0, places, entities], return_inverse=True)
-        columns = {
-            "origin": texts(procedure.cadence.names(origins), places),
-            "horizon": horizon,
-            "entity": texts(logged.facts.entities, entities),
-            "outcome": outcomes[places, entities].astype(kind_of(procedure).outcome_type),
-            "released": texts(distinct.astype("int64").astype("M8[D]").astype(str), codes),
-        }
-        parts.append(pd.DataFrame(columns))
-    return pd.concat(parts, ignore_index=True)

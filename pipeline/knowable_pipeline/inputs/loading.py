@@ -1,4 +1,4 @@
-"""The facts that a procedure reads."""
+"""Load from the archive the facts that a procedure reads."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,7 @@ def facts_of(archive: Archive, procedure: Procedure, checked: bool = True) -> Fa
 
 
 def more_facts(archive: Archive, series: Sequence[str], procedure: Procedure, like: Facts, checked: bool) -> Facts:
-    """Load other series, for the same entities."""
+    """Load further series, such as those of benchmarks, for the entities of facts that are already loaded."""
     if procedure.entities is None:
         facts = load_facts(archive, series, procedure.entity, checked)
     else:

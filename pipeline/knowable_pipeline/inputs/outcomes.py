@@ -1,4 +1,4 @@
-"""The outcome of each step is a fact like any other: released late, and open to revision."""
+"""Build the log of a target's outcomes. Each step's outcome is a fact like any other: released late, and revised."""
 
 from collections.abc import Iterator
 
@@ -6,26 +6,33 @@ import numpy as np
 import pandas as pd
 
 from knowable_pipeline.inputs.evaluation import evaluate
-from knowable_pipeline.inputs.windows import batches, reach, windows_for
+from knowable_pipeline.inputs.windows import batches, steps_read, windows_for
 from knowable_pipeline.study.expressions import Node
 from knowable_vintages.calendar.cadence import Cadence
+from knowable_vintages.calendar.periods import Day
 from knowable_vintages.packed_keys import paired, unpaired
 from knowable_vintages.queries.facts import Facts, History
 from knowable_vintages.readers.context import unequal
 
+# A target of attributes alone has outcomes from their first copy on, but for no more days than this.
+_MAX_DAYS_OF_ATTRIBUTES = 36_500
 
-def outcome_log(facts: Facts, tree: Node, cadence: Cadence, release: str, strict: bool, today: int) -> History:
-    """Each step's outcome at the chosen release, and every change to it, with the day that it became known."""
-    log = _changes(facts, tree, cadence, strict, today)
+
+def outcome_log(facts: Facts, tree: Node, cadence: Cadence, release: str, strict: bool, today: Day) -> History:
+    """Return each step's outcome at the chosen release, with the day that it became known.
+
+    For the `newest` release, every later change to an outcome is in the log too.
+    """
+    log = _every_change(facts, tree, cadence, strict, today)
     if release == "newest":
         return log
     first = log.only(log.is_first)
     if release == "first":
         return first
     due, days = _later_release(facts, facts.dated(tree.series) or list(tree.series), first, int(release) - 1)
-    asked, places = np.unique(np.column_stack([cadence.step_of(due.end), days]), axis=0, return_inverse=True)
-    found = _outcomes(facts, tree, cadence, asked[:, 0], asked[:, 1], 1, strict)
-    values = np.concatenate([np.zeros((0, len(facts.entities), 1)), *found])[places, due.entity, 0]
+    distinct, places = np.unique(np.column_stack([cadence.step_of(due.end), days]), axis=0, return_inverse=True)
+    parts = _evaluate_in_batches(facts, tree, cadence, distinct[:, 0], distinct[:, 1], 1, strict)
+    values = np.concatenate([np.zeros((0, len(facts.entities), 1)), *parts])[places, due.entity, 0]
     return History.of_ordered(due.entity, due.end, days, values).only(~np.isnan(values))
 
 
@@ -42,29 +49,40 @@ def _later_release(facts: Facts, names: list[str], first: History, later: int) -
     return first.pick(is_due), days[is_due]
 
 
-def _changes(facts: Facts, tree: Node, cadence: Cadence, strict: bool, today: int) -> History:
-    """Steps are worked out in blocks, on each day that brought news of a block, and compared with the time before."""
-    furthest = reach([tree], facts, cadence, cadence.step_of(facts.span(facts.dated(tree.series))[1]))
-    size = furthest + max(cadence.steps_in(facts.series[name].frequency) for name in tree.series)
-    blocks, days = _days_of_news(facts, tree, cadence, furthest, size, today)
-    last_steps = blocks * size + size - 1
+def _every_change(facts: Facts, tree: Node, cadence: Cadence, strict: bool, today: Day) -> History:
+    """Return each step's first outcome, and every change to it.
+
+    Steps are worked out in blocks, on each day that brought news of a block, and compared with the time before.
+    """
+    _, last_day = facts.span(facts.dated(tree.series))
+    lookback = steps_read([tree], facts, cadence, cadence.step_of(Day(last_day)))
+    block_size = lookback + max(cadence.steps_in(facts.series[name].frequency) for name in tree.series)
+    blocks, days = _days_of_news(facts, tree, cadence, lookback, block_size, today)
+    first_steps = blocks * block_size
     is_new_block = np.diff(blocks, prepend=blocks[:1] - 1) != 0
-    parts = [(*np.zeros((3, 0), "int32"), np.zeros(0))]
+
+    # The entity, the step's last day and the release day of each change, and its value.
+    keys = [np.zeros((3, 0), "int32")]
+    new_values = [np.zeros(0)]
     done = 0
-    previous = np.full((1, len(facts.entities), size), np.nan)
-    for values in _outcomes(facts, tree, cadence, last_steps, days, size, strict):
+    previous = np.full((1, len(facts.entities), block_size), np.nan)
+    for values in _evaluate_in_batches(facts, tree, cadence, first_steps + block_size - 1, days, block_size, strict):
         before = np.concatenate([previous, values[:-1]])
         before[is_new_block[done : done + len(values)]] = np.nan
-        views, entities, columns = np.nonzero(unequal(values, before))
-        ends = cadence.last_day(last_steps[done + views] - size + 1 + columns)
-        parts.append((*np.array([entities, ends, days[done + views]], "int32"), values[views, entities, columns]))
+        places, entities, columns = np.nonzero(unequal(values, before))
+        ends = cadence.last_day(first_steps[done + places] + columns)
+        keys.append(np.array([entities, ends, days[done + places]], "int32"))
+        new_values.append(values[places, entities, columns])
         previous = values[-1:]
-        done = done + len(values)
-    return History.of(*map(np.concatenate, zip(*parts, strict=True)))
+        done += len(values)
+    entities, ends, released = np.concatenate(keys, axis=1)
+    return History.of(entities, ends, released, np.concatenate(new_values))
 
 
-def _days_of_news(facts: Facts, tree: Node, cadence: Cadence, furthest: int, size: int, today: int) -> np.ndarray:
-    """Every block and day on which something behind the block's outcomes was released, in order."""
+def _days_of_news(
+    facts: Facts, tree: Node, cadence: Cadence, lookback: int, block_size: int, today: Day
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return, in order, every block and day on which something that bears on the block's outcomes was released."""
     dated = facts.dated(tree.series)
     pairs = [np.zeros((0, 2), "int64")]
     for name in dated:
@@ -74,26 +92,30 @@ def _days_of_news(facts: Facts, tree: Node, cadence: Cadence, furthest: int, siz
         steps = cadence.step_of(ends)
         # A day can show that the step before its own is complete, and a month fills the weeks before its last.
         earlier = cadence.steps_in(frequency) if cadence.is_filled_by(frequency) else int(frequency == "daily")
-        pairs += [np.column_stack([(steps + shift) // size, days]) for shift in {-earlier, 0, furthest}]
+        pairs += [np.column_stack([(steps + shift) // block_size, days]) for shift in {-earlier, 0, lookback}]
     blocks = np.unique(np.concatenate(pairs)[:, 0])
-    if "coalesce" in tree.forms and len(blocks):
+
+    # An attribute bears on every block, and so does a value that can show the steps before it to be gaps.
+    fills_gaps = any(operation.fills_gaps for operation in tree.operations)
+    if fills_gaps and len(blocks):
         blocks = np.arange(blocks[0], blocks[-1] + 1)
-    # An attribute reaches any step, and so does a value that shows the steps before it to be gaps.
-    for name in set(tree.series) - set(() if "coalesce" in tree.forms else dated):
-        copies = facts.vintages(name)
-        pairs.append(np.column_stack([np.repeat(blocks, len(copies)), np.tile(copies, len(blocks))]))
-        if not dated and len(copies):
-            steps = np.arange(
-                cadence.first_to_see(max(copies[0], today - 36_500)) - cadence.stride, cadence.step_of(today) + 1
-            )
-            pairs.append(np.column_stack([steps // size, cadence.as_of_day(steps)]))
-    return np.unique(np.concatenate(pairs), axis=0).T
+    far_reaching = [name for name in tree.series if fills_gaps or name not in dated]
+    for name in far_reaching:
+        vintages = facts.vintages(name)
+        pairs.append(np.column_stack([np.repeat(blocks, len(vintages)), np.tile(vintages, len(blocks))]))
+        if not dated and len(vintages):
+            first_origin = cadence.first_to_see(Day(max(vintages[0], today - _MAX_DAYS_OF_ATTRIBUTES)))
+            steps = np.arange(first_origin - cadence.stride, cadence.step_of(today) + 1)
+            pairs.append(np.column_stack([steps // block_size, cadence.as_of_day(steps)]))
+    blocks, days = np.unique(np.concatenate(pairs), axis=0).T
+    return blocks, days
 
 
-def _outcomes(
+def _evaluate_in_batches(
     facts: Facts, tree: Node, cadence: Cadence, last_steps: np.ndarray, days: np.ndarray, count: int, strict: bool
 ) -> Iterator[np.ndarray]:
-    width = count + reach([tree], facts, cadence, last_steps.max(initial=0))
+    """Yield the outcomes of the `count` steps up to each last step, as of its day, by view, entity and step."""
+    width = count + steps_read([tree], facts, cadence, last_steps.max(initial=0))
     for batch in batches(len(days), len(facts.entities) * width):
         windows = windows_for([tree], facts, cadence, days[batch], last_steps[batch], count, for_labels=True)
         yield evaluate(tree, windows, count, strict)

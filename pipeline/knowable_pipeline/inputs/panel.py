@@ -8,26 +8,29 @@ import pandas as pd
 
 from knowable_pipeline.targets.training_set import FeatureRows
 from knowable_vintages.calendar.cadence import Cadence
+from knowable_vintages.calendar.periods import Step
 from knowable_vintages.packed_keys import paired
 
 # It holds whole numbers up to 2,048 exactly, which is more than any `max_age`.
-AGES = "float16"
+AGE_DTYPE = "float16"
 
 
 def texts(distinct: np.ndarray, places: np.ndarray) -> pd.api.extensions.ExtensionArray:
-    """A long column of a few texts, without a Python object for each row."""
-    return pd.array(distinct, "str").take(places)
+    """Return `distinct[places]` as a column of text, without making a Python object for each row."""
+    return pd.Series(distinct, dtype="str").array.take(places)
 
 
 @dataclass(frozen=True)
 class Panel:
-    """Ordered by origin, then entity. Ages are in steps, and NaN where the value is."""
+    """Rows of values and their ages, ordered by origin and then entity."""
 
+    # The columns of `values` and `ages`.
     names: list[str]
     origins: np.ndarray
     # Each row's place in `Facts.entities`.
     entities: np.ndarray
     values: np.ndarray
+    # In steps, and NaN where the value is.
     ages: np.ndarray
 
     def __len__(self) -> int:
@@ -37,76 +40,102 @@ class Panel:
     def of_cells(
         cls, names: list[str], origins: np.ndarray, values: np.ndarray, ages: np.ndarray, is_kept: np.ndarray
     ) -> "Panel":
-        """From arrays by origin, entity and column."""
+        """Make a panel from arrays by origin, entity and column, with a row for each origin and entity that is kept."""
         places, entities = np.nonzero(is_kept)
         return cls(names, origins[places], entities.astype("int32"), values[is_kept], ages[is_kept])
 
     @classmethod
-    def joined(cls, names: list[str], parts: Iterable["Panel"], most_rows: int) -> "Panel":
-        """Each part is let go as soon as it is copied. Rows that stay unused take up no memory."""
-        cells = (most_rows, len(names))
+    def joined(cls, names: list[str], parts: Iterable["Panel"], max_rows: int) -> "Panel":
+        """Concatenate panels. Each is freed as soon as it is copied, and rows that stay unused take up no memory."""
+        whole = cls(
+            names,
+            origins=np.empty(max_rows, "int64"),
+            entities=np.empty(max_rows, "int32"),
+            values=np.empty((max_rows, len(names))),
+            ages=np.empty((max_rows, len(names)), AGE_DTYPE),
+        )
         count = 0
-        keys = np.empty(most_rows, "int64"), np.empty(most_rows, "int32")
-        whole = cls(names, *keys, np.empty(cells), np.empty(cells, AGES))
         for part in parts:
             rows = slice(count, count + len(part))
-            count = count + len(part)
             whole.origins[rows] = part.origins
             whole.entities[rows] = part.entities
             whole.values[rows] = part.values
             whole.ages[rows] = part.ages
+            count += len(part)
         return whole.pick(slice(count))
 
     @classmethod
     def from_tables(cls, values: pd.DataFrame, ages: pd.DataFrame, cadence: Cadence, entities: np.ndarray) -> "Panel":
-        keys = ["origin", "entity"] if entities[0] else ["origin"]
-        names = list(values.columns[len(keys) :])
-        (places, origins) = pd.factorize(values["origin"])
-        codes = pd.Index(entities, dtype="str").get_indexer(values["entity"]) if entities[0] else 0 * places
-        cells = np.ascontiguousarray(values[names], float), np.ascontiguousarray(ages[names], AGES)
-        return cls(names, cadence.steps_named(origins)[places], codes.astype("int32"), *cells)
+        """Read back the tables of values and of ages that `table` made."""
+        if entities[0]:
+            names = list(values.columns[2:])
+            entity_places = pd.Index(entities, dtype="str").get_indexer(pd.Index(values["entity"]))
+        else:
+            names = list(values.columns[1:])
+            entity_places = np.zeros(len(values), int)
+        return cls(
+            names,
+            origins=cadence.steps_named(values["origin"]),
+            entities=entity_places.astype("int32"),
+            values=np.ascontiguousarray(values[names], float),
+            ages=np.ascontiguousarray(ages[names], AGE_DTYPE),
+        )
 
     def keys(self, cadence: Cadence, entities: np.ndarray) -> pd.DataFrame:
+        """Return each row's `origin` and `entity` by name."""
         places, origins = pd.factorize(self.origins)
         return pd.DataFrame({"origin": texts(cadence.names(origins), places), "entity": texts(entities, self.entities)})
 
     def table(self, cells: np.ndarray, cadence: Cadence, entities: np.ndarray) -> pd.DataFrame:
-        """`cells` has the shape of the values. A lone entity gets no column."""
+        """Return the keys beside `cells`, such as the values or the ages. A lone entity gets no column."""
         keys = self.keys(cadence, entities)
-        return (keys if entities[0] else keys[["origin"]]).join(pd.DataFrame(cells, columns=self.names, copy=False))
+        if not entities[0]:
+            keys = keys[["origin"]]
+        return keys.join(pd.DataFrame(cells, columns=self.names, copy=False))
 
     def pick(self, rows: slice | np.ndarray) -> "Panel":
+        """Return these rows."""
         return Panel(self.names, self.origins[rows], self.entities[rows], self.values[rows], self.ages[rows])
 
-    def during(self, first: int, last: int) -> "Panel":
+    def during(self, first: Step, last: Step) -> "Panel":
+        """Return the rows of the origins from `first` to `last`, both included."""
         return self.pick(slice(*np.searchsorted(self.origins, [first, last + 1])))
 
-    def at(self, origin: int) -> "Panel":
+    def at(self, origin: Step) -> "Panel":
+        """Return the rows of one origin."""
         return self.during(origin, origin)
 
     def stretches(self, origins: np.ndarray, length: int) -> list["Panel"]:
-        """The rows of these origins, cut into stretches that share a fit, which is made at the first row's origin."""
-        found = (self.during(origins[at], origins[at : at + length][-1]) for at in range(0, len(origins), length))
-        return list(filter(len, found))
+        """Split the rows of these origins into runs of `length` origins, and leave out the runs that have no rows.
+
+        The rows of a run share one fit, which is made at its first row's origin.
+        """
+        runs = (origins[first : first + length] for first in range(0, len(origins), length))
+        panels = (self.during(run[0], run[-1]) for run in runs)
+        return [panel for panel in panels if len(panel)]
 
     @property
     def rows(self) -> FeatureRows:
+        """The rows without their ages, as models take them."""
         return FeatureRows(self.names, self.origins, self.entities, self.values)
 
-    @property
-    def _cells(self) -> np.ndarray:
-        return paired(self.origins, self.entities)
-
     def for_keys_of(self, other: "Panel") -> "Panel":
-        """Our rows at the other panel's keys, with NaN where we have none."""
-        if np.array_equal(self._cells, other._cells):
+        """Return this panel's rows at the other's origins and entities, with NaN where it has none."""
+        if np.array_equal(self._packed_keys, other._packed_keys):
             return self
-        places = pd.Index(self._cells).get_indexer(other._cells)
-        absent = np.full(len(self.names), np.nan, AGES)
-        values, ages = (np.vstack([cells, absent])[places] for cells in (self.values, self.ages))
+        # A key that is absent gets the place -1, which picks the added row.
+        places = pd.Index(self._packed_keys).get_indexer(pd.Index(other._packed_keys))
+        absent = np.full(len(self.names), np.nan, AGE_DTYPE)
+        values = np.vstack([self.values, absent])[places]
+        ages = np.vstack([self.ages, absent])[places]
         return Panel(self.names, other.origins, other.entities, values, ages)
 
     def filled_from(self, other: "Panel") -> "Panel":
-        """Our rows, and the other's where we have none."""
+        """Return this panel's rows, and the other's for the origins and entities that it lacks."""
         both = Panel.joined(self.names, [self, other], len(self) + len(other))
-        return both.pick(np.unique(both._cells, return_index=True)[1])
+        _, first_of_each = np.unique(both._packed_keys, return_index=True)
+        return both.pick(first_of_each)
+
+    @property
+    def _packed_keys(self) -> np.ndarray:
+        return paired(self.origins, self.entities)

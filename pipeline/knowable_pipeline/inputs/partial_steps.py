@@ -1,14 +1,19 @@
-"""Cut past steps at the day that the newest has reached, so that a model trains on what it will be shown."""
+"""Cut past steps at the day that the newest has reached, so that a model trains on what it will be shown.
 
+If this month has only ten days so far, each earlier origin's newest month is made of its first ten days too.
+"""
+
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from knowable_pipeline.inputs.windows import Windows, windows_for
+from knowable_pipeline.expressions.windows import Windows
+from knowable_pipeline.inputs.windows import is_summarised, windows_for
 from knowable_pipeline.study.expressions import series_node
 from knowable_vintages.calendar.cadence import Cadence
-from knowable_vintages.queries.facts import Facts
+from knowable_vintages.queries.facts import COMMON, Facts
 
 
 def is_within_cut(ends: np.ndarray, newest: np.ndarray, period_days: int, cadence: Cadence) -> np.ndarray:
@@ -22,42 +27,45 @@ def is_within_cut(ends: np.ndarray, newest: np.ndarray, period_days: int, cadenc
 
 
 class PartialSteps:
-    """The series of one view whose newest step holds only some of its days or weeks."""
+    """The series of today's view whose newest step holds only some of its days or weeks."""
 
-    def __init__(self, whole: Windows) -> None:
-        self.whole = whole
+    def __init__(self, today: Windows) -> None:
+        self.today = today
         # For each such series, every step cut at the same day, and the age of each entity's newest step.
-        self.cut: dict[str, np.ndarray] = {}
-        self.ages: dict[str, np.ndarray] = {}
-        for name in whole.values:
-            self._cut(name)
+        self._cut_grids: dict[str, np.ndarray] = {}
+        self._ages: dict[str, np.ndarray] = {}
+        for name in today.values:
+            self._cut_if_partial(name)
 
-    def _cut(self, name: str) -> None:
-        whole = self.whole
-        cadence = self.whole.cadence
-        series = whole.facts.as_seen(name)
-        is_shorter = series.frequency in ("daily", "weekly") and series.frequency != cadence.frequency
-        if not is_shorter or series.summary[cadence.frequency] == "sum":  # a sum waits for the whole step
-            return
-        newest = np.minimum(whole.facts.last_periods(name, whole.days)[0], cadence.last_day(whole.last_steps))
-        period_days = 7 if series.frequency == "weekly" else 1
-        is_kept = is_within_cut(series.history.end, newest[series.history.entity], period_days, cadence)
-        if is_kept[series.history.released <= whole.days[0]].all():
-            return
-        facts = Facts({name: replace(series, history=series.history.pick(is_kept))}, whole.facts.entities)
-        cut = windows_for([series_node(name)], facts, cadence, whole.days, whole.last_steps, whole.width)
-        self.cut[name] = cut.values[name]
-        self.ages[name] = whole.last_steps[0] - cadence.step_of(newest[:-1])
+    def affects(self, names: Collection[str]) -> bool:
+        """Tell whether any of these series has a partial newest step."""
+        return any(name in self._cut_grids for name in names)
 
-    def windows(self, names: tuple[str, ...], origins: np.ndarray, width: int) -> Windows:
+    def windows_at(self, origins: np.ndarray, names: Collection[str], width: int) -> Windows:
         """Return a view for each earlier origin, in which the step that is as old as the newest is now is cut."""
-        whole = self.whole
+        today = self.today
 
         def at_origins(grid: np.ndarray) -> np.ndarray:
-            return sliding_window_view(grid[0], width, axis=-1).swapaxes(0, 1)[origins - whole.last_steps[0] - 1]
+            return sliding_window_view(grid[0], width, axis=-1).swapaxes(0, 1)[origins - today.last_steps[0] - 1]
 
-        values = {name: at_origins(whole.values[name]) for name in names}
-        for name in self.cut.keys() & names:
-            is_newest = np.arange(width)[::-1] == self.ages[name][:, None]
-            values[name] = np.where(is_newest, at_origins(self.cut[name]), values[name])
-        return Windows(whole.facts, whole.cadence, whole.days.repeat(len(origins)), origins, width, values)
+        values = {name: at_origins(today.values[name]) for name in names}
+        for name in self._cut_grids.keys() & names:
+            is_newest = np.arange(width)[::-1] == self._ages[name][:, None]
+            values[name] = np.where(is_newest, at_origins(self._cut_grids[name]), values[name])
+        return Windows(today.facts, today.cadence, today.days.repeat(len(origins)), origins, width, values)
+
+    def _cut_if_partial(self, name: str) -> None:
+        today = self.today
+        cadence = today.cadence
+        series = today.facts.as_seen(name)
+        if not is_summarised(series, cadence) or series.summary[cadence.frequency] == "sum":  # a sum waits for them all
+            return
+        newest = np.minimum(today.facts.last_periods(name, today.days)[0], cadence.last_day(today.last_steps))
+        period_days = 7 if series.frequency == "weekly" else 1
+        is_kept = is_within_cut(series.history.end, newest[series.history.entity], period_days, cadence)
+        if is_kept[series.history.released <= today.days[0]].all():
+            return
+        facts = Facts({name: replace(series, history=series.history.pick(is_kept))}, today.facts.entities)
+        cut = windows_for([series_node(name)], facts, cadence, today.days, today.last_steps, today.width)
+        self._cut_grids[name] = cut.values[name]
+        self._ages[name] = today.last_steps[0] - cadence.step_of(newest[:COMMON])

@@ -1,4 +1,4 @@
-"""Features and labels together, and the training sets cut from them."""
+"""A study's features and labels together, and the training sets that are cut from them."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -13,13 +13,17 @@ from knowable_pipeline.study.candidates import Recipe, Training
 from knowable_pipeline.study.procedure import Procedure
 from knowable_pipeline.targets import kind_of
 from knowable_pipeline.targets.training_set import TrainingSet
+from knowable_vintages.calendar.periods import Day, Step
 from knowable_vintages.queries.facts import EVER, Facts
 
-_CELLS_KEPT = 4 * CELLS_AT_ONCE
-_WORTH_LOOKING_AHEAD = 32
+_MAX_CACHED_CELLS = 4 * CELLS_AT_ONCE
+# Labels are worked out for several origins at once only if the cache has room for this many.
+_LEAST_ORIGINS_TO_PREFETCH = 32
 
 
 class Inputs:
+    """The feature rows of a study's origins, and their labels as known at any origin."""
+
     def __init__(
         self,
         procedure: Procedure,
@@ -35,55 +39,79 @@ class Inputs:
         self.features = features
         self.labels = labels
         self.kind = kind_of(procedure)
-        cells = max(len(origins) * len(facts.entities) * len(labels.trees), 1)
-        self._most_kept = _CELLS_KEPT // cells
+        label_cells = max(len(origins) * len(facts.entities) * len(labels.trees), 1)
+        self._max_cached_origins = _MAX_CACHED_CELLS // label_cells
         # Origins are mostly asked about in order, so the next ones' labels can come with the same query.
-        self._at_once = self._most_kept // 2 if looks_ahead and self._most_kept >= _WORTH_LOOKING_AHEAD else 1
-        self._known: dict[int, dict[int, np.ndarray]] = {}
-        self._vintage_rows: dict[int, Panel] = {}
+        prefetches = looks_ahead and self._max_cached_origins >= _LEAST_ORIGINS_TO_PREFETCH
+        self._block_size = self._max_cached_origins // 2 if prefetches else 1
+        self._label_cache: dict[Step, dict[int, np.ndarray]] = {}
+        self._vintage_cache: dict[Step, Panel] = {}
 
-    def __getstate__(self) -> dict:
-        return vars(self) | {"_known": {}, "_vintage_rows": {}}
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_label_cache": {}, "_vintage_cache": {}}
 
     @classmethod
     def from_facts(cls, facts: Facts, procedure: Procedure, origins: np.ndarray, looks_ahead: bool = True) -> "Inputs":
+        """Build the features and labels of these origins."""
         features = build_features(facts, procedure, origins)
         return cls(procedure, facts, origins, features, build_labels(facts, procedure), looks_ahead)
 
-    def known_at(self, origin: int) -> dict[int, np.ndarray]:
-        """For each horizon, the labels of this origin and the earlier ones as known then, by origin and entity."""
-        if origin not in self._known:
-            first = self._place(origin) // self._at_once * self._at_once
-            block = self.origins[first : first + self._at_once]
+    def known_at(self, origin: Step) -> dict[int, np.ndarray]:
+        """Return the labels of this origin and the earlier ones as known then, by horizon, origin and entity."""
+        if origin not in self._label_cache:
+            first = self._place(origin) // self._block_size * self._block_size
+            block = self.origins[first : first + self._block_size]
             known = self.labels.as_of(self.procedure.cadence.as_of_day(block), self.origins[self.origins <= block[-1]])
-            if len(self._known) + len(block) > self._most_kept:
-                self._known = {}
-            self._known |= {
+            if len(self._label_cache) + len(block) > self._max_cached_origins:
+                self._label_cache = {}
+            self._label_cache |= {
                 at: {horizon: labels[place, : first + place + 1] for horizon, labels in known.items()}
                 for place, at in enumerate(block.tolist())
             }
-        return self._known[origin]
+        return self._label_cache[origin]
 
-    def _place(self, origins: np.ndarray | int) -> np.ndarray:
-        return np.floor_divide(origins - self.procedure.start, self.procedure.cadence.stride)
-
-    def labels_of(self, rows: Panel, horizon: int, known_at: int) -> np.ndarray:
+    def labels_of(self, rows: Panel, horizon: int, known_at: Step) -> np.ndarray:
+        """Return each row's label as known at an origin, or NaN where it was not settled yet."""
         return self.known_at(known_at)[horizon][self._place(rows.origins), rows.entities]
 
-    def training_set(self, origin: int, horizon: int, recipe: Recipe) -> TrainingSet:
-        """Every row of an earlier origin whose label is known at this one, in each way that the candidate trains."""
-        first, *others = (self._labelled(self.training_rows(origin, way), origin, horizon, way) for way in recipe.ways)
+    def training_set(self, origin: Step, horizon: int, recipe: Recipe) -> TrainingSet:
+        """Return the rows of earlier origins with their labels as known at this one, in each of a recipe's modes."""
+        first, *others = (self._training_set_in_mode(origin, horizon, mode) for mode in recipe.ways)
         return replace(first, others=tuple(others))
 
-    def _labelled(self, panel: Panel, origin: int, horizon: int, way: Training) -> TrainingSet:
+    def training_rows(self, origin: Step, mode: Training) -> Panel:
+        """Return the rows of the origins before this one, as a training mode makes them."""
+        as_known = self.features.during(self.procedure.start, Step(origin - 1))
+        if mode == "as_known":
+            return as_known
+        if origin not in self._vintage_cache:
+            if sum(rows.values.size for rows in self._vintage_cache.values()) > _MAX_CACHED_CELLS:
+                self._vintage_cache.clear()
+            earlier = self.origins[self.origins < origin]
+            self._vintage_cache[origin] = newest_vintage_rows(self.facts, self.procedure, earlier, origin)
+        newest_vintage = self._vintage_cache[origin]
+        return as_known.filled_from(newest_vintage) if mode == "extended" else newest_vintage
+
+    def minimum(self, origin: Step) -> float:
+        """Return the floor of an origin's forecasts. By default it is 0 for a count, and otherwise there is none."""
+        minimum = self.procedure.target.minimum
+        if minimum is None:
+            return 0.0 if self.procedure.cadence.as_of_day(origin) < self._is_count_until else -np.inf
+        return -np.inf if minimum == "none" else minimum
+
+    def _place(self, origins: np.ndarray | Step) -> np.ndarray:
+        """Return where each origin lies in `self.origins`."""
+        return np.floor_divide(origins - self.procedure.start, self.procedure.cadence.stride)
+
+    def _training_set_in_mode(self, origin: Step, horizon: int, mode: Training) -> TrainingSet:
+        panel = self.training_rows(origin, mode)
         labels = self.labels_of(panel, horizon, origin)
         is_settled = ~np.isnan(labels)
         outcomes = labels[is_settled].astype(self.kind.outcome_type)
-        training = TrainingSet(panel.rows.pick(is_settled), outcomes, panel.rows.pick(~is_settled), horizon, way)
-        delays = (
-            self._label_delays(panel, is_settled, horizon) if self.procedure.target.quantiles else training.label_delays
-        )
-        return replace(training, label_delays=delays, minimum=self.minimum(origin))
+        training = TrainingSet(panel.rows.pick(is_settled), outcomes, panel.rows.pick(~is_settled), horizon, mode)
+        if self.procedure.target.quantiles:
+            training = replace(training, label_delays=self._label_delays(panel, is_settled, horizon))
+        return replace(training, minimum=self.minimum(origin))
 
     def _label_delays(self, panel: Panel, is_settled: np.ndarray, horizon: int) -> np.ndarray:
         """Return each entity's steps from an origin until its label is known, going by the rows that now lack one.
@@ -99,31 +127,12 @@ class Inputs:
         usual = np.quantile(delays[is_current], 0.5, method="higher") if is_current.any() else 1
         return np.maximum(np.where(is_current, delays, usual), horizon) + self.labels.periods.steps_in_one - 1
 
-    def minimum(self, origin: int) -> float:
-        """Return the floor of an origin's forecasts. By default it is 0 for a count, and otherwise there is none."""
-        minimum = self.procedure.target.minimum
-        if minimum is None:
-            return 0.0 if self.procedure.cadence.as_of_day(origin) < self._counts_until else -np.inf
-        return -np.inf if minimum == "none" else minimum
-
     @cached_property
-    def _counts_until(self) -> int:
-        """The day on which the target first had a value that is negative or not whole."""
-        name = self.procedure.outcomes[self.procedure.horizons[0]].name
-        if self.kind.name != "number" or any(
-            tree.form != "series" or tree.name != name for tree in self.procedure.outcomes.values()
-        ):
-            return -EVER
-        history = self.facts.history(name)
-        return int(history.released[(history.value < 0) | (history.value % 1 > 0)].min(initial=EVER))
-
-    def training_rows(self, origin: int, way: Training) -> Panel:
-        own = self.features.during(self.procedure.start, origin - 1)
-        if way == "as_known":
-            return own
-        if origin not in self._vintage_rows:
-            if sum(rows.values.size for rows in self._vintage_rows.values()) > _CELLS_KEPT:
-                self._vintage_rows.clear()
-            earlier = self.origins[self.origins < origin]
-            self._vintage_rows[origin] = newest_vintage_rows(self.facts, self.procedure, earlier, origin)
-        return own.filled_from(self._vintage_rows[origin]) if way == "extended" else self._vintage_rows[origin]
+    def _is_count_until(self) -> Day:
+        """The day on which the target first had a value that is negative or not whole. Only a series can be a count."""
+        tree, *others = set(self.procedure.outcomes.values())
+        if others or not tree.is_series or not self.procedure.target.traits.has_range:
+            return Day(-EVER)
+        history = self.facts.history(tree.name)
+        is_no_count = (history.value < 0) | (history.value % 1 > 0)
+        return Day(int(history.released[is_no_count].min(initial=EVER)))

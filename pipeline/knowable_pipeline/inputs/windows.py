@@ -1,86 +1,27 @@
-"""As-of views laid out on a study's grid, as arrays by view, entity and step."""
+"""Lay as-of views out on a study's grid, whatever each series' own frequency.
+
+A series' grid is an array by view, entity and step. The facts that are common to all entities come as a last entity.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, reduce
 
 import numpy as np
 
-from knowable_pipeline.inputs.grids import attribute_grid, filled_grid, summarised_grid
-from knowable_pipeline.study.expressions import OF_ALL_HISTORY, Node
-from knowable_vintages.calendar.cadence import Cadence
-from knowable_vintages.calendar.periods import period_ending
-from knowable_vintages.queries.as_of import views
-from knowable_vintages.queries.facts import COMMON, EVER, Facts
+from knowable_pipeline.expressions.windows import Windows
+from knowable_pipeline.study.expressions import Node
+from knowable_vintages.calendar.cadence import Cadence, Months
+from knowable_vintages.calendar.periods import Day, Step, weekday
+from knowable_vintages.queries.as_of import View, held_on, views
+from knowable_vintages.queries.facts import COMMON, Facts, Series
 
 CELLS_AT_ONCE = 4_000_000
-
-
-@dataclass(frozen=True)
-class Windows:
-    """View i holds the `width` steps up to `last_steps[i]`, as of `days[i]`."""
-
-    facts: Facts
-    cadence: Cadence
-    days: np.ndarray
-    last_steps: np.ndarray
-    width: int
-    values: dict[str, np.ndarray]
-    worked_out: dict[tuple, np.ndarray] = field(default_factory=dict)
-
-    def columns(self, back: int, count: int) -> slice:
-        return slice(self.width - back - count, self.width - back)
-
-    def steps(self, back: int, count: int) -> np.ndarray:
-        return self.last_steps[:, None] - back - np.arange(count)[::-1]
-
-    @cached_property
-    def exists(self) -> np.ndarray:
-        """By view and entity: whether it has a dated fact of its own yet. A lone entity always exists."""
-        if not self.facts.is_panel:
-            return np.ones((len(self.days), 1), bool)
-        return self.facts.has_entered(self.facts.series, self.days)
-
-    def has_begun(self, names: Iterable[str], back: int, count: int) -> np.ndarray:
-        """Mark, by view, entity and step, the steps from an entity's first period in any of these series on."""
-        if not self.facts.is_panel:
-            return np.ones((len(self.days), 1, count), bool)
-        never = np.full(self.exists.shape, EVER)
-        began = reduce(np.minimum, map(self._first_periods, self.facts.dated(names)), never)
-        return self.cadence.last_day(self.steps(back, count))[:, None] >= began[..., None]
-
-    def _first_periods(self, name: str) -> np.ndarray:
-        """By view and entity: a day in its first step. A month that fills several weeks begins with the first."""
-        if (key := ("first periods", name)) not in self.worked_out:
-            ends = self.facts.first_periods(name, self.days)
-            frequency = self.facts.series[name].frequency
-            is_longer = self.cadence.is_filled_by(frequency)
-            self.worked_out[key] = np.where(ends < EVER, period_ending(ends, frequency), EVER) if is_longer else ends
-        return self.worked_out[key]
-
-    def last_periods(self, name: str) -> np.ndarray:
-        """By view and entity: the last day of its newest period."""
-        if (key := ("last periods", name)) not in self.worked_out:
-            self.worked_out[key] = self.facts.last_periods(name, self.days)[:, :COMMON]
-        return self.worked_out[key]
-
-
-def reach(trees: Iterable[Node], facts: Facts, cadence: Cadence, last_step: int) -> int:
-    """How many earlier steps these expressions read for one value."""
-    furthest = 0
-    for tree in trees:
-        history = 0
-        if tree.forms.intersection(OF_ALL_HISTORY):
-            first = cadence.step_of(facts.span(facts.dated(tree.series))[0]) - cadence.steps_in("yearly")
-            history = max(int(last_step - first), 0)
-        furthest = max(furthest, tree.lookback + history)
-    return furthest
-
-
-def batches(count: int, cells_of_each: int) -> Iterator[slice]:
-    """Cut many views into parts that fit in memory."""
-    step = max(CELLS_AT_ONCE // max(cells_of_each, 1), 1)
-    return (slice(done, done + step) for done in range(0, count, step))
+# The working days that a step longer than a week may lack. A week may lack one.
+MAX_HOLIDAYS = 3
+# From Monday to Sunday, as NumPy's business days take them.
+_WORKING_WEEKS = ("1111100", "1111110", "1111001")
+_SATURDAY = 5
+_SUNDAY = 6
+_BEFORE_ANY_RELEASE = -(2**30)
 
 
 def windows_for(
@@ -92,27 +33,182 @@ def windows_for(
     count: int,
     for_labels: bool = False,
 ) -> Windows:
-    """Wide enough for `count` steps of these expressions. For labels, a step has no value until it is complete."""
+    """Build a window as of each day, wide enough to work out `count` steps of these expressions.
+
+    For labels, a step has no value until it is complete.
+    """
     names = list(dict.fromkeys(name for tree in trees for name in tree.series))
-    width = count + reach(trees, facts, cadence, last_steps.max())
-    steps = last_steps[:, None] - np.arange(width)[::-1]
+    width = count + steps_read(trees, facts, cadence, last_steps.max())
+    steps = _steps_up_to(last_steps, width)
     dated = facts.dated(names)
     longer = [name for name in dated if cadence.is_filled_by(facts.series[name].frequency)]
-    grids = {name: filled_grid(facts, name, cadence, days, steps) for name in longer}
+    shorter = [name for name in dated if name not in longer]
+
+    grids = {name: _filled_grid(facts, name, cadence, days, steps) for name in longer}
     for name in set(names) - set(dated):
         grids[name] = attribute_grid(facts, name, cadence, days, steps, is_whole_target=for_labels and not dated)
-    if shorter := [name for name in dated if name not in longer]:
+    if shorter:
         # A step that ends on a holiday is only seen to be complete once the next has begun.
         ahead = int(any(facts.series[name].frequency == "daily" for name in shorter))
-        wider = (last_steps + ahead)[:, None] - np.arange(width + ahead)[::-1]
+        wider = _steps_up_to(last_steps + ahead, width + ahead)
         for name, view in views(facts, shorter, cadence, days, last_steps + ahead, width + ahead).items():
-            grids[name] = summarised_grid(facts.series[name], view, cadence, wider, for_labels)[..., :width]
-    values = {name: _own_or_common(facts, name, grids[name], days) for name in names}
+            grids[name] = _summarised_grid(facts.series[name], view, cadence, wider, for_labels)[..., :width]
+    values = {name: _apply_common_facts(facts, name, grids[name], days) for name in names}
     return Windows(facts, cadence, days, last_steps, width, values)
 
 
-def _own_or_common(facts: Facts, name: str, grid: np.ndarray, days: np.ndarray) -> np.ndarray:
-    """From an entity's first fact on, the common ones are not its own. The zeros of a list of events always are."""
+def steps_read(trees: Iterable[Node], facts: Facts, cadence: Cadence, last_step: Step) -> int:
+    """Return how many earlier steps these expressions read for one value, at any step up to this one."""
+    furthest = 0
+    for tree in trees:
+        history = 0
+        if any(operation.reach.is_all_history for operation in tree.operations):
+            first_day, _ = facts.span(facts.dated(tree.series))
+            first_step = cadence.step_of(Day(first_day)) - cadence.steps_in("yearly")
+            history = max(int(last_step - first_step), 0)
+        furthest = max(furthest, tree.lookback + history)
+    return furthest
+
+
+def batches(count: int, cells_of_each: int) -> Iterator[slice]:
+    """Cut many views into parts that fit in memory."""
+    size = max(CELLS_AT_ONCE // max(cells_of_each, 1), 1)
+    return (slice(first, first + size) for first in range(0, count, size))
+
+
+def is_summarised(series: Series, cadence: Cadence) -> bool:
+    """Tell whether several of a series' periods make one step."""
+    return series.frequency in ("daily", "weekly") and series.frequency != cadence.frequency
+
+
+def attribute_grid(
+    facts: Facts, name: str, cadence: Cadence, days: np.ndarray, steps: np.ndarray, is_whole_target: bool
+) -> np.ndarray:
+    """Lay out an attribute: each step has the value that was known on its own as-of day.
+
+    The steps before the source's first copy take that copy's value. But a target of attributes alone has no value
+    before the first copy, nor before the step's as-of day has come.
+    """
+    series = facts.series[name]
+    history = facts.history(name)
+    step_days = cadence.as_of_day(steps)
+    # Nothing changes between one release and the next, so only the release days are looked up.
+    release_days = np.unique(np.append(history.released, _BEFORE_ANY_RELEASE))
+    releases = np.searchsorted(release_days, np.minimum(step_days, days[:, None]), "right") - 1
+    distinct_releases, places = np.unique(releases, return_inverse=True)
+    by_release = np.full((len(distinct_releases), len(series.entity_names)), np.nan)
+    for place, day in enumerate(release_days[distinct_releases]):
+        known = held_on(history, day)
+        by_release[place, known.entity] = known.value
+    grid = by_release[places.reshape(steps.shape)].swapaxes(1, 2)
+    if is_whole_target:
+        return np.where((step_days <= days[:, None])[:, None], grid, np.nan)
+    first = history.pick(history.is_first & (history.released == series.first_copy))
+    is_before = (step_days[:, None] < first.released[:, None]) & (first.released <= days[:, None])[..., None]
+    grid[:, first.entity] = np.where(is_before, first.value[:, None], grid[:, first.entity])
+    return grid
+
+
+def _steps_up_to(last_steps: np.ndarray, width: int) -> np.ndarray:
+    return last_steps[:, None] - np.arange(width)[::-1]
+
+
+def _plain_grid(series: Series, view: View, view_count: int, width: int) -> np.ndarray:
+    """Lay out a series that has at most one period in a step."""
+    grid = np.full((view_count, len(series.entity_names), width), np.nan)
+    grid[view.places, view.history.entity[view.rows], view.columns] = view.history.value[view.rows]
+    return grid
+
+
+def _filled_grid(facts: Facts, name: str, cadence: Cadence, days: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Lay out months or longer periods on shorter steps. A period fills the steps whose last day it holds."""
+    series = facts.series[name]
+    monthly = Months()
+    last_months = monthly.step_of(series.end_of_period_holding(cadence.last_day(steps)))
+    months_back = last_months[:, -1:] - last_months
+    width = int(months_back.max()) + 1
+    view = views(facts, [name], monthly, days, last_months[:, -1], width)[name]
+    by_month = _plain_grid(series, view, len(days), width)
+    return np.take_along_axis(by_month, (width - 1 - months_back)[:, None], axis=-1)
+
+
+def _summarised_grid(
+    series: Series, view: View, cadence: Cadence, steps: np.ndarray, needs_complete: bool
+) -> np.ndarray:
+    """Put each period in the step that holds its last day. Several become one by the source's `monthly` or `weekly`."""
+    if not is_summarised(series, cadence):
+        return _plain_grid(series, view, *steps.shape)
+    view = view.in_order()
+    facts = view.facts
+    grid = np.full((len(steps), len(series.entity_names), steps.shape[1]), np.nan)
+    cells = np.ravel_multi_index((view.places, facts.entity, view.columns), grid.shape, mode="wrap")
+    counts = _sum_by_cell(cells, None, grid.shape)
+    newest = np.zeros(grid.shape, "int64")
+    newest.flat[cells] = facts.end
+    # An entity's own figures have gaps where it had no event. The common zeros show which periods there are.
+    with_all_periods = slice(COMMON, None) if series.fills_with_zero else slice(None)
+
+    summary = series.summary[cadence.frequency]
+    if summary == "last":
+        grid.flat[cells] = facts.value
+        grid[(newest != newest[:, with_all_periods]) & (counts > 0)] = 0
+    else:
+        divisors = np.maximum(counts[:, with_all_periods], 1) if summary == "mean" else 1
+        grid = np.where(counts > 0, _sum_by_cell(cells, facts.value, grid.shape) / divisors, np.nan)
+    if not needs_complete and summary != "sum":
+        return grid
+
+    first_days = np.broadcast_to(cadence.first_day(steps)[:, None], grid.shape)
+    last_days = np.broadcast_to(cadence.last_day(steps)[:, None], grid.shape)
+    if series.frequency == "weekly":
+        is_complete = counts == (last_days - newest) // 7 + (newest - first_days) // 7 + 1
+    else:
+        is_complete = _has_all_days(facts.end, cells, counts, newest, first_days, last_days)
+    return np.where(is_complete[:, with_all_periods], grid, np.nan)
+
+
+def _sum_by_cell(cells: np.ndarray, values: np.ndarray | None, shape: tuple[int, ...]) -> np.ndarray:
+    """Add up the values that fall in each cell of a grid. With no values, count the facts."""
+    return np.bincount(cells, values, int(np.prod(shape))).reshape(shape)
+
+
+def _has_all_days(
+    days: np.ndarray,
+    cells: np.ndarray,
+    counts: np.ndarray,
+    newest: np.ndarray,
+    first_days: np.ndarray,
+    last_days: np.ndarray,
+) -> np.ndarray:
+    """Mark the cells that have every day of their step or, with a shorter working week, all but a few holidays.
+
+    `days` and `cells` are by fact. The other arguments are by cell.
+    """
+
+    def works_on(day_of_week: int) -> np.ndarray:
+        # The step before counts too, since a week that is still coming in has not reached its weekend.
+        here = _sum_by_cell(cells, weekday(days) == day_of_week, counts.shape)
+        return here + np.pad(here[..., :-1], ((0, 0), (0, 0), (1, 0))) > 0
+
+    works_saturdays = works_on(_SATURDAY)
+    works_sundays = works_on(_SUNDAY)
+    next_has_begun = np.pad(counts[..., 1:] > 0, ((0, 0), (0, 0), (0, 1)))
+    first_dates = first_days.astype("M8[D]")
+    last_dates = last_days.astype("M8[D]")
+    holidays = np.where(last_days - first_days < 7, 1, MAX_HOLIDAYS)
+    is_complete = counts == last_days - first_days + 1
+    for week in _WORKING_WEEKS:
+        has_this_week = (works_saturdays == (week[_SATURDAY] == "1")) & (works_sundays == (week[_SUNDAY] == "1"))
+        has_enough = counts >= np.busday_count(first_dates, last_dates + 1, week) - holidays
+        has_last_day = newest >= np.busday_offset(last_dates, 0, "backward", week).astype(int)
+        # Only the very last working day can be a holiday at the end. More than that is data still to come.
+        has_day_before = newest >= np.busday_offset(last_dates, -1, "backward", week).astype(int)
+        is_complete |= has_this_week & has_enough & (has_last_day | (has_day_before & next_has_begun))
+    return is_complete
+
+
+def _apply_common_facts(facts: Facts, name: str, grid: np.ndarray, days: np.ndarray) -> np.ndarray:
+    """Give each entity the common facts until it has one of its own. The zeros of a list of events always apply."""
     own = grid[:, :COMMON]
     common = grid[:, COMMON:]
     if facts.series[name].fills_with_zero:

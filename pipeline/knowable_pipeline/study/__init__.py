@@ -1,1 +1,1 @@
-"""The study file, its expressions, and the procedure that a selection freezes."""
+"""The study file: its keys, how it is loaded, and the procedure that it describes and a selection freezes."""

@@ -1,28 +1,42 @@
-"""The `calendar` of a study file."""
+"""The `calendar` of a study file: when origins come, and which are for validation and for testing."""
 
 import re
 from itertools import pairwise
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from knowable_pipeline.study.fields import as_validation_error
 from knowable_vintages.calendar.cadence import CADENCES, Cadence, Months
+from knowable_vintages.calendar.periods import Step
 from knowable_vintages.errors import InputError
 from knowable_vintages.settings import Settings
 
 EARLIEST_START = "1500-01"
 
+if TYPE_CHECKING:
+    Every = str
+else:
+    Every = Literal[*CADENCES]
 
-def parse_decision_lag(given: Any, most: int = Months.max_decision_lag) -> int:
+
+def parse_decision_lag(text: object, max_days: int = Months.max_decision_lag) -> int:
     """Read a lag such as `3 days` as a number of days."""
-    match = re.fullmatch(r"(\d+) *days?|0", str(given).strip())
-    if not match or int(match[1] or 0) > most:
-        raise InputError(f"write a decision lag like `3 days`, from 0 to {most} days.")
+    match = re.fullmatch(r"(\d+) *days?|0", str(text).strip())
+    if not match or int(match[1] or 0) > max_days:
+        raise InputError(f"write a decision lag like `3 days`, from 0 to {max_days} days.")
     return int(match[1] or 0)
 
 
+def _cadence_type(info: ValidationInfo) -> type[Cadence]:
+    """Return the cadence that `every` names, or the default one where that key is wrong."""
+    return CADENCES[info.data.get("every", Months.every)]
+
+
 class Calendar(Settings):
-    every: Literal["week", "month", "quarter"] = "month"
+    """How often forecasts are made, and where the validation folds and the test period begin."""
+
+    every: Every = Months.every
     start: str = Field(description="The first origin: a month, or for weeks the last day of one.")
     folds: list[str] = Field(min_length=1)
     freeze: str
@@ -30,21 +44,23 @@ class Calendar(Settings):
     decision_lag: str = "0 days"
     refit_every: int | None = Field(None, ge=1, description="Refit at every nth origin, in folds and in forecasts.")
 
-    @field_validator("start", "folds", "freeze", "end", "decision_lag")
+    @field_validator("start", "folds", "freeze", "end")
     @classmethod
-    def _plainly_written(cls, given: Any, info: ValidationInfo) -> Any:
-        cadence = CADENCES[info.data.get("every", "month")]
-        try:
-            if info.field_name == "decision_lag":
-                return f"{parse_decision_lag(given, cadence.max_decision_lag)} days"
-            if isinstance(given, list):
-                return [cadence.origin_name(text) for text in given]
-            return given and cadence.origin_name(given)
-        except InputError as error:
-            raise ValueError(str(error)) from None
+    def _standardise_origins(cls, origins: str | list[str] | None, info: ValidationInfo) -> str | list[str] | None:
+        cadence = _cadence_type(info)
+        with as_validation_error():
+            if isinstance(origins, list):
+                return [cadence.origin_name(text) for text in origins]
+            return cadence.origin_name(origins) if origins else origins
+
+    @field_validator("decision_lag")
+    @classmethod
+    def _standardise_lag(cls, text: str, info: ValidationInfo) -> str:
+        with as_validation_error():
+            return f"{parse_decision_lag(text, _cadence_type(info).max_decision_lag)} days"
 
     @model_validator(mode="after")
-    def _in_order(self) -> Self:
+    def _check_origins(self) -> Self:
         if self.start < EARLIEST_START:
             raise ValueError(f"`start` is before the limit of {EARLIEST_START}.")
         for earlier, later in pairwise([self.start, *self.folds, self.freeze]):
@@ -57,9 +73,10 @@ class Calendar(Settings):
             for name in names:
                 following = cadence.on_or_after(cadence.parse(name))
                 if cadence.name(following) != name:
+                    preceding = Step(following - cadence.stride)
                     raise ValueError(
                         f"{name} in `{key}` is no origin: they come every {self.every} from {self.start}. The nearest "
-                        f"are {cadence.name(following - cadence.stride)} and {cadence.name(following)}."
+                        f"are {cadence.name(preceding)} and {cadence.name(following)}."
                     )
         return self
 

@@ -17,20 +17,24 @@ MAX_CANDIDATES = 10_000
 # For every step and generator that was given none.
 SEED = 0
 CLASS_NAME = re.compile(r"(\w+\.)+[A-Z]\w*|.+\.py:\w+")
-Step = tuple[str, dict[str, Any]]
-
-
+# A class's name and its settings, which may be anything that the class takes.
+RecipeStep = tuple[str, dict[str, Any]]
+# Where the training rows of earlier origins come from.
 Training = Literal["as_known", "newest_vintage", "extended"]
-_WIDEST_FIRST: tuple[Training, ...] = ("extended", "newest_vintage", "as_known")
+_MOST_ROWS_FIRST: tuple[Training, ...] = ("extended", "newest_vintage", "as_known")
 
 
 class Learns(Settings):
+    """The scale on which a model learns a number."""
+
     per: Expression | None = Field(None, description="The target is divided by this.")
     power: Annotated[float, Field(gt=0)] | Literal["log"] = 1.0
     change: bool = Field(False, description="Learn the change from the target's newest known value.")
 
 
 class Candidate(Settings):
+    """A model that competes in validation: a pipeline of steps, or an average of other candidates."""
+
     steps: list[dict[str, dict[str, Any]]] = Field([], description="Classes, each with its settings.")
     average: list[str] = Field([], description="Other candidates, whose forecasts are averaged.")
     grid: dict[str, list[Any]] = Field({}, description="Settings of the last step, or Class.setting.")
@@ -45,16 +49,19 @@ class Candidate(Settings):
 
     @field_validator("steps", mode="before", json_schema_input_type=list[str | dict[str, dict | None]])
     @classmethod
-    def _with_settings(cls, steps: Any) -> Any:
-        listed: list[Any] = [
-            {step: {}} if isinstance(step, str) else step for step in (steps if isinstance(steps, list) else [steps])
-        ]
-        if not all(isinstance(step, dict) and len(step) == 1 for step in listed):
-            raise ValueError("each step is a class, or `class: {setting: value}`. Check the indentation.")
-        return [{name: settings or {} for name, settings in step.items()} for step in listed]
+    def _expand_bare_classes(cls, steps: object) -> object:
+        expanded: list[dict[str, object]] = []
+        for step in steps if isinstance(steps, list) else [steps]:
+            if isinstance(step, str):
+                expanded.append({step: {}})
+            elif isinstance(step, dict) and len(step) == 1:
+                expanded.append({name: settings or {} for name, settings in step.items()})
+            else:
+                raise ValueError("each step is a class, or `class: {setting: value}`. Check the indentation.")
+        return expanded
 
     @model_validator(mode="after")
-    def _one_kind(self) -> Self:
+    def _check_keys_agree(self) -> Self:
         if bool(self.steps) == bool(self.average) or (self.average and self.grid):
             raise ValueError("a candidate has either `steps` (with an optional `grid`) or `average`.")
         if self.average and (self.features or self.learns or self.sets_quantiles or self.training != "as_known"):
@@ -67,15 +74,16 @@ class Candidate(Settings):
 
     @property
     def sets_quantiles(self) -> bool:
+        """Whether its last step is told which quantiles to forecast."""
         return bool(self.quantile_setting or self.quantile_list_setting)
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """All that a fit needs to know about a candidate."""
+    """One model to fit: a candidate at one point of its grid, or an average of such."""
 
     name: str
-    steps: tuple[Step, ...] = ()
+    steps: tuple[RecipeStep, ...] = ()
     members: tuple["Recipe", ...] = ()
     window: int | None = None
     calibrate: str | None = None
@@ -87,31 +95,39 @@ class Recipe:
 
     @property
     def leaves(self) -> tuple["Recipe", ...]:
+        """The recipes that have steps: an average's members, or else this one."""
         return self.members or (self,)
 
     @property
     def ways(self) -> list[Training]:
-        """How it trains. An average's ways come in the order of how many rows they give, most first."""
+        """The training modes that it or its members use, with those that give the most rows first."""
         used = {leaf.training for leaf in self.leaves}
-        return [way for way in _WIDEST_FIRST if way in used]
+        return [mode for mode in _MOST_ROWS_FIRST if mode in used]
 
-    def with_setting(self, key: str, value: Any) -> "Recipe":
+    def with_setting(self, key: str, value: object) -> "Recipe":
+        """Return the recipe with one setting of its last step changed."""
         *earlier, (name, settings) = self.steps
         return replace(self, steps=(*earlier, (name, settings | {key: value})))
 
-    def identity(self) -> Any:
-        """What decides its forecasts. Its name and the order of its settings do not."""
+    def identity(self) -> object:
+        """Return all that decides its forecasts, for hashing. Its name and the order of its settings do not."""
         steps = [(name, sorted(settings.items())) for name, settings in self.steps]
         others = self.window, self.calibrate, self.features, self.training, self.learns
         quantiles = self.quantile_setting, self.quantile_list_setting
         return steps, [member.identity() for member in self.members], others, quantiles
 
     def class_names(self) -> list[str]:
-        own = [found for name, settings in self.steps for found in (name, *_nested_names(settings))]
-        return own + [name for member in self.members for name in member.class_names()]
+        """Return the name of every class that it uses, in steps, settings and members."""
+        names = []
+        for name, settings in self.steps:
+            names += [name, *_nested_names(settings)]
+        for member in self.members:
+            names += member.class_names()
+        return names
 
 
-def _nested_names(value: Any) -> Iterator[str]:
+def _nested_names(value: object) -> Iterator[str]:
+    """Yield the class names that lie anywhere inside a step's settings."""
     if isinstance(value, str) and CLASS_NAME.fullmatch(value):
         yield value
     elif isinstance(value, dict):
@@ -122,33 +138,53 @@ def _nested_names(value: Any) -> Iterator[str]:
 
 
 def expand(candidates: dict[str, Candidate]) -> dict[str, Recipe]:
-    """One recipe for each point of each grid, in the order listed, of the candidates that compete."""
+    """Return a recipe for each point of each grid, in the order listed, of the candidates that compete."""
     if sum(math.prod(map(len, candidate.grid.values())) for candidate in candidates.values()) > MAX_CANDIDATES:
         raise InputError(f"the grids make more than the limit of {MAX_CANDIDATES:,} candidates.")
-    groups = {name: list(_grid_points(name, candidate)) for name, candidate in candidates.items() if candidate.steps}
-    singles = {recipe.name: [recipe] for group in groups.values() for recipe in group} | groups
+    recipes = {name: list(_grid_points(name, candidate)) for name, candidate in candidates.items() if candidate.steps}
+    # An average may name one point of a grid, or a candidate with all its points.
+    averageable = {recipe.name: [recipe] for points in recipes.values() for recipe in points} | recipes
+    averaged: set[str] = set()
     for name, candidate in candidates.items():
-        for member in candidate.average:
-            if member not in singles:
-                raise InputError(
-                    f"{name!r} averages {member!r}, which is not a candidate with steps. {suggest(member, singles)}"
-                )
-        if members := tuple(recipe for member in candidate.average for recipe in singles[member]):
-            groups[name] = [Recipe(name, (), members, candidate.window, candidate.calibrate)]
-    averaged = {member.name for group in groups.values() for recipe in group for member in recipe.members}
+        if candidate.average:
+            average = _average(name, candidate, averageable)
+            recipes[name] = [average]
+            averaged.update(member.name for member in average.members)
     for name, candidate in candidates.items():
-        if not candidate.competes and averaged.isdisjoint(recipe.name for recipe in groups[name]):
+        if not candidate.competes and averaged.isdisjoint(recipe.name for recipe in recipes[name]):
             raise InputError(f"{name!r} has `competes: false` and is in no `average`, so nothing would use it.")
-    return {recipe.name: recipe for name in candidates if candidates[name].competes for recipe in groups[name]}
+    return {recipe.name: recipe for name in candidates if candidates[name].competes for recipe in recipes[name]}
+
+
+def _average(name: str, candidate: Candidate, averageable: dict[str, list[Recipe]]) -> Recipe:
+    members = []
+    for member in candidate.average:
+        if member not in averageable:
+            raise InputError(
+                f"{name!r} averages {member!r}, which is not a candidate with steps. {suggest(member, averageable)}"
+            )
+        members += averageable[member]
+    return Recipe(name, members=tuple(members), window=candidate.window, calibrate=candidate.calibrate)
 
 
 def _grid_points(name: str, candidate: Candidate) -> Iterator[Recipe]:
+    """Yield a recipe for each combination of the grid's values. With no grid, there is one."""
     for values in product(*candidate.grid.values()):
+        point = dict(zip(candidate.grid, values, strict=True))
         steps = tuple((cls, dict(settings)) for step in candidate.steps for cls, settings in step.items())
-        recipe = Recipe(
-            name,
+        window = candidate.window
+        for key, value in point.items():
+            if key != "window":
+                _set_in_steps(name, steps, key, value)
+            elif value is None or (isinstance(value, int) and value >= 2):
+                window = value
+            else:
+                raise InputError(f"the grid of {name!r} has a window of {value!r}. Give 2 rows or more, or null.")
+        label = " ".join(f"{key}={value}" for key, value in point.items())
+        yield Recipe(
+            f"{name}[{label}]" if label else name,
             steps,
-            window=candidate.window,
+            window=window,
             calibrate=candidate.calibrate,
             features=tuple(candidate.features),
             training=candidate.training,
@@ -156,16 +192,12 @@ def _grid_points(name: str, candidate: Candidate) -> Iterator[Recipe]:
             quantile_setting=candidate.quantile_setting,
             quantile_list_setting=candidate.quantile_list_setting,
         )
-        for key, value in zip(candidate.grid, values, strict=True):
-            if key == "window":
-                if value is not None and not (isinstance(value, int) and value >= 2):
-                    raise InputError(f"the grid of {name!r} has a window of {value!r}. Give 2 rows or more, or null.")
-                recipe = replace(recipe, window=value)
-                continue
-            owner, _, setting = key.rpartition(".")
-            matches = [settings for cls, settings in steps if not owner or re.split("[.:]", cls)[-1] == owner]
-            if not matches:
-                raise InputError(f"the grid of {name!r} sets {key}, but no step is a {owner}.")
-            matches[-1][setting] = value
-        label = " ".join(f"{key}={value}" for key, value in zip(candidate.grid, values, strict=True))
-        yield replace(recipe, name=f"{name}[{label}]") if label else recipe
+
+
+def _set_in_steps(name: str, steps: tuple[RecipeStep, ...], key: str, value: object) -> None:
+    """Apply a grid's `setting` to the last step, or its `Class.setting` to the last step of that class."""
+    class_name, _, setting = key.rpartition(".")
+    matches = [settings for cls, settings in steps if not class_name or re.split("[.:]", cls)[-1] == class_name]
+    if not matches:
+        raise InputError(f"the grid of {name!r} sets {key}, but no step is a {class_name}.")
+    matches[-1][setting] = value

@@ -1,32 +1,38 @@
-"""Kinds of value that several parts of a study file take."""
+"""Types and validators that several parts of the study file share."""
 
-from collections.abc import Callable
-from typing import Annotated, Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator
 
-from knowable_pipeline.study.expressions import parse
+from knowable_pipeline.study.expression_parser import parse
 from knowable_vintages.errors import InputError
 from knowable_vintages.settings import Settings
 
 
-def checked(check: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """Let pydantic say where in the study file an InputError arose."""
-
-    def validator(given: Any) -> Any:
-        try:
-            return check(given)
-        except InputError as error:
-            raise ValueError(str(error)) from None
-
-    return validator
+@contextmanager
+def as_validation_error() -> Iterator[None]:
+    """Raise any InputError as a ValueError, so that pydantic says where in the study file it arose."""
+    try:
+        yield
+    except InputError as error:
+        raise ValueError(str(error)) from None
 
 
-def or_shorthand(key: str, kind: Any) -> BeforeValidator:
-    """A value that stands for a mapping with this one key."""
-    return BeforeValidator(
-        lambda given: given if isinstance(given, dict | Settings) else {key: given}, json_schema_input_type=kind
-    )
+def or_shorthand(key: str, schema_type: object) -> BeforeValidator:
+    """Return a validator that lets a bare value stand for a mapping with this one key."""
+
+    def expand(value: object) -> object:
+        return value if isinstance(value, dict | Settings) else {key: value}
+
+    return BeforeValidator(expand, json_schema_input_type=schema_type)
 
 
-Expression = Annotated[str, AfterValidator(checked(lambda text: str(parse(text))))]
+def _standard_text(expression: str) -> str:
+    with as_validation_error():
+        return str(parse(expression))
+
+
+# An expression, checked and rewritten in the standard form, so that a change of spacing is no edit.
+Expression = Annotated[str, AfterValidator(_standard_text)]

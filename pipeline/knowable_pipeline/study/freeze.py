@@ -1,115 +1,200 @@
-"""What a selection freezes, and what has been edited since."""
+"""Selections: which parts of a study they freeze, how they are stored, and what has been edited since."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, JsonValue
 
-from knowable_pipeline.study.expressions import parse
+from knowable_pipeline.study.calendar import Calendar
+from knowable_pipeline.study.expression_parser import parse
+from knowable_pipeline.study.expressions import Node
 from knowable_pipeline.study.study_file import StudyFile
 from knowable_pipeline.study.user_code import plain_source
 from knowable_vintages.connectors.addresses import storable_url
 from knowable_vintages.readers.source import Source
 from knowable_vintages.readers.source_keys import PLACE_KEYS
 
-_FROZEN_KEYS = (
-    *("timezone", "entity", "entities", "eligible", "max_age"),
-    *("features", "optional_target", "candidates", "alerts", "python_files"),
-)
-_UNFROZEN_TARGET_KEYS = ("label", "unit")
-_UNFROZEN_SOURCE_KEYS = (
+# Keys of a study file, or of a part of it, as JSON.
+StoredKeys = dict[str, JsonValue]
+
+# These are frozen whole. The calendar, the definitions and the sources are frozen in part.
+_FROZEN_KEYS = {
+    "timezone",
+    "entity",
+    "entities",
+    "eligible",
+    "max_age",
+    "features",
+    "optional_target",
+    "candidates",
+    "alerts",
+    "python_files",
+}
+_UNFROZEN_TARGET_KEYS = {"label", "unit"}
+_UNFROZEN_SOURCE_KEYS = {
     *PLACE_KEYS,
-    *("complete_from", "complete_through", "quiet", "uncovered"),
-    *("posted_within", "changes", "ids"),
-)
+    "complete_from",
+    "complete_through",
+    "quiet",
+    "uncovered",
+    "posted_within",
+    "changes",
+    "ids",
+}
 
 
 class Selection(BaseModel):
+    """The candidates that validation chose, with the study as it then was. Forecasts are made under one."""
+
     number: int
     made_at: str
     reason: str
-    study: dict[str, Any]
+    # It is kept as it was written, and checked only when `frozen_study` is read. So a store opens even if this
+    # release would refuse one of its older studies.
+    study: StoredKeys
     # The sources in use, and the series of theirs that features and target name.
     sources: dict[str, list[str]]
+    # By horizon.
     candidates: dict[int, str]
     thresholds: dict[int, float]
+    # A hash of what validation was given.
     validation_inputs: str
     # Where there are several baselines, the one that did better in validation.
     baselines: dict[int, str] = {}
     # Whether the files that its Python files import are still to be taken in.
     lacks_imports: bool = False
-
-    # Keys that a source's files raised after the freeze, and how the study file answered them.
-    answers: dict[str, dict[str, Any]] = {}
+    # By source, the keys that its files raised after the freeze, as the study file answered them.
+    answers: dict[str, StoredKeys] = {}
 
     @property
     def frozen_study(self) -> StudyFile:
-        sources = {name: keys | self.answers.get(name, {}) for name, keys in self.study["sources"].items()}
-        return StudyFile.model_validate(self.study | {"sources": sources})
+        """The study as it was frozen, with the answers that were given since."""
+        study: dict[str, Any] = self.study
+        sources = {name: keys | self.answers.get(name, {}) for name, keys in study["sources"].items()}
+        return StudyFile.model_validate(study | {"sources": sources})
 
 
-def storable(study: StudyFile) -> dict[str, Any]:
-    """The study as JSON, without the parts of a URL that may hold a token."""
-    stored: dict[str, Any] = study.model_dump(mode="json", exclude_defaults=True) | {"max_age": study.max_age}
+def storable(study: StudyFile) -> StoredKeys:
+    """Return the study as JSON, without the parts of a URL that may hold a token."""
+    stored = study.model_dump(mode="json", exclude_defaults=True)
+    stored["max_age"] = study.max_age  # its default depends on the cadence
     for source in stored["sources"].values():
         for key in {"url", "git"} & set(source):
             source[key] = storable_url(source[key])
     return stored
 
 
-def under_selection(study: StudyFile, selection: Selection, last_sound: StudyFile) -> StudyFile:
-    """The frozen study, with what is not frozen taken from the file as it is now, or else as it last was."""
-    frozen = selection.frozen_study
-    sources = dict(study.sources)
-    for name, used in selection.sources.items():
-        source = frozen.sources[name]
-        edited = study.sources.get(name) or last_sound.sources.get(name, source)
-        unfrozen = {key: value for key, value in edited if key in _UNFROZEN_SOURCE_KEYS and hasattr(source, key)}
-        if source.sql and edited.sql:
-            unfrozen["sql"] = edited.sql.model_copy(update={"query": source.sql.query})
-        is_read_alike = _how_read(edited.how_read(), used) == _how_read(source.how_read(), used)
-        if name not in study.sources:  # it may have been renamed, and must not be read twice
-            sources = {n: s for n, s in sources.items() if n in selection.sources or _place(s) != _place(edited)}
-        sources[name] = edited if is_read_alike else source.model_copy(update=unfrozen)
-    is_on_its_grid = study.optional_calendar and (study.calendar.every, study.calendar.start) == (
-        frozen.calendar.every,
-        frozen.calendar.start,
-    )
-    end = study.calendar.end if is_on_its_grid else frozen.calendar.end
-    calendar = frozen.calendar.model_copy(update={"end": end and max(end, frozen.calendar.freeze)})
-    parts = {key: getattr(frozen, key) for key in _FROZEN_KEYS} | {"sources": sources, "optional_calendar": calendar}
-    define = _definitions_used(frozen)
-    parts["define"] = define | {name: text for name, text in study.define.items() if name not in _names_read(frozen)}
-    if study.optional_target:
-        parts["optional_target"] = frozen.target.model_copy(
-            update=study.target.model_dump(include=set(_UNFROZEN_TARGET_KEYS))
-        )
-    return study.model_copy(update=parts)
-
-
-def _place(source: Source) -> tuple:
-    return source.path, source.url, source.git, source.sql and source.sql.query
-
-
-def frozen_parts(study: StudyFile, sources: dict[str, list[str]]) -> dict[str, Any]:
-    """Everything that a selection freezes. The order of features and candidates counts."""
+def frozen_parts(study: StudyFile, sources: dict[str, list[str]]) -> StoredKeys:
+    """Return everything that a selection freezes. It is hashed into a fingerprint, so the order of its keys counts."""
     parts = study.model_dump(mode="json", include={*_FROZEN_KEYS, "optional_calendar"})
     if parts["calendar"]:
         del parts["calendar"]["end"]
-        parts["target"] = {key: value for key, value in parts["target"].items() if key not in _UNFROZEN_TARGET_KEYS}
-    return parts | {
-        "define": _definitions_used(study),
-        "python_files": {file: plain_source(text) for file, text in study.python_files.items()},
-        "order": {"features": list(study.features), "candidates": list(study.candidates)},
-        "sources": {
-            name: _how_read(study.sources[name].how_read(), used)
-            for name, used in sources.items()
-            if name in study.sources
-        },
+        for key in _UNFROZEN_TARGET_KEYS:
+            del parts["target"][key]
+    parts["define"] = _definitions_used(study)
+    parts["python_files"] = {file: plain_source(text) for file, text in study.python_files.items()}
+    parts["order"] = {"features": list(study.features), "candidates": list(study.candidates)}
+    parts["sources"] = {
+        name: _frozen_source_keys(study.sources[name], used) for name, used in sources.items() if name in study.sources
     }
+    return parts
+
+
+def under_selection(study: StudyFile, selection: Selection, last_sound: StudyFile) -> StudyFile:
+    """Return the study that runs: the frozen one, with what is not frozen taken from the file as it is now.
+
+    A source that the file no longer has is taken from `last_sound`, the study as it was when last worked on.
+    """
+    frozen = selection.frozen_study
+    parts = {key: getattr(frozen, key) for key in _FROZEN_KEYS}
+    parts["sources"] = _sources_under_selection(study, frozen, selection, last_sound)
+    parts["optional_calendar"] = _calendar_under_selection(study.optional_calendar, frozen.calendar)
+    frozen_names = _names_read(frozen)
+    unfrozen_definitions = {name: text for name, text in study.define.items() if name not in frozen_names}
+    parts["define"] = _definitions_used(frozen) | unfrozen_definitions
+    if study.optional_target:
+        unfrozen_keys = study.target.model_dump(include=_UNFROZEN_TARGET_KEYS)
+        parts["optional_target"] = frozen.target.model_copy(update=unfrozen_keys)
+    return study.model_copy(update=parts)
+
+
+def edits(study: StudyFile, selection: Selection) -> list[str]:
+    """Describe how the study file's procedure differs from the frozen one, with a line for each difference."""
+    frozen: dict[str, Any] = frozen_parts(selection.frozen_study, selection.sources)
+    edited: dict[str, Any] = frozen_parts(study, selection.sources)
+    for part in ("features", "candidates"):
+        # One that is added or taken out has a line of its own, and is no change of order too.
+        if set(frozen["order"][part]) != set(edited["order"][part]):
+            del frozen["order"][part], edited["order"][part]
+    return _differences(frozen, edited, "")
+
+
+class TargetMeaning(NamedTuple):
+    """What a selection's forecasts are of. Two selections that agree in this can be scored on the same labels."""
+
+    trees: set[Node]
+    # For each series in those: the name that its source gives it, and that source's `value` and `where`.
+    series: dict[str, tuple[object, object, object]]
+    target_keys: dict[str, object]
+    entity: str | None
+    step_unit: str
+
+
+def what_is_forecast(selection: Selection) -> TargetMeaning:
+    """Return what a selection's forecasts are of, to compare with another's."""
+    study = selection.frozen_study
+    target = study.target
+    trees = {study.written_out(text) for text in set(map(target.expression_at, target.horizons))}
+    names = {name for tree in trees for name in tree.series}
+    series = {}
+    for source, used in selection.sources.items():
+        keys = _frozen_source_keys(study.sources[source], used)
+        renamed = keys.get("series")
+        for name in names.intersection(used):
+            name_in_source = renamed.get(name, name) if isinstance(renamed, dict) else name
+            series[name] = (name_in_source, keys.get("value"), keys.get("where"))
+    target_keys = target.model_dump(include={"kind", "release", "within", "quantiles"})
+    return TargetMeaning(trees, series, target_keys, study.entity, study.calendar.cadence.unit)
+
+
+def _sources_under_selection(
+    study: StudyFile, frozen: StudyFile, selection: Selection, last_sound: StudyFile
+) -> dict[str, Source]:
+    """Return the file's sources, with those that the selection uses read as they were when it was made."""
+    sources = dict(study.sources)
+    for name, used in selection.sources.items():
+        original = frozen.sources[name]
+        edited = study.sources.get(name) or last_sound.sources.get(name, original)
+        if name not in study.sources:  # it may have been renamed, and must not be read twice
+            for other in sources.keys() - selection.sources.keys():
+                if _location(sources[other]) == _location(edited):
+                    del sources[other]
+        is_read_alike = _frozen_source_keys(edited, used) == _frozen_source_keys(original, used)
+        sources[name] = edited if is_read_alike else _copy_unfrozen_keys(edited, original)
+    return sources
+
+
+def _copy_unfrozen_keys(edited: Source, original: Source) -> Source:
+    """Return the original source with the edited one's values for the keys that are not frozen."""
+    unfrozen = {key: value for key, value in edited if key in _UNFROZEN_SOURCE_KEYS and hasattr(original, key)}
+    if original.sql and edited.sql:
+        unfrozen["sql"] = edited.sql.model_copy(update={"query": original.sql.query})
+    return original.model_copy(update=unfrozen)
+
+
+def _location(source: Source) -> tuple[object, ...]:
+    return source.path, source.url, source.git, source.sql.query if source.sql else None
+
+
+def _calendar_under_selection(edited: Calendar | None, frozen: Calendar) -> Calendar:
+    """Return the frozen calendar, with the edited one's `end` if the two have the same origins."""
+    end = frozen.end
+    if edited and (edited.every, edited.start) == (frozen.every, frozen.start):
+        end = edited.end
+    return frozen.model_copy(update={"end": max(end, frozen.freeze) if end else end})
 
 
 def _names_read(study: StudyFile) -> set[str]:
-    """The series and definitions that the frozen expressions name, directly or through definitions."""
+    """Return the series and definitions that the frozen expressions name, directly or through definitions."""
     names = {name for text in study.frozen_expressions() for name in parse(text).series}
     for name, text in reversed(study.define.items()):
         if name in names:
@@ -122,56 +207,37 @@ def _definitions_used(study: StudyFile) -> dict[str, str]:
     return {name: text for name, text in study.define.items() if name in names}
 
 
-def _how_read(settings: dict[str, Any], used: list[str]) -> dict[str, Any]:
-    frozen = {key: value for key, value in settings.items() if key not in _UNFROZEN_SOURCE_KEYS}
-    if used and isinstance(frozen.get("series"), dict):
-        frozen["series"] = {ours: theirs for ours, theirs in frozen["series"].items() if ours in used}
-    return frozen
+def _frozen_source_keys(source: Source, used: list[str]) -> dict[str, object]:
+    """Return the keys that say how a source is read, as far as they bear on the series in use."""
+    keys: dict[str, object] = {
+        key: value for key, value in source.how_read().items() if key not in _UNFROZEN_SOURCE_KEYS
+    }
+    if used and isinstance(renamed := keys.get("series"), dict):
+        keys["series"] = {ours: theirs for ours, theirs in renamed.items() if ours in used}
+    return keys
 
 
-def edits(study: StudyFile, selection: Selection) -> list[str]:
-    """How the study file's procedure differs from the frozen one, a line for each difference."""
-    frozen = frozen_parts(selection.frozen_study, selection.sources)
-    edited = frozen_parts(study, selection.sources)
-    for part in ("features", "candidates"):
-        if set(frozen["order"][part]) != set(edited["order"][part]):
-            del frozen["order"][part], edited["order"][part]
-    return _differences(frozen, edited, "")
-
-
-def _differences(old: Any, new: Any, place: str) -> list[str]:
+def _differences(old: object, new: object, path: str) -> list[str]:
+    """Compare two pieces of JSON that lie at a dotted path. Return a line for each innermost value that differs."""
     if old == new:
         return []
     if isinstance(old, list) and isinstance(new, list) and len(old) == len(new) and isinstance(old[0], dict):
-        old, new = ({str(k + 1): item for k, item in enumerate(items)} for items in (old, new))
+        return _differences(dict(enumerate(old, 1)), dict(enumerate(new, 1)), path)
     if isinstance(old, dict) and isinstance(new, dict):
-        keys = dict.fromkeys([*old, *new])
-        return [line for key in keys for line in _differences(old.get(key), new.get(key), f"{place}.{key}")]
-    if place.endswith(".prepare_code"):
-        return [f"{place[1:].removesuffix('_code')}: its code has changed"]
-    if place.startswith(".python_files"):
-        return [f"{place.removeprefix('.python_files.')}: its code has changed"]
-    return [f"{place[1:].removesuffix('.expression')}: was {_brief(old)}, now {_brief(new)}"]
+        return [line for key in old | new for line in _differences(old.get(key), new.get(key), f"{path}.{key}")]
+    if path.endswith(".prepare_code"):
+        return [f"{path[1:].removesuffix('_code')}: its code has changed"]
+    if path.startswith(".python_files"):
+        return [f"{path.removeprefix('.python_files.')}: its code has changed"]
+    return [f"{path[1:].removesuffix('.expression')}: was {_describe_value(old)}, now {_describe_value(new)}"]
 
 
-def _brief(value: Any) -> str:
-    if isinstance(value, dict):
-        given = {key: item for key, item in value.items() if item not in (None, [], {})}
-        return str(given["expression"] if list(given) == ["expression"] else given or "its defaults")
-    return "not set" if value is None else str(value)
-
-
-def what_is_forecast(selection: Selection) -> Any:
-    study = selection.frozen_study
-    target = selection.frozen_study.target
-    texts = set(map(target.expression_at, target.horizons))
-    settings = target.model_dump(include={"kind", "release", "within", "quantiles"})
-    trees = set(map(study.written_out, texts))
-    names = {name for tree in trees for name in tree.series}
-    meanings = {}
-    for source, used in selection.sources.items():
-        keys = _how_read(study.sources[source].how_read(), used)
-        renamed = keys["series"] if isinstance(keys.get("series"), dict) else {}
-        for name in names.intersection(used):
-            meanings[name] = renamed.get(name, name), keys.get("value"), keys.get("where")
-    return trees, meanings, settings, study.entity, study.calendar.cadence.unit
+def _describe_value(value: object) -> str:
+    if value is None:
+        return "not set"
+    if not isinstance(value, dict):
+        return str(value)
+    keys_set = {key: item for key, item in value.items() if item not in (None, [], {})}
+    if list(keys_set) == ["expression"]:
+        return str(keys_set["expression"])
+    return str(keys_set) if keys_set else "its defaults"

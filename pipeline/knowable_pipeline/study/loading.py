@@ -1,11 +1,13 @@
 """Find and load a study file. Errors name the line and never quote it: it may hold a token."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import yaml
 from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+from typing_extensions import override
 
 from knowable_pipeline.study.study_file import StudyFile
 from knowable_pipeline.study.user_code import file_of, plain_source, read_code
@@ -19,10 +21,11 @@ BUNDLED = ("lab", "recession", "flu", "flu-surge")
 
 
 class _Loader(yaml.SafeLoader):
-    """YAML as people mean it: `01`, `no` and dates stay text, `1e-3` is a number, and keys are not repeated."""
+    """A reader of YAML in which `01`, `no` and dates stay text, `1e-3` is a number, and a repeated key is an error."""
 
     yaml_implicit_resolvers: dict = {}
 
+    @override
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
         keys = [key.value for key, _ in node.value]
         for place, (key, _) in enumerate(node.value):
@@ -42,22 +45,28 @@ for _tag, _pattern in {
 
 
 def _keep_decimals_as_typed(node: yaml.Node | None, seen: set[int]) -> None:
-    """`1.10` may be a name. A key that takes a number reads it from the text; only a step's settings cannot."""
+    """Mark decimals as text, since `1.10` may be a name. A key that takes a number reads it from the text.
+
+    A step's settings and a grid are left alone: nothing says which of their values are numbers.
+    """
     if id(node) in seen:
         return
     seen.add(id(node))
     if isinstance(node, yaml.ScalarNode) and node.tag.endswith(":float"):
         node.tag = "tag:yaml.org,2002:str"
-    for item in node.value if isinstance(node, yaml.SequenceNode) else ():
-        _keep_decimals_as_typed(item, seen)
-    for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
-        _keep_decimals_as_typed(key, seen)
-        if not (isinstance(value, yaml.MappingNode) and re.search("^grid$|[.:]", str(key.value))):
-            _keep_decimals_as_typed(value, seen)
+    elif isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            _keep_decimals_as_typed(item, seen)
+    elif isinstance(node, yaml.MappingNode):
+        for key, value in node.value:
+            _keep_decimals_as_typed(key, seen)
+            holds_settings = isinstance(value, yaml.MappingNode) and re.search("^grid$|[.:]", str(key.value))
+            if not holds_settings:
+                _keep_decimals_as_typed(value, seen)
 
 
 def find_study(study: str | Path) -> Path:
-    """A path, a folder that holds `study.yaml`, or a bundled name."""
+    """Return the path of a study file, given that path, a folder that holds `study.yaml`, or a bundled name."""
     path = Path(study).expanduser()
     options = [path, path / "study.yaml"]
     if study in BUNDLED:
@@ -68,12 +77,12 @@ def find_study(study: str | Path) -> Path:
     raise InputError(f"There is no study file {study}. Give a path, or a bundled name: {', '.join(BUNDLED)}.")
 
 
-def read_yaml(path: Path) -> tuple[dict[str, Any], yaml.Node]:
+def read_yaml(path: Path) -> tuple[dict[str, object], yaml.Node]:
+    """Return a study file's keys, unchecked, and its YAML tree, which knows their lines."""
     try:
-        text = path.read_text(encoding="utf-8-sig")
-        tree = yaml.compose(text, _Loader)
+        tree = yaml.compose(path.read_text(encoding="utf-8-sig"), _Loader)
         _keep_decimals_as_typed(tree, set())
-        given = tree and _Loader("").construct_document(tree)
+        keys = _Loader("").construct_document(tree) if tree else None
     except UnicodeError:
         problem = "it is not UTF-8 text. Save it as UTF-8."
     except yaml.MarkedYAMLError as error:
@@ -82,57 +91,76 @@ def read_yaml(path: Path) -> tuple[dict[str, Any], yaml.Node]:
     except (yaml.YAMLError, RecursionError):
         problem = "it is not YAML. Check it for stray characters."
     else:
-        if isinstance(given, dict) and tree:
-            return given, tree
+        if isinstance(keys, dict) and tree:
+            return keys, tree
         problem = "a study file is a mapping with at least `name` and `sources`."
     raise InputError(f"{path}: {problem}")
 
 
-def load_study(path: Path, more_sources: dict[str, Any] | None = None) -> StudyFile:
-    given, tree = read_yaml(path)
-    given = {key: value for key, value in given.items() if value is not None}
-    if more_sources and isinstance(declared := given.setdefault("sources", {}), dict):
+def load_study(path: Path, more_sources: Mapping[str, object] | None = None) -> StudyFile:
+    """Read and check a study file, with the Python files that it names. Its own sources outrank `more_sources`."""
+    keys, tree = read_yaml(path)
+    keys = {key: value for key, value in keys.items() if value is not None}
+    if more_sources and isinstance(declared := keys.setdefault("sources", {}), dict):
         declared |= {name: source for name, source in more_sources.items() if name not in declared}
     try:
-        study = StudyFile.model_validate({**given, "folder": path.parent})
+        study = StudyFile.model_validate({**keys, "folder": path.parent})
     except ValidationError as error:
-        problems = [_describe(path, tree, dict(problem)) for problem in error.errors()]
+        problems = [_describe(path, tree, problem) for problem in error.errors() if not _is_about_other_form(problem)]
     else:
         files = read_code(path.parent, study.named_python_files()).files
-        sources = {name: _with_its_code(source, path.parent) for name, source in study.sources.items()}
+        sources = {name: _attach_prepare_code(source, path.parent) for name, source in study.sources.items()}
         return study.model_copy(update={"python_files": files, "sources": sources})
-    raise InputError(
-        "\n".join(filter(None, problems)) or f"{path}: target.expression: write an expression, or one for each horizon."
-    )
+    # Raised out here, so that it does not carry pydantic's error, which quotes the file.
+    raise InputError("\n".join(problems) or f"{path}: target.expression: write an expression, or one for each horizon.")
 
 
-def _with_its_code(source: Source, folder: Path) -> Source:
-    """A source carries the files of its `prepare`, so they are frozen with it, and an edit rereads its copies."""
-    if not (file := file_of(source.prepare or "")):
+def _attach_prepare_code(source: Source, folder: Path) -> Source:
+    """Put the files of a source's `prepare` into it, so that they are frozen with it and an edit rereads its copies."""
+    file = file_of(source.prepare or "")
+    if not file:
         return source
     files = read_code(folder, [file]).files
     code = digest({name: plain_source(text) for name, text in files.items()})
     return source.model_copy(update={"prepare_files": files, "prepare_code": code})
 
 
-def _describe(path: Path, node: yaml.Node, problem: dict[str, Any]) -> str:
+def _is_about_other_form(problem: ErrorDetails) -> bool:
+    """Tell whether a problem only says that the target's expression is not in the other of its two forms."""
+    return problem["type"] in ("string_type", "dict_type") and problem["loc"][:2] == ("target", "expression")
+
+
+def _describe(path: Path, tree: yaml.Node, problem: ErrorDetails) -> str:
+    """Write one of pydantic's problems as `FILE, line N: KEY.KEY: message`."""
     keys = [str(key) for key in problem["loc"]]
-    if problem["type"] in ("string_type", "dict_type") and keys[:2] == ["target", "expression"]:
-        return ""  # it is the other of its two forms
     if keys[:1] == ["sources"] and len(keys) > 2 and keys[2] in READERS:
-        del keys[2]
+        del keys[2]  # pydantic adds the source's format
     message = problem["msg"].removeprefix("Value error, ")
-    unknown = re.match(r"unknown key '(.*?)'", message)
-    line = None
-    found = []
-    for key in [*keys, *([unknown[1]] if unknown else [])]:
-        if isinstance(node, yaml.MappingNode) and (pair := next((p for p in node.value if p[0].value == key), None)):
-            line = pair[0].start_mark.line + 1
-            node = pair[1]
-            found.append(key)
     if problem["type"] == "missing":
         message = f"`{keys[-1]}` is missing. Add it."
     elif problem["type"] == "string_pattern_mismatch" and keys == ["name"]:
         message = "a name is up to 64 letters, digits, `_` and `-`."
-    where = ".".join(found[:-1] if unknown else found)
-    return f"{path}{f', line {line}' if line else ''}: {f'{where}: ' if where else ''}{message}"
+
+    if unknown := re.match(r"unknown key '(.*?)'", message):
+        line, located = _locate(tree, [*keys, unknown[1]])
+        located = located[:-1]
+    else:
+        line, located = _locate(tree, keys)
+    parts = [f"{path}, line {line}" if line else str(path), ".".join(located), message]
+    return ": ".join(filter(None, parts))
+
+
+def _locate(node: yaml.Node, keys: list[str]) -> tuple[int | None, list[str]]:
+    """Follow nested keys through the file, skipping those that it lacks. Return the last line, and the keys found."""
+    line = None
+    located = []
+    for key in keys:
+        if not isinstance(node, yaml.MappingNode):
+            break
+        for key_node, value_node in node.value:
+            if key_node.value == key:
+                line = key_node.start_mark.line + 1
+                node = value_node
+                located.append(key)
+                break
+    return line, located

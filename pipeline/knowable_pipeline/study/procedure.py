@@ -1,4 +1,4 @@
-"""A study's method with every name resolved. A draft and a frozen study are two values of this one type."""
+"""The procedure: a study file with every name resolved against its archive, ready to run."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -16,25 +16,31 @@ from knowable_pipeline.study.target import Alerts, Target
 from knowable_pipeline.study.user_code import Code, file_of
 from knowable_pipeline.study.versions import versions_with
 from knowable_vintages.calendar.cadence import Cadence
+from knowable_vintages.calendar.periods import Step
 from knowable_vintages.digest import digest
 from knowable_vintages.errors import InputError, suggest
 from knowable_vintages.ingest.archive import Archive
 from knowable_vintages.queries.loading import Entities
 
+# The name of the auxiliary column that says whether an entity gets a row.
 ELIGIBLE = "(eligible)"
 
 
 def per_column(expression: str) -> str:
+    """Return the name of the auxiliary column that holds a candidate's `learns.per`."""
     return f"(per {expression})"
 
 
 def newest_column(target: Target, horizon: int) -> str:
-    differs = target.within or horizon < 0 or isinstance(target.expression, dict)
-    return f"(newest target, horizon {horizon})" if differs else "(newest target)"
+    """Return the name of the auxiliary column that holds the target's newest known value, for a horizon."""
+    differs_by_horizon = target.within or horizon < 0 or isinstance(target.expression, dict)
+    return f"(newest target, horizon {horizon})" if differs_by_horizon else "(newest target)"
 
 
 @dataclass(frozen=True)
 class Procedure:
+    """All that decides a study's forecasts, apart from the facts. A draft and a frozen study are both of this type."""
+
     timezone: str
     # One entity, or with `entities` a panel.
     entity: str | None
@@ -51,59 +57,66 @@ class Procedure:
     code: Code
     calendar: Calendar
     cadence: Cadence
-    start: int
-    fold_starts: tuple[int, ...]
-    freeze: int
-    # The sources in use, each with the series of its that are read.
+    start: Step
+    fold_starts: tuple[Step, ...]
+    freeze: Step
+    # The sources in use, each with those of its series that are read.
     sources: dict[str, list[str]]
     # Of Python, and of every package that it runs.
     versions: str
+    # A hash of all that a selection freezes, and of the versions.
     fingerprint: str
 
     @property
     def horizons(self) -> list[int]:
+        """The target's horizons, in order."""
         return list(self.outcomes)
 
     @property
     def columns(self) -> dict[str, Definition]:
+        """The features, followed by the auxiliary columns."""
         return self.features | self.aids
 
     @property
     def feature_series(self) -> list[str]:
+        """The series that the features read."""
         return _series_of(self.features.values())
 
     @property
     def target_series(self) -> list[str]:
+        """The series that the target reads."""
         return _series_of(self.outcomes.values())
 
     @property
     def series(self) -> list[str]:
+        """The series that any column or the target reads."""
         return _series_of([*self.columns.values(), *self.outcomes.values()])
 
     @property
     def folds(self) -> list[np.ndarray]:
         """The origins of each fold."""
-        return [self.origins(first, following - 1) for first, following in pairwise([*self.fold_starts, self.freeze])]
+        bounds = pairwise([*self.fold_starts, self.freeze])
+        return [self.origins(first, Step(following - 1)) for first, following in bounds]
 
-    def origins(self, first: int, last: int) -> np.ndarray:
+    def origins(self, first: Step, last: Step) -> np.ndarray:
+        """Return the origins from `first`, which must be one, up to `last`."""
         return np.arange(first, last + 1, self.cadence.stride)
 
 
 def procedure_of(
     study: StudyFile, archive: Archive, frozen_sources: Mapping[str, list[str]] | None = None
 ) -> Procedure:
+    """Resolve a study against its archive. For a frozen study, pass the sources that its selection uses."""
     calendar = study.calendar
     resolver = Resolver(study, archive, frozen_sources)
     features = resolver.features()
     recipes = expand(study.candidates)
     outcomes = {horizon: resolver.outcome(horizon) for horizon in study.target.horizons}
-    for recipe in (leaf for whole in recipes.values() for leaf in whole.leaves):
-        for name in set(recipe.features) - set(features):
-            raise InputError(f"Candidate {recipe.name!r} names no feature {name!r}. {suggest(name, features)}")
+    _check_features_exist(recipes, features)
     series = _series_of([*features.values(), *outcomes.values()])
-    resolver.sources_of(series)
-    aids = _aids(study, resolver, outcomes)
-    sources = resolver.sources_of(list(dict.fromkeys([*series, *_series_of(aids.values())])))
+    resolver.sources_of(series)  # refuses an unknown series, before the anchors look its frequency up
+    auxiliary_columns = _auxiliary_columns(study, resolver, outcomes)
+    sources = resolver.sources_of(list(dict.fromkeys(series + _series_of(auxiliary_columns.values()))))
     code = Code(study.python_files, study.folder)
     classes = {name for recipe in recipes.values() for name in recipe.class_names() if not file_of(name)}
     versions = versions_with({name.partition(".")[0] for name in classes} | code.packages())
@@ -113,7 +126,7 @@ def procedure_of(
         entities=_entities(study),
         max_age=study.max_age,
         features=features,
-        aids=aids,
+        aids=auxiliary_columns,
         target=study.target,
         outcomes=outcomes,
         recipes=recipes,
@@ -130,19 +143,34 @@ def procedure_of(
     )
 
 
-def _aids(study: StudyFile, resolver: Resolver, outcomes: dict[int, Node]) -> dict[str, Definition]:
-    aids = {ELIGIBLE: resolver.column(study.eligible)} if study.eligible else {}
+def _check_features_exist(recipes: dict[str, Recipe], features: dict[str, Definition]) -> None:
+    """Check the candidates' `features` against those that there are once patterns are matched."""
+    leaves = [leaf for recipe in recipes.values() for leaf in recipe.leaves]
+    for leaf in leaves:
+        for name in leaf.features:
+            if name not in features:
+                raise InputError(f"Candidate {leaf.name!r} names no feature {name!r}. {suggest(name, features)}")
+
+
+def _auxiliary_columns(study: StudyFile, resolver: Resolver, outcomes: dict[int, Node]) -> dict[str, Definition]:
+    """Return the columns for `eligible`, for each `learns.per`, and for the target's newest known value."""
+    columns = {ELIGIBLE: resolver.column(study.eligible)} if study.eligible else {}
     for candidate in study.candidates.values():
         if candidate.learns and candidate.learns.per:
-            aids[per_column(candidate.learns.per)] = resolver.column(candidate.learns.per)
-    for horizon, tree in outcomes.items() if study.target.kind == "number" else ():
-        spacing = max(study.calendar.cadence.spacing_of(resolver.catalog[name].frequency) for name in tree.series)
-        # A nowcast starts from its own period's value, where that is out. A longer period sits on its last month.
-        steps_back = -horizon - (spacing - 1)
-        anchor = Node("lag", (tree,), count=steps_back).as_target() if steps_back > 0 else tree
-        summed_over = horizon if study.target.within else 0
-        aids[newest_column(study.target, horizon)] = replace(Definition.of(anchor), summed_over=summed_over)
-    return aids
+            columns[per_column(candidate.learns.per)] = resolver.column(candidate.learns.per)
+    if study.target.traits.has_anchor:
+        for horizon, tree in outcomes.items():
+            columns[newest_column(study.target, horizon)] = _anchor(study, resolver, tree, horizon)
+    return columns
+
+
+def _anchor(study: StudyFile, resolver: Resolver, outcome: Node, horizon: int) -> Definition:
+    """Define the target's newest known value, from which a change is counted."""
+    spacing = max(study.calendar.cadence.spacing_of(resolver.catalog[name].frequency) for name in outcome.series)
+    # A nowcast starts from its own period's value, where that is out. A longer period sits on its last month.
+    steps_back = -horizon - (spacing - 1)
+    tree = outcome.lagged(steps_back).as_target() if steps_back > 0 else outcome
+    return replace(Definition.of(tree), summed_over=horizon if study.target.within else 0)
 
 
 def _entities(study: StudyFile) -> Entities | None:

@@ -1,5 +1,6 @@
-"""A new study file, from a user's own files or from a bundled study."""
+"""Write a new study file for `knowable init`, from a user's own files or from a bundled study."""
 
+import itertools
 import json
 import os
 import re
@@ -8,7 +9,7 @@ import tempfile
 import textwrap
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from knowable_pipeline.study.loading import BUNDLED, BUNDLED_FOLDER, load_study
 from knowable_pipeline.study.study_file import StudyFile
@@ -19,39 +20,47 @@ from knowable_vintages.ingest.format_detection import detect_format
 from knowable_vintages.ingest.ingesting import ingest
 from knowable_vintages.readers import READERS
 from knowable_vintages.readers.formats.snapshots import dates_in_name
-from knowable_vintages.readers.source import Source
 from knowable_vintages.store.folder import Store
 
-MOST_SERIES_LISTED = 8
+MAX_SERIES_LISTED = 8
 STUDY_FILE = "study.yaml"
 SCHEMA_FILE = "study.schema.json"
-# What no file can say: a stand-in value for the trial read, an example, and the question.
-_TO_DECLARE: dict[str, dict[str, tuple[Any, str, str]]] = {
-    "table": {
-        "release_lag": (
-            0,
-            "1",
-            "How long after a period's last day is its value public? Months, or `3 days`.",
+
+
+class _RequiredKey(NamedTuple):
+    """A key of a source that no file can give, so that the user has to."""
+
+    name: str
+    # A value that lets the files be read on trial.
+    stand_in: object
+    example: str
+    question: str
+
+
+# By format.
+_REQUIRED_KEYS = {
+    "table": [
+        _RequiredKey(
+            "release_lag", 0, "1", "How long after a period's last day is its value public? Months, or `3 days`."
         )
-    },
-    "chronology": {
-        "quiet_months": (
-            12,
-            "12",
-            "After how many months without an announced peak does a month count as 0?",
+    ],
+    "chronology": [
+        _RequiredKey(
+            "quiet_months", 12, "12", "After how many months without an announced peak does a month count as 0?"
         ),
-        "complete_through": (
-            "2000-01-01",
-            "2020-12-31",
-            "Up to which day does the list hold every announcement?",
+        _RequiredKey(
+            "complete_through", "2000-01-01", "2020-12-31", "Up to which day does the list hold every announcement?"
         ),
-    },
+    ],
 }
+# In these formats each file is one vintage.
+_ONE_VINTAGE_A_FILE = ("fred-md", "snapshots")
+_YAML_WORDS = ("true", "false", "null")
 _OTHER_SHAPES = (
     "If each row is one thing that happened, such as an order, the `format` is `events`, with `entity`, `time` and "
     "`series`. If each row describes one entity and has no period, it is `attributes`."
 )
-_REST = """
+_FORECAST_TEMPLATE = """
 # To forecast, fill in the rest and take out the leading marks.
 #
 # features:
@@ -76,109 +85,128 @@ _REST = """
 
 @dataclass
 class Draft:
-    """A source as far as its files can tell."""
+    """A source for the new study file, as far as its files can tell."""
 
     name: str
     format: str
     paths: list[Path]
+    # The frequency of each series that a trial read found.
     series: dict[str, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
 
     @property
+    def required_keys(self) -> list[_RequiredKey]:
+        """The keys that its format needs and no file can give."""
+        return _REQUIRED_KEYS.get(self.format, [])
+
+    @property
     def left_to_declare(self) -> list[str]:
-        asked = [f"Set `{key}`. {question}" for key, (_, _, question) in _TO_DECLARE.get(self.format, {}).items()]
-        return [*asked, *self.problems]
+        """What the user still has to say about it, in sentences."""
+        return [f"Set `{key.name}`. {key.question}" for key in self.required_keys] + self.problems
 
 
 def study_schema() -> str:
+    """Return the JSON Schema of a study file, for editors."""
     return json.dumps(StudyFile.model_json_schema(), indent=1) + "\n"
 
 
 def init_like(folder: Path, bundled: str) -> Path:
+    """Copy a bundled study and its data files into a folder. Return the new study file's path."""
     if bundled not in BUNDLED:
         raise InputError(f"There is no bundled study {bundled!r}. {suggest(bundled, BUNDLED)}")
     original = BUNDLED_FOLDER / f"{bundled}.yaml"
     files = [str(source.path) for source in load_study(original).sources.values() if source.path and not source.git]
     _refuse_overwriting(folder, [STUDY_FILE, *files])
     text = original.read_text(encoding="utf-8").replace(f"name: {bundled}\n", f"name: {_study_name(folder)}\n")
-    path = _write(folder, text)
+    path = _write_study(folder, text)
     for file in files:
         shutil.copyfile(BUNDLED_FOLDER / file, folder / file)
     return path
 
 
 def init_from(folder: Path, paths: list[Path]) -> tuple[Path, list[Draft]]:
+    """Write a study file whose sources are these files and folders. Return its path, and a draft of each source."""
     _refuse_overwriting(folder, [STUDY_FILE])
-    drafts = _drafts([path.resolve() for path in paths])
+    drafts = _draft_sources([path.resolve() for path in paths])
     lines = [f"name: {_study_name(folder)}", "", "sources:"]
     for draft in drafts:
-        lines += _entry(draft, folder)
+        lines += _source_lines(draft, folder)
     series = next((name for draft in drafts for name in draft.series if name.isprintable()), "x")
-    change = f"change({series if series.isidentifier() else f'`{series}`'}, 3)"
-    rest = _REST.format(feature=_quoted(change), target=_quoted(f"{change} < 0"))
-    return _write(folder, "\n".join(lines) + "\n" + rest), drafts
+    change = f"change({series}, 3)" if series.isidentifier() else f"change(`{series}`, 3)"
+    rest = _FORECAST_TEMPLATE.format(feature=_quoted(change), target=_quoted(f"{change} < 0"))
+    return _write_study(folder, "\n".join(lines) + "\n" + rest), drafts
 
 
-def _entry(draft: Draft, folder: Path) -> list[str]:
-    """The source's lines in the study file."""
+def _source_lines(draft: Draft, folder: Path) -> list[str]:
+    """Return a source's lines in the study file."""
     lines = [f"  {draft.name}:"]
     listed = [f"{name} ({frequency})" for name, frequency in draft.series.items()]
-    if len(listed) > MOST_SERIES_LISTED:
-        listed = [*listed[:MOST_SERIES_LISTED], "..."]
+    if len(listed) > MAX_SERIES_LISTED:
+        listed = [*listed[:MAX_SERIES_LISTED], "..."]
     if listed:
         lines += _comment(f"Series: {', '.join(listed)}")
     paths = [Path(os.path.relpath(path, folder.resolve())).as_posix() for path in draft.paths]
     lines += [f"    format: {draft.format}", f"    path: {_quoted(paths[0] if len(paths) == 1 else paths)}"]
-    for key, (_, example, question) in _TO_DECLARE.get(draft.format, {}).items():
-        lines += [*_comment(f"LEFT TO DECLARE. {question}"), f"    # {key}: {example}"]
+    for key in draft.required_keys:
+        lines += _comment(f"LEFT TO DECLARE. {key.question}")
+        lines.append(f"    # {key.name}: {key.example}")
     for problem in draft.problems:
         lines += _comment(f"LEFT TO DECLARE. {problem}")
     return lines
 
 
-def _drafts(paths: list[Path]) -> list[Draft]:
+def _draft_sources(paths: list[Path]) -> list[Draft]:
+    """Work out which sources these files and folders make, and what is left to declare about each."""
     drafts: list[Draft] = []
-    for given in paths:
-        files = tables_in(given) if given.is_dir() else [given]
-        if not given.exists() or not files:
-            raise InputError(f"{given} {'holds no table' if given.exists() else 'does not exist'}.")
-        found = {file: _format(file, [*files, *paths]) for file in files}
-        formats = {format for format, _ in found.values()}
-        together = len(formats) == 1 and not formats & {"table", "triangle"}
-        for path, (format, problem) in ({given: found[files[0]]} if together else found).items():
-            _add(drafts, Draft(_source_name(path, drafts), format, [path], problems=[problem] if problem else []))
+    for path in paths:
+        for location, (format, problems) in _detect_formats(path, paths).items():
+            _add_or_merge(drafts, Draft(_source_name(location, drafts), format, [location], problems=problems))
     for draft in drafts:
-        if draft.format in ("fred-md", "snapshots") or len(draft.paths) > 1:
+        if draft.format in _ONE_VINTAGE_A_FILE or len(draft.paths) > 1:
             _try_reading(draft)
         if draft.format == "table" and not draft.series:
             draft.problems.append(_OTHER_SHAPES)
     return drafts
 
 
-def _format(file: Path, others: list[Path]) -> tuple[str, str]:
+def _detect_formats(path: Path, all_paths: list[Path]) -> dict[Path, tuple[str, list[str]]]:
+    """Return the format, and any problem, of each file at a path, or of the whole folder if it makes one source."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    files = tables_in(path) if path.is_dir() else [path]
+    if not files:
+        raise InputError(f"{path} holds no table.")
+    by_file = {file: _detect_file_format(file, [*files, *all_paths]) for file in files}
+    formats = {format for format, _ in by_file.values()}
+    is_one_source = len(formats) == 1 and not formats & {"table", "triangle"}
+    return {path: by_file[files[0]]} if is_one_source else by_file
+
+
+def _detect_file_format(file: Path, others: list[Path]) -> tuple[str, list[str]]:
     stem = _without_digits(file.name)
-    is_dated = any(
+    has_dated_sibling = any(
         other != file and _without_digits(other.name) == stem and dates_in_name(other.name) for other in others
     )
     try:
-        return detect_format(file, is_dated), ""
+        return detect_format(file, has_dated_sibling), []
     except InputError as error:
-        return "releases", f"Check the `format`: {error}"
+        return "releases", [f"Check the `format`: {error}"]
 
 
 def _without_digits(name: str) -> str:
     return re.sub(r"\d+", "", name)
 
 
-def _add(drafts: list[Draft], new: Draft) -> None:
-    """Files that hold vintages of the same series belong to one source."""
-    is_set = new.format in ("fred-md", "snapshots")
-    if not is_set and not new.problems:
+def _add_or_merge(drafts: list[Draft], new: Draft) -> None:
+    """Add a draft to the list, or its files to the draft that holds other vintages of the same series."""
+    is_one_vintage = new.format in _ONE_VINTAGE_A_FILE
+    if not is_one_vintage and not new.problems:
         _try_reading(new)
-    for draft in (draft for draft in drafts if draft.format == new.format):
+    for draft in drafts:
         is_named_alike = _without_digits(str(draft.paths[0])) == _without_digits(str(new.paths[0]))
         shares_series = not draft.series.keys().isdisjoint(new.series)
-        if new.format == "fred-md" or (is_named_alike if is_set else shares_series):
+        belongs_together = new.format == "fred-md" or (is_named_alike if is_one_vintage else shares_series)
+        if draft.format == new.format and belongs_together:
             draft.paths += new.paths
             return
     if shared := sorted({name for draft in drafts for name in draft.series} & set(new.series)):
@@ -189,22 +217,23 @@ def _add(drafts: list[Draft], new: Draft) -> None:
 
 
 def _try_reading(draft: Draft) -> None:
-    """Find the draft's series and all its questions. A refusal may name a better format."""
+    """Fill in the draft's series and problems by reading its files. A refusal may name a better format to try."""
     tried = {draft.format}
-    while (error := _trial(draft, _source(draft))) and error.asks.get("format") not in (None, *tried):
-        draft.format = error.asks["format"]
-        tried.add(draft.format)
-    draft.problems = [question.problem for question in (error, *error.further)] if error else []
+    while error := _ingest_on_trial(draft):
+        better = error.asks.get("format")
+        if not isinstance(better, str) or better in tried:
+            draft.problems = [question.problem for question in (error, *error.further)]
+            return
+        draft.format = better
+        tried.add(better)
+    draft.problems = []
 
 
-def _source(draft: Draft) -> Source:
-    stand_ins = {key: value for key, (value, _, _) in _TO_DECLARE.get(draft.format, {}).items()}
-    given = {"format": draft.format, "path": [str(path) for path in draft.paths]}
-    return READERS[draft.format].model_validate(stand_ins | given)
-
-
-def _trial(draft: Draft, source: Source) -> InputError | None:
-    """Read the files into a temporary archive, and note their series in the draft."""
+def _ingest_on_trial(draft: Draft) -> InputError | None:
+    """Read the files into a temporary archive, and note their series in the draft. Return the refusal, if any."""
+    keys = {key.name: key.stand_in for key in draft.required_keys}
+    keys |= {"format": draft.format, "path": [str(path) for path in draft.paths]}
+    source = READERS[draft.format].model_validate(keys)
     with tempfile.TemporaryDirectory() as home:
         archive = Archive(Store(Path(home)), {draft.name: source}, Path(home))
         try:
@@ -216,17 +245,21 @@ def _trial(draft: Draft, source: Source) -> InputError | None:
 
 
 def _source_name(path: Path, drafts: list[Draft]) -> str:
+    """Make a name from a file's that YAML reads as text, and that no other draft has."""
     stem = re.sub(r"[^a-z0-9]+", "_", path.name.split(".")[0].lower()).strip("_")[:40]
-    stem = stem if stem[:1].isalpha() and stem not in ("true", "false", "null") else f"data_{stem}".rstrip("_")
+    if not stem[:1].isalpha() or stem in _YAML_WORDS:
+        stem = f"data_{stem}".rstrip("_")
     taken = {draft.name for draft in drafts}
-    return next(name for name in (stem, *(f"{stem}_{k}" for k in range(2, len(taken) + 3))) if name not in taken)
+    numbered = (f"{stem}_{number}" for number in itertools.count(2))
+    return next(name for name in itertools.chain([stem], numbered) if name not in taken)
 
 
 def _study_name(folder: Path) -> str:
+    """Make a name from a folder's that YAML reads as text, and that no bundled study has."""
     name = re.sub(r"[^A-Za-z0-9_-]+", "_", folder.resolve().name).strip("_-")[:60] or "study"
-    return (
-        f"my_{name}" if name in BUNDLED or not name[0].isalpha() or name.lower() in ("true", "false", "null") else name
-    )
+    if name in BUNDLED or not name[0].isalpha() or name.lower() in _YAML_WORDS:
+        return f"my_{name}"
+    return name
 
 
 def _quoted(value: str | list[str]) -> str:
@@ -234,6 +267,7 @@ def _quoted(value: str | list[str]) -> str:
 
 
 def _comment(text: str) -> list[str]:
+    """Wrap text into the lines of a YAML comment inside a source."""
     printable = "".join(character if character.isprintable() else " " for character in text)
     return [f"    # {line}" for line in textwrap.wrap(printable, 100, break_long_words=False, break_on_hyphens=False)]
 
@@ -244,7 +278,8 @@ def _refuse_overwriting(folder: Path, names: list[str]) -> None:
             raise InputError(f"{folder / name} already exists. Choose another folder.")
 
 
-def _write(folder: Path, text: str) -> Path:
+def _write_study(folder: Path, text: str) -> Path:
+    """Write the study file, and beside it the schema that it points editors to."""
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / SCHEMA_FILE).exists():
         (folder / SCHEMA_FILE).write_text(study_schema(), encoding="utf-8")

@@ -1,16 +1,17 @@
-"""The study file's keys."""
+"""The keys of a study file, and the checks that they agree with one another."""
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, Union
+from typing import TYPE_CHECKING, Annotated, Literal, Self, Union
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidatorFunctionWrapHandler, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from knowable_pipeline.study.calendar import Calendar
 from knowable_pipeline.study.candidates import Candidate, expand
-from knowable_pipeline.study.expressions import WILDCARD, Node, parse
-from knowable_pipeline.study.fields import Expression, checked, or_shorthand
+from knowable_pipeline.study.expression_parser import parse
+from knowable_pipeline.study.expressions import WILDCARD, Node
+from knowable_pipeline.study.fields import Expression, as_validation_error, or_shorthand
 from knowable_pipeline.study.target import Alerts, Horizon, Target
 from knowable_pipeline.study.user_code import file_of
 from knowable_vintages.calendar.cadence import CADENCES, Months, Weeks
@@ -21,49 +22,56 @@ from knowable_vintages.readers.source import Source
 from knowable_vintages.settings import Settings
 
 
-def _with_known_format(given: Any) -> Any:
-    if isinstance(given, dict) and str(given.get("format")) not in READERS:
-        problem = f"unknown format {given['format']!r}" if "format" in given else "`format` is missing"
-        raise ValueError(f"{problem}. {suggest(str(given.get('format', '')), READERS)}")
-    return given
+def _check_format(source: object) -> object:
+    """Check a source's `format` before pydantic does, to suggest the nearest one."""
+    if isinstance(source, dict) and str(source.get("format")) not in READERS:
+        problem = f"unknown format {source['format']!r}" if "format" in source else "`format` is missing"
+        raise ValueError(f"{problem}. {suggest(str(source.get('format', '')), READERS)}")
+    return source
 
 
-def _with_event_defaults(source: Any, defaults: dict[str, str]) -> Any:
+def _add_event_defaults(source: object, defaults: dict[str, str]) -> object:
     """Make a source of events count by the study's own steps, unless it names another frequency."""
     if not defaults or not isinstance(source, dict) or source.get("format") != "events":
         return source
-    return defaults | source if source.get("frequency", defaults["frequency"]) == defaults["frequency"] else source
+    has_other_frequency = source.get("frequency", defaults["frequency"]) != defaults["frequency"]
+    return source if has_other_frequency else defaults | source
 
 
 if TYPE_CHECKING:
     AnySource = Source
 else:
-    AnySource = Annotated[Union[*READERS.values()], Field(discriminator="format"), BeforeValidator(_with_known_format)]
+    AnySource = Annotated[Union[*READERS.values()], Field(discriminator="format"), BeforeValidator(_check_format)]
 
 
 class Feature(Settings):
+    """A column that models see: an expression, or a Python function of the as-of view."""
+
     expression: Expression | None = None
     function: str | None = Field(None, pattern=r"\.py:\w+$", description="FILE.py:NAME, beside the study.")
     series: list[str] | None = Field(None, description="The series in the function's view. Default: all.")
 
     @model_validator(mode="before")
     @classmethod
-    def _function_shorthand(cls, given: Any) -> Any:
-        text = given.get("expression") if isinstance(given, dict) else None
-        return {"function": text} if isinstance(text, str) and re.fullmatch(r"[^()]+\.py:\w+", text) else given
+    def _recognise_function(cls, keys: object) -> object:
+        text = keys.get("expression") if isinstance(keys, dict) else None
+        return {"function": text} if isinstance(text, str) and re.fullmatch(r"[^()]+\.py:\w+", text) else keys
 
     @model_validator(mode="after")
-    def _one_kind(self) -> Self:
+    def _check_one_form(self) -> Self:
         if (self.expression is None) == (self.function is None) or (self.expression and self.series):
             raise ValueError("a feature is an expression, or a `function` with its `series`.")
         return self
 
     @property
     def is_pattern(self) -> bool:
+        """Whether it stands for one feature for each series that its name matches."""
         return self.expression is not None and WILDCARD in parse(self.expression).series
 
 
 class Benchmark(Settings):
+    """Someone else's forecast, which the study's are compared with."""
+
     expression: Expression | None = Field(None, description="Its newest value is the forecast.")
     forecast: Expression | None = Field(None, description="Worked out at the period that the label is about.")
     horizons: list[Horizon] | None = None
@@ -71,48 +79,60 @@ class Benchmark(Settings):
     note: str = ""
 
     @model_validator(mode="after")
-    def _one_form(self) -> Self:
+    def _check_one_form(self) -> Self:
         if (self.expression is None) == (self.forecast is None):
             raise ValueError("give either `expression` or `forecast`.")
         return self
 
     @property
     def text(self) -> str:
+        """Its expression, whichever key gives it."""
         return str(self.forecast or self.expression)
 
 
 class AllBut(Settings):
+    """All entities but those listed."""
+
     but: list[str] = Field(alias="except")
 
 
 class Schedule(Settings):
+    """When Dagster forecasts, and how often it looks for new data."""
+
     day: int = Field(1, ge=1, le=28, description="How many days after an origin's last it is forecast.")
     hour: int = Field(6, ge=0, le=23)
     poll_hours: float = Field(24, gt=0, description="How often to ask servers for news.")
 
 
 class Notify(Settings):
+    """Where notifications go, and what they are sent for."""
+
     to: list[str] = Field(min_length=1, description="Environment variables that hold Apprise addresses, as ${NAME}.")
     when: list[Literal["forecast", "alert", "late", "failure"]] = ["forecast", "alert", "late", "failure"]
 
     @field_validator("to", mode="before", json_schema_input_type=list[str] | str)
     @classmethod
-    def _only_variables(cls, given: Any) -> Any:
-        listed = given if isinstance(given, list) else [given]
+    def _refuse_plain_addresses(cls, to: object) -> object:
+        listed = to if isinstance(to, list) else [to]
         if not all(re.fullmatch(r"\$\{\w+\}|\w+", str(address)) for address in listed):
             raise ValueError("an address is a secret. Put it in an environment variable, and write ${NAME} here.")
         return listed
 
     @property
     def variables(self) -> list[str]:
+        """The names of the environment variables that hold the addresses."""
         return [address.strip("${}") for address in self.to]
 
 
 class AuditSettings(Settings):
+    """What the audit is to let pass."""
+
     may_equal_target: list[str] = Field([], description="Features that are meant to equal the target.")
 
 
 class StudyFile(Settings):
+    """A study: its sources and, if it forecasts, its features, target, candidates and calendar."""
+
     name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")
     title: str = Field("", description="The report's heading. It is not frozen.")
     timezone: ZoneName = "UTC"
@@ -144,43 +164,49 @@ class StudyFile(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _with_defaults_of_cadence(cls, given: Any) -> Any:
-        calendar = given.get("calendar") if isinstance(given, dict) else None
-        cadence = CADENCES.get(str(calendar.get("every"))) if isinstance(calendar, dict) else None
-        if calendar is None or cadence is None:
-            return given
-        if isinstance(sources := given.get("sources"), dict):
-            defaults = cadence.event_source_defaults(str(calendar.get("start")))
-            given = given | {"sources": {name: _with_event_defaults(keys, defaults) for name, keys in sources.items()}}
-        return {"max_age": cadence.default_max_age, **given}
+    def _add_defaults_of_cadence(cls, keys: object) -> object:
+        if not isinstance(keys, dict) or not isinstance(keys.get("calendar"), dict):
+            return keys
+        cadence = CADENCES.get(str(keys["calendar"].get("every")))
+        if cadence is None:
+            return keys
+        filled = {"max_age": cadence.default_max_age, **keys}
+        if isinstance(keys.get("sources"), dict):
+            defaults = cadence.event_source_defaults(str(keys["calendar"].get("start")))
+            filled["sources"] = {name: _add_event_defaults(one, defaults) for name, one in keys["sources"].items()}
+        return filled
 
     @field_validator("entities", mode="wrap")
     @classmethod
-    def _one_message(cls, given: Any, validate: Any) -> Any:
+    def _give_one_message(cls, entities: object, validate: ValidatorFunctionWrapHandler) -> object:
         try:
-            return validate(given)
+            return validate(entities)
         except ValueError:
             raise ValueError("write `all`, a list such as [a, b], or {except: [a, b]}.") from None
 
     @model_validator(mode="after")
-    def _whole(self) -> Self:
+    def _check_keys_agree(self) -> Self:
         parts = {
             "features": self.features,
             "target": self.optional_target,
             "candidates": self.candidates,
             "calendar": self.optional_calendar,
         }
-        if any(parts.values()) and (missing := [name for name, part in parts.items() if not part]):
+        missing = [name for name, part in parts.items() if not part]
+        if missing and any(parts.values()):
             raise ValueError(f"a study that forecasts also needs: {', '.join(missing)}.")
         if self.entity and self.entities:
             raise ValueError("give `entity` or `entities`, not both.")
         if self.forecasts:
-            checked(StudyFile._check_names)(self)
-            checked(StudyFile._check_target)(self)
+            with as_validation_error():
+                self._check_names()
+                self._check_target()
         return self
 
     def _check_names(self) -> None:
-        for key in ("origin", "entity") if self.entities else ("origin",):
+        """Check that the features and candidates that are named exist, and that each expression reads something."""
+        key_columns = ["origin", "entity"] if self.entities else ["origin"]
+        for key in key_columns:
             if key in self.features:
                 raise InputError(f"a feature cannot be named `{key}`. Rename it.")
         named = {"`may_equal_target`": self.audit.may_equal_target}
@@ -192,34 +218,38 @@ class StudyFile(Settings):
                 raise InputError(f"{owner} names no feature {unknown[0]!r}. {suggest(unknown[0], self.features)}")
         for text in [*self.frozen_expressions(), *(benchmark.text for benchmark in self.benchmarks.values())]:
             tree = self.written_out(text)
-            if not tree.series and "time_of_year" not in tree.forms:
+            if not tree.series and not any(operation.reads_calendar for operation in tree.operations):
                 raise InputError(f"{text!r} names no series.")
         expand(self.candidates)
 
     def _check_target(self) -> None:
+        """Check that the calendar, benchmarks, alerts and candidates suit the target."""
         target = self.target
         cadence = self.calendar.cadence
-        is_number = target.kind == "number"
         for name, benchmark in self.benchmarks.items():
             if not set(benchmark.horizons or ()) <= set(target.horizons):
                 raise InputError(f"benchmark {name!r} has a horizon that the target lacks.")
-        if wrong := [horizon for horizon in target.horizons if horizon % cadence.stride]:
-            raise InputError(f"horizons count months, so every quarter they are multiples of 3. {wrong[0]} is not.")
+        for horizon in target.horizons:
+            if horizon % cadence.stride:
+                raise InputError(
+                    f"horizons count {cadence.unit}s, so every {cadence.every} they are multiples of {cadence.stride}. "
+                    f"{horizon} is not."
+                )
         has_level = self.alerts.above is not None or self.alerts.below is not None
-        if has_level != is_number and self.alerts != Alerts():
+        if has_level != target.traits.has_range and self.alerts != Alerts():
             raise InputError("`alerts` on a number need `above` or `below`, and those on an event take neither.")
         if self.alerts.top and not self.entities:
             raise InputError("`alerts: {top: K}` picks among `entities`, and the study has none.")
         for name, candidate in self.candidates.items():
-            if candidate.calibrate if is_number else candidate.learns:
-                key = "calibrate" if is_number else "learns"
-                raise InputError(f"candidate {name!r} has `{key}`, which is not for `kind: {target.kind}`.")
+            for key in target.traits.refused_candidate_keys:
+                if getattr(candidate, key):
+                    raise InputError(f"candidate {name!r} has `{key}`, which is not for `kind: {target.kind}`.")
             if candidate.sets_quantiles and not target.quantiles:
                 raise InputError(f"candidate {name!r} has a quantile setting, but the target has no `quantiles`.")
 
     @property
     def forecasts(self) -> bool:
-        """False for a study that is only an archive."""
+        """Whether the study forecasts, or is only an archive."""
         return self.optional_calendar is not None
 
     @property
@@ -240,12 +270,14 @@ class StudyFile(Settings):
         return InputError(f"{self.name} is only an archive. Add `features`, `target`, `candidates` and `calendar`.")
 
     def written_out(self, text: str) -> Node:
+        """Parse an expression, with each name from `define` replaced by its definition."""
         meanings: dict[str, Node] = {}
         for name, definition in self.define.items():
             meanings[name] = parse(definition).substituted(meanings)
         return parse(text).substituted(meanings)
 
     def frozen_expressions(self) -> list[str]:
+        """Return the expressions that a selection freezes, which are all but those of benchmarks."""
         texts = [self.eligible, *(feature.expression for feature in self.features.values())]
         texts += [candidate.learns.per for candidate in self.candidates.values() if candidate.learns]
         if self.forecasts:
@@ -253,6 +285,7 @@ class StudyFile(Settings):
         return list(filter(None, texts))
 
     def named_python_files(self) -> list[str]:
+        """Return the Python files that features and candidates name."""
         names = [feature.function or "" for feature in self.features.values()]
         names += [name for recipe in expand(self.candidates).values() for name in recipe.class_names()]
         return sorted({file for name in names if (file := file_of(name))})

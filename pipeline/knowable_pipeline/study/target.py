@@ -1,8 +1,9 @@
-"""The `target` and `alerts` of a study file."""
+"""The `target` and `alerts` of a study file: what is forecast, and when a forecast raises an alert."""
 
 import re
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, FiniteFloat, field_validator, model_validator
 
@@ -14,7 +15,29 @@ Horizon = Annotated[int, Field(ge=-120, le=120, strict=True)]
 HUBVERSE_LEVELS = [0.01, 0.025, *(round(0.05 * step, 2) for step in range(1, 20)), 0.975, 0.99]
 
 
+@dataclass(frozen=True)
+class KindTraits:
+    """What the study file's checks and the inputs need to know of a kind of target. `TargetKind` has the rest."""
+
+    # Whether outcomes range over the numbers. Then it may have quantiles and a minimum, and alerts need a level.
+    has_range: bool
+    # Whether its newest known value is a column, for a baseline and for candidates that learn the change.
+    has_anchor: bool
+    # Whether a label `within` adds its periods up.
+    sums_periods: bool
+    # The keys of a candidate that do not apply to it.
+    refused_candidate_keys: tuple[str, ...]
+
+
+_TRAITS = {
+    "event": KindTraits(has_range=False, has_anchor=False, sums_periods=False, refused_candidate_keys=("learns",)),
+    "number": KindTraits(has_range=True, has_anchor=True, sums_periods=True, refused_candidate_keys=("calibrate",)),
+}
+
+
 class Target(Settings):
+    """What is forecast, and how far ahead."""
+
     kind: Literal["event", "number"] = "event"
     series: str | None = None
     expression: Expression | dict[int, Expression] | None = Field(None, description="One, or one for each horizon.")
@@ -30,29 +53,29 @@ class Target(Settings):
 
     @field_validator("release")
     @classmethod
-    def _plain_release(cls, release: str) -> str:
+    def _standardise_release(cls, release: str) -> str:
         if not re.fullmatch(r"first|newest|[1-9]\d{0,2}", release):
             raise ValueError("write `first`, `newest` or the release's number, such as 3.")
         return "first" if release == "1" else release
 
     @field_validator("horizons", mode="before")
     @classmethod
-    def _one_or_more(cls, horizons: Any) -> Any:
+    def _accept_one_horizon(cls, horizons: object) -> object:
         return [horizons] if isinstance(horizons, int) else horizons
 
     @field_validator("horizons")
     @classmethod
-    def _in_order(cls, horizons: list[int]) -> list[int]:
+    def _sort_horizons(cls, horizons: list[int]) -> list[int]:
         return sorted(set(horizons))
 
     @field_validator("quantiles", mode="before", json_schema_input_type=list[float] | Literal["hubverse"])
     @classmethod
-    def _named_levels(cls, levels: Any) -> Any:
+    def _expand_named_levels(cls, levels: object) -> object:
         return HUBVERSE_LEVELS if levels == "hubverse" else levels
 
     @field_validator("quantiles")
     @classmethod
-    def _rising(cls, levels: list[float]) -> list[float]:
+    def _check_levels(cls, levels: list[float]) -> list[float]:
         if not all(lower < higher for lower, higher in pairwise([0, *levels, 1])):
             raise ValueError("the levels must rise, and lie between 0 and 1, as in [0.1, 0.5, 0.9].")
         if len({f"{level:g}" for level in levels}) < len(levels):
@@ -60,7 +83,7 @@ class Target(Settings):
         return levels
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
+    def _check_keys_agree(self) -> Self:
         if (self.series is None) == (self.expression is None):
             raise ValueError("give either `series` or `expression`.")
         if self.series and re.search(r"\s[<>]=?\s", self.series):
@@ -69,17 +92,25 @@ class Target(Settings):
             raise ValueError("`within` needs horizons of 1 or more.")
         if isinstance(self.expression, dict) and (lacking := sorted(set(self.horizons) - set(self.expression))):
             raise ValueError(f"`expression` has none for horizon {lacking[0]}.")
-        if (self.quantiles or self.minimum is not None) and self.kind != "number":
+        if (self.quantiles or self.minimum is not None) and not self.traits.has_range:
             raise ValueError("`quantiles` and `minimum` are for `kind: number`.")
         return self
 
+    @property
+    def traits(self) -> KindTraits:
+        """What follows from its `kind`."""
+        return _TRAITS[self.kind]
+
     def expression_at(self, horizon: int) -> str:
+        """Return the text of the expression that is forecast at a horizon."""
         if isinstance(self.expression, dict):
             return self.expression[horizon]
         return self.expression or str(series_node(str(self.series)))
 
 
 class Alerts(Settings):
+    """The rule that turns a forecast into an alert."""
+
     miss_cost: float = Field(1, gt=0, description="The cost of a miss, in false alarms.")
     threshold: Literal["cost", "validated"] = "cost"
     above: float | None = Field(None, description="For a number, alert on the chance that it is above this.")
@@ -87,7 +118,7 @@ class Alerts(Settings):
     top: int | None = Field(None, ge=1, description="Alert on this many of each origin's likeliest entities.")
 
     @model_validator(mode="after")
-    def _one_rule(self) -> Self:
+    def _check_one_rule(self) -> Self:
         if self.above is not None and self.below is not None:
             raise ValueError("give `above` or `below`, not both.")
         if self.top and self.threshold != "cost":

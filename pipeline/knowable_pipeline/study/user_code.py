@@ -1,11 +1,11 @@
-"""Python files beside a study. They run from their text, so a frozen study carries them with it."""
+"""Read and run the Python files beside a study. They run from their text, so a frozen study carries them with it."""
 
 import ast
 import builtins
 import posixpath
 import sys
 import traceback
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
@@ -19,56 +19,69 @@ from knowable_vintages.errors import InputError, suggest
 
 
 def file_of(name: str) -> str | None:
-    """The file in `features.py:slope`."""
+    """Return the file in a name like `features.py:slope`, or None if the name is of an installed class."""
     file = name.rpartition(":")[0]
     return file if file.endswith(".py") else None
 
 
 @dataclass(frozen=True)
 class Code:
+    """The user's Python files, as text."""
+
+    # The text of each, by its path from the study's folder.
     files: dict[str, str]
     folder: Path
 
     def find(self, name: str) -> Any:
-        """`FILE.py:NAME` or `package.module.Name`. Files run afresh, so no state outlives one use."""
+        """Load what `FILE.py:NAME` or `package.module.Name` names. Files run afresh, so no state outlives one use."""
         file = file_of(name)
-        where, _, attribute = name.rpartition(":" if file else ".")
+        module_name, _, attribute = name.rpartition(":" if file else ".")
         try:
-            module = _Importer(self, file).run(file, file.removesuffix(".py")) if file else import_module(where)
+            module = _Importer(self, file).run_entry() if file else import_module(module_name)
         except Exception as error:
             raise InputError(f"cannot load {name}: {self.describe(error)}") from None
         if not hasattr(module, attribute):
-            public = [found for found in dir(module) if not found.startswith("_")]
-            raise InputError(f"{where} has no {attribute!r}. {suggest(attribute, public)}")
+            public = [other for other in dir(module) if not other.startswith("_")]
+            raise InputError(f"{module_name} has no {attribute!r}. {suggest(attribute, public)}")
         return getattr(module, attribute)
 
     def describe(self, error: Exception) -> str:
-        """The error, with the line of the user's file that raised it."""
-        ours = {str(self.folder / file): file for file in self.files}
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in ours]
-        place = f" ({ours[frames[-1].filename]}, line {frames[-1].lineno})" if frames else ""
-        return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}{place}"
+        """Describe an error in one line, with the line of the user's file that raised it."""
+        files_by_path = {str(self.folder / file): file for file in self.files}
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in files_by_path]
+        place = f" ({files_by_path[frames[-1].filename]}, line {frames[-1].lineno})" if frames else ""
+        first_line = str(error).strip().partition("\n")[0]
+        return f"{type(error).__name__}: {first_line}{place}"
 
     def packages(self) -> set[str]:
-        """What the files import by name, which may include one another."""
+        """Return the top-level names that the files import. Some may be the files themselves."""
         return {name.partition(".")[0] for text in self.files.values() for name, level in _imports(text) if not level}
 
 
 class _Importer:
-    """Runs one named file, and serves its imports from the study's files before it asks Python."""
+    """Runs one named file, and serves its imports from the study's files before it asks Python.
+
+    A module is known by its stem: its path from the study's folder, without `.py`.
+    """
 
     def __init__(self, code: Code, entry: str) -> None:
         self.code = code
         self.entry = entry
         self.modules: dict[str, ModuleType] = {}
 
-    def run(self, file: str | None, stem: str) -> ModuleType:
-        """With no file, it is a folder of modules."""
-        module = self.modules[stem] = ModuleType(f"knowable_user_{digest(stem, self.code.files)}")
+    def run_entry(self) -> ModuleType:
+        return self._run(self.entry, self.entry.removesuffix(".py"))
+
+    def _run(self, file: str | None, stem: str) -> ModuleType:
+        """Run a file as a new module. With no file, make the empty module of a folder."""
+        module = ModuleType(f"knowable_user_{digest(stem, self.code.files)}")
+        self.modules[stem] = module
         sys.modules[module.__name__] = module
         if file:
 
-            def import_from_here(name: str, _: Any = None, __: Any = None, fromlist: Any = (), level: int = 0) -> Any:
+            def import_from_here(
+                name: str, _globals: object = None, _locals: object = None, fromlist: Sequence[str] = (), level: int = 0
+            ) -> ModuleType:
                 return self._import(file, name, fromlist or (), level)
 
             module.__file__ = str(self.code.folder / file)
@@ -77,10 +90,11 @@ class _Importer:
         return module
 
     def _import(self, importer: str, name: str, fromlist: Sequence[str], level: int) -> ModuleType:
-        for stems in _places(name, level, importer, self.entry):
-            inner = [stem for item in fromlist if self._file(stem := posixpath.join(stems[-1], item))]
-            if self._file(stems[-1]) or inner:
-                for stem in [*stems, *inner]:
+        """Do the work of `__import__` for one of the study's files."""
+        for stems in _search_paths(name, level, importer, self.entry):
+            submodules = list(filter(self._file, (posixpath.join(stems[-1], item) for item in fromlist)))
+            if self._file(stems[-1]) or submodules:
+                for stem in [*stems, *submodules]:
                     self._load(stem)
                 return self.modules[stems[-1] if fromlist else stems[0]]
         return builtins.__import__(name, fromlist=fromlist)
@@ -89,16 +103,22 @@ class _Importer:
         return next((file for file in _files_of(stem) if file in self.code.files), None)
 
     def _load(self, stem: str) -> None:
-        module = self.modules.get(stem) or self.run(self._file(stem), stem)
+        module = self.modules.get(stem) or self._run(self._file(stem), stem)
         parent, name = posixpath.split(stem)
         if parent in self.modules:
             vars(self.modules[parent]).setdefault(name, module)
 
 
-def _places(name: str, level: int, importer: str, entry: str) -> Iterator[list[str]]:
-    """Where an import may lie: beside the named file, or beside the study. Each is the path of every dotted part."""
-    relative = posixpath.normpath(posixpath.join(importer, *[".."] * level)).removeprefix(".") if level else ""
-    for root in [relative] if level else dict.fromkeys([posixpath.dirname(entry), ""]):
+def _search_paths(name: str, level: int, importer: str, entry: str) -> Iterator[list[str]]:
+    """Yield each place where an import may lie, as the stems of its dotted parts.
+
+    An absolute import may lie beside the named file, or beside the study.
+    """
+    if level:
+        roots = [posixpath.normpath(posixpath.join(importer, *[".."] * level)).removeprefix(".")]
+    else:
+        roots = list(dict.fromkeys([posixpath.dirname(entry), ""]))
+    for root in roots:
         yield list(accumulate(name.split("."), posixpath.join, initial=root))[1:] if name else [root]
 
 
@@ -107,7 +127,7 @@ def _files_of(stem: str) -> tuple[str, str]:
 
 
 def _imports(text: str) -> Iterator[tuple[str, int]]:
-    """Each dotted name that may be a module, with the number of dots before it."""
+    """Yield each imported name that may be a module, with the number of dots before it."""
     with suppress(SyntaxError):
         for node in ast.walk(ast.parse(text)):
             if isinstance(node, ast.Import):
@@ -117,23 +137,26 @@ def _imports(text: str) -> Iterator[tuple[str, int]]:
 
 
 def read_code(folder: Path, entries: Collection[str]) -> Code:
-    """These files, and every file beside them that they import."""
+    """Read these files, and every file beside them that they import."""
     files: dict[str, str] = {}
     for entry in entries:
         waiting = [entry]
         seen = {entry}
         while waiting:
             file = waiting.pop()
-            files[file] = text = _read(folder / file)
-            found = {other for other in _maybe_imported(text, file, entry) if (folder / other).is_file()} - seen
-            waiting += found
-            seen |= found
+            files[file] = _read(folder / file)
+            imported = {other for other in _maybe_imported(files[file], file, entry) if (folder / other).is_file()}
+            waiting += imported - seen
+            seen |= imported
     return Code(dict(sorted(files.items())), folder)
 
 
-def _maybe_imported(text: str, file: str, entry: str) -> Iterable[str]:
-    places = (stems for name, level in _imports(text) for stems in _places(name, level, file, entry))
-    return (other for stems in places for stem in stems for other in _files_of(stem))
+def _maybe_imported(text: str, file: str, entry: str) -> Iterator[str]:
+    """Yield every path at which one of a file's imports could lie."""
+    for name, level in _imports(text):
+        for stems in _search_paths(name, level, file, entry):
+            for stem in stems:
+                yield from _files_of(stem)
 
 
 def _read(path: Path) -> str:
@@ -144,7 +167,7 @@ def _read(path: Path) -> str:
 
 
 def plain_source(text: str) -> str:
-    """The code without its comments and layout, which change nothing."""
+    """Return the code without its comments and layout, which change nothing."""
     try:
         return ast.unparse(ast.parse(text))
     except SyntaxError:

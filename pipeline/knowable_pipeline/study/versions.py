@@ -1,4 +1,4 @@
-"""Which code made a result."""
+"""The versions of the code and libraries that make a result, so that a change in them makes it stale."""
 
 import platform
 import sys
@@ -15,21 +15,23 @@ _LIBRARIES = ("knowable", "scikit-learn", "numpy", "scipy", "pandas", "duckdb")
 
 @cache
 def library_versions() -> str:
-    return " ".join(
-        [f"python={platform.python_version()}", *(f"{name}={metadata.version(name)}" for name in _LIBRARIES)]
-    )
+    """Return the versions of Python and of the libraries that every study runs on, as `name=version` words."""
+    libraries = " ".join(f"{name}={metadata.version(name)}" for name in _LIBRARIES)
+    return f"python={platform.python_version()} {libraries}"
 
 
 def versions_with(packages: set[str]) -> str:
-    """Ours, and those of these packages that are installed."""
+    """Return `library_versions`, followed by the versions of those of these packages that are installed."""
     others = sorted(packages - {*_LIBRARIES, "sklearn", *sys.stdlib_module_names})
-    return " ".join([library_versions(), *(f"{name}={found}" for name in others if (found := _version(name)))])
+    installed = [f"{name}={version}" for name in others if (version := _version(name))]
+    return " ".join([library_versions(), *installed])
 
 
 def _version(package: str) -> str | None:
+    """Return a package's version or, for a module that has none, a hash of its file."""
     with suppress(metadata.PackageNotFoundError):
         return metadata.version(package)
-    with suppress(Exception):  # whatever is wrong with it is told when it is used
+    with suppress(Exception):  # whatever is wrong with it is reported when it is used
         module = import_module(package)
         return getattr(module, "__version__", None) or digest(Path(str(module.__file__)).read_bytes())[:8]
     return None
@@ -37,7 +39,7 @@ def _version(package: str) -> str | None:
 
 @cache
 def code_version() -> str:
-    """A hash of the method's own source and of the libraries under it."""
+    """Return a hash of the source of the archive and the pipeline, and of the versions of the libraries under them."""
     folders = (Path(knowable_vintages.__file__).parent, Path(__file__).parents[1])
     patterns = ("*.py", "*.html", "*.js", "*.css")
     files = sorted(path for folder in folders for pattern in patterns for path in folder.rglob(pattern))

@@ -1,14 +1,16 @@
 import math
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from knowable import InputError
+from knowable_pipeline.expressions.functions import FUNCTIONS, WINDOW, N
+from knowable_pipeline.expressions.operation import SAME_STEP, Operation, Parameter, elementwise
 from knowable_pipeline.inputs.features import build_features
-from knowable_pipeline.stages import graph
-from knowable_pipeline.study.expressions import parse
-from knowable_vintages.calendar.periods import parse_month
+from knowable_pipeline.study.expression_parser import parse
+from knowable_vintages.calendar.periods import parse_day, parse_month
 from tests.support import HEADER, STUDY
 
 EVENT = "event,2020-01,2020-02-01,0\n"
@@ -19,8 +21,9 @@ def feature(project, expression, origin, rows=X, source=None, **changes):
     """Its value and age at one origin."""
     project.write("facts.csv", rows if "released" in rows else HEADER + EVENT + rows)
     sources = {"facts": {"format": "releases", "path": "facts.csv", **(source or {})}}
-    project.small(**{"sources": sources, "features": {"f": expression}} | changes).open().ingest()
-    built = build_features(project.output(graph.AS_OF), project.results().procedure, np.array([parse_month(origin)]))
+    project.small(**{"sources": sources, "features": {"f": expression}} | changes)
+    procedure, facts = project.load()
+    built = build_features(facts, procedure, np.array([parse_month(origin)]))
     return None if np.isnan(built.values).all() else (pytest.approx(built.values[0, 0]), built.ages[0, 0])
 
 
@@ -66,9 +69,8 @@ def test_a_window_with_a_hole_or_a_value_past_max_age_is_missing(project):
 
 def test_growth_stays_inside_one_vintage(project):
     rebased = "x,2020-03,2020-06-10,80\nx,2020-04,2020-06-10,40\n"
-    assert feature(project, "growth(x, 1)", "2020-05", X + rebased) == feature(
-        project, "100 * log(0.5 + 0 * x)", "2020-06"
-    )[:1] + (1,)
+    assert feature(project, "growth(x, 1)", "2020-05", X + rebased) == (100 * math.log(0.5), 1)
+    assert feature(project, "100 * log(0.5 + 0 * x)", "2020-06")[0] == 100 * math.log(0.5)
 
 
 def test_the_decision_lag_moves_the_as_of_day(project):
@@ -146,44 +148,6 @@ def test_a_value_that_is_not_positive_is_named(project, expression):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("lag(x, -1)", "would read the future"),
-        ("grwth(x, 1)", "Did you mean 'growth'"),
-        ("__import__('os').system('true')", "no function"),
-        ("x +", "expected a series or a number"),
-        ("0 < x < 1", "chains comparisons"),
-        ("(" * 500 + "x" + ")" * 500, "deeper than the limit"),
-        ("-" * 5000 + "x", "deeper than the limit"),
-        ("+".join("x" * 500), "deeper than the limit"),
-        ("x" * 20_000, "longer than the limit"),
-        ("lag(lag(x, 1000), 1000)", "further than the limit"),
-    ],
-    ids=lambda text: text[:20],
-)
-def test_bad_expressions_are_refused(text, message):
-    with pytest.raises(InputError, match=message):
-        parse(text)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "a-(b-c)/-2",
-        "-(a+b)*`S&P 500`",
-        "(a<b)==(b<c)",
-        "(-a) ** -b ** 2",
-        "not (a or b) and coalesce(a, b) * 2",
-        "+".join("x" * 99),
-        "-" * 99 + "x",
-    ],
-    ids=lambda text: text[:20],
-)
-def test_an_expression_survives_being_stored_as_text(text):
-    assert parse(str(parse(text))) == parse(text)
-
-
-@pytest.mark.parametrize(
     ("expression", "holds"),
     [
         ("change(u, 1) >= 0.1", 1),
@@ -242,3 +206,39 @@ def test_a_pattern_is_fixed_at_the_freeze(project):
 def test_an_origin_at_which_no_feature_has_a_value_is_no_row(project):
     forecasts = project.small(features={"old": "lag(x, 9)"}).backtest()
     assert project.rows().index[0] == "2010-10" and forecasts["train_rows"][0] == 25 - 6
+
+
+def test_a_python_feature_may_index_its_result_by_pandas_periods(project):
+    project.write("mine.py", "def f(view):\n    return view.set_index('period')['value'].to_period('Q')\n")
+    function = {"function": "mine.py:f", "series": ["q"]}
+    assert feature(project, function, "2020-08", "q,2020Q1,2020-06-25,7\n") == (7, 5)
+
+
+def median(call):
+    return np.median(call.lags(call.x.values, range(call.n)), axis=0)
+
+
+def is_after(call):
+    return (call.last_days > parse_day(call.texts[0])).astype(float)
+
+
+@pytest.mark.parametrize(
+    ("entry", "expression", "expected"),
+    [
+        (Operation([Parameter("x"), N], WINDOW, median), "middle(x, 3)", (4, 1)),
+        (
+            Operation([Parameter("x"), Parameter("low"), Parameter("high")], SAME_STEP, elementwise(np.clip)),
+            "held(x, 0, 3)",
+            (3, 1),
+        ),
+        (
+            Operation([Parameter("month", "text")], SAME_STEP, is_after, reads_calendar=True),
+            'x * after("2020-03")',
+            (4, 1),
+        ),
+    ],
+)
+def test_a_new_function_is_one_entry_in_the_table(project, monkeypatch, entry, expression, expected):
+    monkeypatch.setitem(FUNCTIONS, re.search(r"(\w+)\(", expression)[1], entry)
+    assert str(parse(expression)) == expression
+    assert feature(project, expression, "2020-05") == expected

@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 import time_machine
 
+from knowable_pipeline.inputs.features import build_features
+from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.stages import graph
 from knowable_pipeline.study.candidates import Recipe
 from tests.support import RIDGE, STUDY, monthly, tuples
@@ -22,8 +24,11 @@ def panel(project, facts, features, **changes):
     return project.small(pd.concat(facts), "2030", features={"x": "x"} | features, **keys | changes)
 
 
-def feature(project, facts, expression, origin, entity="a", **changes):
-    value = panel(project, facts, {"f": expression}, **changes).rows().at[(origin, entity), "f"]
+def feature(project, facts, expression, origin, **others):
+    """Its value for the first entity at one origin."""
+    procedure, loaded = panel(project, facts, {"f": expression} | others).load()
+    rows = build_features(loaded, procedure, np.array([procedure.cadence.parse(origin)]))
+    (value,) = rows.values[rows.entities == 0, rows.names.index("f")]
     return None if np.isnan(value) else pytest.approx(value)
 
 
@@ -74,7 +79,7 @@ def test_one_entitys_supposed_value_is_no_sum(project):
         {"all": "sum_across(x)"},
         candidates={"echo": {"steps": ["mine.py:Echo"], "features": ["x", "all"]}},
     )
-    project.edit(calendar=MONTHS | {"start": "2020-02"}).open().run()
+    project.edit(calendar=MONTHS | {"start": "2020-02"}).backtest()
     supposed = project.open().forecast(as_of="2021-01-20", suppose={"x": 10}, entity="b")
     assert supposed["value"].item() == 12.5 + 13.5
 
@@ -101,8 +106,7 @@ def test_a_mean_across_waits_for_three_quarters_of_the_entities(project):
 )
 def test_a_constant_fills_gaps_and_never_what_is_still_to_be_published(project, expression, values, expected):
     facts = [monthly("a", values), monthly("b", [9] * 9, lag=0), monthly("a", [50.5] * 9, lag=0, series="y")]
-    rows = panel(project, facts, {"f": expression, "y": "y"}).rows()
-    assert rows.at[("2020-08", "a"), "f"] == expected
+    assert feature(project, facts, expression, "2020-08", y="y") == expected
 
 
 def test_a_filled_label_is_released_with_the_value_that_shows_the_gap(project):
@@ -170,8 +174,8 @@ def weekday_counts(entity, lag):
 def test_training_on_the_newest_vintage_cuts_past_steps_at_the_same_day(project, x):
     project.write("mine.py", "def daily(view):\n    return view.set_index('period')['value']\n")
     weeks = {"every": "week", "start": "2020-01-25", "folds": ["2020-04-04"], "freeze": "2020-05-16"}
-    panel(project, [weekday_counts("a", 2), weekday_counts("b", 5)], {"x": x}, calendar=weeks).open().ingest()
-    inputs = project.output(graph.INPUTS)
+    procedure, facts = panel(project, [weekday_counts("a", 2), weekday_counts("b", 5)], {"x": x}, calendar=weeks).load()
+    inputs = Inputs.from_facts(facts, procedure, procedure.origins(procedure.start, procedure.freeze))
     known, newest = (
         inputs.training_set(inputs.procedure.freeze, 1, Recipe("any", training=way))
         for way in ("as_known", "newest_vintage")

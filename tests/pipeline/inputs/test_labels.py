@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from knowable import InputError
-from knowable_pipeline.inputs.labels import label_table
+from knowable_pipeline.inputs.labels import label_table, logged_labels
 from knowable_pipeline.stages import graph
 from knowable_pipeline.study.candidates import Recipe
 from knowable_vintages.calendar.periods import parse_day, parse_month
@@ -22,8 +22,9 @@ g,2020Q2,2020-07-30,90
 def labels(project, rows, day, source=None, **target):
     project.write("facts.csv", HEADER + "x,2020-01,2020-02-01,1\n" + rows)
     sources = {"facts": {"format": "releases", "path": "facts.csv", **(source or {})}}
-    project.small(sources=sources, calendar=CALENDAR, target={"horizons": [0]} | target).open().ingest()
-    table = label_table(project.output(graph.OUTCOMES), parse_month("2019-10") + np.arange(15), parse_day(day))
+    project.small(sources=sources, calendar=CALENDAR, target={"horizons": [0]} | target)
+    procedure, facts = project.load()
+    table = label_table(logged_labels(facts, procedure), parse_month("2019-10") + np.arange(15), parse_day(day))
     return tuples(table, "origin", "outcome", "released")
 
 

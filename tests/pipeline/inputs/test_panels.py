@@ -12,6 +12,7 @@ from knowable_pipeline.inputs.hindsight_facts import with_later_values
 from knowable_pipeline.inputs.lateness import Lateness
 from knowable_pipeline.stages import graph
 from knowable_pipeline.study.candidates import Recipe
+from knowable_pipeline.study.resolving import Definition, with_categories
 from knowable_vintages.calendar.periods import parse_day
 from tests.support import HEADER, LOGISTIC, PANEL, RIDGE, STUDY, WEEKLY, invented_panel, tuples
 
@@ -194,7 +195,7 @@ def test_scikit_learns_own_steps_take_categories(project):
 )
 def test_bad_names_are_refused(project, changes, message):
     with pytest.raises(InputError, match=message):
-        project.panel(sources=with_source(project, PLANS, format="attributes", entity="id"), **changes).rows()
+        project.panel(sources=with_source(project, PLANS, format="attributes", entity="id"), **changes).load()
 
 
 def test_a_panel_past_the_limit_is_refused(project, monkeypatch):
@@ -346,3 +347,9 @@ def test_an_average_is_the_mean_of_its_members_when_one_lacks_an_entity(project)
     project.open().ingest()
     made = project.output(graph.VALIDATION).groupby("candidate")["value"].agg(list)
     assert made["both"] == pytest.approx(np.add(made["plain"], made["scaled"]) / 2)
+
+
+def test_a_missing_category_stays_missing():
+    column = Definition("plan", ("plan",), categories={1.0: "trial", 2.0: "annual", 3.0: "unused"})
+    plans = with_categories(pd.DataFrame({"plan": [1, np.nan, 2]}), {"plan": column})["plan"]
+    assert list(plans.cat.categories) == ["annual", "trial"] and plans.isna().tolist() == [False, True, False]

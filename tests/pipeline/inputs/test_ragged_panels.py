@@ -4,11 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from knowable_pipeline.stages import graph
-from tests.support import RIDGE, Project, monthly
+from knowable_pipeline.inputs.features import build_features
+from knowable_pipeline.inputs.labels import label_table, logged_labels
+from knowable_vintages.calendar.periods import parse_day
+from tests.support import RIDGE, monthly, tuples
 
 MAX_AGE = 3
 CALENDAR = {"start": "2020-01", "folds": ["2020-09"], "freeze": "2021-01", "end": "2021-08"}
+ORIGINS = pd.period_range("2020-01", "2021-08", freq="M")
 OWN = {"x": "x", "mean": "mean(x, 4)", "sum": "sum(x, 2)", "filled": "mean(coalesce(x, 0), 3)"}
 ACROSS = {"total": "sum_across(x)", "average": "mean_across(x)"}
 
@@ -25,10 +28,15 @@ def ragged_facts(seed):
     return pd.concat(parts).sort_values("released")
 
 
-def study(folder, facts, features, **keys):
-    target = {"kind": "number", "expression": "mean(x, 2)", "horizons": [1], "release": keys.pop("release", "newest")}
+def rows_and_labels(project, facts, features, release="newest", **keys):
+    target = {"kind": "number", "expression": "mean(x, 2)", "horizons": [1], "release": release}
     keys |= {"target": target, "candidates": {"ridge": RIDGE}, "calendar": CALENDAR, "max_age": MAX_AGE}
-    return Project(folder).small(facts, "2030", features=features, **keys)
+    procedure, loaded = project.small(facts, "2030", features=features, **keys).load()
+    origins = procedure.cadence.steps_named(ORIGINS.astype(str))
+    panel = build_features(loaded, procedure, origins)
+    rows = panel.table(panel.values, procedure.cadence, loaded.entities)
+    labels = label_table(logged_labels(loaded, procedure), origins, parse_day("2030-01"))
+    return rows.set_index(["origin", "entity"] if loaded.is_panel else "origin"), labels
 
 
 def model(facts, origin):
@@ -39,44 +47,43 @@ def model(facts, origin):
     filled = x.mask(x.isna() & x.bfill().notna(), 0)
     active = x.ffill(limit=MAX_AGE).count(axis=1)
 
-    def newest(values, where):
-        return values[-MAX_AGE - 1 :][where[-MAX_AGE - 1 :]].tail(1).sum(min_count=1)
+    recent = slice(-MAX_AGE - 1, None)
 
-    for entity in x.columns[x[-MAX_AGE - 1 :].notna().any()]:
+    def newest(values, where):
+        return np.append(np.nan, values.to_numpy()[recent][where.to_numpy()[recent]])[-1]
+
+    counts = x.count(axis=1)
+    total = newest(x.sum(axis=1), (counts == active) & (active > 0))
+    average = newest(x.mean(axis=1), (counts >= 0.75 * active) & (active > 0))
+    means = x.rolling(4, 3).mean()
+    sums = x.rolling(2).sum()
+    filled_means = filled.fillna(0).rolling(3).mean()
+    for entity in x.columns[x[recent].notna().any()]:
         has = x[entity].notna()
-        yield (
-            (str(origin), entity),
-            {
-                "x": newest(x[entity], has),
-                "mean": newest(x[entity].rolling(4, 3).mean(), has),
-                "sum": newest(x[entity].rolling(2).sum(), has),
-                "filled": newest(filled[entity].fillna(0).rolling(3).mean(), has),
-                "total": newest(x.sum(axis=1), (x.count(axis=1) == active) & (active > 0)),
-                "average": newest(x.mean(axis=1), (x.count(axis=1) >= 0.75 * active) & (active > 0)),
-            },
-        )
+        own = {"x": x, "mean": means, "sum": sums, "filled": filled_means}
+        row = {name: newest(table[entity], has) for name, table in own.items()}
+        yield (str(origin), entity), row | {"total": total, "average": average}
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_features_follow_the_rules(tmp_path, seed):
+def test_features_follow_the_rules(project, seed):
     facts = ragged_facts(seed)
-    rows = study(tmp_path, facts, OWN | ACROSS, entities="all").rows().dropna(subset="x")
-    origins = pd.period_range("2020-01", "2021-08", freq="M")
-    expected = pd.DataFrame(dict(row for origin in origins for row in model(facts, origin))).T
+    rows, _ = rows_and_labels(project, facts, OWN | ACROSS, entities="all")
+    rows = rows.dropna(subset="x")
+    expected = pd.DataFrame(dict(row for origin in ORIGINS for row in model(facts, origin))).T
     assert rows.index.tolist() == expected.index.tolist()
     np.testing.assert_allclose(rows[expected.columns], expected)
 
 
-@pytest.mark.parametrize(("seed", "release"), [(0, "newest"), (1, "first"), (2, 2), (3, 3)])
-def test_each_entity_has_the_features_and_labels_that_it_has_alone(tmp_path, seed, release):
-    facts, features = ragged_facts(seed), OWN | {"since": "since(x > 5)", "step": "change(x, 1)", "ever": "total(x)"}
-    many = study(tmp_path / "all", facts, features, entities="all", release=release)
-    rows, labels = many.rows(), many.output(graph.LABELS)
+@pytest.mark.parametrize(("seed", "release"), [(0, "newest"), (0, "first"), (2, 2), (2, 3)])
+def test_each_entity_has_the_features_and_labels_that_it_has_alone(project, seed, release):
+    facts = ragged_facts(seed)
+    features = OWN | {"since": "since(x > 5)", "step": "change(x, 1)", "ever": "total(x)"}
+    rows, labels = rows_and_labels(project, facts, features, release, entities="all")
     for entity, own in facts.groupby("entity"):
-        alone = study(tmp_path / entity, own, features, release=release)
-        ours, theirs = rows.xs(entity, level="entity").align(alone.rows(), "inner")
+        project.home = project.folder / entity
+        rows_alone, labels_alone = rows_and_labels(project, own, features, release)
+        ours, theirs = rows.xs(entity, level="entity").align(rows_alone, "inner")
         assert len(ours) > 5 and ours.equals(theirs)
         columns = ["origin", "outcome", "released"]
-        assert labels[labels["entity"] == entity][columns].to_dict("list") == alone.output(graph.LABELS)[
-            columns
-        ].to_dict("list")
+        assert tuples(labels[labels["entity"] == entity], *columns) == tuples(labels_alone, *columns)

@@ -70,7 +70,7 @@ def test_validating_or_failing_to_refreeze_changes_no_table(ran):
 
 def test_python_files_are_frozen_with_the_selection(project):
     project.write("mine.py", "def f(view):\n    return view['value'].iloc[-1]\n")
-    project.small(features={"f": {"function": "mine.py:f", "series": ["x"]}}).open().run()
+    project.small(features={"f": {"function": "mine.py:f", "series": ["x"]}}).backtest()
     project.write("mine.py", "def f(view):\n    return view['value'].iloc[-1]  # the newest\n")
     project.workspace().check_refreeze(None)
     project.write("mine.py", "def f(view):\n    return 0\n")

@@ -1,0 +1,73 @@
+"""The data that an expression is worked out on: as-of views, as arrays by view, entity and step."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+
+import numpy as np
+
+from knowable_vintages.calendar.cadence import Cadence
+from knowable_vintages.calendar.periods import period_ending
+from knowable_vintages.queries.facts import COMMON, EVER, Facts
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Several as-of views on a study's grid. View i holds the `width` steps up to `last_steps[i]`, as of `days[i]`.
+
+    A part of it is asked for as `back` and `count`: `count` steps, the last of them `back` steps before the end.
+    """
+
+    facts: Facts
+    cadence: Cadence
+    days: np.ndarray
+    last_steps: np.ndarray
+    width: int
+    # For each series, an array by view, entity and step.
+    values: dict[str, np.ndarray]
+    cache: dict[Hashable, np.ndarray] = field(default_factory=dict)
+
+    def columns(self, back: int, count: int) -> slice:
+        """Return where these steps lie on the last axis of `values`."""
+        return slice(self.width - back - count, self.width - back)
+
+    def steps(self, back: int, count: int) -> np.ndarray:
+        """Return the numbers of these steps, by view."""
+        return self.last_steps[:, None] - back - np.arange(count)[::-1]
+
+    def last_days(self, back: int, count: int) -> np.ndarray:
+        """Return the last days of these steps, by view."""
+        return self.cadence.last_day(self.steps(back, count))
+
+    @cached_property
+    def exists(self) -> np.ndarray:
+        """Whether the entity has a dated fact of its own yet, by view and entity. A lone entity always exists."""
+        if not self.facts.is_panel:
+            return np.ones((len(self.days), 1), bool)
+        return self.facts.has_entered(self.facts.series, self.days)
+
+    def has_begun(self, names: Iterable[str], back: int, count: int) -> np.ndarray:
+        """Mark, by view, entity and step, the steps from an entity's first period in any of these series on."""
+        if not self.facts.is_panel:
+            return np.ones((len(self.days), 1, count), bool)
+        never = np.full(self.exists.shape, EVER)
+        began = reduce(np.minimum, map(self._first_days, self.facts.dated(names)), never)
+        return self.last_days(back, count)[:, None] >= began[..., None]
+
+    def last_periods(self, name: str) -> np.ndarray:
+        """Return the last day of the series' newest period, by view and entity."""
+        key = ("last periods", name)
+        if key not in self.cache:
+            self.cache[key] = self.facts.last_periods(name, self.days)[:, :COMMON]
+        return self.cache[key]
+
+    def _first_days(self, name: str) -> np.ndarray:
+        """Return a day in the series' first step, by view and entity."""
+        key = ("first days", name)
+        if key not in self.cache:
+            days = self.facts.first_periods(name, self.days)
+            frequency = self.facts.series[name].frequency
+            if self.cadence.is_filled_by(frequency):  # a month that fills several weeks begins with the first
+                days = np.where(days < EVER, period_ending(days, frequency), EVER)
+            self.cache[key] = days
+        return self.cache[key]
