@@ -1,4 +1,4 @@
-"""`audit`."""
+"""The `audit` command: audit a study or a function on its facts, or show the price of hindsight."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from knowable_pipeline.results.stored import Results
 
 # Spelled out here, so that the command starts without pandas.
-Meaning = Literal["instant", "day", "week", "month", "quarter"]
+OriginMeaning = Literal["instant", "day", "week", "month", "quarter"]
 
 
 def audit(
@@ -30,7 +30,7 @@ def audit(
         list[str] | None, typer.Option(metavar="COLUMN", help="An outcome column of the function.")
     ] = None,
     origins_mean: Annotated[
-        Meaning | None, typer.Option(help="The function's rows are made when this much of their date is over.")
+        OriginMeaning | None, typer.Option(help="The function's rows are made when this much of their date is over.")
     ] = None,
     hindsight: Annotated[bool, typer.Option("--hindsight", help="Show what hindsight would do to the scores.")] = False,
     data: Data = None,
@@ -44,7 +44,8 @@ def audit(
     from knowable_pipeline.stages.workspace import RunOptions, open_workspace
     from knowable_vintages.errors import InputError
 
-    if (hindsight and (function or cutoff or refit_all)) or (function and refit_all) or (ignore and not function):
+    is_hindsight_mixed = hindsight and (function or cutoff or refit_all)
+    if is_hindsight_mixed or (function and refit_all) or (ignore and not function):
         raise InputError("--hindsight goes alone, --ignore goes with --function, and --refit-all without it.")
     if origins_mean and not function:
         raise InputError("--origins-mean goes with --function.")
@@ -52,25 +53,27 @@ def audit(
     workspace = open_workspace(study, RunOptions.resolve(home, data))
     workspace.ingest_untouched_sources()
     if hindsight:
-        _hindsight(opened, format)
+        _show_hindsight(opened, format)
     elif function:
-        _function(workspace.results(), function, ignore or [], cutoff, origins_mean, format)
+        _audit_function(workspace.results(), function, ignore or [], cutoff, origins_mean, format)
     else:
-        _study(opened, workspace.results(), cutoff or [], refit_all, format)
+        _audit_study(opened, workspace.results(), cutoff or [], refit_all, format)
 
 
-def _study(study: "Study", results: "Results", cutoffs: list[str], refit_all: bool, format: str) -> None:
+def _audit_study(study: "Study", results: "Results", cutoffs: list[str], refit_all: bool, format: str) -> None:
+    """Print what is assumed about each series, and then audit the study if it makes forecasts."""
     from knowable.output import print_json, print_table, records, say
-    from knowable_pipeline.audit.assumptions import audit_sources
+    from knowable_pipeline.audit.sources import audit_sources
 
     sources = audit_sources(results.archive, results.procedure.series if results.study.forecasts else None)
     verdict = study.audit(*cutoffs, refit_all=refit_all) if results.study.forecasts else None
     if format == "json":
-        print_json({**(verdict.model_dump() if verdict else {}), "sources": records(sources)})
+        fields = verdict.model_dump() if verdict else {}
+        print_json(fields | {"sources": records(sources)})
     elif format == "csv":
         print_table(sources, format)
     else:
-        lines = [f"{row.series} ({row.verdict}): {row.statement}" for row in sources.itertuples()]
+        lines = [f"{row['series']} ({row['verdict']}): {row['statement']}" for row in records(sources)]
         say("\n  ".join(["What perturbation cannot see, for each series:", *lines]) + "\n", format)
     if verdict:
         say(
@@ -81,14 +84,15 @@ def _study(study: "Study", results: "Results", cutoffs: list[str], refit_all: bo
         raise typer.Exit(0 if verdict.passed else 1)
 
 
-def _function(
+def _audit_function(
     results: "Results",
     name: str,
     ignore: list[str],
     cutoffs: list[str] | None,
-    origins_mean: Meaning | None,
+    origins_mean: OriginMeaning | None,
     format: str,
 ) -> None:
+    """Audit the function that `name` gives as FILE.py:NAME on the study's facts, and print the result."""
     from dataclasses import asdict
 
     from knowable.output import print_json, say
@@ -98,7 +102,8 @@ def _function(
     from knowable_vintages.progress import chatter_to_stderr
     from knowable_vintages.queries.stored import stored_facts
 
-    if not (file := file_of(name)):
+    file = file_of(name)
+    if not file:
         raise InputError(f"--function takes FILE.py:NAME, not {name!r}.")
     folder = Path.cwd() if Path(file).exists() else results.study.folder
     code = read_code(folder, [file])
@@ -124,7 +129,8 @@ def _function(
     raise typer.Exit(0 if result else 1)
 
 
-def _hindsight(study: "Study", format: str) -> None:
+def _show_hindsight(study: "Study", format: str) -> None:
+    """Print the scores with and without hindsight, and the largest differences."""
     from knowable.output import print_sections, say
 
     scores, largest = study.hindsight()

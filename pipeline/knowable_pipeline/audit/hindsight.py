@@ -23,58 +23,68 @@ LARGEST_SHOWN = 3
 def price_of_hindsight(
     honest: Inputs, outcomes: Labels, selection: Selection, forecasts: pd.DataFrame, fitter: Fitter
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Scores on the rows that the honest run scores, and the largest differences."""
+    """Return the honest run's scores beside those of three runs with hindsight, and their largest differences.
+
+    All are scored on the same rows: those with an outcome that every run forecasts.
+    """
+    scored_rows = scored(forecasts)
+    if scored_rows.empty:
+        raise InputError("No forecast has met its outcome yet, so there is nothing to compare.")
+    origins = set(honest.procedure.cadence.steps_named(scored_rows["origin"]))
+    shared_rows = scored_rows[[*KEY, "outcome"]]
+    runs = {}
+    for name, inputs in _inputs_of_each_run(honest, outcomes).items():
+        plans = plan_forecasts(inputs, selection, fitter, origins)
+        runs[name] = forecast(plans, inputs, fitter, name).set_index(KEY)
+        shared_rows = shared_rows[shared_rows.set_index(KEY).index.isin(runs[name].index)]
+    return _compare_runs({name: shared_rows.join(rows, on=KEY) for name, rows in runs.items()}, honest.kind)
+
+
+def _inputs_of_each_run(honest: Inputs, outcomes: Labels) -> dict[str, Inputs]:
+    """Return the honest inputs, and those with final values, with labels known as their periods end, and with both."""
     procedure = honest.procedure
     origins = honest.origins
-    rows = scored(forecasts)
-    if rows.empty:
-        raise InputError("No forecast has met its outcome yet, so there is nothing to compare.")
     today = clock.today(procedure.timezone)
+
+    def release_at_once(log: History) -> History:
+        newest = held_on(log, today)
+        return History.of_ordered(newest.entity, newest.end, newest.end, newest.value)
+
     final_facts = with_later_values(honest.facts, today)
-    revised = build_features(final_facts, procedure, origins)
-
-    def known_at_once(log: History) -> History:
-        held = held_on(log, today)
-        return History.of_ordered(held.entity, held.end, held.end, held.value)
-
-    worlds = {
+    final_features = build_features(final_facts, procedure, origins)
+    early_labels = outcomes.with_logs(release_at_once)
+    return {
         "honest": honest,
-        "hindsight: final values": Inputs(procedure, final_facts, origins, revised, honest.labels),
-        "hindsight: labels at once": Inputs(
-            procedure, honest.facts, origins, honest.features, outcomes.with_logs(known_at_once)
-        ),
-        "hindsight: both": Inputs(procedure, final_facts, origins, revised, outcomes.with_logs(known_at_once)),
+        "hindsight: final values": Inputs(procedure, final_facts, origins, final_features, honest.labels),
+        "hindsight: labels at once": Inputs(procedure, honest.facts, origins, honest.features, early_labels),
+        "hindsight: both": Inputs(procedure, final_facts, origins, final_features, early_labels),
     }
-    wanted = rows[[*KEY, "outcome"]]
-    results = {}
-    for run, inputs in worlds.items():
-        plans = plan_forecasts(inputs, selection, fitter, set(procedure.cadence.steps_named(rows["origin"])))
-        results[run] = forecast(plans, inputs, fitter, run).set_index(KEY)
-        wanted = wanted[wanted.set_index(KEY).index.isin(results[run].index)]
-    return _compare({run: wanted.join(made, on=KEY) for run, made in results.items()}, honest.kind)
 
 
-def _compare(results: dict[str, pd.DataFrame], kind: TargetKind) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _compare_runs(runs: dict[str, pd.DataFrame], kind: TargetKind) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return a row of scores for each horizon and run, and the forecasts that differ most from the honest ones."""
     scores = []
-    largest = []
-    for horizon, honest in results["honest"].groupby("horizon"):
-        for run, rows in results.items():
-            rows = rows.loc[honest.index].assign(run=run, honest=honest[kind.point])
+    differences = []
+    for horizon, honest in runs["honest"].groupby("horizon"):
+        honest_score = kind.score(np.mean(kind.losses_in(honest)))
+        for name, all_rows in runs.items():
+            rows = all_rows.loc[honest.index].assign(run=name, honest=honest[kind.point])
             rows["difference"] = rows[kind.point] - rows["honest"]
-            top = rows.loc[rows["difference"].abs().nlargest(LARGEST_SHOWN).index]
-            score, honest_score = (kind.score(np.mean(kind.losses_in(part))) for part in (rows, honest))
+            largest = rows.loc[rows["difference"].abs().nlargest(LARGEST_SHOWN).index]
+            largest_difference = largest["difference"].iloc[0]
+            score = kind.score(np.mean(kind.losses_in(rows)))
             scores.append(
                 {
                     "horizon": horizon,
-                    "run": run,
+                    "run": name,
                     "n": len(rows),
                     kind.score_name: score,
                     f"{kind.score_name}_change": score - honest_score,
                     kind.second_score: kind.scores(rows)[kind.second_score],
-                    "largest_difference": top["difference"].iloc[0],
-                    "at_origin": top["origin"].iloc[0] if top["difference"].iloc[0] else "",
+                    "largest_difference": largest_difference,
+                    "at_origin": largest["origin"].iloc[0] if largest_difference else "",
                 }
             )
-            largest.append(top[top["difference"] != 0])
+            differences.append(largest[largest["difference"] != 0])
     columns = ["horizon", "run", "origin", "entity", "honest", kind.point, "difference", "outcome"]
-    return pd.DataFrame(scores), pd.concat(largest, ignore_index=True)[columns]
+    return pd.DataFrame(scores), pd.concat([rows[columns] for rows in differences], ignore_index=True)

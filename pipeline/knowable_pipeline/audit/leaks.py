@@ -1,17 +1,19 @@
 """A leak, and the search by bisection for how far it reaches and which series carry it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from knowable_vintages.calendar.periods import first_day, last_day, month_of
+from knowable_vintages.calendar.periods import Day, first_day, last_day, month_of
 
 MOST_TRACED = 5
-# Does changing the facts of these series that are released after this day change the result?
-Probe = Callable[[int, Sequence[str]], bool]
+# Tells whether a leak shows when the facts of these series that are released after this day are changed.
+Probe = Callable[[Day, Sequence[str]], bool]
 
 
 @dataclass(frozen=True)
 class Leak:
+    """A column whose value at an origin changed when only later data did."""
+
     stage: str
     column: str
     cutoff: str
@@ -34,12 +36,12 @@ class Leak:
             return f"{found} It differs with the same facts too, so it is not repeatable."
         if self.months_ahead is None:
             return found
-        months = f"{self.months_ahead} month{'s' * (self.months_ahead != 1)}"
+        months = "1 month" if self.months_ahead == 1 else f"{self.months_ahead} months"
         return f"{found} It reads up to {months} ahead, through later releases of {', '.join(self.series)}."
 
 
-def worst_of_each(leaks: Sequence[Leak]) -> list[Leak]:
-    """One leak for each stage and column: its first cutoff, its first origin and its largest change."""
+def merge_leaks(leaks: Iterable[Leak]) -> list[Leak]:
+    """Return one leak for each stage and column, with its first cutoff, its first origin and its largest change."""
     merged: dict[tuple[str, str], Leak] = {}
     for leak in leaks:
         first = merged.get((leak.stage, leak.column), leak)
@@ -49,30 +51,44 @@ def worst_of_each(leaks: Sequence[Leak]) -> list[Leak]:
     return list(merged.values())
 
 
-def first_few_traced(leaks: list[Leak], with_cause: Callable[[Leak], Leak]) -> list[Leak]:
-    return [*map(with_cause, leaks[:MOST_TRACED]), *leaks[MOST_TRACED:]]
+def trace_first_few(leaks: list[Leak], trace: Callable[[Leak], Leak]) -> list[Leak]:
+    """Return the leaks with the first few traced to their causes. Tracing one takes many reruns."""
+    return [trace(leak) for leak in leaks[:MOST_TRACED]] + leaks[MOST_TRACED:]
 
 
-def trace(leak: Leak, probe: Probe, day: int, last_release: int, series: Sequence[str]) -> Leak:
+def add_cause(leak: Leak, probe: Probe, day: Day, last_release: Day, series: Sequence[str]) -> Leak:
+    """Return the leak with how many months past `day` it reads, and which of the series carry it."""
     if not probe(day, series):
         return leak
-    month = int(month_of(day))
-
-    def months_after(count: int) -> int:
-        end = int(last_day(month + count))
-        return end if day == last_day(month) else min(end, int(first_day(month + count) + day - first_day(month)))
-
-    reached = 0
-    clear = max(int(month_of(last_release)) - month, 0) + 1
-    while clear - reached > 1:
-        middle = (reached + clear) // 2
-        reached, clear = (middle, clear) if probe(months_after(middle), series) else (reached, middle)
-    return replace(leak, months_ahead=clear, series=tuple(_carriers(probe, day, list(series))))
+    # It shows when the changes begin `leaking` months on, and does not when they begin `clear` months on.
+    leaking = 0
+    clear = max(month_of(last_release) - month_of(day), 0) + 1
+    while clear - leaking > 1:
+        middle = (leaking + clear) // 2
+        if probe(_add_months(day, middle), series):
+            leaking = middle
+        else:
+            clear = middle
+    return replace(leak, months_ahead=clear, series=tuple(_find_carriers(probe, day, list(series))))
 
 
-def _carriers(probe: Probe, day: int, series: list[str]) -> list[str]:
+def _add_months(day: Day, count: int) -> Day:
+    """Return the same day of a later month. A month's last day gives that month's last."""
+    month = month_of(day)
+    end = last_day(month + count)
+    if day == last_day(month):
+        return end
+    return Day(min(end, first_day(month + count) + day - first_day(month)))
+
+
+def _find_carriers(probe: Probe, day: Day, series: list[str]) -> list[str]:
+    """Narrow series that carry a leak together down to those that carry it."""
     if len(series) == 1:
         return series
-    halves = series[: len(series) // 2], series[len(series) // 2 :]
+    middle = len(series) // 2
+    carriers = []
+    for half in (series[:middle], series[middle:]):
+        if probe(day, half):
+            carriers += _find_carriers(probe, day, half)
     # Where neither half does it alone, they do it together.
-    return [name for half in halves if probe(day, half) for name in _carriers(probe, day, half)] or series
+    return carriers or series

@@ -1,123 +1,125 @@
 """The first trial, at every cutoff: lay other futures over the facts, and compare the inputs that they give."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
-from knowable_pipeline.audit.leaks import Leak
-from knowable_pipeline.audit.overlay import Overlay, Trial, domains_of
+from knowable_pipeline.audit.differences import (
+    ROWS,
+    compare_features,
+    compare_labels,
+    compare_training_sets,
+    hash_training_sets,
+    horizon_column,
+)
+from knowable_pipeline.audit.leaks import Leak, add_cause
+from knowable_pipeline.audit.overlay import Overlay, OverlayKind, domains_of
 from knowable_pipeline.inputs.features import build_features
 from knowable_pipeline.inputs.labels import build_labels
 from knowable_pipeline.inputs.panel import Panel
 from knowable_pipeline.inputs.training import Inputs
+from knowable_pipeline.models.workers import Workers
 from knowable_pipeline.study.procedure import Procedure
-from knowable_vintages.calendar.cadence import Cadence
+from knowable_vintages.calendar.periods import Day, Step
 from knowable_vintages.digest import digest
 from knowable_vintages.errors import InputError
 from knowable_vintages.queries.facts import Facts
-from knowable_vintages.readers.context import unequal
 
-TRIALS: tuple[Trial, ...] = ("deleted", "altered")
-ROWS = "which entities have a row"
+FUTURES: tuple[OverlayKind, ...] = ("deleted", "altered")
+CUTOFFS_IN_A_TASK = 16
+# Stands in `moved` when the control had an effect, but on no feature that can be named.
+_UNNAMED = ""
 
 
 @dataclass(frozen=True)
 class CutoffResult:
-    leaks: list[Leak] = field(default_factory=list)
-    # The features that the control changed, or failing any, "" for the labels.
-    moved: list[str] = field(default_factory=list)
+    """What the trials showed at one cutoff."""
+
+    leaks: list[Leak]
+    # The features that changed when the earlier facts did. If nothing did, the absence of leaks proves nothing.
+    moved: list[str]
 
 
-def labels_column(horizon: int) -> str:
-    return f"horizon {horizon}"
+def run_overlays(honest: Inputs, cutoffs: list[Step], workers: Workers) -> dict[Step, CutoffResult]:
+    """Check each cutoff under both other futures and under the control, spread over the workers."""
+    starts = range(0, len(cutoffs), CUTOFFS_IN_A_TASK)
+    tasks = [(honest, cutoffs[start : start + CUTOFFS_IN_A_TASK]) for start in starts]
+    results = [result for batch in workers.map(_check_cutoffs, tasks, "Auditing") for result in batch]
+    return dict(zip(cutoffs, results, strict=True))
 
 
-def rebuild(honest: Inputs, facts: Facts, origin: int) -> Inputs:
+def _check_cutoffs(honest: Inputs, cutoffs: list[Step]) -> list[CutoffResult]:
+    domains = domains_of(honest.facts)
+    return [_check_cutoff(honest, domains, cutoff) for cutoff in cutoffs]
+
+
+def _check_cutoff(honest: Inputs, domains: dict[str, np.ndarray], cutoff: Step) -> CutoffResult:
+    cadence = honest.procedure.cadence
+    day = cadence.as_of_day(cutoff)
+    leaks: list[Leak] = []
+    for kind in FUTURES:
+        rebuilt = rebuild_inputs(honest, Overlay(honest.facts, domains, day, kind), cutoff)
+        leaks += compare_features(honest.features.at(cutoff), rebuilt.features.at(cutoff), cadence, cutoff)
+        leaks += compare_labels(honest, rebuilt, cutoff)
+        if kind == "altered" and _may_begin_a_fit(honest.procedure, cutoff):
+            leaks += compare_training_sets(honest, rebuilt, cutoff)
+    return CutoffResult(leaks, _run_control(honest, Overlay(honest.facts, domains, day, "control"), cutoff))
+
+
+def rebuild_inputs(honest: Inputs, facts: Facts, origin: Step) -> Inputs:
     """Make one origin's rows and labels from other facts. Earlier rows were checked at their own cutoffs."""
     procedure = honest.procedure
-    features = honest.features
-    rows = [features.during(procedure.start, origin - 1), build_features(facts, procedure, np.array([origin]))]
-    panel = Panel.joined(features.names, rows, sum(map(len, rows)))
+    earlier = honest.features.during(procedure.start, Step(origin - 1))
+    newest = build_features(facts, procedure, np.array([origin]))
+    panel = Panel.joined(honest.features.names, [earlier, newest], len(earlier) + len(newest))
     return Inputs(procedure, facts, honest.origins, panel, build_labels(facts, procedure), looks_ahead=False)
 
 
-def check_cutoffs(honest: Inputs, cutoffs: list[int]) -> list[CutoffResult]:
-    facts = honest.facts
-    cadence = honest.procedure.cadence
-    results = []
-    domains = domains_of(facts)
-    for cutoff in cutoffs:
-        day = cadence.as_of_day(cutoff)
-        leaks = list[Leak]()
-        for trial in TRIALS:
-            other = rebuild(honest, Overlay(facts, domains, day, trial), cutoff)
-            leaks += row_differences(honest.features.at(cutoff), other.features.at(cutoff), cadence, cutoff)
-            leaks += label_differences(honest, other, cutoff)
-        if _may_begin_a_fit(honest.procedure, cutoff):
-            leaks += _training_differences(honest, other, cutoff)
-        results.append(CutoffResult(leaks, _moved(honest, Overlay(facts, domains, day, "control"), cutoff)))
-    return results
-
-
-def _may_begin_a_fit(procedure: Procedure, origin: int) -> bool:
+def _may_begin_a_fit(procedure: Procedure, origin: Step) -> bool:
     first = procedure.fold_starts[0] if procedure.calendar.refit_every else procedure.freeze
     return origin >= first or origin in procedure.fold_starts
 
 
-def _moved(honest: Inputs, control: Overlay, cutoff: int) -> list[str]:
-    try:
-        other = rebuild(honest, control, cutoff)
-        ours, theirs = honest.features.at(cutoff), other.features.at(cutoff)
-        if moved := [leak.column for leak in row_differences(ours, theirs, honest.procedure.cadence, cutoff)]:
-            return moved
-        return [""] if any(label_differences(honest, other, cutoff)) else []
-    except InputError:
-        return [""]  # the other past is one that a feature refuses, so it was read
-
-
-def row_differences(ours: Panel, theirs: Panel, cadence: Cadence, at: int) -> Iterator[Leak]:
-    cutoff = cadence.name(at)
-    if not (np.array_equal(ours.entities, theirs.entities) and np.array_equal(ours.origins, theirs.origins)):
-        yield Leak("features", ROWS, cutoff, cutoff)
-    theirs = theirs.for_keys_of(ours)
-    differs = unequal(ours.values, theirs.values) | unequal(ours.ages, theirs.ages)
-    for column in np.flatnonzero(differs.any(axis=0)):
-        origin = ours.origins[differs[:, column].argmax()]
-        changes = ours.values[:, column] - theirs.values[:, column]
-        yield Leak("features", ours.names[column], cutoff, cadence.name(origin), largest(changes))
-
-
-def label_differences(honest: Inputs, other: Inputs, at: int) -> Iterator[Leak]:
-    """Compare the labels known at an origin. `other` may have fewer entities."""
+def _run_control(honest: Inputs, control: Overlay, cutoff: Step) -> list[str]:
+    """List the features that change when the facts before the cutoff do."""
     cadence = honest.procedure.cadence
-    places = slice(None)
-    if other.facts.entities is not honest.facts.entities:
-        places = pd.Index(honest.facts.entities).get_indexer(other.facts.entities)
-    for horizon, labels in honest.known_at(at).items():
-        known = labels[:, places]
-        rebuilt = other.known_at(at)[horizon]
-        if (changed := unequal(known, rebuilt).any(axis=1)).any():
-            origin = cadence.name(honest.origins[changed.argmax()])
-            yield Leak("labels", labels_column(horizon), cadence.name(at), origin, largest(known - rebuilt))
+    try:
+        rebuilt = rebuild_inputs(honest, control, cutoff)
+        changes = compare_features(honest.features.at(cutoff), rebuilt.features.at(cutoff), cadence, cutoff)
+        if moved := [change.column for change in changes]:
+            return moved
+        return [_UNNAMED] if any(compare_labels(honest, rebuilt, cutoff)) else []
+    except InputError:  # the other past is one that a feature refuses, so it was read
+        return [_UNNAMED]
 
 
-def training_hash(inputs: Inputs, origin: int, horizon: int) -> str:
-    """Hash an origin's training sets, in each way that a candidate trains."""
-    recipes = {tuple(recipe.ways): recipe for recipe in inputs.procedure.recipes.values()}.values()
-    sets = [inputs.training_set(origin, horizon, recipe) for recipe in recipes]
-    return digest(
-        *(part for one in sets for part in (one.fingerprint, one.rows.entities, one.label_delays, one.minimum))
-    )
+def trace_leak(leak: Leak, honest: Inputs) -> Leak:
+    """Return a leak that an overlay showed with the later releases behind it, or marked as not repeatable."""
+    facts = honest.facts
+    procedure = honest.procedure
+    cutoff = procedure.cadence.parse(leak.cutoff)
+    domains = domains_of(facts)
+
+    def hash_with(other: Facts) -> str:
+        return _hash_what_leaked(leak, Inputs.from_facts(other, procedure, honest.origins), cutoff)
+
+    honest_hash = hash_with(facts)
+    if hash_with(facts) != honest_hash:
+        return replace(leak, repeatable=False)
+
+    def probe(day: Day, series: Sequence[str]) -> bool:
+        return any(hash_with(Overlay(facts, domains, day, kind, series)) != honest_hash for kind in FUTURES)
+
+    last_release = Day(int(np.concatenate([facts.vintages(name) for name in facts.series]).max()))
+    return add_cause(leak, probe, procedure.cadence.as_of_day(cutoff), last_release, list(facts.series))
 
 
-def _training_differences(honest: Inputs, other: Inputs, at: int) -> Iterator[Leak]:
-    cutoff = honest.procedure.cadence.name(at)
-    for horizon in honest.procedure.horizons:
-        if training_hash(honest, at, horizon) != training_hash(other, at, horizon):
-            yield Leak("training set", labels_column(horizon), cutoff, cutoff)
-
-
-def largest(changes: np.ndarray) -> float | None:
-    return float(np.nan_to_num(np.abs(changes)).max(initial=0)) or None
+def _hash_what_leaked(leak: Leak, inputs: Inputs, cutoff: Step) -> str:
+    if leak.stage == "features":
+        rows = inputs.features.at(cutoff)
+        return digest(rows.entities if leak.column == ROWS else rows.values[:, rows.names.index(leak.column)])
+    horizon = next(horizon for horizon in inputs.procedure.horizons if horizon_column(horizon) == leak.column)
+    if leak.stage == "labels":
+        return digest(inputs.known_at(cutoff)[horizon])
+    return hash_training_sets(inputs, cutoff, horizon)

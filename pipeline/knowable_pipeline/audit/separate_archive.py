@@ -12,54 +12,68 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from knowable_pipeline.study.calendar import Calendar
-from knowable_vintages.calendar.periods import SETTLING_PERIODS, frequency_from_spacing
+from knowable_vintages.calendar.periods import SETTLING_PERIODS, Frequency, frequency_from_spacing
 from knowable_vintages.ingest.archive import Archive
 from knowable_vintages.store.folder import Store, describe_file
+from knowable_vintages.store.manifest import Build
 
 
-def as_of_day(calendar: Calendar, origin: int) -> date:
-    """Work an origin's as-of day out from the study file's text, on purpose without `Cadence`."""
-    if calendar.every == "week":
-        first = date.fromisoformat(calendar.start)
-        weeks = origin - (first - date(1970, 1, 1)).days // 7
-        last_day = first + timedelta(weeks=weeks)
-    else:
-        years, month = divmod(origin + 1, 12)
-        last_day = date(1970 + years, month + 1, 1) - timedelta(days=1)
-    return last_day + timedelta(days=int(calendar.decision_lag.split()[0]))
+def independent_as_of_day(calendar: Calendar, position: int) -> date:
+    """Return the as-of day of the origin that comes `position` origins after the first.
+
+    It is worked out from the study file's text with pandas' periods, so that a fault in `Cadence` cannot hide itself.
+    """
+    # A month or a day, as `start` is written. The time between origins is counted in the same unit.
+    first = pd.Period(calendar.start)
+    interval = first.asfreq(calendar.every[0].upper())
+    length = interval.asfreq(first.freqstr, "end").ordinal - interval.asfreq(first.freqstr, "start").ordinal + 1
+    last_day = (first + position * length).asfreq("D", "end")
+    lag = timedelta(days=int(calendar.decision_lag.split()[0]))
+    return date(last_day.year, last_day.month, last_day.day) + lag
 
 
 @contextmanager
 def archive_until(archive: Archive, series: list[str], day: date) -> Iterator[Archive]:
     """Yield a temporary archive with these series, as they stood on the day."""
     sources = archive.sources_of(series)
+    builds = archive.builds()
+    is_kept = (pc.field("released") <= day) & pc.field("series").isin(series)
     with TemporaryDirectory() as folder:
-        builds = archive.builds()
         store = Store(Path(folder) / "store")
         with store.edit() as manifest:
             for source in sources:
-                build = builds[source].model_copy(update={"receipts": []}, deep=True)
-                for part in (part for part in ("repeats", "vintages", "facts") if getattr(build, part)):
-                    table = pq.ParquetFile(archive.store.checked(getattr(build, part))).read()
-                    table = table.filter((pc.field("released") <= day) & pc.field("series").isin(series))
-                    pq.write_table(table, path := store.scratch() / part)
-                    setattr(build, part, store.adopt(describe_file(path), part, source))
-                periods = table.filter(pc.field("value").is_valid()).group_by(["series", "period"]).aggregate([])
-                build.frequencies |= _frequencies(periods.to_pandas(date_as_object=False), build.inferred)
-                manifest.builds[source] = build
-        del table
+                manifest.builds[source] = _copy_build(builds[source], source, is_kept, archive.store, store)
         yield replace(archive, store=store, sources={source: archive.sources[source] for source in sources})
 
 
-def _frequencies(periods: pd.DataFrame, inferred: list[str]) -> dict:
-    """Return the frequencies that the spacing of the dates showed then."""
-    found = {}
-    for name, dates in periods[periods["series"].isin(inferred)].groupby("series")["period"]:
+def _copy_build(original: Build, source: str, is_kept: pc.Expression, old_store: Store, new_store: Store) -> Build:
+    """Copy the kept rows of a source's files to the new store, and return the build that lists them there."""
+    build = original.model_copy(update={"receipts": []}, deep=True)
+    for part in ("repeats", "vintages", "facts"):
+        file = getattr(build, part)
+        if not file:
+            continue
+        table = pq.ParquetFile(old_store.checked(file)).read().filter(is_kept)
+        path = new_store.scratch() / part
+        pq.write_table(table, path)
+        setattr(build, part, new_store.adopt(describe_file(path), part, source))
+        if part == "facts":
+            build.frequencies |= _infer_frequencies(table, build.inferred)
+    return build
+
+
+def _infer_frequencies(facts: pa.Table, series: list[str]) -> dict[str, Frequency]:
+    """Return the frequency that the spacing of these facts shows, for each of these series where it settles one."""
+    distinct = facts.filter(pc.field("value").is_valid()).group_by(["series", "period"]).aggregate([])
+    periods = distinct.to_pandas(date_as_object=False)
+    frequencies = {}
+    for name, dates in periods[periods["series"].isin(series)].groupby("series", observed=True)["period"]:
         days = np.sort(dates.to_numpy("M8[D]").astype("int64"))
         if len(days) >= SETTLING_PERIODS and (frequency := frequency_from_spacing(days)):
-            found[name] = frequency
-    return found
+            frequencies[name] = frequency
+    return frequencies

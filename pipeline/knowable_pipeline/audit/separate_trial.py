@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import date, timedelta
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
+from knowable_pipeline.audit.differences import compare_features, compare_forecasts, compare_labels
 from knowable_pipeline.audit.leaks import Leak
-from knowable_pipeline.audit.overlay_trial import ROWS, label_differences, largest, row_differences
-from knowable_pipeline.audit.separate_archive import archive_until, as_of_day
+from knowable_pipeline.audit.separate_archive import archive_until, independent_as_of_day
 from knowable_pipeline.backtest.forecasts import forecast, plan_forecasts
-from knowable_pipeline.backtest.pending_forecasts import CODE_CHANGE, TOLERANCE, PendingForecasts
+from knowable_pipeline.backtest.pending_forecasts import CODE_CHANGE, PendingForecasts
 from knowable_pipeline.backtest.provisional import forecast_on
 from knowable_pipeline.backtest.record import KEY
 from knowable_pipeline.backtest.validation import FoldFit, fold_fits, fold_forecasts
@@ -22,180 +23,183 @@ from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.inputs.windows import batches
 from knowable_pipeline.models.fitting import Fitter
 from knowable_pipeline.scoring.benchmarks import Benchmarks, Outside, benchmark_series, outside_forecasts
-from knowable_vintages.calendar.periods import to_day
+from knowable_vintages.calendar.periods import Step, to_day
 from knowable_vintages.errors import InputError
 from knowable_vintages.ingest.archive import Archive
 from knowable_vintages.queries.facts import Facts
 
+# The stage of each leak that this trial finds ends in these words.
 SEPARATE = ", in a separate archive"
 _DETAILS = ["train_rows", "fallback", "label_known"]
+_Fit = TypeVar("_Fit")
+
+
+def is_separate(leak: Leak) -> bool:
+    """Tell whether a leak was found in a separate archive, and so by no overlay."""
+    return leak.stage.endswith(SEPARATE)
 
 
 @dataclass(frozen=True)
 class SeparateTrial:
-    """The study as it ran on the whole archive. Without a selection there is no `backlog`, and only validation."""
+    """The study as it ran on the whole archive, to be compared with its runs on shorter ones."""
 
     honest: Inputs
     archive: Archive
-    backlog: PendingForecasts | None
+    # None before the first selection, when there is only validation to compare.
+    pending: PendingForecasts | None
     benchmarks: Benchmarks
-    outside: list[Outside]
+    benchmark_forecasts: list[Outside]
     fitter: Fitter
     refits_all: bool
 
     @property
     def series(self) -> list[str]:
+        """The series that the study and its benchmarks read."""
         procedure = self.honest.procedure
         return list(dict.fromkeys([*procedure.series, *benchmark_series(self.benchmarks, self.archive, procedure)]))
 
-    def leaks(self, cutoff: int, since: int) -> list[Leak]:
+    def find_leaks(self, cutoff: Step, since: Step) -> list[Leak]:
         """Compare the forecasts dated after `since`, up to the cutoff. An earlier cutoff has covered the others."""
-        with archive_until(self.archive, self.series, as_of_day(self.honest.procedure.calendar, cutoff)) as cut:
-            return [replace(leak, stage=leak.stage + SEPARATE) for leak in self._leaks_in(cut, cutoff, since)]
+        with archive_until(self.archive, self.series, self._as_of_day(cutoff)) as separate:
+            leaks = self._compare_stages(separate, cutoff, since)
+        return [replace(leak, stage=leak.stage + SEPARATE) for leak in leaks]
 
-    def provisional_leaks(self, sample: Facts, origin: int) -> list[Leak]:
+    def find_provisional_leaks(self, sample: Facts, origin: Step) -> list[Leak]:
         """Compare the provisional forecast on the origin's first day, when most of its news is still to come."""
-        procedure = self.honest.procedure
-        selection = self.backlog and self.backlog.selection
-        if not selection:
+        if self.pending is None:
             return []
-        day = as_of_day(procedure.calendar, origin - procedure.cadence.stride) + timedelta(days=1)
-        with archive_until(self.archive, procedure.series, day) as cut:
-            facts = self._facts_in(cut)
+        procedure = self.honest.procedure
+        selection = self.pending.selection
+        day = self._as_of_day(origin, origins_back=1) + timedelta(days=1)
+        with archive_until(self.archive, procedure.series, day) as separate:
+            facts = self._load_facts(separate)
         facts = facts.of_some(np.flatnonzero(pd.Index(facts.entities).isin(sample.entities)))
         if not len(facts.entities):
             return []
         try:
-            ours = forecast_on(to_day(day), sample, procedure, selection, self.fitter)
+            honest = forecast_on(to_day(day), sample, procedure, selection, self.fitter)
         except InputError:  # a user would get no forecast on that day either
             return []
-        theirs = forecast_on(to_day(day), facts, procedure, selection, self.fitter)
+        rebuilt = forecast_on(to_day(day), facts, procedure, selection, self.fitter)
         columns = [*self.honest.kind.columns, *self.honest.kind.baseline_columns]
-        return list(self._differences(f"provisional forecast{SEPARATE}", ours, theirs, KEY, columns, origin))
+        stage = f"provisional forecast{SEPARATE}"
+        return list(compare_forecasts(stage, honest, rebuilt, KEY, columns, self._name(origin)))
 
-    def _leaks_in(self, cut: Archive, cutoff: int, since: int) -> list[Leak]:
+    def _as_of_day(self, origin: Step, origins_back: int = 0) -> date:
+        position = int(np.searchsorted(self.honest.origins, origin))
+        return independent_as_of_day(self.honest.procedure.calendar, position - origins_back)
+
+    def _name(self, origin: Step) -> str:
+        return self.honest.procedure.cadence.name(origin)
+
+    def _compare_stages(self, separate: Archive, cutoff: Step, since: Step) -> list[Leak]:
         """Return the leaks of the first stage that has any, since the later stages would only repeat them."""
-        facts = self._facts_in(cut)
+        facts = self._load_facts(separate)
         if not len(facts.entities):
             return []
-        if leaks := list(self._in_rows(facts, cutoff)):
+        if leaks := list(self._compare_features(facts, cutoff)):
             return leaks
-        other = self._inputs_from(facts, cutoff)
-        if leaks := list(label_differences(self.honest, other, cutoff)):
+        inputs = self._build_inputs(facts, cutoff)
+        if leaks := list(compare_labels(self.honest, inputs, cutoff)):
             return leaks
-        origins = other.origins[other.origins > since]
+        origins = inputs.origins[inputs.origins > since]
         return [
-            *self._in_validation(other, since, cutoff),
-            *self._in_scored_outcomes(other, cutoff),
-            *self._in_forecasts(other, origins, cutoff),
-            *self._in_benchmarks(other, cut, origins, cutoff),
+            *self._compare_validation(inputs, since, cutoff),
+            *self._compare_scored_outcomes(inputs, cutoff),
+            *self._compare_forecasts(inputs, origins, cutoff),
+            *self._compare_benchmarks(inputs, separate, origins, cutoff),
         ]
 
-    def _facts_in(self, cut: Archive) -> Facts:
+    def _load_facts(self, separate: Archive) -> Facts:
+        """Load a separate archive's facts, holding back the same rescaled ones as the study does."""
         withheld = {name: series.withheld for name, series in self.honest.facts.series.items()}
-        return facts_of(cut, self.honest.procedure, checked=False).withholding(withheld)
+        return facts_of(separate, self.honest.procedure, checked=False).withholding(withheld)
 
-    def _in_rows(self, facts: Facts, cutoff: int) -> Iterator[Leak]:
-        honest = self.honest
-        origins = self.honest.origins[self.honest.origins <= cutoff]
-        procedure = honest.procedure
-        places = pd.Index(honest.facts.entities).get_indexer(facts.entities)
-        for batch in batches(len(origins), len(facts.entities) * len(procedure.columns)):
-            some = origins[batch]
-            theirs = build_features(facts, procedure, some)
-            theirs = replace(theirs, entities=places[theirs.entities])
-            yield from row_differences(honest.features.during(some[0], some[-1]), theirs, procedure.cadence, cutoff)
-
-    def _inputs_from(self, facts: Facts, cutoff: int) -> Inputs:
-        """Return the separate archive's inputs. Its rows have proved the same as ours, so ours stand in for them."""
-        honest = self.honest
+    def _compare_features(self, facts: Facts, cutoff: Step) -> Iterator[Leak]:
+        """Compare the feature rows of every origin up to the cutoff."""
         procedure = self.honest.procedure
-        rows = honest.features.during(procedure.start, cutoff)
-        codes = pd.Index(facts.entities).get_indexer(honest.facts.entities).astype("int32")
-        rows = replace(rows, entities=codes[rows.entities])
-        return Inputs(procedure, facts, honest.origins[honest.origins <= cutoff], rows, build_labels(facts, procedure))
+        origins = self.honest.origins[self.honest.origins <= cutoff]
+        honest_codes = pd.Index(self.honest.facts.entities).get_indexer(pd.Index(facts.entities))
+        for batch in batches(len(origins), len(facts.entities) * len(procedure.columns)):
+            honest = self.honest.features.during(origins[batch][0], origins[batch][-1])
+            rebuilt = build_features(facts, procedure, origins[batch])
+            rebuilt = replace(rebuilt, entities=honest_codes[rebuilt.entities])
+            yield from compare_features(honest, rebuilt, procedure.cadence, cutoff)
 
-    def _in_validation(self, other: Inputs, since: int, cutoff: int) -> Iterator[Leak]:
-        """Compare the candidates' forecasts and the baselines'."""
-        procedure = other.procedure
+    def _build_inputs(self, facts: Facts, cutoff: Step) -> Inputs:
+        """Return the separate archive's inputs. Its rows have proved the same as the study's, which stand in."""
+        procedure = self.honest.procedure
+        origins = self.honest.origins[self.honest.origins <= cutoff]
+        rows = self.honest.features.during(procedure.start, cutoff)
+        codes = pd.Index(facts.entities).get_indexer(pd.Index(self.honest.facts.entities)).astype("int32")
+        rows = replace(rows, entities=codes[rows.entities])
+        return Inputs(procedure, facts, origins, rows, build_labels(facts, procedure))
+
+    def _compare_validation(self, inputs: Inputs, since: Step, cutoff: Step) -> Iterator[Leak]:
+        """Compare the candidates' and the baselines' forecasts in the folds."""
+        procedure = inputs.procedure
         if since >= procedure.freeze - procedure.cadence.stride:
             return
-
-        def fits_of(inputs: Inputs) -> list[FoldFit]:
-            return [
-                fit for fit in fold_fits(inputs) if since < fit.panel.origins[-1] and fit.panel.origins[0] <= cutoff
-            ]
-
-        ours = fold_forecasts(fits_of(self.honest), self.honest, self.fitter)
-        fits = fits_of(other)
-        refitted = _one_of(fits, cutoff) if cutoff < procedure.freeze else []
-        afresh = [self.fitter.key(fit.request(other, self.fitter)) for fit in refitted]
-        theirs = fold_forecasts(fits, other, self.fitter.without(afresh))
+        honest = fold_forecasts(_fold_fits_between(self.honest, since, cutoff), self.honest, self.fitter)
+        fits = _fold_fits_between(inputs, since, cutoff)
+        refitted = _pick_one(fits, cutoff) if cutoff < procedure.freeze else []
+        uncached = [self.fitter.key(fit.request(inputs, self.fitter)) for fit in refitted]
+        rebuilt = fold_forecasts(fits, inputs, self.fitter.without(uncached))
         keys = ["candidate", "fold", *KEY]
-        columns = [name for name in ours if name not in (*keys, "outcome")]
-        ours = ours[ours["origin"] <= procedure.cadence.name(cutoff)]
-        yield from self._differences("validation", ours, theirs, keys, columns, cutoff)
+        columns = [name for name in honest.columns if name not in (*keys, "outcome")]
+        honest = honest[honest["origin"].le(self._name(cutoff))]
+        yield from compare_forecasts("validation", honest, rebuilt, keys, columns, self._name(cutoff))
 
-    def _in_scored_outcomes(self, other: Inputs, cutoff: int) -> Iterator[Leak]:
+    def _compare_scored_outcomes(self, inputs: Inputs, cutoff: Step) -> Iterator[Leak]:
         """At the freeze, compare the outcomes by which the candidates were chosen."""
-        if cutoff != other.procedure.freeze:
+        if cutoff != inputs.procedure.freeze:
             return
-        name = other.procedure.cadence.name
-        for ours, theirs in zip(fold_fits(self.honest), fold_fits(other), strict=False):
-            if not np.array_equal(ours.outcomes, theirs.outcomes, equal_nan=True):
-                yield Leak("validation", "outcome", name(cutoff), name(ours.origin))
+        for honest, rebuilt in zip(fold_fits(self.honest), fold_fits(inputs), strict=False):
+            if not np.array_equal(honest.outcomes, rebuilt.outcomes, equal_nan=True):
+                yield Leak("validation", "outcome", self._name(cutoff), self._name(Step(honest.origin)))
                 return
 
-    def _in_forecasts(self, other: Inputs, origins: np.ndarray, cutoff: int) -> Iterator[Leak]:
-        if not self.backlog or cutoff < other.procedure.freeze:
+    def _compare_forecasts(self, inputs: Inputs, origins: np.ndarray, cutoff: Step) -> Iterator[Leak]:
+        """From the freeze on, compare the recorded forecasts and their baselines."""
+        if self.pending is None or cutoff < inputs.procedure.freeze:
             return
-        plans = plan_forecasts(other, self.backlog.selection, self.fitter, set(origins.tolist()))
+        plans = plan_forecasts(inputs, self.pending.selection, self.fitter, set(origins.tolist()))
         newest = [plan for plan in plans if plan.origin == plans[-1].origin]
-        afresh = [plan.answer_key for plan in (newest if self.refits_all else _one_of(newest, cutoff))]
-        ours = _published(self.backlog, origins)
-        theirs = forecast(plans, other, self.fitter.without(afresh), "Refitting")
-        columns = [*other.kind.columns, *other.kind.baseline_columns, *_DETAILS]
-        yield from self._differences("forecast", ours, theirs, KEY, columns, cutoff)
+        refitted = newest if self.refits_all else _pick_one(newest, cutoff)
+        honest = _published_forecasts(self.pending, origins)
+        rebuilt = forecast(plans, inputs, self.fitter.without([plan.answer_key for plan in refitted]), "Refitting")
+        columns = [*inputs.kind.columns, *inputs.kind.baseline_columns, *_DETAILS]
+        yield from compare_forecasts("forecast", honest, rebuilt, KEY, columns, self._name(cutoff))
 
-    def _in_benchmarks(self, other: Inputs, cut: Archive, origins: np.ndarray, cutoff: int) -> Iterator[Leak]:
-        names = other.procedure.cadence.names(origins)
-        rebuilt = outside_forecasts(self.benchmarks, cut, other.labels, origins, checked=False)
-        for whole, theirs in zip(self.outside, rebuilt, strict=True):
-            # An entity that the study has no fact of yet has no row that a benchmark could stand beside.
-            ours = whole.forecasts[
-                whole.forecasts["origin"].isin(names) & whole.forecasts["entity"].isin(other.facts.entities)
-            ]
-            yield from self._differences(
-                f"benchmark {whole.name}", ours, theirs.forecasts, KEY, other.kind.columns, cutoff
-            )
-
-    def _differences(
-        self, stage: str, ours: pd.DataFrame, theirs: pd.DataFrame, keys: list[str], columns: list[str], at: int
+    def _compare_benchmarks(
+        self, inputs: Inputs, separate: Archive, origins: np.ndarray, cutoff: Step
     ) -> Iterator[Leak]:
-        """Yield a leak if the tables have other rows, and one for the first of these columns that differs."""
-        cutoff = self.honest.procedure.cadence.name(at)
-        ours, theirs = (table.reindex(columns=[*keys, *columns]).set_index(keys) for table in (ours, theirs))
-        if len(alone := ours.index.symmetric_difference(theirs.index)):
-            yield Leak(stage, ROWS, cutoff, alone.get_level_values("origin").min())
-        ours, theirs = ours.align(theirs, "inner", axis=0)
-        for column in columns:
-            held, rebuilt = (table[column].to_numpy(float) for table in (ours, theirs))
-            if (differs := ~np.isclose(held, rebuilt, TOLERANCE, TOLERANCE, equal_nan=True)).any():
-                yield Leak(
-                    stage, column, cutoff, ours.index.get_level_values("origin")[differs].min(), largest(held - rebuilt)
-                )
-                return
+        """Compare each benchmark's forecasts."""
+        names = inputs.procedure.cadence.names(origins)
+        all_rebuilt = outside_forecasts(self.benchmarks, separate, inputs.labels, origins, checked=False)
+        for benchmark, rebuilt in zip(self.benchmark_forecasts, all_rebuilt, strict=True):
+            rows = benchmark.forecasts
+            # An entity that the study has no fact of yet has no row that a benchmark could stand beside.
+            honest = rows[rows["origin"].isin(names) & rows["entity"].isin(inputs.facts.entities)]
+            stage = f"benchmark {benchmark.name}"
+            yield from compare_forecasts(stage, honest, rebuilt.forecasts, KEY, inputs.kind.columns, self._name(cutoff))
 
 
-def _one_of(fits: list, cutoff: int) -> list:
+def _fold_fits_between(inputs: Inputs, since: Step, cutoff: Step) -> list[FoldFit]:
+    """Return the fits of validation that forecast any origin after `since`, up to the cutoff."""
+    return [fit for fit in fold_fits(inputs) if since < fit.panel.origins[-1] and fit.panel.origins[0] <= cutoff]
+
+
+def _pick_one(fits: list[_Fit], cutoff: Step) -> list[_Fit]:
     """Pick the fit that is made afresh, past the cache. It differs from one cutoff to the next."""
     return [fits[cutoff % len(fits)]] if fits else []
 
 
-def _published(backlog: PendingForecasts, origins: np.ndarray) -> pd.DataFrame:
-    """Return the standing forecasts. Where new data or an upgrade is about to restate one, its replacement counts."""
-    due = {key for key, cause in backlog.outstanding().items() if cause != CODE_CHANGE}
-    plans = [plan for plan in backlog.plans.values() if plan.origin in origins]
-    standing = backlog.standing_at([plan.key for plan in plans if plan.key not in due])
-    new = forecast([plan for plan in plans if plan.key in due], backlog.inputs, backlog.fitter, "Forecasting")
-    return pd.concat([part for part in (standing, new) if len(part)] or [new])
+def _published_forecasts(pending: PendingForecasts, origins: np.ndarray) -> pd.DataFrame:
+    """Return the recorded forecasts. Where new data or an upgrade is about to restate one, its replacement counts."""
+    due = {key for key, cause in pending.outstanding().items() if cause != CODE_CHANGE}
+    plans = [plan for plan in pending.plans.values() if plan.origin in origins]
+    recorded = pending.standing_at([plan.key for plan in plans if plan.key not in due])
+    new = forecast([plan for plan in plans if plan.key in due], pending.inputs, pending.fitter, "Forecasting")
+    parts = [part for part in (recorded, new) if len(part)]
+    return pd.concat(parts) if parts else new

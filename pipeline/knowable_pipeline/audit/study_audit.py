@@ -1,84 +1,80 @@
 """Audit a study, with every origin as a cutoff."""
 
 import json
-from collections.abc import Collection, Mapping
-from functools import partial
+from collections.abc import Collection
 
 import pandas as pd
 
-from knowable_pipeline.audit.assumptions import audit_sources
-from knowable_pipeline.audit.leaks import first_few_traced, worst_of_each
-from knowable_pipeline.audit.overlay_trial import CutoffResult, check_cutoffs
-from knowable_pipeline.audit.plan import is_large, sample_of, separate_cutoffs
-from knowable_pipeline.audit.reuse import Keys, Standing
-from knowable_pipeline.audit.separate_trial import SeparateTrial
-from knowable_pipeline.audit.target_copies import target_copies
-from knowable_pipeline.audit.tracing import with_cause
-from knowable_pipeline.audit.verdict import Audit, Scope, Verdict
+from knowable_pipeline.audit.leaks import merge_leaks, trace_first_few
+from knowable_pipeline.audit.overlay_trial import CutoffResult, run_overlays, trace_leak
+from knowable_pipeline.audit.plan import choose_separate_cutoffs, sample_entities
+from knowable_pipeline.audit.reuse import CarriedOver, ReuseKeys
+from knowable_pipeline.audit.separate_trial import SeparateTrial, is_separate
+from knowable_pipeline.audit.sources import audit_sources
+from knowable_pipeline.audit.target_copies import find_target_copies
+from knowable_pipeline.audit.verdict import Audit, AuditStatus, Scope, Verdict
 from knowable_pipeline.backtest.pending_forecasts import PendingForecasts
 from knowable_pipeline.inputs.labels import Labels
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.models.fitting import Fitter
-from knowable_pipeline.models.workers import Workers
 from knowable_pipeline.scoring.benchmarks import Benchmarks, Outside
+from knowable_pipeline.study.procedure import Procedure
+from knowable_vintages.calendar.periods import Step
 from knowable_vintages.errors import InputError
 from knowable_vintages.ingest.archive import Archive
 from knowable_vintages.queries.facts import EVER, Facts
-
-CUTOFFS_IN_A_TASK = 16
 
 
 def audit_study(
     inputs: Inputs,
     outcomes: Labels,
-    backlog: PendingForecasts | None,
+    pending: PendingForecasts | None,
     archive: Archive,
     benchmarks: Benchmarks,
-    outside: list[Outside],
+    benchmark_forecasts: list[Outside],
     may_equal_target: Collection[str],
     fitter: Fitter,
     scope: Scope,
     earlier: Audit | None,
 ) -> Audit:
     """Run both trials and the search for copies of the target, keeping the `earlier` verdicts that still stand."""
+    procedure = inputs.procedure
     refits_all = bool(scope.only) or scope.refit_all
-    trial = SeparateTrial(inputs, archive, backlog, benchmarks, outside, fitter, refits_all)
-    cutoffs = _cutoffs(inputs, scope)
-    keys = Keys.of(trial, cutoffs)
-    standing = Standing.of(earlier, keys, inputs.procedure.cadence, scope.reuse)
+    trial = SeparateTrial(inputs, archive, pending, benchmarks, benchmark_forecasts, fitter, refits_all)
+    cutoffs = _choose_cutoffs(inputs, scope)
+    keys = ReuseKeys.compute(trial, cutoffs)
+    carried = CarriedOver.from_audit(earlier, keys, procedure.cadence, scope.reuse)
 
-    found = dict(standing.overlaid)
-    separately = standing.separately
-    sample = sample_of(inputs, standing.turn) if is_large(inputs) else inputs
-    new = [cutoff for cutoff in cutoffs if cutoff not in found or sample is not inputs]
-    for cutoff, result in _overlaid(sample, new, fitter.workers).items():
-        found[cutoff] = CutoffResult(result.leaks, sorted({*result.moved, *found.get(cutoff, result).moved}))
+    sample = sample_entities(inputs, carried.turn)
+    is_sampled = sample is not inputs
+    results = dict(carried.passed_overlays)
+    # A cutoff that has passed is overlaid again if the sample has other entities now.
+    due = [cutoff for cutoff in cutoffs if is_sampled or cutoff not in results]
+    for cutoff, result in run_overlays(sample, due, fitter.workers).items():
+        moved_before = results[cutoff].moved if cutoff in results else []
+        results[cutoff] = CutoffResult(result.leaks, sorted({*result.moved, *moved_before}))
 
     # A leak that an overlay has shown can be traced, so the second trial is kept for when none has.
-    if not any(result.leaks for result in found.values()):
-        chosen = cutoffs if refits_all else sorted({*separate_cutoffs(inputs, separately), *standing.failed})
-        separately = _run_separately(trial, sample.facts, chosen, separately, found, standing.failed)
+    checked_separately = carried.passed_separately
+    if not any(result.leaks for result in results.values()):
+        checked_separately = _run_separate_trial(trial, sample.facts, cutoffs, carried, results)
 
-    table = pd.DataFrame(
-        _row(inputs, cutoff, found[cutoff], keys.overlay[cutoff], keys.separate[cutoff] if cutoff in separately else "")
-        for cutoff in cutoffs
-    )
-    leaks = worst_of_each([leak for cutoff in cutoffs for leak in found[cutoff].leaks])
-    copies = target_copies(inputs, outcomes, may_equal_target)
-    moved = {name for result in found.values() for name in result.moved}
-    readers = [name for name, feature in inputs.procedure.features.items() if feature.series]
-    unmoved = [name for name in readers if name not in moved]
-    proves_nothing = not table["passed"].all() or unmoved == readers
+    table = _tabulate(procedure, {cutoff: results[cutoff] for cutoff in cutoffs}, keys, checked_separately)
+    leaks = merge_leaks(leak for cutoff in cutoffs for leak in results[cutoff].leaks)
+    copies = find_target_copies(inputs, outcomes, may_equal_target)
+    moved = {name for result in results.values() for name in result.moved}
+    features = [name for name, feature in procedure.features.items() if feature.series]
+    unmoved = [name for name in features if name not in moved]
     verdict = Verdict(
-        status="failed" if leaks or copies else "not audited" if proves_nothing else "passed",
+        status=_status(has_faults=bool(leaks or copies), has_proof=all(table["passed"]) and unmoved != features),
         cutoffs=len(table),
-        reused=len(standing.overlaid),
+        reused=len(carried.passed_overlays),
         refitted=int(table["refitted"].sum()),
-        separately=len(separately),
-        sample=None if sample is inputs else (len(sample.facts.entities), len(inputs.facts.entities)),
-        turn=standing.turn,
+        separately=len(checked_separately),
+        sample=(len(sample.facts.entities), len(inputs.facts.entities)) if is_sampled else None,
+        turn=carried.turn,
         partial=len(table) < len(inputs.origins),
-        leaks=first_few_traced(leaks, partial(with_cause, inputs=sample)),
+        leaks=trace_first_few(leaks, lambda leak: leak if is_separate(leak) else trace_leak(leak, sample)),
         target_copies=copies,
         notes=[
             f"Feature {name!r} never changed when the facts did, so nothing is proved about it." for name in unmoved
@@ -87,57 +83,72 @@ def audit_study(
     if not verdict.passed and table["passed"].all():
         # The fault lies in the study as a whole, so no cutoff may show as passed.
         table = table.assign(passed=False, verdict=verdict.status)
-    return Audit(verdict, table, audit_sources(archive, inputs.procedure.series))
+    return Audit(verdict, table, audit_sources(archive, procedure.series))
 
 
-def _cutoffs(inputs: Inputs, scope: Scope) -> list[int]:
+def _choose_cutoffs(inputs: Inputs, scope: Scope) -> list[Step]:
+    """Return the cutoffs that were asked for, which must be origins, or else every origin."""
     origins = inputs.origins.tolist()
     cadence = inputs.procedure.cadence
     if not origins:
         raise InputError("There is no origin to audit yet.")
-    if outside := sorted(set(scope.only) - set(origins)):
-        raise InputError(f"{cadence.name(outside[0])} is not an origin. They run from {cadence.spans(origins)}.")
-    return sorted(set(scope.only)) or origins
+    if unknown := sorted(set(scope.only) - set(origins)):
+        raise InputError(f"{cadence.name(unknown[0])} is not an origin. They run from {cadence.spans(origins)}.")
+    return sorted(set(scope.only)) if scope.only else origins
 
 
-def _overlaid(inputs: Inputs, cutoffs: list[int], workers: Workers) -> dict[int, CutoffResult]:
-    tasks = [(inputs, cutoffs[at : at + CUTOFFS_IN_A_TASK]) for at in range(0, len(cutoffs), CUTOFFS_IN_A_TASK)]
-    outcomes = [result for batch in workers.map(check_cutoffs, tasks, "Auditing") for result in batch]
-    return dict(zip(cutoffs, outcomes, strict=True))
+def _run_separate_trial(
+    trial: SeparateTrial, sample: Facts, cutoffs: list[Step], carried: CarriedOver, results: dict[Step, CutoffResult]
+) -> set[Step]:
+    """Check the cutoffs that are due, up to the first with leaks, and add those to its result.
 
+    Returns every cutoff that has been checked in a separate archive, now or before.
+    """
+    freeze = trial.honest.procedure.freeze
+    if trial.refits_all:
+        due = cutoffs
+        with_provisional = {cutoff for cutoff in due if cutoff >= freeze}
+    else:
+        due = sorted({*choose_separate_cutoffs(trial.honest, carried.passed_separately), *carried.failed_separately})
+        from_freeze = [cutoff for cutoff in due if cutoff >= freeze]
+        with_provisional = set(from_freeze[:1]) | carried.failed_separately.intersection(from_freeze)
 
-def _run_separately(
-    trial: SeparateTrial,
-    sample: Facts,
-    chosen: list[int],
-    passed: set[int],
-    found: Mapping[int, CutoffResult],
-    failed: set[int],
-) -> set[int]:
-    """Add what these cutoffs show to their results, up to the first leak. Returns all that have now been checked."""
-    checked = set(passed)
-    frozen = [cutoff for cutoff in chosen if cutoff >= trial.honest.procedure.freeze]
-    provisional = frozen if trial.refits_all else [*frozen[:1], *failed.intersection(frozen)]
-    for cutoff in chosen:
-        since = max((earlier for earlier in checked if earlier < cutoff), default=-EVER)
-        leaks = trial.leaks(cutoff, since)
-        if not leaks and cutoff in provisional:
-            leaks = trial.provisional_leaks(sample, cutoff)
+    checked = set(carried.passed_separately)
+    for cutoff in due:
+        since = max((earlier for earlier in checked if earlier < cutoff), default=Step(-EVER))
+        leaks = trial.find_leaks(cutoff, since)
+        if not leaks and cutoff in with_provisional:
+            leaks = trial.find_provisional_leaks(sample, cutoff)
         checked.add(cutoff)
-        found[cutoff].leaks.extend(leaks)
         if leaks:
+            results[cutoff] = CutoffResult(leaks, results[cutoff].moved)
             break
     return checked
 
 
-def _row(inputs: Inputs, cutoff: int, result: CutoffResult, key: str, separate_key: str) -> dict[str, str | bool]:
-    verdict = "passed" if result.moved else "not audited"
-    return {
-        "cutoff": inputs.procedure.cadence.name(cutoff),
-        "passed": verdict == "passed" and not result.leaks,
-        "verdict": "failed" if result.leaks else verdict,
-        "refitted": bool(separate_key) and cutoff >= inputs.procedure.fold_starts[0],
-        "key": key,
-        "separate_key": separate_key,
-        "moved": json.dumps(result.moved),
-    }
+def _tabulate(
+    procedure: Procedure, results: dict[Step, CutoffResult], keys: ReuseKeys, checked_separately: set[Step]
+) -> pd.DataFrame:
+    """Return the stored table, with a row for each cutoff."""
+    rows = []
+    for cutoff, result in results.items():
+        status = _status(has_faults=bool(result.leaks), has_proof=bool(result.moved))
+        rows.append(
+            {
+                "cutoff": procedure.cadence.name(cutoff),
+                "passed": status == "passed",
+                "verdict": status,
+                "refitted": cutoff in checked_separately and cutoff >= procedure.fold_starts[0],
+                "key": keys.overlay[cutoff],
+                "separate_key": keys.separate[cutoff] if cutoff in checked_separately else "",
+                "moved": json.dumps(result.moved),
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def _status(has_faults: bool, has_proof: bool) -> AuditStatus:
+    """Return the status of a study or a cutoff. It passes only if the control has shown that the facts are read."""
+    if has_faults:
+        return "failed"
+    return "passed" if has_proof else "not audited"

@@ -1,7 +1,11 @@
-"""Find an outcome that is passed off as a feature, which no change to later facts would show."""
+"""Find an outcome that is passed off as a feature, which no change to later facts would show.
+
+The target is regressed on each feature at every shift in time. A feature is a copy if it leaves almost nothing
+unexplained, on rows whose outcomes had not been released yet.
+"""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,12 +18,14 @@ from knowable_pipeline.study.resolving import Definition
 from knowable_vintages.calendar.cadence import Cadence
 from knowable_vintages.queries.facts import EVER, Facts
 
+# In steps, the nearest first.
 SHIFTS = np.array(sorted(range(-60, 61), key=abs))
 # With fewer rows than these, or fewer that differ from the commonest outcome, a match could be chance.
 LEAST_ROWS = 24
 LEAST_OF_EACH = 3
-# An event may be rare, so more of its rows are compared.
-MOST_ROWS = {"event": 20_000, "number": 2_000}
+# A panel is thinned to about this many rows. Where outcomes are 0 or 1 the ones may be rare, so more are kept.
+MOST_ROWS = 2_000
+MOST_BINARY_ROWS = 20_000
 # A copy leaves less than this share of the variance that the target's newest known value leaves.
 MOST_UNEXPLAINED = 0.01
 # It must also do so without this share of a number's largest changes, such as those of 2020, which anything explains.
@@ -31,155 +37,197 @@ _ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
-class _Target:
+class _Original:
     """What a feature may be a copy of, and the facts that hold it."""
 
-    in_words: str
+    description: str
     facts: Facts
     tree: Node
-    is_event: bool
+    is_binary: bool
+
+    @property
+    def column(self) -> str:
+        """The name of the column with its newest known value. The brackets keep it apart from a series' name."""
+        return f"({self.tree})"
 
 
-def target_copies(inputs: Inputs, outcomes: Labels, meant: Collection[str]) -> list[str]:
-    """Describe each feature that gives the target almost exactly, before the target is released."""
+def find_target_copies(inputs: Inputs, outcomes: Labels, allowed: Collection[str]) -> list[str]:
+    """Describe each feature that gives the target almost exactly before it is released, unless that is `allowed`."""
     procedure = inputs.procedure
-    cadence = inputs.procedure.cadence
-
-    def others(definition: Definition) -> list[str]:
-        """Return the series that it reads, but for the target's own, which are no copies of it."""
-        dated = inputs.facts.dated(definition.series)
-        return [name for name in dated or definition.series if name not in procedure.target_series]
-
-    features = {name: column for name, column in procedure.features.items() if name not in meant and others(column)}
-    if not features or not len(inputs.features):
+    suspects = _suspect_features(inputs, allowed)
+    if not suspects or not len(inputs.features):
         return []
-    rows, places = _sampled(inputs.features, MOST_ROWS[procedure.target.kind])
-    # A copy may also hide inside an expression, as in mean(copy, 3).
-    columns = {name: Definition.of(series_node(name)) for column in features.values() for name in others(column)}
-    trees = procedure.outcomes.values()
-    targets = {
-        f"({tree})": _Target("the target", outcomes.facts, tree, procedure.target.kind == "event") for tree in trees
+    rows, entities = _thin(inputs.features, MOST_BINARY_ROWS if inputs.kind.is_binary else MOST_ROWS)
+    originals = _list_originals(inputs, outcomes)
+
+    # A copy may also hide inside an expression, as in mean(copy, 3), so the series behind each feature are tried too.
+    all_series = dict.fromkeys(name for series in suspects.values() for name in series)
+    columns = {name: Definition.of(series_node(name)) for name in all_series}
+    columns |= {original.column: Definition.of(original.tree) for original in originals}
+    newest = newest_values(columns, inputs.facts.of_some(entities), procedure, inputs.origins).for_keys_of(rows)
+
+    messages: dict[str, str] = {}
+    for original in originals:
+        search = _CopySearch(original, entities, newest, procedure.cadence)
+        series_matches = {name: search.describe_match(newest, name) for name in all_series}
+        for feature, series in suspects.items():
+            matches = {f"Feature {feature!r}": search.describe_match(rows, feature)}
+            matches |= {f"Series {name!r}, which feature {feature!r} reads,": series_matches[name] for name in series}
+            for subject, match in matches.items():
+                if match and feature not in messages:
+                    messages[feature] = (
+                        f"{subject} {match}, before the target was released. It is the outcome with hindsight: remove "
+                        f"it or, if it is meant, list {feature!r} under `audit: {{may_equal_target: [...]}}`."
+                    )
+    return list(messages.values())
+
+
+def _suspect_features(inputs: Inputs, allowed: Collection[str]) -> dict[str, list[str]]:
+    """Return each feature that could be a copy, with the series that could make it one.
+
+    The target's own series are no copies of it, and attributes count only where a feature reads nothing else.
+    """
+    suspects = {}
+    for feature, definition in inputs.procedure.features.items():
+        series = inputs.facts.dated(definition.series) or definition.series
+        others = [name for name in series if name not in inputs.procedure.target_series]
+        if others and feature not in allowed:
+            suspects[feature] = others
+    return suspects
+
+
+def _list_originals(inputs: Inputs, outcomes: Labels) -> list[_Original]:
+    """List the target's distinct expressions, and its series if it has only one: a level gives its growth away."""
+    procedure = inputs.procedure
+    originals = {
+        str(tree): _Original("the target", outcomes.facts, tree, inputs.kind.is_binary)
+        for tree in procedure.outcomes.values()
     }
-    if len(procedure.target_series) == 1:  # a copy of a level gives its growth away too
+    if len(procedure.target_series) == 1:
         tree = series_node(*procedure.target_series)
-        targets.setdefault(f"({tree})", _Target(f"the target's series, {tree},", inputs.facts, tree, is_event=False))
-    columns |= {anchor: Definition.of(target.tree) for anchor, target in targets.items()}
-    plain = newest_values(columns, inputs.facts.of_some(places), procedure, inputs.origins).for_keys_of(rows)
-    found: dict[str, str] = {}
-    for anchor, one in targets.items():
-        target = _Outcomes(one, places, plain, anchor, cadence)
-        of_series = {name: target.copied_by(plain, name) for name in columns if name in procedure.feature_series}
-        for name, column in features.items():
-            matches = {f"Feature {name!r}": target.copied_by(rows, name)}
-            matches |= {
-                f"Series {series!r}, which feature {name!r} reads,": of_series[series] for series in others(column)
-            }
-            if subject := next((subject for subject, match in matches.items() if match), None):
-                found.setdefault(
-                    name,
-                    f"{subject} {matches[subject]}, before the target was released. It is the outcome with hindsight: "
-                    f"remove it or, if it is meant, list {name!r} under `audit: {{may_equal_target: [...]}}`.",
-                )
-    return list(found.values())
+        level = _Original(f"the target's series, {tree},", inputs.facts, tree, is_binary=False)
+        originals.setdefault(str(tree), level)
+    return list(originals.values())
 
 
-def _sampled(features: Panel, most_rows: int) -> tuple[Panel, np.ndarray]:
-    """Return the rows of evenly spread entities, numbered afresh, and those entities' places."""
-    places = np.flatnonzero(np.bincount(features.entities))[:: len(features) // most_rows + 1]
-    rows = features.pick(np.isin(features.entities, places))
-    return Panel(rows.names, rows.origins, np.searchsorted(places, rows.entities), rows.values, rows.ages), places
+def _thin(features: Panel, most_rows: int) -> tuple[Panel, np.ndarray]:
+    """Return the rows of evenly spread entities, numbered afresh, and those entities' former numbers."""
+    entities = np.flatnonzero(np.bincount(features.entities))[:: len(features) // most_rows + 1]
+    rows = features.pick(np.isin(features.entities, entities))
+    return replace(rows, entities=np.searchsorted(entities, rows.entities)), entities
 
 
-class _Outcomes:
-    """The newest outcome of each step and entity, and the value that was the newest known at each row's origin."""
+class _CopySearch:
+    """The search for copies of one original, among columns that have the same rows as `newest`."""
 
-    def __init__(self, target: _Target, places: np.ndarray, rows: Panel, anchor: str, cadence: Cadence) -> None:
+    def __init__(self, original: _Original, entities: np.ndarray, newest: Panel, cadence: Cadence) -> None:
+        self.original = original
         self.cadence = cadence
-        self.target = target
-        log = target.facts.of_some(places).history(str(target.tree))
-        newest = log.pick(log.superseded == EVER)
-        steps = cadence.step_of(log.end[log.is_first])
-        self.first_step = steps.min(initial=rows.origins[0]) - 1
-        # An empty step stands at either end, for all that lie beyond.
-        shape = steps.max(initial=rows.origins[0]) - self.first_step + 2, len(places)
-        self.values = np.full(shape, np.nan)
-        self.released = np.full(shape, -EVER)
-        self.values[steps - self.first_step, newest.entity] = newest.value
-        self.released[steps - self.first_step, newest.entity] = log.released[log.is_first]
-        place = rows.names.index(anchor)
-        self.anchors = rows.values[:, place]
-        self.anchor_steps = rows.origins - np.nan_to_num(rows.ages[:, place].astype(float), nan=EVER)
 
-    def copied_by(self, panel: Panel, column: str) -> str | None:
-        """Say in words what of the target the column gives, if anything. Each entity may have a scale of its own."""
-        place = panel.names.index(column)
-        uses_anchors = not self.target.is_event and not np.isnan(self.anchors).all()
-        anchors = self.anchors if uses_anchors else np.zeros(len(panel))
-        rows = np.flatnonzero(~np.isnan(panel.values[:, place] + anchors))
+        # The final value and the day of the first release, by step and entity.
+        # An empty step stands at either end, for all that lie beyond.
+        log = original.facts.of_some(entities).history(str(original.tree))
+        final = log.pick(log.superseded == EVER)
+        steps = cadence.step_of(log.end[log.is_first])
+        self.first_step = steps.min(initial=newest.origins[0]) - 1
+        shape = steps.max(initial=newest.origins[0]) - self.first_step + 2, len(entities)
+        self.outcomes = np.full(shape, np.nan)
+        self.released = np.full(shape, -EVER)
+        self.outcomes[steps - self.first_step, final.entity] = final.value
+        self.released[steps - self.first_step, final.entity] = log.released[log.is_first]
+
+        # By row, the newest value known at its origin, and that value's step. A copy must add to what this explains.
+        column = newest.names.index(original.column)
+        self.last_known = newest.values[:, column]
+        if original.is_binary or np.isnan(self.last_known).all():
+            self.last_known = np.zeros(len(newest))
+        self.last_known_steps = newest.origins - np.nan_to_num(newest.ages[:, column].astype(float), nan=EVER)
+
+    def describe_match(self, panel: Panel, name: str) -> str | None:
+        """Say in words what of the original a column gives, or return None if it is no copy."""
+        column = panel.names.index(name)
+        rows = np.flatnonzero(~np.isnan(panel.values[:, column] + self.last_known))
         counts = np.bincount(panel.entities[rows])
-        if (match := self._match(panel, place, anchors, rows)) or np.count_nonzero(counts) < 2:
+        entity_count = int(np.count_nonzero(counts))
+        match = self._match_rows(panel, column, rows)
+        if match or entity_count < 2:
             return match
-        for entity in np.argsort(-counts, kind="stable")[: min(ENTITIES_ALONE, np.count_nonzero(counts))]:
-            if not (match := self._match(panel, place, anchors, rows[panel.entities[rows] == entity])):
-                break
+        # Each entity may have a scale of its own, so it is a copy too if it is one in each of the longest.
+        for entity in np.argsort(-counts, kind="stable")[: min(ENTITIES_ALONE, entity_count)]:
+            match = self._match_rows(panel, column, rows[panel.entities[rows] == entity])
+            if not match:
+                return None
         return match
 
-    def _match(self, panel: Panel, place: int, anchors: np.ndarray, rows: np.ndarray) -> str | None:
+    def _match_rows(self, panel: Panel, column: int, rows: np.ndarray) -> str | None:
+        """Describe the nearest shift at which these rows of a column give outcomes that were still to be released."""
         if len(rows) < LEAST_ROWS:
             return None
-        steps = (panel.origins[rows] - panel.ages[rows, place].astype(int))[:, None] + SHIFTS
-        cells = (steps - self.first_step).clip(0, len(self.values) - 1), panel.entities[rows, None]
-        outcomes = self.values[cells]
-        days = self.cadence.as_of_day(panel.origins[rows])
-        is_early = (
-            (self.released[cells] > days[:, None]) & (steps > self.anchor_steps[rows, None]) & ~np.isnan(outcomes)
-        )
-        values = panel.values[rows, place]
-        terms = np.column_stack([np.ones(len(rows)), _standard(anchors[rows]), _standard(values)])
-        unexplained = _unexplained(terms, outcomes, is_early)
+        # The arrays of steps, outcomes and flags are by row and shift.
+        steps = (panel.origins[rows] - panel.ages[rows, column].astype(int))[:, None] + SHIFTS
+        cells = (steps - self.first_step).clip(0, len(self.outcomes) - 1), panel.entities[rows, None]
+        outcomes = self.outcomes[cells]
+        is_unreleased = self.released[cells] > self.cadence.as_of_day(panel.origins[rows])[:, None]
+        is_future = is_unreleased & (steps > self.last_known_steps[rows, None]) & ~np.isnan(outcomes)
+
+        values = panel.values[rows, column]
+        terms = np.column_stack([np.ones(len(rows)), _standardize(self.last_known[rows]), _standardize(values)])
+        unexplained = _unexplained_share(terms, outcomes, is_future)
         for shift in np.flatnonzero(unexplained < MOST_UNEXPLAINED):
-            early = is_early[:, shift]
-            if not self._is_beyond_chance(terms[early], outcomes[early, shift]):
+            compared = is_future[:, shift]
+            if not self._is_beyond_chance(terms[compared], outcomes[compared, shift]):
                 continue
             # A seasonal feature gives next summer's outcome, but no better than it gives last summer's.
-            if self._gives_any(terms, outcomes[:, ~is_early.any(axis=0)], 2 * unexplained[shift] + _EXACT):
+            past_outcomes = outcomes[:, ~is_future.any(axis=0)]
+            if self._explains_any(terms, past_outcomes, 2 * unexplained[shift] + _EXACT):
                 continue
-            how = _how(values[early], outcomes[early, shift])
-            when = self._when(int(SHIFTS[shift]))
-            return f"{how} {self.target.in_words} {when} at all {early.sum()} rows compared"
+            likeness = _describe_likeness(values[compared], outcomes[compared, shift])
+            when = self._describe_shift(int(SHIFTS[shift]))
+            return f"{likeness} {self.original.description} {when} at all {compared.sum()} rows compared"
         return None
 
-    def _gives_any(self, terms: np.ndarray, outcomes: np.ndarray, most_unexplained: float) -> bool:
-        is_there = ~np.isnan(outcomes)
+    def _explains_any(self, terms: np.ndarray, outcomes: np.ndarray, most_unexplained: float) -> bool:
+        """Tell whether the terms explain any column of outcomes this well, and not by chance."""
+        is_present = ~np.isnan(outcomes)
         return any(
-            self._is_beyond_chance(terms[is_there[:, shift]], outcomes[is_there[:, shift], shift])
-            for shift in np.flatnonzero(_unexplained(terms, outcomes, is_there) < most_unexplained)
+            self._is_beyond_chance(terms[is_present[:, shift]], outcomes[is_present[:, shift], shift])
+            for shift in np.flatnonzero(_unexplained_share(terms, outcomes, is_present) < most_unexplained)
         )
 
     def _is_beyond_chance(self, terms: np.ndarray, outcomes: np.ndarray) -> bool:
-        if (
-            len(outcomes) < LEAST_ROWS
-            or len(outcomes) - np.unique(outcomes, return_counts=True)[1].max() < LEAST_OF_EACH
-        ):
+        """Tell whether a close fit rests on enough varied rows, and not only on a few huge changes."""
+        if len(outcomes) < LEAST_ROWS:
             return False
-        if self.target.is_event or _unexplained(terms, outcomes[:, None], np.ones((len(terms), 1), bool))[0] < _EXACT:
-            return True
-        changes = np.abs(outcomes - terms[:, :-1] @ np.linalg.lstsq(terms[:, :-1], outcomes)[0])
-        is_usual = changes <= np.quantile(changes, 1 - TRIMMED)
-        return bool(_unexplained(terms, outcomes[:, None], is_usual[:, None])[0] < 2 * MOST_UNEXPLAINED)
+        _, counts = np.unique(outcomes, return_counts=True)
+        if len(outcomes) - counts.max() < LEAST_OF_EACH:
+            return False
 
-    def _when(self, shift: int) -> str:
+        def unexplained_in(is_used: np.ndarray) -> float:
+            return float(_unexplained_share(terms, outcomes[:, None], is_used[:, None])[0])
+
+        if self.original.is_binary or unexplained_in(np.ones(len(terms), bool)) < _EXACT:
+            return True
+        without_feature = terms[:, :-1]
+        changes = np.abs(outcomes - without_feature @ np.linalg.lstsq(without_feature, outcomes)[0])
+        return unexplained_in(changes <= np.quantile(changes, 1 - TRIMMED)) < 2 * MOST_UNEXPLAINED
+
+    def _describe_shift(self, shift: int) -> str:
         if not shift:
             return f"of the same {self.cadence.unit}"
-        return f"{abs(shift)} {self.cadence.unit}{'s' * (abs(shift) != 1)} {'later' if shift > 0 else 'earlier'}"
+        unit = self.cadence.unit if abs(shift) == 1 else f"{self.cadence.unit}s"
+        direction = "later" if shift > 0 else "earlier"
+        return f"{abs(shift)} {unit} {direction}"
 
 
-def _standard(values: np.ndarray) -> np.ndarray:
+def _standardize(values: np.ndarray) -> np.ndarray:
     return (values - values.mean()) / (values.std() or 1)
 
 
-def _unexplained(terms: np.ndarray, outcomes: np.ndarray, is_used: np.ndarray) -> np.ndarray:
-    """Regress each column of outcomes on the terms, and return the share of error that adding the last term leaves."""
+def _unexplained_share(terms: np.ndarray, outcomes: np.ndarray, is_used: np.ndarray) -> np.ndarray:
+    """Regress each column of outcomes on the terms, and return the share of error that adding the last term leaves.
+
+    Each column uses rows of its own, so the normal equations of all are solved as one batch.
+    """
     counts = is_used.sum(axis=0)
     outcomes = np.where(is_used, outcomes, 0)
     outcomes = np.where(is_used, outcomes - outcomes.sum(axis=0) / np.maximum(counts, 1), 0)
@@ -187,15 +235,17 @@ def _unexplained(terms: np.ndarray, outcomes: np.ndarray, is_used: np.ndarray) -
     moments = (outcomes.T @ terms)[..., None]
     squares = (outcomes**2).sum(axis=0)
 
-    def left_by(count: int) -> np.ndarray:
-        weights = np.linalg.pinv(products[:, :count, :count], _ROUNDING, hermitian=True) @ moments[:, :count]
-        return squares - (weights * moments[:, :count]).sum(axis=(1, 2))
+    def squared_error(term_count: int) -> np.ndarray:
+        inverse = np.linalg.pinv(products[:, :term_count, :term_count], _ROUNDING, hermitian=True)
+        weights = inverse @ moments[:, :term_count]
+        return squares - (weights * moments[:, :term_count]).sum(axis=(1, 2))
 
-    before, after = left_by(terms.shape[1] - 1), left_by(terms.shape[1])
-    return np.divide(after, before, out=np.ones(len(before)), where=before > 1e-9 * squares)
+    before = squared_error(terms.shape[1] - 1)
+    after = squared_error(terms.shape[1])
+    return np.divide(after, before, out=np.ones(len(before)), where=before > _EXACT * squares)
 
 
-def _how(values: np.ndarray, outcomes: np.ndarray) -> str:
+def _describe_likeness(values: np.ndarray, outcomes: np.ndarray) -> str:
     if np.array_equal(values, outcomes):
         return "equals"
     return "equals the complement of" if np.array_equal(values, 1 - outcomes) else "gives almost exactly"

@@ -1,21 +1,27 @@
-"""The audit's result, as it is stored and told."""
+"""The result of a study's audit as it is stored and printed, and the options that say how far the audit goes."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import pandas as pd
 from pydantic import BaseModel
 
 from knowable_pipeline.audit.leaks import Leak
+from knowable_vintages.calendar.periods import Step
 from knowable_vintages.errors import CheckFailed
+
+AuditStatus: TypeAlias = Literal["passed", "failed", "not audited"]
 
 
 class Verdict(BaseModel):
-    status: Literal["passed", "failed", "not audited"]
+    """Whether a study passed its audit, how much was checked, and what was found. The fields are the stored keys."""
+
+    status: AuditStatus
+    # How many cutoffs there are, how many kept an earlier verdict, and at how many a model was fitted afresh.
     cutoffs: int
     reused: int
     refitted: int
-    # The cutoffs that were also checked in a separate archive.
+    # How many cutoffs were also checked in a separate archive.
     separately: int = 0
     # For a large panel, how many entities the overlays covered, and of how many.
     sample: tuple[int, int] | None = None
@@ -28,6 +34,7 @@ class Verdict(BaseModel):
 
     @property
     def passed(self) -> bool:
+        """Whether the audit passed."""
         return self.status == "passed"
 
     def __str__(self) -> str:
@@ -48,12 +55,15 @@ class Verdict(BaseModel):
         return "\n  ".join([headline, *map(str, self.leaks), *self.target_copies, *self.notes])
 
     def raise_unless_passed(self) -> None:
+        """Raise `CheckFailed`, with this verdict as its message, unless the audit passed."""
         if not self.passed:
             raise CheckFailed(f"{self}\nScores and the report are withheld until the audit passes.")
 
 
 @dataclass(frozen=True)
 class Audit:
+    """All that a study's audit gives: the verdict, a row for each cutoff, and a row for each series."""
+
     verdict: Verdict
     # `cutoff, passed, verdict, refitted`, and the `key`, `separate_key` and `moved` by which a verdict is reused.
     cutoffs: pd.DataFrame
@@ -65,6 +75,9 @@ class Audit:
 class Scope:
     """How far an audit goes."""
 
+    # Whether earlier verdicts may be kept.
     reuse: bool = True
-    only: tuple[int, ...] = ()
+    # The cutoffs to check. Without any, every origin is one.
+    only: tuple[Step, ...] = ()
+    # Whether every cutoff gets a separate archive and fresh fits.
     refit_all: bool = False

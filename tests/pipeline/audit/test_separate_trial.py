@@ -113,24 +113,26 @@ def test_each_update_keeps_the_verdicts_and_adds_a_cutoff_and_a_sample(project, 
     project.panel(invented_panel(entities=[*"abcdef"])).backtest()
     first, second = (project.stages(preview=False).make(graph.AUDIT).verdict for _ in range(2))
     assert (first.separately, second.separately, second.reused) == (3, 4, second.cutoffs)
-    samples = (plan.sample_of(project.output(graph.INPUTS), verdict.turn).facts.entities for verdict in (first, second))
+    samples = (
+        plan.sample_entities(project.output(graph.INPUTS), verdict.turn).facts.entities for verdict in (first, second)
+    )
     assert sorted(np.concatenate(list(samples))) == [*"abcdef"]
 
 
 def test_a_failure_stands_until_it_is_mended(project, monkeypatch):
     project.small().backtest()
     assert project.stages(preview=False).make(graph.AUDIT).verdict.passed
-    honest, tried = SeparateTrial.leaks, []
+    honest, tried = SeparateTrial.find_leaks, []
 
     def leaks_at_the_next_cutoff(trial, cutoff, since):
         tried.append(cutoff)
         name = trial.honest.procedure.cadence.name(cutoff)
         return [Leak("forecast" + SEPARATE, "value", name, name)] if cutoff == tried[0] else []
 
-    monkeypatch.setattr(SeparateTrial, "leaks", leaks_at_the_next_cutoff)
+    monkeypatch.setattr(SeparateTrial, "find_leaks", leaks_at_the_next_cutoff)
     for _ in range(2):
         with pytest.raises(CheckFailed):
             project.stages(preview=False).make(graph.AUDIT).verdict.raise_unless_passed()
     assert project.open().audit().status == "failed"
-    monkeypatch.setattr(SeparateTrial, "leaks", honest)
+    monkeypatch.setattr(SeparateTrial, "find_leaks", honest)
     assert project.stages(preview=False).make(graph.AUDIT).verdict.passed

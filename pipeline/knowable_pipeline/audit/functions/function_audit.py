@@ -2,39 +2,52 @@
 
 import inspect
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import replace
 
 import pandas as pd
 
-from knowable_pipeline.audit.functions.fact_frames import FactFrame
-from knowable_pipeline.audit.functions.keyed_rows import Layout, Rows, layout_of
-from knowable_pipeline.audit.functions.moments import starts
-from knowable_pipeline.audit.functions.own_outcomes import own_outcome_leaks
-from knowable_pipeline.audit.functions.timed_tables import ALONE, Known, Tables, TimedTables, common_zone, known_times
-from knowable_pipeline.audit.functions.timetable import Cutoffs, Meaning, Timetable, chosen_cutoffs, possible_meanings
-from knowable_pipeline.audit.functions.trials import Trials
-from knowable_pipeline.audit.functions.verdicts import AuditResult, Findings, not_repeatable, result_of
+from knowable_pipeline.audit.functions.deadlines import (
+    Cutoff,
+    DeadlineRule,
+    OriginMeaning,
+    WantedCutoffs,
+    choose_cutoffs,
+    possible_meanings,
+)
+from knowable_pipeline.audit.functions.fact_table import FactTablePerturber
+from knowable_pipeline.audit.functions.moments import start_times
+from knowable_pipeline.audit.functions.output_rows import FunctionOutput, infer_layout
+from knowable_pipeline.audit.functions.perturber import ONLY_TABLE, Perturber, Tables
+from knowable_pipeline.audit.functions.timed_tables import (
+    KnownColumns,
+    TimedTablesPerturber,
+    column_names,
+    common_zone,
+    read_known_times,
+)
+from knowable_pipeline.audit.functions.trials import CutoffFinding, FunctionTrials
+from knowable_pipeline.audit.functions.verdicts import AuditResult, conclude, not_repeatable
 from knowable_pipeline.audit.leaks import Leak
 from knowable_pipeline.study.calendar import parse_decision_lag
 from knowable_vintages.errors import InputError
 from knowable_vintages.progress import tell, track
 
 TOLERANCE = 1e-9
-Function = Callable[..., pd.DataFrame | pd.Series]
+# An audit that will take more seconds than this says so.
+_LONG_WAIT = 5
 
 
 def audit_function(
-    function: Function,
+    function: Callable[..., FunctionOutput],
     facts: pd.DataFrame | Mapping[str, pd.DataFrame],
     *,
-    known: Known | None = None,
+    known: KnownColumns | None = None,
     origin: str | None = None,
     keys: str | Collection[str] | None = None,
-    origins_mean: Meaning | None = None,
+    origins_mean: OriginMeaning | None = None,
     ignore: str | Collection[str] = (),
-    cutoffs: Cutoffs = None,
+    cutoffs: WantedCutoffs = None,
     tolerance: float = TOLERANCE,
     decision_lag: int | str = 0,
 ) -> AuditResult:
@@ -48,73 +61,70 @@ def audit_function(
     `cutoffs` names the origins to check, or says how many; the default is all.
     """
     lag = parse_decision_lag(decision_lag if isinstance(decision_lag, str) else f"{decision_lag} days")
-    tables = _tables_of(facts, known)
-    times = {} if known is None else known_times(tables, known)
-    frame = FactFrame(facts) if known is None else None
-    call = _caller(function, tables)
+    tables = _check_tables(facts, known)
+    outcomes = _as_list(ignore)
+    # Either form of input is checked before the function is called. Timed tables get their perturber afterwards,
+    # since it needs the output's keys and zone.
+    perturber: Perturber | None = FactTablePerturber(tables[ONLY_TABLE]) if known is None else None
+    known_times = {} if known is None else read_known_times(tables, known)
+    call = _bind(function, tables)
 
     began = time.monotonic()
-    result = call(tables)
-    columns = [name for table in tables.values() for name in (*table.columns, *table.index.names)]
-    layout = layout_of(result, origin, None if keys is None else _names(keys), _names(ignore), columns)
-    honest = layout.rows(result)
+    output = call(tables)
+    input_columns = [name for table in tables.values() for name in column_names(table)]
+    layout = infer_layout(output, origin, None if keys is None else _as_list(keys), outcomes, input_columns)
+    honest = layout.read(output)
     seconds_a_call = time.monotonic() - began
 
-    def rows_from(tables: Tables) -> Rows:
-        return layout.rows(call(tables))
-
-    zone = None if frame else common_zone(starts(honest.origins), times.values())
-    futures = frame or TimedTables(tables, times, zone, layout.keys)
-    readings = [
-        Trials(rows_from, futures, honest, Timetable(meaning, lag, zone), tolerance, has_outcomes=bool(ignore))
+    zone = None
+    if perturber is None:
+        zone = common_zone(start_times(honest.origins), known_times.values())
+        perturber = TimedTablesPerturber(tables, known_times, zone, layout.keys)
+    trials_by_meaning = [
+        FunctionTrials(call, layout, perturber, honest, DeadlineRule(meaning, lag, zone), tolerance, outcomes)
         for meaning in possible_meanings(honest.origins, origins_mean)
     ]
-    count = len(chosen_cutoffs(readings[0].timetable.cutoffs(honest.origins), cutoffs))
-    if (seconds := 2 * count * seconds_a_call) > 5:
+    count = len(choose_cutoffs(trials_by_meaning[0].cutoffs, cutoffs))
+    seconds = 2 * count * seconds_a_call
+    if seconds > _LONG_WAIT:
         tell(f"Auditing {count} cutoffs will take about {seconds:.0f} seconds. `cutoffs` picks fewer.")
-    with_outcomes = replace(layout, left_out=[name for name in layout.left_out if name not in _names(ignore)])
-
-    def own_outcomes(trials: Trials) -> Iterator[Leak]:
-        return own_outcome_leaks(trials, lambda tables: with_outcomes.rows(call(tables)), _names(ignore))
-
-    return _audit(readings, tables, cutoffs, layout, own_outcomes)
+    return _try_each_meaning(trials_by_meaning, tables, cutoffs)
 
 
-def _audit(
-    readings: list[Trials],
-    tables: Tables,
-    cutoffs: Cutoffs,
-    layout: Layout,
-    own_outcomes: Callable[[Trials], Iterator[Leak]],
-) -> AuditResult:
-    """A pass counts under the strictest meaning of the origins, and a leak under the most lenient. Between, ask."""
-    if unsteady := readings[0].unrepeatable_columns(tables):
-        return not_repeatable(unsteady)
-    doubt: tuple[Leak, Meaning | None] | None = None
-    for trials in readings:
-        findings = _sweep(trials, cutoffs, stop_at_a_leak=trials is not readings[-1])
+def _try_each_meaning(trials_by_meaning: list[FunctionTrials], tables: Tables, cutoffs: WantedCutoffs) -> AuditResult:
+    """Audit under each meaning of the origins, from the strictest, until one shows no leak.
+
+    A pass counts under the strictest meaning, and a leak under the most lenient. In between, the user is asked.
+    """
+    if columns := trials_by_meaning[0].unrepeatable_columns(tables):
+        return not_repeatable(columns)
+    stricter_leak: Leak | None = None
+    stricter_meaning = None
+    for trials in trials_by_meaning:
+        findings = _check_cutoffs(trials, cutoffs, stop_at_a_leak=trials is not trials_by_meaning[-1])
         leaks = [leak for finding in findings.values() for leak in finding.leaks]
-        if leaks and (unsteady := trials.unrepeatable_columns(tables)):
-            return not_repeatable(unsteady)
-        if doubt and not leaks:
-            raise InputError(_question(*doubt, lenient=trials.timetable.meaning))
         if not leaks:
+            if stricter_leak:
+                raise InputError(_ask_what_origins_mean(stricter_leak, stricter_meaning, trials.rule.meaning))
             break
-        doubt = leaks[0], trials.timetable.meaning
-    return result_of(trials, findings, layout, own_outcomes(trials))
+        if columns := trials.unrepeatable_columns(tables):
+            return not_repeatable(columns)
+        stricter_leak = leaks[0]
+        stricter_meaning = trials.rule.meaning
+    return conclude(trials, findings)
 
 
-def _sweep(trials: Trials, cutoffs: Cutoffs, stop_at_a_leak: bool) -> Findings:
-    chosen = chosen_cutoffs(trials.timetable.cutoffs(trials.honest.origins), cutoffs)
+def _check_cutoffs(trials: FunctionTrials, wanted: WantedCutoffs, stop_at_a_leak: bool) -> dict[Cutoff, CutoffFinding]:
+    cutoffs = choose_cutoffs(trials.cutoffs, wanted)
     findings = {}
-    for cutoff in track(chosen, "Auditing", len(chosen)):
-        findings[cutoff] = trials.at(cutoff, cutoff.moment, trials.futures.names)
+    for cutoff in track(cutoffs, "Auditing", len(cutoffs)):
+        findings[cutoff] = trials.check(cutoff, cutoff.moment, trials.perturber.names)
         if stop_at_a_leak and findings[cutoff].leaks:
             break
     return findings
 
 
-def _question(leak: Leak, strict: Meaning | None, lenient: Meaning | None) -> str:
+def _ask_what_origins_mean(leak: Leak, strict: OriginMeaning | None, lenient: OriginMeaning | None) -> str:
     return (
         f"What do the origins mean? At {leak.first_origin}, {leak.column!r} uses data from later in that {lenient}. "
         f"If a row is made once its {lenient} is over, that is sound: write origins_mean={lenient!r}. "
@@ -122,33 +132,41 @@ def _question(leak: Leak, strict: Meaning | None, lenient: Meaning | None) -> st
     )
 
 
-def _names(given: str | Collection[str]) -> list[str]:
-    return [given] if isinstance(given, str) else [str(name) for name in given]
+def _as_list(names: str | Collection[str]) -> list[str]:
+    return [names] if isinstance(names, str) else [str(name) for name in names]
 
 
-def _tables_of(facts: pd.DataFrame | Mapping[str, pd.DataFrame], known: Known | None) -> Tables:
-    tables = dict(facts) if isinstance(facts, Mapping) else {ALONE: facts}
+def _check_tables(facts: pd.DataFrame | Mapping[str, pd.DataFrame], known: KnownColumns | None) -> Tables:
+    """Return the tables by name, having checked that they are DataFrames and that `known` suits their number."""
+    tables = dict(facts) if isinstance(facts, Mapping) else {ONLY_TABLE: facts}
     for name, table in tables.items():
         if not isinstance(table, pd.DataFrame) or table.columns.has_duplicates:
             raise InputError(f"Give {name} as a pandas DataFrame in which no two columns have one name.")
-    if ALONE not in tables and known is None:
+    if ONLY_TABLE not in tables and known is None:
         raise InputError("Name the column that says when each row became known, as in known={'orders': 'created_at'}.")
-    if ALONE in tables and isinstance(known, Mapping):
+    if ONLY_TABLE in tables and isinstance(known, Mapping):
         raise InputError("With one table, `known` is the name of one column, as in known='created_at'.")
     return tables
 
 
-def _caller(function: Function, names: Collection[str]) -> Callable[[Tables], pd.DataFrame | pd.Series]:
-    """The function gets copies, which it may change: by name if it has those parameters, or else in one dict."""
-    if ALONE in names:
-        return lambda tables: function(tables[ALONE].copy())
+def _bind(function: Callable[..., FunctionOutput], names: Collection[str]) -> Callable[[Tables], FunctionOutput]:
+    """Return a way to call the function on tables of these names.
+
+    It gets copies, which it may change: by name if it has those parameters, or else in one dict.
+    """
+    if ONLY_TABLE in names:
+        return lambda tables: function(tables[ONLY_TABLE].copy())
     signature = inspect.signature(function)
     with suppress(TypeError):
         signature.bind(**dict.fromkeys(names))
-        return lambda tables: function(**{name: table.copy() for name, table in tables.items()})
+        return lambda tables: function(**_copy_tables(tables))
     with suppress(TypeError):
         signature.bind(names)
-        return lambda tables: function({name: table.copy() for name, table in tables.items()})
+        return lambda tables: function(_copy_tables(tables))
     raise InputError(
         f"Name the tables after the function's parameters, {list(signature.parameters)}, not {list(names)}."
     )
+
+
+def _copy_tables(tables: Tables) -> Tables:
+    return {name: table.copy() for name, table in tables.items()}

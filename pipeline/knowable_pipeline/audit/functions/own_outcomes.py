@@ -1,82 +1,99 @@
-"""The leak of a row's own outcome into its features, as when a rolling window is not shifted."""
+"""Find the leak of a row's own outcome into its features, as when a rolling window is not shifted.
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+That outcome is known at the row's origin, so no change to later data shows it. Here the origin's own input rows change.
+"""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from knowable_pipeline.audit.functions.examples import changed_row, in_cells
-from knowable_pipeline.audit.functions.keyed_rows import Rows
-from knowable_pipeline.audit.functions.timed_tables import Tables, TimedTables
-from knowable_pipeline.audit.functions.timetable import Cutoff, chosen_cutoffs
-from knowable_pipeline.audit.functions.trials import Trials
+from knowable_pipeline.audit.functions.deadlines import Cutoff, choose_cutoffs
+from knowable_pipeline.audit.functions.examples import describe_change, describe_row
+from knowable_pipeline.audit.functions.perturber import RowFlags, Tables
+from knowable_pipeline.audit.functions.timed_tables import TimedTablesPerturber
+from knowable_pipeline.audit.functions.trials import FunctionTrials
 from knowable_pipeline.audit.leaks import Leak
 
-CUTOFFS = 3
+CUTOFFS_TRIED = 3
 
 
-def own_outcome_leaks(trials: Trials, with_outcomes: Callable[[Tables], Rows], outcomes: list[str]) -> Iterator[Leak]:
-    """Find the features that move with their own row's outcome, where that is known at its origin.
-
-    `with_outcomes` calls the function and keeps the columns that are otherwise ignored.
-    """
-    if not outcomes or not isinstance(futures := trials.futures, TimedTables):
+def find_own_outcome_leaks(trials: FunctionTrials) -> Iterator[Leak]:
+    """Yield the features that move with their own row's outcome, where that is known at its origin."""
+    perturber = trials.perturber
+    if not trials.outcomes or not isinstance(perturber, TimedTablesPerturber) or len(trials.cutoffs) < 2:
         return
-    whole = replace(trials, call=with_outcomes, honest=with_outcomes(futures.tables))
-    every = trials.timetable.cutoffs(trials.honest.origins)
-    for cutoff in chosen_cutoffs(every[1:], CUTOFFS) if every[1:] else ():
-        before = every[every.index(cutoff) - 1].moment
-        own_rows = {name: (before < known) & (known <= cutoff.moment) for name, known in futures.known.items()}
-        from_later = whole.columns_moved_by(futures.altered(cutoff.moment, futures.names), cutoff)
-        from_own = whole.columns_moved_by([futures.redrawing(own_rows, futures.measures)], cutoff)
-        if settled := set(outcomes) & set(from_own) - set(from_later):
-            yield from _moved_with_outcome(whole, futures, own_rows, settled, outcomes, cutoff)
+    # From here on the outcomes are compared like any other column.
+    layout = replace(trials.layout, left_out=[name for name in trials.layout.left_out if name not in trials.outcomes])
+    with_outcomes = replace(trials, layout=layout, honest=layout.read(trials.function(perturber.tables)))
+    for cutoff in choose_cutoffs(trials.cutoffs[1:], CUTOFFS_TRIED):
+        previous = trials.cutoffs[trials.cutoffs.index(cutoff) - 1]
+        own_rows = {
+            name: (previous.moment < group.known) & (group.known <= cutoff.moment)
+            for name, group in perturber.groups.items()
+        }
+        yield from _OwnRowsTrial(with_outcomes, perturber, cutoff, own_rows).find_leaks()
 
 
-def _moved_with_outcome(
-    trials: Trials,
-    futures: TimedTables,
-    rows: dict[str, np.ndarray],
-    settled: set[str],
-    outcomes: list[str],
-    cutoff: Cutoff,
-) -> Iterator[Leak]:
-    """Yield the features that move with the one input column behind an outcome.
+@dataclass(frozen=True)
+class _OwnRowsTrial:
+    """The trial that changes the input rows which became known between one cutoff and the one before."""
 
-    An outcome of several inputs, such as price times units, may rightly share one of them with a feature.
-    """
-    moved = {
-        (name, column): trials.columns_moved_by(_variants(futures, name, column, rows[name]), cutoff)
-        for name, columns in futures.measures.items()
-        for column in columns
-    }
-    for outcome in sorted(settled):
-        if len(behind := [key for key, columns in moved.items() if outcome in columns]) != 1:
-            continue
-        ((name, column),) = behind
-        for feature in moved[name, column]:
-            if feature in outcomes or feature not in trials.honest.values:
+    trials: FunctionTrials
+    perturber: TimedTablesPerturber
+    cutoff: Cutoff
+    own_rows: RowFlags
+
+    def find_leaks(self) -> Iterator[Leak]:
+        """Yield the features that move with the one input column behind an outcome.
+
+        An outcome of several inputs, such as price times units, may rightly share one of them with a feature.
+        """
+        known_outcomes = self._known_outcomes()
+        if not known_outcomes:
+            return
+        moved_by = {
+            (table, column): self.trials.columns_moved_by(self._vary(table, column, self.own_rows[table]), self.cutoff)
+            for table, columns in self.perturber.value_columns.items()
+            for column in columns
+        }
+        for outcome in known_outcomes:
+            inputs = [key for key, moved in moved_by.items() if outcome in moved]
+            if len(inputs) != 1:
                 continue
-            if change := next(_changes(trials, futures, name, column, rows[name], feature, cutoff), None):
-                example = f"A row's own outcome, {outcome!r}, moves it. {change} Shift it by a period first."
-                yield Leak("output", feature, cutoff.name, cutoff.name, example=example)
+            table, column = inputs[0]
+            for feature in moved_by[table, column]:
+                if feature in self.trials.outcomes or feature not in self.trials.honest.values:
+                    continue
+                if change := self._describe_first_change(table, column, feature):
+                    example = f"A row's own outcome, {outcome!r}, moves it. {change} Shift it by a period first."
+                    yield Leak("output", feature, self.cutoff.name, self.cutoff.name, example=example)
 
+    def _known_outcomes(self) -> list[str]:
+        """List the outcomes that move with the origin's own input rows, and not with later ones."""
+        later_altered = self.perturber.altered(self.cutoff.moment, self.perturber.names)
+        own_altered = self.perturber.redrawn(self.own_rows, self.perturber.value_columns)
+        moved_by_later = self.trials.columns_moved_by(later_altered, self.cutoff)
+        moved_by_own = self.trials.columns_moved_by([own_altered], self.cutoff)
+        return sorted(set(self.trials.outcomes).intersection(moved_by_own).difference(moved_by_later))
 
-def _changes(
-    trials: Trials, futures: TimedTables, name: str, column: str, rows: np.ndarray, feature: str, cutoff: Cutoff
-) -> Iterator[str]:
-    """Describe how the feature changes when one of these input rows alone takes another value."""
-    for row in np.flatnonzero(rows).tolist():
-        for tables in _variants(futures, name, column, np.arange(len(rows)) == row):
-            if change := changed_row(trials, trials.first_output([tables]), feature, cutoff):
-                yield f"{change} with another {column!r} in the input row {in_cells(futures.row(name, row))}."
+    def _describe_first_change(self, table: str, column: Hashable, feature: str) -> str | None:
+        """Describe how the feature changes when one of the origin's input rows alone takes another value."""
+        is_own = self.own_rows[table]
+        for row in np.flatnonzero(is_own).tolist():
+            for tables in self._vary(table, column, np.arange(len(is_own)) == row):
+                if change := describe_change(self.trials, self.trials.first_output([tables]), feature, self.cutoff):
+                    cells = describe_row(self.perturber.row(table, row))
+                    return f"{change} with another {column!r} in the input row {cells}."
+        return None
 
-
-def _variants(futures: TimedTables, name: str, column: str, rows: np.ndarray) -> Iterator[Tables]:
-    """Yield the tables with other values in these rows. Only an extreme one is sure to move a maximum or a flag."""
-    yield futures.redrawing({name: rows}, {name: [column]})
-    table = futures.tables[name]
-    if table[column].dtype.kind in "iuf":
-        values = table[column].astype(float)
-        for extreme in (values.max() + 1, values.min() - 1):
-            yield futures.tables | {name: table.assign(**{column: values.mask(rows, extreme)})}
+    def _vary(self, table: str, column: Hashable, is_changed: np.ndarray) -> Iterator[Tables]:
+        """Yield the tables with other values in these rows. Only an extreme one is sure to move a maximum or a flag."""
+        yield self.perturber.redrawn({table: is_changed}, {table: [column]})
+        original = self.perturber.tables[table]
+        if original[column].dtype.kind in "iuf":
+            values = original[column].astype(float)
+            for extreme in (values.max() + 1, values.min() - 1):
+                changed = original.copy()
+                changed[column] = values.mask(is_changed, extreme)
+                yield self.perturber.tables | {table: changed}

@@ -1,27 +1,39 @@
-"""Other futures for a user's own tables, in which each row became known at some time."""
+"""Perturb a user's own tables, of any form, in which a column says when each row became known."""
 
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from datetime import tzinfo
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+from typing_extensions import override
 
-from knowable_pipeline.audit.functions.moments import NEVER, ends, holds_times, moments, read_times, starts
-from knowable_pipeline.audit.overlay import other_values
+from knowable_pipeline.audit.functions.moments import (
+    BEFORE_ALL,
+    end_times,
+    holds_times,
+    read_times,
+    start_times,
+    to_moments,
+)
+from knowable_pipeline.audit.functions.perturber import Perturber, RowFlags, RowGroup, Tables
+from knowable_pipeline.audit.redraw import redraw
 from knowable_vintages.errors import InputError, suggest
 
-Tables = dict[str, pd.DataFrame]
-Known = str | Mapping[str, str | None]
-# The name of a table that is given alone.
-ALONE = "the table"
+# The column that says when each row became known: one name for all tables, or one for each.
+KnownColumns: TypeAlias = str | Mapping[str, str | None]
 
 
-def known_times(tables: Tables, known: Known) -> dict[str, pd.DatetimeIndex]:
-    """For each table that is not static, when each row became known. Each index is named after its column."""
+def column_names(table: pd.DataFrame) -> list[Hashable]:
+    """Return the names of a table's columns and of its index's levels."""
+    return [*table.columns, *table.index.names]
+
+
+def read_known_times(tables: Tables, known: KnownColumns) -> dict[str, pd.DatetimeIndex]:
+    """Return when each row became known, for each table that is not static. Each index is named after its column."""
     if isinstance(known, str):
-        having = [name for name, table in tables.items() if known in (*table.columns, *table.index.names)]
-        known = dict.fromkeys(having or tables, known)
+        with_column = [name for name, table in tables.items() if known in column_names(table)]
+        known = dict.fromkeys(with_column or tables, known)
     times = {}
     for name, column in known.items():
         if name not in tables:
@@ -29,11 +41,11 @@ def known_times(tables: Tables, known: Known) -> dict[str, pd.DatetimeIndex]:
         if column is None:
             continue
         table = tables[name]
-        if column not in (*table.columns, *table.index.names):
+        if column not in column_names(table):
             raise InputError(f"`known` names no column {column!r} of {name}. {suggest(column, map(str, table))}")
         try:
             values = table[column] if column in table else table.index.get_level_values(column)
-            times[name] = ends(read_times(values)).rename(column)
+            times[name] = end_times(read_times(values)).rename(column)
         except ValueError as error:
             raise InputError(
                 f"Column {column!r} of {name} must say when each row became known, but {str(error).splitlines()[0]}. "
@@ -47,130 +59,151 @@ def known_times(tables: Tables, known: Known) -> dict[str, pd.DatetimeIndex]:
 
 
 def common_zone(origins: pd.DatetimeIndex, known: Collection[pd.DatetimeIndex]) -> tzinfo | None:
-    """The zone of the times that have none, and of the origins' days and months."""
+    """Return the zone that holds for times without one, and for the origins' days and months."""
+    if origins.tz is not None:
+        return origins.tz
     zones = {str(times.tz): times.tz for times in known if times.tz}
-    if origins.tz is None and len(zones) > 1:
+    if len(zones) > 1:
         raise InputError(f"The tables are in the zones {sorted(zones)}, so give the origins a zone with tz_localize.")
-    return origins.tz or next(iter(zones.values()), None)
+    return next(iter(zones.values()), None)
 
 
-class TimedTables:
-    """Their columns may depend on each other in ways that honest code relies on, and that invented values break.
+class TimedTablesPerturber(Perturber):
+    """The perturber of tables of any form. Each table that is not static is a group of rows.
 
+    Their columns may depend on each other in ways that honest code relies on, and that invented values break.
     So values are invented only where taking real rows away proves nothing.
     """
 
-    always_altered = False
-    supposition = "later rows held other values"
+    always_alters = False
+    hypothesis = "later rows held other values"
 
     def __init__(
-        self, tables: Tables, known: dict[str, pd.DatetimeIndex], zone: tzinfo | None, keys: Collection[str]
+        self, tables: Tables, known: dict[str, pd.DatetimeIndex], zone: tzinfo | None, output_keys: Collection[str]
     ) -> None:
-        self.tables = tables
-        self.known = {name: moments(times, zone) for name, times in known.items()}
-        self.names = list(known)
+        groups = {name: RowGroup(name, np.arange(len(times)), to_moments(times, zone)) for name, times in known.items()}
+        super().__init__(tables, groups)
         self._zone = zone
-        self._dates = {name: [c for c in tables[name] if holds_times(tables[name][c])] for name in known}
-        self.measures = {}
-        for name in known:
-            joined = [column for other in tables.keys() - {name} for column in tables[other]]
-            self.measures[name] = _measures(tables[name], [*keys, *joined], self._dates[name], known[name].name)
+        self._time_columns: dict[str, list[Hashable]] = {}
+        # The columns of each table that can take other values.
+        self.value_columns: dict[str, list[Hashable]] = {}
+        for name, times in known.items():
+            table = tables[name]
+            join_keys = [column for other in tables.keys() - {name} for column in tables[other]]
+            time_columns = [column for column in table if holds_times(table[column])]
+            self._time_columns[name] = time_columns
+            self.value_columns[name] = _find_value_columns(table, [*output_keys, *join_keys], time_columns, times.name)
 
-    def rows_due(self, moment: int) -> int:
-        return NEVER
-
-    def without(self, moment: int, names: Collection[str]) -> Iterator[Tables]:
-        yield self._keeping({name: self.known[name] <= moment for name in names})
-
-    def without_rows(self, rows: Mapping[str, list[int]]) -> Tables:
-        return self._keeping({name: ~np.isin(np.arange(len(self.tables[name])), gone) for name, gone in rows.items()})
-
-    def row(self, name: str, place: int) -> pd.Series:
-        row = self.tables[name].iloc[[place]]
-        return (row.reset_index(allow_duplicates=True) if any(row.index.names) else row).astype(object).iloc[0]
-
+    @override
     def thinned(self, moment: int, names: Collection[str]) -> Iterator[Tables]:
-        """The next rows go, and half of the rest. The last stay, so that the data ends where it did."""
-        kept = {}
+        # The next rows go, and half of the rest. The last stay, so that the data ends where it did.
+        rows = {}
         for name in names:
-            later = np.unique(self.known[name][self.known[name] > moment])[:-1]
-            gone = np.random.default_rng(abs(moment)).random(len(later)) < 0.5
-            gone[:1] = True
-            kept[name] = ~np.isin(self.known[name], later[gone])
-        yield self._keeping(kept)
+            known = self.groups[name].known
+            later_moments = np.unique(known[known > moment])[:-1]
+            is_deleted = np.random.default_rng(abs(moment)).random(len(later_moments)) < 0.5
+            is_deleted[:1] = True
+            rows[name] = np.isin(known, later_moments[is_deleted])
+        yield self.without(rows)
 
+    @override
     def altered(self, moment: int, names: Collection[str]) -> Iterator[Tables]:
-        yield self.redrawing({name: self.known[name] > moment for name in names}, self.measures)
+        yield self.redrawn(self.known_after(moment, names), self.value_columns)
 
-    def supposed(self, moment: int) -> Tables:
+    @override
+    def hypothetical(self, moment: int) -> Tables:
         return next(self.altered(moment, self.names))
 
+    @override
     def controls(self, moment: int) -> Iterator[Tables]:
-        earlier = {name: known <= moment for name, known in self.known.items()}
-        older = {name: known <= np.median(known) for name, known in self.known.items() if len(known)}
-        yield self.redrawing(earlier, self.measures)
-        yield self._keeping(older)
-        yield self._keeping({name: ~rows for name, rows in older.items()})
-        yield self.redrawing(earlier, self._dates)
+        earlier = {name: group.known <= moment for name, group in self.groups.items()}
+        older = {name: group.known <= np.median(group.known) for name, group in self.groups.items() if len(group.known)}
+        yield self.redrawn(earlier, self.value_columns)
+        yield self.without({name: ~is_older for name, is_older in older.items()})
+        yield self.without(older)
+        yield self.redrawn(earlier, self._time_columns)
 
-    def never_altered(self) -> list[str]:
-        return [f"{c!r} of {name}" for name in self.names for c in self.tables[name] if c not in self.measures[name]]
+    @override
+    def rows_due_by(self, moment: int) -> int:
+        # Nothing says how the function finds its origins, so none is due.
+        return BEFORE_ALL
 
+    @override
+    def unaltered_columns(self) -> list[str]:
+        return [
+            f"{column!r} of {name}"
+            for name, altered in self.value_columns.items()
+            for column in self.tables[name]
+            if column not in altered
+        ]
+
+    @override
     def blind_spots(self, first_cutoff: int) -> Iterator[str]:
         for name, table in self.tables.items():
-            if name not in self.known or not (self.known[name] > first_cutoff).any():
-                why = "has no row known after a cutoff" if name in self.known else "is static"
-                yield f"Table {name!r} {why}, so nothing is proved about its columns {list(table)}."
-        for name, columns in self._dates.items():
+            unproved = f"so nothing is proved about its columns {list(table)}."
+            if name not in self.groups:
+                yield f"Table {name!r} is static, {unproved}"
+            elif not (self.groups[name].known > first_cutoff).any():
+                yield f"Table {name!r} has no row known after a cutoff, {unproved}"
+        for name, columns in self._time_columns.items():
             for column in columns:
-                is_set = self.tables[name][column].notna().to_numpy()
-                with suppress(ValueError):
-                    times = moments(starts(read_times(self.tables[name][column][is_set])), self._zone)
-                    if (times > self.known[name][is_set]).any():
-                        yield (
-                            f"Column {column!r} of {name} has times later than their rows became known. If it was "
-                            "filled in afterwards, nothing is proved about it: give it a table of its own."
-                        )
+                if self._has_later_times(name, column):
+                    yield (
+                        f"Column {column!r} of {name} has times later than their rows became known. If it was "
+                        "filled in afterwards, nothing is proved about it: give it a table of its own."
+                    )
 
-    def _keeping(self, rows: dict[str, np.ndarray]) -> Tables:
-        tables = dict(self.tables)
-        for name, kept in rows.items():
-            table = tables[name]
-            only_counts = isinstance(table.index, pd.RangeIndex) and table.index.name is None
-            tables[name] = table[kept].reset_index(drop=True) if only_counts else table[kept]
-        return tables
+    def redrawn(self, rows: RowFlags, columns: Mapping[str, list[Hashable]]) -> Tables:
+        """Return the tables with other values in the flagged rows of these columns.
 
-    def redrawing(self, rows: dict[str, np.ndarray], columns: dict[str, list[str]]) -> Tables:
-        """Each value is swapped for another that its column holds, which suits any type."""
+        Each value is swapped for another that its column holds, which suits any type.
+        """
         tables = dict(self.tables)
         random = np.random.default_rng(0)
-        for name, chosen in rows.items():
-            table = tables[name] = tables[name].copy()
+        for name, is_changed in rows.items():
+            table = tables[name].copy()
             for column in columns[name]:
-                codes = _codes(table[column])
-                domain, first_row = np.unique(codes, return_index=True)
+                codes = _value_codes(table[column])
+                domain, first_rows = np.unique(codes, return_index=True)
                 if len(domain) > 1:
-                    donors = first_row[other_values(codes, domain, random)]
-                    swapped = table[column].iloc[np.where(chosen, donors, np.arange(len(table)))]
+                    donors = first_rows[redraw(codes, domain, random)]
+                    swapped = table[column].iloc[np.where(is_changed, donors, np.arange(len(table)))]
                     table[column] = swapped.set_axis(table.index)
+            tables[name] = table
         return tables
 
+    def _has_later_times(self, name: str, column: Hashable) -> bool:
+        """Tell whether a column has any time that is later than its row became known."""
+        values = self.tables[name][column]
+        is_set = values.notna().to_numpy()
+        try:
+            moments = to_moments(start_times(read_times(values[is_set])), self._zone)
+        except ValueError:  # only its first value looked like a time
+            return False
+        return bool((moments > self.groups[name].known[is_set]).any())
 
-def _codes(column: pd.Series) -> np.ndarray:
-    return pd.factorize(column.map(str) if column.dtype == object else column, use_na_sentinel=False)[0]
+
+def _value_codes(column: pd.Series) -> np.ndarray:
+    """Return a number from 0 for each distinct value, even where the values are lists."""
+    hashable = column.map(str) if column.dtype == object else column
+    return pd.factorize(hashable, use_na_sentinel=False)[0]
 
 
-def _measures(table: pd.DataFrame, keys: Collection[str], dates: list[str], known: str) -> list[str]:
-    """The columns that can take other values: those that vary, and do not say which thing or time a row is about."""
-    codes = pd.DataFrame({column: _codes(table[column]) for column in table})
-    varying = [column for column in table if column not in dates and codes[column].any()]
+def _find_value_columns(
+    table: pd.DataFrame, keys: Collection[Hashable], time_columns: list[Hashable], known_column: Hashable
+) -> list[Hashable]:
+    """Return the columns that vary, and do not say which thing or which time a row is about."""
+    codes = pd.DataFrame({column: _value_codes(table[column]) for column in table})
+    varying = [column for column in table if column not in time_columns and codes[column].any()]
     discrete = [column for column in varying if table[column].dtype.kind not in "fb"]
-    labels = [column for column in table if column in keys and column in discrete]
-    others = [column for column in discrete if column not in labels]
-    # The fewest leading columns that tell the rows apart, if possible without the time at which they became known.
-    for times in ([column for column in dates if column != known], dates):
-        for count in range(len(others) + 1):
-            identity = [*times, *labels, *others[:count]]
+    key_columns = [column for column in discrete if column in keys]
+    other_discrete = [column for column in discrete if column not in keys]
+    # A row is identified by the fewest leading columns that tell the rows apart, if possible without the time at which
+    # they became known.
+    other_times = [column for column in time_columns if column != known_column]
+    for times in (other_times, time_columns):
+        for count in range(len(other_discrete) + 1):
+            identity = [*times, *key_columns, *other_discrete[:count]]
             if identity and not codes.duplicated(identity).any():
                 return [column for column in varying if column not in identity]
-    return [column for column in varying if column not in labels]
+    return [column for column in varying if column not in key_columns]

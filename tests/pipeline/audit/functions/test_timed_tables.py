@@ -39,19 +39,18 @@ def make_shop(count=120):
 ORDERS, CUSTOMERS = make_shop()
 
 
-def snapshots(orders, origins=ORIGINS):
-    past = orders.merge(origins.to_frame(index=False), how="cross")
-    return (
-        past[past["created_at"] < past["origin"]]
-        .groupby(["origin", "customer"], as_index=False)
-        .agg(
-            spent=("amount", "sum"),
-            basket=("items", "mean"),
-            gifts=("gift", "any"),
-            last_channel=("channel", "last"),
-            last_order=("created_at", "max"),
-        )
-    )
+def snapshots(orders):
+    """Sum up each customer's orders before each origin."""
+    rows, origins = np.nonzero(orders["created_at"].to_numpy()[:, None] < ORIGINS.to_numpy())
+    past = orders.iloc[rows].assign(origin=ORIGINS[origins]).groupby(["origin", "customer"])
+    columns = {
+        "spent": past["amount"].sum(),
+        "basket": past["items"].mean(),
+        "gifts": past["gift"].any(),
+        "last_channel": past["channel"].last(),
+        "last_order": past["created_at"].max(),
+    }
+    return pd.DataFrame(columns).reset_index()
 
 
 def with_column(values):
@@ -261,50 +260,3 @@ def test_with_nothing_known_after_any_origin_nothing_is_audited():
 def test_unclear_input_says_what_to_write(function, given, keywords, message):
     with pytest.raises(knowable.InputError, match=message):
         audit(function, given, **keywords)
-
-
-SALES = pd.DataFrame({"date": pd.date_range("2021-01-01", periods=20).repeat(2), "store": ["a", "b"] * 20}).assign(
-    sales=np.random.default_rng(0).integers(10, 99, 40), price=np.random.default_rng(1).uniform(1, 2, 40)
-)
-
-
-def rolling_sales(shift):
-    def features(sales):
-        return sales.assign(usual=sales.groupby("store")["sales"].transform(lambda s: s.shift(shift).rolling(4).mean()))
-
-    return features
-
-
-def test_a_rows_own_outcome_may_not_move_its_features():
-    assert knowable.audit(rolling_sales(1), SALES, known="date", ignore=["sales"])
-    (leak,) = knowable.audit(rolling_sales(0), SALES, known="date", ignore=["sales"]).leaks
-    assert leak.column == "usual" and "own outcome, 'sales'" in leak.example
-    assert "At (2021-01-05, a) it is" in leak.example and "(date=2021-01-05, store=a, sales=" in leak.example
-
-
-@pytest.mark.parametrize(
-    "feature",
-    [
-        lambda sales: sales.cummax(),
-        lambda sales: sales.rolling(14).min(),
-        lambda sales: sales.rolling(7).median(),
-        lambda sales: sales > 95,
-    ],
-)
-def test_nor_through_a_summary_that_few_values_would_move(feature):
-    def shifted(shift):
-        return lambda rows: rows.assign(usual=feature(rows["sales"].shift(shift)))
-
-    store = SALES.query("store == 'a'").reset_index(drop=True)
-    assert knowable.audit(shifted(1), store, known="date", ignore=["sales"])
-    assert [leak.column for leak in knowable.audit(shifted(0), store, known="date", ignore=["sales"]).leaks] == [
-        "usual"
-    ]
-
-
-def test_a_failure_shows_a_row_both_its_values_and_the_input_behind_it():
-    (leak,) = knowable.audit(rolling_sales(-1), SALES, known="date", ignore=["sales"], cutoffs="2021-01-10").leaks
-    usual = SALES.query("store == 'b'")["sales"][7:11].mean()
-    assert leak.example.startswith(
-        f"At (2021-01-10, b) it is {usual:g}, but nan without the input row (date=2021-01-11, store=b"
-    )

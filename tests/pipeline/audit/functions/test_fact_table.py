@@ -34,10 +34,14 @@ def make_facts():
 FACTS = make_facts()
 
 
-def column(facts, name, keep="first", by="period"):
-    rows = facts[facts["series"] == name].sort_values(["released", "period"]).drop_duplicates("period", keep=keep)
-    values = pd.Series(rows["value"].to_numpy(), pd.PeriodIndex(rows[by], freq="M"))
-    return values[~values.index.duplicated(keep="last")].reindex(ORIGINS)
+def column(facts, name, keep="first"):
+    """Return a series' first or last release of each month. It is called thousands of times, so it uses NumPy."""
+    rows = np.flatnonzero(facts["series"].to_numpy() == name)
+    rows = rows[np.argsort(facts["released"].to_numpy()[rows], kind="stable")]
+    rows = rows[::-1] if keep == "first" else rows
+    months = facts["period"].to_numpy("M8[M]")[rows].astype(int)
+    values = dict(zip(months, facts["value"].to_numpy()[rows], strict=True))
+    return pd.Series([values.get(month, np.nan) for month in ORIGINS.asi8], ORIGINS)
 
 
 def a(facts):
@@ -62,12 +66,13 @@ def tuned_alerts(facts):
     return x > min(x.dropna(), key=lambda level: ((x > level) != y)[y.notna()].sum())
 
 
-def forest(known, origin):
+def seeded_forest(facts):
+    """Forecast at one origin, from what was released by then."""
+    origin = ORIGINS[-2]
+    known = facts[facts["released"] <= origin.end_time]
     y = column(known, "y").dropna()
-    if origin != ORIGINS[-2]:
-        return np.nan
-    model = RandomForestClassifier(3, random_state=0).fit(a(known)[y.index].to_frame(), y)
-    return model.predict_proba(a(known)[[origin]].to_frame())[0, -1]
+    model = RandomForestClassifier(3, random_state=0).fit(a(known)[y.index].to_numpy()[:, None], y.to_numpy())
+    return np.where(origin == ORIGINS, model.predict_proba([[a(known)[origin]]])[0, -1], np.nan)
 
 
 LEAKS = {
@@ -91,7 +96,7 @@ LEAKS = {
 HONEST = {
     "expanding scaler": lambda f: (a(f) - a(f).expanding().mean()) / a(f).expanding().std(),
     "scaler refitted at each origin": each_origin(
-        lambda k, o: StandardScaler().fit_transform(a(k)[:o].to_frame())[-1, 0]
+        lambda k, o: StandardScaler().fit_transform(a(k)[:o].to_numpy()[:, None])[-1, 0]
     ),
     "expanding imputer": lambda f: b(f).fillna(b(f).expanding().mean()),
     "trailing window": lambda f: a(f).rolling(3).mean(),
@@ -100,12 +105,9 @@ HONEST = {
     "exponential mean": lambda f: a(f).ewm(span=4).mean(),
     "positive shift": lambda f: a(f).shift(2),
     "first releases by their dates": lambda f: column(f, "r").shift(1),
-    "the vintage of the day": each_origin(
-        lambda k, o: k.loc[k["series"] == "r"].sort_values("released").groupby("period")["value"].last().sum()
-    ),
+    "the vintage of the day": each_origin(lambda k, o: column(k, "r", keep="last").sum()),
     "released labels only": lambda f: column(f, "y").shift(2).expanding().mean(),
     "expanding rank": lambda f: a(f).expanding().rank(),
-    "seeded forest": each_origin(lambda k, o: forest(k, o) if o == ORIGINS[-2] else np.nan),
     "noise from summation order": lambda f: (
         a(f)[::-1].fillna(0).sum() - a(f)[::-1].fillna(0).cumsum()[::-1].shift(-1, fill_value=0)
     ),
@@ -158,11 +160,20 @@ def test_the_final_vintage_of_a_series_never_revised_passes_with_a_note():
     assert result and "would leak" in result.notes[0]
 
 
-@pytest.mark.parametrize("name", HONEST)
-def test_honest_look_alikes_raise_no_alarm(name):
-    result = knowable.audit(beside_an_honest_column(HONEST[name]), FACTS)
+def test_honest_look_alikes_raise_no_alarm():
+    def table(facts):
+        return pd.DataFrame({name: np.asarray(function(facts)) for name, function in HONEST.items()}, ORIGINS)
+
+    result = knowable.audit(table, FACTS)
     assert result and not result.partial and result.cutoffs == len(ORIGINS), result
-    assert not any("never changed" in note for note in result.notes)
+    # Each column met every trial, and moved under the controls.
+    assert not any("failed" in note or "never changed" in note for note in result.notes), result
+
+
+def test_a_seeded_forest_raises_none_though_it_fails_on_a_short_history():
+    result = knowable.audit(beside_an_honest_column(seeded_forest), FACTS)
+    assert result and not result.partial and result.cutoffs == len(ORIGINS), result
+    assert ["only altered" in note for note in result.notes] == [True]
 
 
 def test_the_cause_is_measured():
@@ -190,7 +201,13 @@ def test_a_function_that_ignores_its_facts_is_not_audited(function):
 
 
 @pytest.mark.parametrize(
-    "dates", [lambda d: d.dt.strftime("%Y-%m-%d"), lambda d: d.dt.date, lambda d: d.dt.tz_localize("UTC")]
+    "dates",
+    [
+        lambda d: d.dt.strftime("%Y-%m-%d"),
+        lambda d: d.dt.strftime("%Y-%m-%d").astype("string"),
+        lambda d: d.dt.date,
+        lambda d: d.dt.tz_localize("UTC"),
+    ],
 )
 def test_altered_facts_keep_their_types_and_domains(dates):
     given = FACTS.assign(
@@ -202,7 +219,7 @@ def test_altered_facts_keep_their_types_and_domains(dates):
         seen.append(facts)
         return facts.groupby(facts["released"].astype(str).str[:7])["value"].sum()
 
-    assert knowable.audit(counts, given)
+    assert knowable.audit(counts, given, cutoffs=3)
     assert any(len(facts) > len(given) for facts in seen)
     for facts in seen:
         assert facts.dtypes.equals(given.dtypes) and set(map(type, facts["released"])) == set(
@@ -233,8 +250,20 @@ def test_a_row_for_each_entity_may_come_in_any_order():
     assert knowable.audit(latest, panel)
 
 
+def test_facts_may_be_older_than_nanoseconds_reach():
+    months = pd.period_range("1600-01", periods=4, freq="M")
+    facts = pd.DataFrame({"series": "x", "period": months, "value": [1.0, 3.0, 2.0, 5.0]})
+    facts["released"] = [f"{month}-28" for month in months]
+
+    def shifted(lag):
+        return lambda facts: facts.set_index("period")["value"].shift(lag)
+
+    assert knowable.audit(shifted(0), facts)
+    assert knowable.audit(shifted(-1), facts).leaks[0].first_origin == "1600-01"
+
+
 def test_the_command_audits_a_function_on_a_studys_facts(project):
-    project.small().write(
+    project.small(through="2010-07-31").write(
         "mine.py",
         "def by(facts, key):\n    return facts.groupby(facts[key].dt.to_period('M'))[['value']].sum()\n"
         "honest = lambda f: by(f, 'released')\nleaky = lambda f: by(f, 'period')\n"
@@ -243,5 +272,5 @@ def test_the_command_audits_a_function_on_a_studys_facts(project):
     honest, leaky = (project.cli("audit", "--function", f"mine.py:{name}") for name in ("honest", "leaky"))
     assert (honest.status, leaky.status) == (0, 1)
     assert "'value'" in leaky.out
-    firsts = ("audit", "--function", "mine.py:firsts", "--cutoff", "2012-03")
+    firsts = ("audit", "--function", "mine.py:firsts", "--cutoff", "2010-04")
     assert (project.cli(*firsts).status, project.cli(*firsts, "--origins-mean", "day").status) == (2, 1)
