@@ -87,8 +87,7 @@ def test_no_selection_is_made_before_the_archive_and_the_clock_reach_the_freeze(
         assert project.small(timezone="America/New_York").open().run() is None
     assert project.open().table("selections").empty
     with time_machine.travel("2012-08-01 05:00 +0000"):
-        project.open().run()
-    assert project.open().table("forecasts")["origin"].tolist() == ["2012-07"]
+        assert project.backtest()["origin"].tolist() == ["2012-07"]
 
 
 def test_every_fold_needs_scored_rows(project):
@@ -140,7 +139,8 @@ def test_a_key_that_was_asked_for_needs_no_refreeze_but_changing_the_answer_does
     ran.write("data/odd.csv", HEADER + "x,2012-07,09/08/2012,3\n")
     with pytest.raises(InputError, match="date_format"):
         ran.open().run()
-    ran.edit(sources={"facts": SOURCE | {"date_format": "%m/%d/%Y"}}).open().run()
+    ran.edit(sources={"facts": SOURCE | {"date_format": "%m/%d/%Y"}}).workspace().check_refreeze(None)
+    ran.backtest()
     assert len(ran.open().table("selections")) == 1
     for edit in ({"date_format": "%d/%m/%Y"}, {"date_format": "%m/%d/%Y", "release_lag": 1}):
         with pytest.raises(InputError, match="differs from the procedure"):
