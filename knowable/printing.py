@@ -1,4 +1,4 @@
-"""What `run` and `validate` print."""
+"""What the commands `run`, `validate`, `forecast` and `status` print."""
 
 import re
 from collections.abc import Mapping
@@ -11,18 +11,16 @@ from knowable_pipeline.results import summary, tables
 from knowable_pipeline.results.health import source_warnings
 from knowable_pipeline.results.readiness import readiness
 from knowable_pipeline.results.status import Status
-from knowable_pipeline.results.stored import Results, TableName, without_lone_entity
+from knowable_pipeline.results.stored import Results, TableName
 from knowable_pipeline.scoring.margins import margin_sentences
-from knowable_pipeline.scoring.sentences import count
+from knowable_pipeline.scoring.sentences import counted
 from knowable_pipeline.stages.previews import Validation
-from knowable_pipeline.targets import kind_of
 from knowable_pipeline.targets.kind import TargetKind, widest_range
 from knowable_vintages.progress import tell
 
-MOST_SHOWN = 5
-
 
 def print_results(results: Results, format: str) -> None:
+    """Print what a run found: the scores, what they mean, the newest forecasts and the audit's verdict."""
     study = results.study
     selection = results.selection
     for warning in source_warnings(results):
@@ -37,15 +35,15 @@ def print_results(results: Results, format: str) -> None:
         say(f"No selection is made yet: {ready.too_early}. Meanwhile, `knowable validate` shows the folds.", format)
         return
     scores = results.table(TableName.SCORES)
+    if format == "table":
+        scores = summary.headline_scores(scores, results.kind)
     say(f"\nBacktest scores from {study.calendar.freeze}, under selection {selection.number}", format)
-    print_table(summary.headline_scores(scores, kind_of(study)) if format == "table" else scores, format, "undefined")
+    print_table(scores, format, "undefined")
     for horizon, findings in summary.findings(results).items():
         say("\n  ".join([f"\nHorizon {horizon}: {selection.candidates[horizon]}", *findings]), format)
     if format == "table":
-        kind = kind_of(study)
-        newest = summary.newest_forecasts(results, results.forecasts(selection), MOST_SHOWN)
-        newest = without_lone_entity(newest.drop(columns=[c for c in kind.columns if c not in kind.brief_columns]))
-        say(f"\nNewest forecasts: the top {MOST_SHOWN}" if study.entities else "\nNewest forecast", format)
+        newest = summary.brief_forecasts(results, selection)
+        say(f"\nNewest forecasts: the top {summary.MOST_SHOWN}" if study.entities else "\nNewest forecast", format)
         print_table(newest if newest["note"].any() else newest.drop(columns="note"))
     say(f"\n{results.verdict()}", format)
     if summary.is_simulated(results):
@@ -54,73 +52,70 @@ def print_results(results: Results, format: str) -> None:
 
 
 def print_validation(validation: Validation, kind: TargetKind, format: str) -> None:
+    """Print each candidate's validation scores, and how sure the best one's lead is."""
     predictions = validation.predictions
     overall = choose(predictions, kind).drop(columns="threshold")
     overall["best"] = overall.pop("selected")
     sections = {f"The {kind.score_title} in each fold": fold_scores(predictions, kind), "Over all folds": overall}
     if len(validation.benchmarks):
-        sections["The best candidates beside the benchmarks, on the rows that both have"] = validation.benchmarks.drop(
-            columns="note"
-        )
+        heading = "The best candidates beside the benchmarks, on the rows that both have"
+        sections[heading] = validation.benchmarks.drop(columns="note")
     print_sections(sections, format)
     lines = [f"Horizon {horizon}: {sentence}" for horizon, sentence in margin_sentences(predictions, kind).items()]
-    if predictions["fallback"].any():
-        lines.append(
-            "`fallbacks` counts the rows forecast by the smoothed base rate, since training held one class only."
-        )
-    lines.append(
-        f"Nothing was frozen. {validation.look}"
-        if validation.look
-        else "Nothing was frozen, and nothing of the test period was used."
-    )
+    if kind.validation_fallback_note and predictions["fallback"].any():
+        lines.append(kind.validation_fallback_note)
+    if validation.look:
+        lines.append(f"Nothing was frozen. {validation.look}")
+    else:
+        lines.append("Nothing was frozen, and nothing of the test period was used.")
     say("\n".join(["", *lines]), format)
 
 
 def print_provisional(table: pd.DataFrame, supposed: Mapping[str, str], format: str) -> None:
-    day = table.attrs["day"]
+    """Print a provisional forecast, and what has been released since the last recorded one."""
     releases = pd.DataFrame(table.attrs["releases"])
-    heading = f"Provisional forecast for origin {table['origin'].iloc[0]}, from what was known on {day}"
+    heading = f"Provisional forecast for origin {table['origin'].iloc[0]}, from what was known on {table.attrs['day']}"
     if supposed:
         heading += f", supposing {', '.join(f'{name} = {value}' for name, value in supposed.items())}"
     if format == "table":
-        ranges = widest_range([name for name in table if re.fullmatch(r"q[\d.e-]+", name)])
-        always = ["horizon", "entity", "probability", "value", *ranges, "last_origin", "last_forecast", "change"]
-        caveats = [name for name in ("stale", "missing", "fallback", "label_known") if table[name].astype(bool).any()]
+        table = table[_brief_provisional_columns(table)]
         if table["last_origin"].isna().all():
             heading += ". No earlier forecast was of the same period"
             table = table.drop(columns=["last_origin", "last_forecast", "change"])
-        table = table[[name for name in [*always, *caveats] if name in table]]
-    print_sections(
-        {heading: table, **({"Released since the last recorded forecast": releases} if len(releases) else {})}, format
-    )
-    say(
-        "\nNothing was recorded." if len(releases) else "\nNothing has been released since. Nothing was recorded.",
-        format,
-    )
+    if len(releases):
+        print_sections({heading: table, "Released since the last recorded forecast": releases}, format)
+        say("\nNothing was recorded.", format)
+    else:
+        print_sections({heading: table}, format)
+        say("\nNothing has been released since. Nothing was recorded.", format)
+
+
+def _brief_provisional_columns(table: pd.DataFrame) -> list[str]:
+    """Return the columns that fit a terminal: the forecast, one range, the change, and the caveats that apply."""
+    bounds = widest_range([name for name in table.columns if re.fullmatch(r"q[\d.e-]+", name)])
+    wanted = ["horizon", "entity", "probability", "value", *bounds, "last_origin", "last_forecast", "change"]
+    caveats = [name for name in ("stale", "missing", "fallback", "label_known") if table[name].astype(bool).any()]
+    return [name for name in wanted + caveats if name in table]
 
 
 def print_status(status: Status, format: str) -> None:
+    """Print how a study stands today."""
     if format == "json":
-        print_json(
-            {name: records(part) if isinstance(part, pd.DataFrame) else part for name, part in vars(status).items()}
-        )
+        fields = vars(status).items()
+        print_json({name: records(value) if isinstance(value, pd.DataFrame) else value for name, value in fields})
         return
-    sections = {"Series": status.series}
+    sections = {}
     if status.origin:
-        age = count(status.age_days or 0, "day")
-        sections = {
-            f"Newest forecast: origin {status.origin}, as of {status.as_of}, {age} ago": status.forecasts,
-            **sections,
-        }
+        age = counted(status.age_days or 0, "day")
+        sections[f"Newest forecast: origin {status.origin}, as of {status.as_of}, {age} ago"] = status.forecasts
     else:
         say("There is no forecast yet. Make one with `knowable run`.\n", format)
+    sections["Series"] = status.series
     print_sections(sections, format)
     say(f"\n{status.audit}", format)
-    say(
-        f"Next scheduled run: {status.next_run}, while `knowable ui` runs."
-        if status.next_run
-        else "No run is scheduled.",
-        format,
-    )
+    if status.next_run:
+        say(f"Next scheduled run: {status.next_run}, while `knowable ui` runs.", format)
+    else:
+        say("No run is scheduled.", format)
     if status.origin or status.study_file:
         say(status.study_file or "The study file gives the frozen procedure.", format)

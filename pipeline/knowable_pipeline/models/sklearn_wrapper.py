@@ -1,6 +1,6 @@
-"""A fitted model as a scikit-learn estimator."""
+"""Wrap a fitted model as a scikit-learn estimator, for `Study.model`."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -11,74 +11,89 @@ from knowable_pipeline.targets.training_set import FeatureRows
 from knowable_vintages.readers.categories import category_code
 
 
-class Forecaster(BaseEstimator):
-    """For a model that is more than one pipeline: an average, a calibration, a learnt scale or quantiles.
+class FrozenModel(BaseEstimator):
+    """A scikit-learn estimator that gives the study's own forecasts.
 
-    It gives the study's own forecasts. `pipelines_` has the fitted pipelines inside it.
+    It is for a model that is more than one pipeline: an average, a calibration, a learnt scale or quantiles.
+    `pipelines_` has the fitted pipelines inside it.
     """
 
     def __init__(
         self,
         model: Model,
-        shown: list[str],
-        outputs: list[str],
+        features: list[str],
+        forecast_columns: list[str],
         entities: np.ndarray,
-        at_origin: pd.DataFrame,
+        origin_rows: pd.DataFrame,
     ) -> None:
         self.model = model
-        self.shown = shown
-        self.outputs = outputs
+        self.features = features
+        self.forecast_columns = forecast_columns
         self.entities = entities
-        # That origin's rows by entity number. Ranges read their newest values, which a table of features lacks.
-        self.at_origin = at_origin
-        self.feature_names_in_ = np.array(shown, object)
+        # The origin's rows, by entity number. Ranges read their newest values, which a table of features lacks.
+        self.origin_rows = origin_rows
+        self.feature_names_in_ = np.array(features, object)
         self.pipelines_ = model.pipelines()
 
-    def fit(self, table: Any, outcomes: Any = None) -> Self:
-        """It is frozen, like scikit-learn's FrozenEstimator, so this changes nothing."""
+    def fit(self, table: pd.DataFrame | np.ndarray, outcomes: object = None) -> Self:
+        """Do nothing. The model is frozen, like scikit-learn's FrozenEstimator."""
         return self
 
     def __sklearn_clone__(self) -> Self:
         return self
 
-    def forecast(self, table: Any) -> pd.DataFrame:
-        """Every column of a forecast, quantiles too. Those go by each row's `entity`, in the index or a column."""
-        keys = table.reset_index(allow_duplicates=True) if isinstance(table, pd.DataFrame) else {}
-        entities = pd.Index(self.entities).get_indexer(keys["entity"] if "entity" in keys else [""] * len(table))
-        table = table[self.shown] if isinstance(table, pd.DataFrame) else pd.DataFrame(table, columns=self.shown)
-        of_text = table.select_dtypes(exclude=["number", "bool"])
-        coded = table.assign(
-            **{name: column.astype(object).map(category_code, "ignore") for name, column in of_text.items()}
-        )
-        values = self.at_origin.reindex(entities).set_axis(table.index).assign(**coded)
-        rows = FeatureRows(list(values), np.zeros(len(table), "int64"), entities, values.to_numpy(float))
-        return pd.DataFrame(self.model.predict(rows), table.index, self.outputs)
+    def forecast(self, table: pd.DataFrame | np.ndarray) -> pd.DataFrame:
+        """Return every column of a forecast. Quantiles go by each row's `entity`, in the index or in a column."""
+        entities = pd.Index(self.entities).get_indexer(_entity_names(table))
+        table = table[self.features] if isinstance(table, pd.DataFrame) else pd.DataFrame(table, columns=self.features)
+        text_columns = table.select_dtypes(exclude=["number", "bool"]).columns
+        codes = {name: table[name].astype(object).map(category_code, "ignore") for name in text_columns}
+        coded = table.assign(**codes)
+        values = self.origin_rows.reindex(entities).set_axis(table.index)
+        values[self.features] = coded
+        rows = FeatureRows(list(values.columns), np.zeros(len(table), "int64"), entities, values.to_numpy(float))
+        return pd.DataFrame(self.model.predict(rows), table.index, self.forecast_columns)
 
 
-class EventForecaster(ClassifierMixin, Forecaster):
+class FrozenClassifier(ClassifierMixin, FrozenModel):
+    """A frozen model of an event."""
+
     classes_ = np.array([0, 1])
 
-    def predict_proba(self, table: Any) -> np.ndarray:
+    def predict_proba(self, table: pd.DataFrame | np.ndarray) -> np.ndarray:
+        """Return each row's probabilities of 0 and of 1."""
         probability = self.forecast(table).to_numpy()
         return np.hstack([1 - probability, probability])
 
-    def predict(self, table: Any) -> np.ndarray:
+    def predict(self, table: pd.DataFrame | np.ndarray) -> np.ndarray:
+        """Return 1 where the event is at least as likely as not, and otherwise 0."""
         return (self.predict_proba(table)[:, 1] >= 0.5).astype(int)
 
 
-class NumberForecaster(RegressorMixin, Forecaster):
-    def predict(self, table: Any) -> np.ndarray:
+class FrozenRegressor(RegressorMixin, FrozenModel):
+    """A frozen model of a number."""
+
+    def predict(self, table: pd.DataFrame | np.ndarray) -> np.ndarray:
+        """Return the point forecasts."""
         return self.forecast(table)["value"].to_numpy()
 
 
-FORECASTERS = {"event": EventForecaster, "number": NumberForecaster}
+def _entity_names(table: pd.DataFrame | np.ndarray) -> pd.Index:
+    """Return each row's entity, from the index or a column, or "" where the table does not say."""
+    if isinstance(table, pd.DataFrame):
+        if "entity" in table.index.names:
+            return table.index.get_level_values("entity")
+        if "entity" in table:
+            return pd.Index(table["entity"])
+    return pd.Index([""] * len(table))
 
 
 def as_estimator(
-    model: Model, kind: TargetKind, shown: list[str], entities: np.ndarray, rows: FeatureRows
+    model: Model, kind: TargetKind, features: list[str], entities: np.ndarray, rows: FeatureRows
 ) -> BaseEstimator:
-    """Return the pipeline itself where it alone gives the forecast, or else a `Forecaster` for these rows' origin."""
-    if model.is_its_pipeline:
+    """Return the pipeline itself where it alone gives the forecast, or else a `FrozenModel` for these rows' origin."""
+    if model.is_plain_pipeline:
         return model.pipelines()[0]
-    at_origin = pd.DataFrame(rows.values, rows.entities, rows.names)
-    return FORECASTERS[kind.name](model, shown, kind.columns, entities, at_origin)
+    origin_rows = pd.DataFrame(rows.values, rows.entities, rows.names)
+    wrapper = FrozenClassifier if kind.is_binary else FrozenRegressor
+    return wrapper(model, features, kind.columns, entities, origin_rows)

@@ -1,4 +1,4 @@
-"""The report's charts, by name. Of many entities, those of one entity show the first in rank."""
+"""Build the report's charts, by name. In a study of many entities, a chart of one entity shows the first in rank."""
 
 import json
 from collections.abc import Mapping
@@ -7,13 +7,14 @@ import pandas as pd
 
 from knowable_pipeline.charts import BENCHMARK, GREY, Chart, figure, horizon_line, line_mode, time_axis, titled
 from knowable_pipeline.inputs.training import Inputs
-from knowable_pipeline.report.featured_entities import FeaturedEntities, choose_shown
+from knowable_pipeline.report.featured_entities import FeaturedEntities, choose_featured
 from knowable_pipeline.report.forecast_rows import forecast_rows
 from knowable_pipeline.report.revisions_page import revisions_by_period
 from knowable_pipeline.results.stored import Results
 from knowable_pipeline.scoring.benchmarks import Outside
-from knowable_pipeline.scoring.sentences import count
-from knowable_pipeline.scoring.uncertainty import by_origin
+from knowable_pipeline.scoring.metrics import split_by_horizon
+from knowable_pipeline.scoring.sentences import counted
+from knowable_pipeline.scoring.uncertainty import mean_by_origin
 from knowable_pipeline.study.procedure import Procedure
 from knowable_vintages.queries.revisions import revision_table
 
@@ -21,64 +22,70 @@ MOST_SERIES_TABLED = 12
 MOST_SERIES_CHARTED = 4
 
 
-def result_charts(results: Results, inputs: Inputs, outside: list[Outside], entity: str | None) -> dict[str, Chart]:
-    """Plotly figures, under names that can serve as file names."""
-    shown = choose_shown(results, inputs, entity)
-    if not shown.entities:
+def result_charts(results: Results, inputs: Inputs, benchmarks: list[Outside], entity: str | None) -> dict[str, Chart]:
+    """Return the report's charts for export, under names that can serve as file names."""
+    featured = choose_featured(results, inputs, entity)
+    if not featured.entities:
         return {}
-    rows = forecast_rows(results, inputs, shown, outside)
-    revisions = revision_tables(shown, revised_series(shown))
-    return charts_of(results, inputs, shown, rows, revisions)
+    rows = forecast_rows(results, inputs, featured, benchmarks)
+    revisions = revision_tables(featured, revised_series(featured))
+    return build_charts(results, inputs, featured, rows, revisions)
 
 
-def charts_of(
+def build_charts(
     results: Results,
     inputs: Inputs,
-    shown: FeaturedEntities,
+    featured: FeaturedEntities,
     rows: pd.DataFrame,
     revisions: Mapping[str, pd.DataFrame],
 ) -> dict[str, Chart]:
+    """Return the charts of the forecasts, of their quality and of the revisions, from tables already made."""
     kind = inputs.kind
     procedure = inputs.procedure
-    first = shown.entities[0]
+    first = featured.entities[0]
+    prefix = f"{featured.name(first)}: " if first else ""
+    benchmark_columns = [name for name in rows.columns if name.startswith(BENCHMARK)]
     charts = {}
-    prefix = f"{shown.name(first)}: " if first else ""
-    for horizon, of_horizon in rows.groupby("horizon"):
-        lacking = [name for name in rows if name.startswith(BENCHMARK) and of_horizon[name].isna().all()]
-        own = of_horizon[of_horizon["entity"] == first].drop(columns=lacking)
-        title = prefix + ahead(procedure, horizon)
+    for horizon, horizon_rows in split_by_horizon(rows).items():
+        empty_columns = [name for name in benchmark_columns if horizon_rows[name].isna().all()]
+        entity_rows = horizon_rows[horizon_rows["entity"] == first].drop(columns=empty_columns)
+        title = prefix + horizon_title(procedure, horizon)
         threshold = results.numbered().thresholds[horizon]
-        charts[f"forecasts-{horizon}"] = kind.charts.path_chart(kind, own, title, threshold, procedure.cadence)
-    if shown.tested:
-        charts["lead"] = _lead_chart(inputs, shown.tested)
-    charts |= kind.charts.quality_charts(kind, shown.tested)
+        charts[f"forecasts-{horizon}"] = kind.path_chart(entity_rows, title, threshold, procedure.cadence)
+    if featured.tested:
+        charts["lead"] = _lead_chart(inputs, featured.tested)
+    charts |= kind.quality_charts(featured.tested)
     for number, name in enumerate(list(revisions)[:MOST_SERIES_CHARTED], 1):
         charts[f"revisions-{number}"] = revisions_by_period(name, revisions[name])
     return charts
 
 
 def diagnostic_charts(diagnostics: pd.DataFrame) -> dict[str, Chart]:
+    """Return the charts that are stored with the diagnostics."""
     return {
-        f"diagnostics-{part.name}-{number}": chart
-        for part in diagnostics.itertuples()
-        for number, chart in enumerate(json.loads(part.charts), 1)
+        f"diagnostics-{name}-{number}": chart
+        for name, charts in zip(diagnostics["name"], diagnostics["charts"], strict=True)
+        for number, chart in enumerate(json.loads(charts), 1)
     }
 
 
-def ahead(procedure: Procedure, horizon: int) -> str:
-    """A horizon in words."""
-    span = count(abs(horizon), procedure.cadence.unit)
+def horizon_title(procedure: Procedure, horizon: int) -> str:
+    """Put a horizon into words, such as `3 months ahead`."""
+    span = counted(abs(horizon), procedure.cadence.unit)
     if procedure.target.within:
         return f"Within {span}"
-    return f"{span} {'ahead' if horizon > 0 else 'back'}" if horizon else "The current period"
+    if horizon == 0:
+        return "The current period"
+    return f"{span} ahead" if horizon > 0 else f"{span} back"
 
 
 def _lead_chart(inputs: Inputs, tested: Mapping[int, pd.DataFrame]) -> Chart:
-    """When the skill was earned or lost. As a share of the baseline's whole loss, horizons can share an axis."""
+    """Draw when the skill was earned or lost. It is a share of the baseline's whole loss, so horizons share an axis."""
     kind = inputs.kind
     traces = []
     for place, (horizon, rows) in enumerate(tested.items()):
-        ours, theirs = (by_origin(rows, kind.losses_in(rows, names)) for names in (kind.columns, kind.baseline_columns))
+        ours = mean_by_origin(rows, kind.losses_in(rows))
+        theirs = mean_by_origin(rows, kind.baseline_losses_in(rows))
         origins = rows[["origin"]].drop_duplicates()
         lead = (theirs - ours).cumsum() / (theirs.sum() or float("nan"))
         traces.append(horizon_line(horizon, place, origins["origin"], lead, mode=line_mode(origins)))
@@ -86,13 +93,14 @@ def _lead_chart(inputs: Inputs, tested: Mapping[int, pd.DataFrame]) -> Chart:
     return figure("When did it gain on the baseline?", traces, time_axis(inputs.procedure.cadence), y, 360)
 
 
-def revised_series(shown: FeaturedEntities) -> list[str]:
-    """Those of the first entity."""
-    facts = shown.facts
-    place = shown.place(shown.entities[0])
+def revised_series(featured: FeaturedEntities) -> list[str]:
+    """List the series that have been revised for the first entity."""
+    facts = featured.facts
+    place = featured.place(featured.entities[0])
     return [name for name in facts.dated(facts.series) if not facts.of_one(name, place).history(name).is_first.all()]
 
 
-def revision_tables(shown: FeaturedEntities, names: list[str]) -> dict[str, pd.DataFrame]:
-    place = shown.place(shown.entities[0])
-    return {name: revision_table(shown.facts, name, entity=place) for name in names[:MOST_SERIES_TABLED]}
+def revision_tables(featured: FeaturedEntities, names: list[str]) -> dict[str, pd.DataFrame]:
+    """Return the first entity's table of revisions for each of the first few series."""
+    place = featured.place(featured.entities[0])
+    return {name: revision_table(featured.facts, name, entity=place) for name in names[:MOST_SERIES_TABLED]}

@@ -1,4 +1,4 @@
-"""Which entities the report follows, in what order and under what names."""
+"""Choose which entities the report follows, in what order and under what names."""
 
 from dataclasses import dataclass
 
@@ -9,6 +9,7 @@ from knowable_pipeline.backtest.record import backtests, scored
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.results.stored import Results
 from knowable_pipeline.results.summary import with_alerts
+from knowable_pipeline.scoring.metrics import split_by_horizon
 from knowable_vintages.calendar import clock
 from knowable_vintages.queries.as_of import archive_as_of
 from knowable_vintages.queries.facts import Facts
@@ -20,7 +21,10 @@ MOST_FORECASTS = 25_000
 
 @dataclass(frozen=True)
 class FeaturedEntities:
-    """Forecasts are the official ones, with `chance` and `alert`. One entity is a ranking of one."""
+    """The entities that the report follows, with their forecasts, and what it needs of all the others.
+
+    Forecasts are the official ones, with `chance` and `alert`. A study of one entity is a ranking of one.
+    """
 
     # Every entity's, at the last origin.
     newest: pd.DataFrame
@@ -35,41 +39,44 @@ class FeaturedEntities:
     names: pd.Series
 
     def name(self, entity: str) -> str:
+        """Return an entity's name for display."""
         return self.names.get(entity, entity)
 
     def place(self, entity: str) -> int:
-        """Its place in `facts`."""
+        """Return an entity's position in `facts`."""
         return self.facts.entities.tolist().index(entity)
 
 
-def choose_shown(results: Results, inputs: Inputs, only: str | None = None) -> FeaturedEntities:
+def choose_featured(results: Results, inputs: Inputs, only: str | None = None) -> FeaturedEntities:
+    """Choose as many of the most urgent entities as a page can hold, or `only` the one that is named."""
     selection = results.numbered()
-    standing = results.forecasts(selection)
-    forecasts = with_alerts(results, standing)
-    ranked = _ranked(forecasts)
-    each = max(forecasts["origin"].nunique() * len(selection.thresholds), 1)
-    entities = [only] if only else ranked[: np.clip(MOST_FORECASTS // each, 1, MOST_ENTITIES)].tolist()
+    current = results.forecasts(selection)
+    forecasts = with_alerts(results, current)
+    ranked = _rank_entities(forecasts)
+    forecasts_per_entity = max(forecasts["origin"].nunique() * len(selection.thresholds), 1)
+    most = np.clip(MOST_FORECASTS // forecasts_per_entity, 1, MOST_ENTITIES)
+    entities = [only] if only else ranked.iloc[:most].tolist()
     return FeaturedEntities(
         newest=forecasts[forecasts["origin"] == forecasts["origin"].max()],
-        tested=dict(list(scored(backtests(standing)).groupby("horizon"))),
+        tested=split_by_horizon(scored(backtests(current))),
         entity_count=len(ranked),
         entities=entities,
         forecasts=forecasts[forecasts["entity"].isin(entities)],
         facts=inputs.facts.of_some(np.flatnonzero(pd.Index(inputs.facts.entities).isin(entities))),
-        names=_names(results),
+        names=_display_names(results),
     )
 
 
-def _ranked(forecasts: pd.DataFrame) -> pd.Series:
-    """By the last origin: those that alert, then the most urgent at the first horizon. Stopped ones follow."""
+def _rank_entities(forecasts: pd.DataFrame) -> pd.Series:
+    """Rank by the last origin: those that alert, then the most urgent at the first horizon. Stopped ones follow."""
     newest = forecasts[forecasts["origin"] == forecasts["origin"].max()]
     newest = newest.assign(alert=newest.groupby("entity")["alert"].transform("any"))
     newest = newest.sort_values(["alert", "horizon", "chance", "urgency"], ascending=[False, True, False, False])
     return pd.concat([newest["entity"], forecasts["entity"].drop_duplicates()]).drop_duplicates()
 
 
-def _names(results: Results) -> pd.Series:
-    """A name that several entities share is followed by the entity."""
+def _display_names(results: Results) -> pd.Series:
+    """Return each entity's text under `entity_names`. A name that several share is followed by the entity."""
     attribute = results.study.entity_names
     if attribute is None or attribute not in results.archive.categories():
         return pd.Series(dtype="str")
@@ -79,6 +86,7 @@ def _names(results: Results) -> pd.Series:
 
 
 def naming_warnings(results: Results) -> list[str]:
+    """Return a warning if `entity_names` names no text attribute."""
     attribute = results.study.entity_names
     if attribute is None or attribute in results.archive.categories():
         return []

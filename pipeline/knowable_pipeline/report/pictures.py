@@ -28,15 +28,15 @@ _MARKERS = {"diamond": {"marker": "D"}, "circle-open": {"marker": "o", "fillstyl
 
 
 def pictures(chart: Chart, heading: str) -> dict[str, bytes]:
-    """By suffix."""
+    """Render a chart as `{'png': bytes, 'svg': bytes}`."""
     layout = chart["layout"]
-    made = {}
+    files = {}
     with rc_context(_STYLE):
         figure = Figure(INCHES, DOTS_PER_INCH, layout="constrained")
         axes = figure.subplots()
         _draw(axes, chart)
-        _label(axes.xaxis, layout["xaxis"])
-        _label(axes.yaxis, layout["yaxis"])
+        _format_axis(axes.xaxis, layout["xaxis"])
+        _format_axis(axes.yaxis, layout["yaxis"])
         axes.set(xlim=layout["xaxis"].get("range"), ylim=layout["yaxis"].get("range"))
         axes.grid(axis="y", color="#e4e8ec")
         axes.set_title(unescape(layout["title"]["text"]), loc="left")
@@ -44,16 +44,18 @@ def pictures(chart: Chart, heading: str) -> dict[str, bytes]:
         if layout["showlegend"]:
             figure.legend(loc="outside lower left", ncols=4, frameon=False, fontsize="small")
         for suffix in ("png", "svg"):
-            figure.savefig(stream := io.BytesIO(), format=suffix)
-            made[suffix] = stream.getvalue()
-    return made
+            stream = io.BytesIO()
+            figure.savefig(stream, format=suffix)
+            files[suffix] = stream.getvalue()
+    return files
 
 
 def _draw(axes: Axes, chart: Chart) -> None:
-    along = "M8[D]" if chart["layout"]["xaxis"].get("type") == "date" else "float"
-    last = np.array([])
+    """Draw a Plotly chart's traces and level lines on Matplotlib axes."""
+    x_type = "M8[D]" if chart["layout"]["xaxis"].get("type") == "date" else "float"
+    previous_y = np.array([])
     for trace in chart["data"]:
-        x, y = np.array(trace["x"], along), np.array(trace["y"], float)
+        x, y = np.array(trace["x"], x_type), np.array(trace["y"], float)
         if np.isnan(y).all():
             continue
         label = unescape(trace["name"]) if trace.get("showlegend", True) else None
@@ -62,26 +64,30 @@ def _draw(axes: Axes, chart: Chart) -> None:
         elif trace.get("fill"):
             # Each range lies over the wider ones, and its key must be as dark.
             alpha = 0.16 * (1 + len(axes.collections))
-            axes.fill_between(x, last, y, color=trace["line"]["color"], alpha=alpha, linewidth=0, label=label)
+            axes.fill_between(x, previous_y, y, color=trace["line"]["color"], alpha=alpha, linewidth=0, label=label)
         else:
             axes.plot(x, y, label=label, **_line_style(trace))
-        last = y
+        previous_y = y
     for level in chart["layout"].get("shapes", []):
         axes.axhline(level["y0"], color=level["line"]["color"], linestyle=":", label=level["name"])
 
 
 def _line_style(trace: Trace) -> dict[str, Any]:
+    """Translate a Plotly trace's style to the arguments of Matplotlib's `plot`."""
     line = trace["line"]
     marker = trace["marker"]
     style = {"color": marker["color"], "linewidth": line["width"], "markersize": marker["size"]}
     style["linestyle"] = _DASHES[line["dash"]] if "lines" in trace["mode"] else "none"
-    return style | _MARKERS.get(marker.get("symbol"), {"marker": "o"}) if "markers" in trace["mode"] else style
+    if "markers" in trace["mode"]:
+        style |= _MARKERS.get(marker.get("symbol"), {"marker": "o"})
+    return style
 
 
-def _label(axis: Axis, settings: dict[str, Any]) -> None:
+def _format_axis(axis: Axis, settings: dict[str, Any]) -> None:
     axis.set_label_text(unescape(settings.get("title", {}).get("text", "")))
     if settings.get("type") == "date":
-        axis.set_major_locator(locator := AutoDateLocator(minticks=3))
+        locator = AutoDateLocator(minticks=3)
+        axis.set_major_locator(locator)
         axis.set_major_formatter(ConciseDateFormatter(locator))
     else:
         is_share = settings.get("tickformat", "").endswith("%")

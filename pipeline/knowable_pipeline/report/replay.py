@@ -1,7 +1,6 @@
-"""What the slider over origins shows: a series or an expression as it was known at each origin, and as it is today."""
+"""The report's slider over origins, which shows a series as it was known at each origin and as it is today."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,36 +12,37 @@ from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.inputs.windows import windows_for
 from knowable_pipeline.report.featured_entities import FeaturedEntities
 from knowable_pipeline.study.expressions import ACROSS, Node, series_node
-from knowable_pipeline.targets import number_charts
+from knowable_pipeline.targets.number.charts import fan, value_axis
 from knowable_vintages.calendar import clock
 from knowable_vintages.calendar.periods import day_text
 from knowable_vintages.readers.context import unequal
 
-# By the calendar's `every`, how many weeks or months are in view up to the origin.
+# The series and features that the reader can choose between.
 MOST_LINES = 12
 # Over all lines and entities. It keeps the page within a few MB.
 MOST_VALUES = 150_000
 
 
-def replay(inputs: Inputs, shown: FeaturedEntities) -> dict[str, Any]:
-    """`periods` names each step in view, and origins and values refer to them by place."""
+def replay_data(inputs: Inputs, featured: FeaturedEntities) -> dict[str, object]:
+    """Return what replay.js needs. `periods` names each step in view, and origins and values refer to them by place."""
     procedure = inputs.procedure
-    cadence = inputs.procedure.cadence
+    cadence = procedure.cadence
     width = cadence.steps_in_chart
-    made = cadence.steps_named(shown.forecasts["origin"])
-    most_origins = MOST_VALUES // (width * len(shown.entities))
-    origins = procedure.origins(made.min(), made.max())[-most_origins:]
+    forecast_origins = cadence.steps_named(featured.forecasts["origin"])
+    most_origins = MOST_VALUES // (width * len(featured.entities))
+    origins = procedure.origins(forecast_origins.min(), forecast_origins.max())[-most_origins:]
     ahead = max(*procedure.horizons, 0) + 3
     steps = np.arange(origins[0] - width + 1, origins[-1] + ahead + 1)
-    lines: list[dict[str, Any]] = []
+    lines: list[dict[str, object]] = []
     size = 0
-    for name, tree in list(_choices(inputs, shown).items())[:MOST_LINES]:
-        changes = _changes(inputs, shown, tree, origins, width)
-        today = _today(inputs, shown, tree, steps)
+    for name, tree in list(_lines_on_offer(inputs, featured).items())[:MOST_LINES]:
+        changes = _changes_by_origin(inputs, featured, tree, origins, width)
+        today = _values_today(inputs, featured, tree, steps)
         size += len(changes) + today.size
         if lines and size > MOST_VALUES:
             break
-        lines.append({"name": name, "is_target": _is_target(inputs, tree), "entities": _split(shown, changes, today)})
+        entities = _by_entity(featured, changes, today)
+        lines.append({"name": name, "is_target": _is_target(inputs, tree), "entities": entities})
     stops = [
         {"name": cadence.name(origin), "day": day_text(cadence.as_of_day(origin)), "place": int(origin - steps[0])}
         for origin in origins
@@ -50,61 +50,66 @@ def replay(inputs: Inputs, shown: FeaturedEntities) -> dict[str, Any]:
     return {
         "periods": cadence.names(steps).tolist(),
         "origins": stops,
-        "opens_at": int(np.searchsorted(origins, cadence.parse(_peak_origin(inputs, shown)))),
+        "opens_at": int(np.searchsorted(origins, cadence.parse(_peak_origin(inputs, featured)))),
         "width": width,
         "ahead": ahead,
         "lines": lines,
     }
 
 
-def _peak_origin(inputs: Inputs, shown: FeaturedEntities) -> str:
-    """The slider opens where the forecast was highest. At the newest origin, then and now would be one line."""
-    own = shown.forecasts[shown.forecasts["entity"] == shown.entities[0]]
-    return own.sort_values(["horizon", inputs.kind.point], ascending=[True, False])["origin"].iloc[0]
+def _peak_origin(inputs: Inputs, featured: FeaturedEntities) -> str:
+    """Return the origin of the highest forecast, where the slider opens. At the newest, then and now would coincide."""
+    rows = featured.forecasts[featured.forecasts["entity"] == featured.entities[0]]
+    return rows.sort_values(["horizon", inputs.kind.point], ascending=[True, False])["origin"].iloc[0]
 
 
 def _is_target(inputs: Inputs, tree: Node) -> bool:
-    """Whether the forecasts are of this very line, and so can be drawn as its continuation."""
-    target = inputs.procedure.target
-    return target.kind == "number" and not target.within and set(inputs.procedure.outcomes.values()) == {tree}
+    """Tell whether the forecasts are of this very line, and so can be drawn as its continuation."""
+    return inputs.kind.continues_its_series and set(inputs.procedure.outcomes.values()) == {tree}
 
 
-def _choices(inputs: Inputs, shown: FeaturedEntities) -> dict[str, Node]:
-    """A number's target, then the series in use, then the features. One across entities would need them all."""
+def _lines_on_offer(inputs: Inputs, featured: FeaturedEntities) -> dict[str, Node]:
+    """Return the distinct lines that can be drawn, by name. One across entities cannot, since it needs them all."""
     names: dict[Node, str] = {}
-    for name, tree in _named_trees(inputs, shown):
-        is_text = tree.form == "series" and shown.facts.series[tree.name].categories
-        if shown.facts.dated(tree.series) and not is_text and not tree.forms.intersection(ACROSS):
+    for name, tree in _candidate_lines(inputs, featured):
+        is_text = tree.form == "series" and featured.facts.series[tree.name].categories
+        if featured.facts.dated(tree.series) and not is_text and not tree.forms.intersection(ACROSS):
             names.setdefault(tree, name)
     return {name: tree for tree, name in names.items()}
 
 
-def _named_trees(inputs: Inputs, shown: FeaturedEntities) -> Iterator[tuple[str, Node]]:
+def _candidate_lines(inputs: Inputs, featured: FeaturedEntities) -> Iterator[tuple[str, Node]]:
+    """Yield names and expressions: a number's target, then the series in use, then the features."""
     procedure = inputs.procedure
-    if _is_target(inputs, outcome := procedure.outcomes[procedure.horizons[0]]):
+    outcome = procedure.outcomes[procedure.horizons[0]]
+    if _is_target(inputs, outcome):
         yield procedure.target.label or outcome.name or "The target", outcome
     # Revised series come first, since they show the point best. Half of the lines are left for features.
-    series = sorted(procedure.series, key=lambda name: shown.facts.history(name).is_first.all())
+    series = sorted(procedure.series, key=lambda name: featured.facts.history(name).is_first.all())
     yield from ((name, series_node(name)) for name in series[: MOST_LINES // 2])
     yield from ((f"{name} (feature)", feature.tree) for name, feature in procedure.features.items() if feature.tree)
 
 
-def _values(
-    inputs: Inputs, shown: FeaturedEntities, tree: Node, days: np.ndarray, last: np.ndarray, count: int
+def _evaluate_on_days(
+    inputs: Inputs, featured: FeaturedEntities, tree: Node, days: np.ndarray, last: np.ndarray, count: int
 ) -> np.ndarray:
-    """By day, entity and step."""
-    windows = windows_for([tree], shown.facts, inputs.procedure.cadence, days, last, count, _is_target(inputs, tree))
+    """Return the `count` values up to each `last` step as known on each day, by day, entity and step."""
+    windows = windows_for([tree], featured.facts, inputs.procedure.cadence, days, last, count, _is_target(inputs, tree))
     return evaluate(tree, windows, count, strict=False)
 
 
-def _today(inputs: Inputs, shown: FeaturedEntities, tree: Node, steps: np.ndarray) -> np.ndarray:
-    return _values(inputs, shown, tree, np.array([clock.today(inputs.procedure.timezone)]), steps[-1:], len(steps))[0]
+def _values_today(inputs: Inputs, featured: FeaturedEntities, tree: Node, steps: np.ndarray) -> np.ndarray:
+    """Return a line's values as known today, by entity and step."""
+    today = np.array([clock.today(inputs.procedure.timezone)])
+    return _evaluate_on_days(inputs, featured, tree, today, steps[-1:], len(steps))[0]
 
 
-def _changes(inputs: Inputs, shown: FeaturedEntities, tree: Node, origins: np.ndarray, width: int) -> pd.DataFrame:
-    """Only where an origin's view differs from the one before, which is mostly in a few of its newest steps."""
+def _changes_by_origin(
+    inputs: Inputs, featured: FeaturedEntities, tree: Node, origins: np.ndarray, width: int
+) -> pd.DataFrame:
+    """List the values in which each origin's view differs from the one before. Mostly a few of its newest do."""
     cadence = inputs.procedure.cadence
-    values = _values(inputs, shown, tree, cadence.as_of_day(origins), origins, width)
+    values = _evaluate_on_days(inputs, featured, tree, cadence.as_of_day(origins), origins, width)
     before = np.full(values.shape, np.nan)
     before[1:, :, : -cadence.stride] = values[:-1, :, cadence.stride :]
     steps, entities, columns = np.nonzero(unequal(values, before))
@@ -112,26 +117,28 @@ def _changes(inputs: Inputs, shown: FeaturedEntities, tree: Node, origins: np.nd
     return pd.DataFrame({"entity": entities, "step": steps, "place": places, "value": values[steps, entities, columns]})
 
 
-def _split(shown: FeaturedEntities, changes: pd.DataFrame, today: np.ndarray) -> list[dict[str, Any]]:
-    """For each entity, in rank order."""
-    places = map(shown.place, shown.entities)
-    return [{"today": numbers(today[p]), "changes": change_log(changes[changes["entity"] == p])} for p in places]
+def _by_entity(featured: FeaturedEntities, changes: pd.DataFrame, today: np.ndarray) -> list[dict[str, object]]:
+    """Split a line's data by entity, in rank order."""
+    return [
+        {"today": numbers(today[place]), "changes": change_log(changes[changes["entity"] == place])}
+        for place in map(featured.place, featured.entities)
+    ]
 
 
 def change_log(changes: pd.DataFrame) -> dict[str, list]:
-    """As `viewAt` in page.js reads it: at each `step`, the period at `place` takes a `value`."""
+    """Pack changes as `viewAt` in page.js reads them: at each `step`, the period at `place` takes a `value`."""
     return {"step": changes["step"].tolist(), "place": changes["place"].tolist(), "value": numbers(changes["value"])}
 
 
 def replay_chart(inputs: Inputs, rows: pd.DataFrame) -> Chart:
-    """Empty, for the page to fill as the slider moves."""
+    """Return the slider's chart with no data, for the page to fill as the slider moves."""
     kind = inputs.kind
-    none = rows[:0]
+    no_rows = rows[:0]
     traces = [
-        *number_charts.fan(kind, none),
+        *fan(kind, no_rows),
         line("As now known", [], [], BLACK, 1.5, meta="today"),
         line("As known then", [], [], ORANGE, 3, meta="then", mode="lines+markers"),
-        column_line("Forecast", none, kind.point, BLUE, mode="lines+markers", marker={"color": BLUE, "size": 8}),
+        column_line("Forecast", no_rows, kind.point, BLUE, mode="lines+markers", marker={"color": BLUE, "size": 8}),
     ]
-    x, y = charts.time_axis(inputs.procedure.cadence), number_charts.value_axis("")
+    x, y = charts.time_axis(inputs.procedure.cadence), value_axis("")
     return charts.figure("What was known then, and what is known now", traces, x, y, 360, **charts.BY_PERIOD)

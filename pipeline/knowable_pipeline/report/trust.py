@@ -1,10 +1,12 @@
-"""How far to trust one horizon's forecasts, in a few short lines. The full sentences are among the evidence."""
+"""The short lines on each of the report's cards that say how far to trust that horizon's forecasts."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from knowable_pipeline.scoring.sentences import Score, count
+from knowable_pipeline.scoring.benchmarks import BenchmarkRow
+from knowable_pipeline.scoring.metrics import Metrics
+from knowable_pipeline.scoring.sentences import NEGLIGIBLE_SKILL, counted
 from knowable_pipeline.scoring.uncertainty import LEVEL
 from knowable_pipeline.targets.kind import TargetKind
 
@@ -13,56 +15,62 @@ TOLERANCE_OF_WIDE_RANGES = 0.05
 TOLERANCE_OF_NARROW_RANGES = 0.1
 
 
-class Point(NamedTuple):
+class TrustPoint(NamedTuple):
+    """One finding, with the tone that decides its mark on the page."""
+
     tone: Literal["good", "unsure", "bad"]
     text: str
 
 
-def trust_points(score: Score, benchmarks: list[Mapping], kind: TargetKind) -> Iterator[Point]:
-    if score["n"]:
-        yield _compared("the baseline", score["skill"], score["dm_p_value"])
-        yield from (_compared(row["benchmark"], 1 - row["ratio"], row["dm_p_value"]) for row in benchmarks if row["n"])
-        yield from _of_ranges(score, kind.reported_ranges)
+def trust_points(metrics: Metrics, benchmarks: Sequence[BenchmarkRow], kind: TargetKind) -> Iterator[TrustPoint]:
+    """Judge one horizon's record: against the baseline and benchmarks, its ranges, its alerts, and when live."""
+    if metrics["n"]:
+        yield _judge_skill("the baseline", metrics["skill"], metrics["dm_p_value"])
+        for row in benchmarks:
+            if row["n"]:
+                yield _judge_skill(row["benchmark"], 1 - row["ratio"], row["dm_p_value"])
+        yield from _judge_ranges(metrics, kind.reported_ranges)
         if kind.has_events:
-            yield _of_alerts(score, kind)
+            yield _judge_alerts(metrics, kind)
     else:
-        yield Point("unsure", "No backtest forecast has met its outcome yet")
-    if "live_n" in score:
-        live = _compared("the baseline", score["live_skill"], score["live_dm_p_value"])
-        yield Point(live.tone, f"In {count(score['live_n'], 'live forecast')}: {live.text}")
+        yield TrustPoint("unsure", "No backtest forecast has met its outcome yet")
+    if "live_n" in metrics:
+        live = _judge_skill("the baseline", metrics["live_skill"], metrics["live_dm_p_value"])
+        yield TrustPoint(live.tone, f"In {counted(metrics['live_n'], 'live forecast')}: {live.text}")
 
 
-def _compared(other: str, skill: float, p_value: float) -> Point:
+def _judge_skill(other: str, skill: float, p_value: float) -> TrustPoint:
     if math.isnan(skill):
-        return Point("unsure", f"No comparison with {other}, which made no error")
-    if abs(skill) < 0.005:
-        return Point("unsure", f"About the same as {other}")
+        return TrustPoint("unsure", f"No comparison with {other}, which made no error")
+    if abs(skill) < NEGLIGIBLE_SKILL:
+        return TrustPoint("unsure", f"About the same as {other}")
     text = f"{abs(skill):.0%} {'better' if skill > 0 else 'worse'} than {other}"
     if p_value < 1 - LEVEL:
-        return Point("good" if skill > 0 else "bad", f"{text}, beyond chance")
+        return TrustPoint("good" if skill > 0 else "bad", f"{text}, beyond chance")
     doubt = "on too little evidence to be sure" if math.isnan(p_value) else "which could be chance"
-    return Point("unsure" if skill > 0 else "bad", f"{text}, {doubt}")
+    return TrustPoint("unsure" if skill > 0 else "bad", f"{text}, {doubt}")
 
 
-def _of_ranges(score: Score, percents: list[float]) -> Iterator[Point]:
+def _judge_ranges(metrics: Metrics, percents: list[float]) -> Iterator[TrustPoint]:
     for percent in reversed(percents):
         tolerance = TOLERANCE_OF_WIDE_RANGES if percent >= 90 else TOLERANCE_OF_NARROW_RANGES
-        if math.isnan(held := score.get(f"coverage_{percent:g}", math.nan)):
+        coverage = metrics.get(f"coverage_{percent:g}", math.nan)
+        if math.isnan(coverage):
             continue
-        text = f"The {percent:g}% range held {held:.0%} of outcomes"
-        excess = held - percent / 100
+        text = f"The {percent:g}% range held {coverage:.0%} of outcomes"
+        excess = coverage - percent / 100
         if excess < -tolerance:
-            yield Point("bad", f"{text}: too narrow")
+            yield TrustPoint("bad", f"{text}: too narrow")
         elif excess > tolerance:
-            yield Point("unsure", f"{text}: wider than needed")
+            yield TrustPoint("unsure", f"{text}: wider than needed")
         else:
-            yield Point("good", text)
+            yield TrustPoint("good", text)
 
 
-def _of_alerts(score: Score, kind: TargetKind) -> Point:
-    record = f"caught {score['tp']:,.0f} of {score['events']:,.0f}, with {count(score['fp'], 'false alarm')}"
+def _judge_alerts(metrics: Metrics, kind: TargetKind) -> TrustPoint:
+    record = f"caught {metrics['tp']:,.0f} of {metrics['events']:,.0f}, with {counted(metrics['fp'], 'false alarm')}"
     if kind.alerts.top:
-        return Point("good" if score["top_lift"] > 1 else "bad", f"Alerts {record}")
-    if score["cost"] > score["never_alert_cost"]:
-        return Point("bad", f"Alerts cost more than never alerting: they {record}")
-    return Point("good" if score["cost"] < score["never_alert_cost"] else "unsure", f"Alerts {record}")
+        return TrustPoint("good" if metrics["top_lift"] > 1 else "bad", f"Alerts {record}")
+    if metrics["cost"] > metrics["never_alert_cost"]:
+        return TrustPoint("bad", f"Alerts cost more than never alerting: they {record}")
+    return TrustPoint("good" if metrics["cost"] < metrics["never_alert_cost"] else "unsure", f"Alerts {record}")

@@ -1,1 +1,1 @@
-"""What is stored, read back. Nothing here writes."""
+"""What a store holds, read back as tables, summaries and explanations. Nothing here writes."""

@@ -1,8 +1,6 @@
-"""Why a forecast is what it is, and why it moved."""
+"""What `knowable explain` shows: why a forecast is what it is, and why it moved since the last one."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +13,8 @@ from knowable_pipeline.inputs.panel import Panel
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.models.fitting import Fitter
 from knowable_pipeline.study.freeze import Selection
-from knowable_vintages.calendar.periods import day_text, period_end
+from knowable_pipeline.study.procedure import Procedure
+from knowable_vintages.calendar.periods import Step, day_text, period_end
 from knowable_vintages.errors import InputError, suggest
 from knowable_vintages.queries.as_of import whole_views
 from knowable_vintages.queries.facts import Facts
@@ -23,17 +22,25 @@ from knowable_vintages.queries.facts import Facts
 
 @dataclass(frozen=True)
 class Explanation:
+    """All that lies behind one entity's forecasts at one origin."""
+
     origin: str
     as_of: str
+    # Each feature's definition, value and age.
     features: pd.DataFrame
+    # The facts that each feature was computed from.
     facts: pd.DataFrame
+    # By horizon, the forecast and the training set behind it.
     training: pd.DataFrame
+    # By horizon, the change since the last forecast of the same period, split by cause.
     change: pd.DataFrame
+    # By horizon, what the model learnt, as lines of text.
     models: dict[int, list[str]]
 
 
-def entity_place(facts: Facts, entity: str | None, lone: str | None) -> int:
-    names = facts.entities.tolist() if facts.is_panel else [lone or ""]
+def entity_place(facts: Facts, entity: str | None, lone_entity: str | None) -> int:
+    """Return the position in `facts` of the entity that the user named. A study of one entity needs no name."""
+    names = facts.entities.tolist() if facts.is_panel else [lone_entity or ""]
     if entity is None and facts.is_panel:
         raise InputError(f"This study has many entities. Name one with --entity. {suggest('', names[:21])}")
     if entity is not None and entity not in names:
@@ -41,122 +48,179 @@ def entity_place(facts: Facts, entity: str | None, lone: str | None) -> int:
     return 0 if entity is None else names.index(entity)
 
 
-def explain(inputs: Inputs, selection: Selection, fitter: Fitter, origin: int, entity: str | None) -> Explanation:
+def explain(inputs: Inputs, selection: Selection, fitter: Fitter, origin: Step, entity: str | None) -> Explanation:
+    """Refit the models of one origin, and explain one entity's forecasts."""
     procedure = inputs.procedure
-    cadence = inputs.procedure.cadence
-    place = entity_place(inputs.facts, entity, procedure.entity)
-    own = inputs.features.pick((inputs.features.entities == place) & (inputs.features.origins >= procedure.freeze))
-    now = _plans_with(place, inputs, selection, fitter, origin)
-    if not now:
-        raise InputError(f"There is no forecast at {cadence.name(origin)}. There are: {cadence.spans(own.origins)}.")
-    row = own.at(origin)
-    training = []
-    change = []
-    models = {}
+    cadence = procedure.cadence
+    explainer = _Explainer(inputs, selection, fitter, entity_place(inputs.facts, entity, procedure.entity))
+    features = inputs.features
+    entity_rows = features.pick((features.entities == explainer.entity) & (features.origins >= procedure.freeze))
+    plans = explainer.plans_at(origin)
+    if not plans:
+        origins = cadence.spans(entity_rows.origins)
+        raise InputError(f"There is no forecast at {cadence.name(origin)}. There are: {origins}.")
+    row = entity_rows.at(origin)
     stale = Lateness(inputs.facts, procedure.feature_series, cadence).of(row)[0]
-    for horizon, plan in now.items():
-        if place in _usable_rows(plan).entities:
-            request = plan.request(inputs, fitter)
-            model = fitter.model(request)
-            forecast = fitter.apply(model, request)[_usable_rows(plan).entities == place][0]
-            models[horizon] = model.describe()
-        else:
-            baselines = (plan.details[name][plan.panel.entities == place] for name in inputs.kind.baseline_columns)
-            forecast = np.concatenate(list(baselines))
-            models[horizon] = [f"A fallback: {inputs.kind.fallback_reason}."]
-        training.append(_training_row(inputs, fitter, plan, forecast) | ({"stale": stale} if stale else {}))
-        earlier = (pair for pair in inputs.labels.periods.earlier_forecasts(origin, horizon) if pair[0] in own.origins)
-        if last := next(earlier, None):
-            then = _plans_with(place, inputs, selection, fitter, last[0])
-            if all(place in _usable_rows(one).entities for one in (plan, then[last[1]])):
-                change.append(_change_row(inputs, fitter, then[last[1]], then[horizon], plan, place, forecast[0]))
-    features = {
-        "feature": row.names,
-        "definition": [column.text for column in procedure.columns.values()],
-        "value": [
-            column.categories.get(value, value)
-            for column, value in zip(procedure.columns.values(), row.values[0], strict=True)
-        ],
-        "age": pd.array(row.ages[0].astype(float), "Int64"),
-    }
-    facts = pd.concat(_facts_behind(inputs, row), ignore_index=True).astype({"period": "str", "released": "str"})
-    tables = pd.DataFrame(features), facts, pd.DataFrame(training), pd.DataFrame(change)
-    return Explanation(cadence.name(origin), day_text(cadence.as_of_day(origin)), *tables, models)
+    training_rows = []
+    change_rows = []
+    models = {}
+    for horizon, plan in plans.items():
+        forecast, models[horizon] = explainer.refit(plan)
+        training_rows.append(explainer.training_row(plan, forecast))
+        change_row = explainer.change_row(plan, forecast[0], entity_rows.origins)
+        if change_row:
+            change_rows.append(change_row)
+    training = pd.DataFrame(training_rows)
+    return Explanation(
+        origin=cadence.name(origin),
+        as_of=day_text(cadence.as_of_day(origin)),
+        features=_feature_table(procedure, row),
+        facts=_fact_table(inputs, row),
+        training=training.assign(stale=stale) if stale else training,
+        change=pd.DataFrame(change_rows),
+        models=models,
+    )
 
 
-def _plans_with(entity: int, inputs: Inputs, selection: Selection, fitter: Fitter, origin: int) -> dict[int, Plan]:
-    """Return an origin's plans by horizon, if the entity has a row there."""
-    plans = plan_forecasts(inputs, selection, fitter, [origin])
-    return {plan.horizon: plan for plan in plans if entity in plan.panel.entities}
+@dataclass(frozen=True)
+class _Explainer:
+    """The refitting that it takes to explain one entity's forecasts."""
+
+    inputs: Inputs
+    selection: Selection
+    fitter: Fitter
+    # Its position in `Facts.entities`.
+    entity: int
+
+    def plans_at(self, origin: Step) -> dict[int, Plan]:
+        """Return an origin's plans by horizon, if the entity has a row there."""
+        plans = plan_forecasts(self.inputs, self.selection, self.fitter, [origin])
+        return {plan.horizon: plan for plan in plans if self.entity in plan.panel.entities}
+
+    def refit(self, plan: Plan) -> tuple[np.ndarray, list[str]]:
+        """Return the entity's forecast, and a description of the model that makes it."""
+        kind = self.inputs.kind
+        if self._falls_back(plan):
+            baseline = [plan.details[name][plan.panel.entities == self.entity] for name in kind.baseline_columns]
+            return np.concatenate(baseline), [f"A fallback: {kind.fallback_reason}."]
+        request = plan.request(self.inputs, self.fitter)
+        model = self.fitter.model(request)
+        forecasts = self.fitter.apply(model, request)
+        return forecasts[_usable_rows(plan).entities == self.entity][0], model.describe()
+
+    def training_row(self, plan: Plan, forecast: np.ndarray) -> dict[str, object]:
+        """Describe a forecast and the training set behind it."""
+        kind = self.inputs.kind
+        cadence = self.inputs.procedure.cadence
+        training = plan.request(self.inputs, self.fitter).training
+        used = training.rows.origins
+        unsettled = self.inputs.training_set(plan.fitted_at, plan.horizon, plan.recipe).unlabelled.origins
+        row: dict[str, object] = {"horizon": plan.horizon, "candidate": plan.recipe.name}
+        row |= {name: forecast[kind.columns.index(name)] for name in kind.brief_columns}
+        row["rows"] = len(used)
+        if kind.has_events:
+            row["events"] = int(kind.happened(training.outcomes).sum())
+        row["first"] = cadence.name(used[0]) if len(used) else None
+        row["last"] = cadence.name(used[-1]) if len(used) else None
+        row["left_out_as_unsettled"] = cadence.spans(np.setdiff1d(unsettled, used))
+        return row
+
+    def change_row(self, plan: Plan, forecast: float, origins: np.ndarray) -> dict[str, object] | None:
+        """Split the change since the last forecast of the same period into revisions, new data and refitting.
+
+        It looks for that forecast among `origins`. Where there is none, or either is a fallback, it returns None.
+        """
+        cadence = self.inputs.procedure.cadence
+        earlier = self.inputs.labels.periods.earlier_forecasts(plan.origin, plan.horizon)
+        last = next(((origin, horizon) for origin, horizon in earlier if origin in origins), None)
+        if last is None:
+            return None
+        last_origin, last_horizon = last
+        last_plans = self.plans_at(Step(last_origin))
+        last_plan = last_plans[last_horizon]
+        if self._falls_back(plan) or self._falls_back(last_plan):
+            return None
+        before, revised, with_new_data = self._forecasts_leading_to(plan, last_plan, last_plans[plan.horizon])
+        return {
+            "horizon": plan.horizon,
+            "last_origin": cadence.name(Step(last_origin)),
+            f"{cadence.every}_before": before,
+            "revisions": revised - before,
+            "new_data": with_new_data - revised,
+            "refitting": forecast - with_new_data,
+            "change": forecast - before,
+            self.inputs.kind.point: forecast,
+        }
+
+    def _forecasts_leading_to(self, plan: Plan, last_plan: Plan, older_fit: Plan) -> list[float]:
+        """Return three point forecasts that lead from the last forecast of a period towards the one in `plan`.
+
+        They are the last forecast, the same on its row as since revised, and that of `older_fit` on the new row.
+        `older_fit` is the last origin's plan for the horizon of `plan`.
+        """
+        procedure = self.inputs.procedure
+        last_rows = _usable_rows(last_plan)
+        later_facts = with_later_values(self.inputs.facts, procedure.cadence.as_of_day(Step(plan.origin)))
+        revised = build_features(later_facts, procedure, np.array([last_plan.origin])).for_keys_of(last_rows)
+        revised = replace(revised, values=np.where(np.isnan(revised.values), last_rows.values, revised.values))
+
+        last_request = last_plan.request(self.inputs, self.fitter)
+        last_model = self.fitter.model(last_request)
+        older_request = older_fit.request(self.inputs, self.fitter)
+        older_model = last_model if older_fit.horizon == last_plan.horizon else self.fitter.model(older_request)
+        steps = [
+            (last_model, last_request, last_rows),
+            (last_model, last_request, revised),
+            (older_model, older_request, _usable_rows(plan)),
+        ]
+        return [
+            self.fitter.apply(model, replace(request, rows=panel.rows))[panel.entities == self.entity][0, 0]
+            for model, request, panel in steps
+        ]
+
+    def _falls_back(self, plan: Plan) -> bool:
+        """Tell whether the entity gets the baseline, because the candidate cannot use its row."""
+        return self.entity not in _usable_rows(plan).entities
 
 
 def _usable_rows(plan: Plan) -> Panel:
     return plan.panel.pick(plan.is_usable)
 
 
-def _training_row(inputs: Inputs, fitter: Fitter, plan: Plan, forecast: np.ndarray) -> dict[str, Any]:
-    kind = inputs.kind
-    cadence = inputs.procedure.cadence
-    training = plan.request(inputs, fitter).training
-    used = training.rows.origins
-    numbers = dict(zip(kind.columns, forecast, strict=True))
-    unsettled = inputs.training_set(plan.fitted_at, plan.horizon, plan.recipe).unlabelled.origins
-    return {
-        "horizon": plan.horizon,
-        "candidate": plan.recipe.name,
-        **{name: numbers[name] for name in kind.brief_columns},
-        "rows": len(used),
-        **({"events": int(kind.happened(training.outcomes).sum())} if kind.has_events else {}),
-        "first": cadence.name(used[0]) if len(used) else None,
-        "last": cadence.name(used[-1]) if len(used) else None,
-        "left_out_as_unsettled": cadence.spans(np.setdiff1d(unsettled, used)),
+def _feature_table(procedure: Procedure, row: Panel) -> pd.DataFrame:
+    """List the features of one row, each with its definition, value and age."""
+    definitions = procedure.columns.values()
+    values = [column.categories.get(value, value) for column, value in zip(definitions, row.values[0], strict=True)]
+    columns = {
+        "feature": row.names,
+        "definition": [column.text for column in definitions],
+        "value": values,
+        "age": pd.array(row.ages[0].astype(float), "Int64"),
     }
+    return pd.DataFrame(columns)
 
 
-def _change_row(
-    inputs: Inputs, fitter: Fitter, before: Plan, older_fit: Plan, now: Plan, entity: int, forecast: float
-) -> dict[str, Any]:
-    """Split the change since the last forecast of the same period, `before`, into three steps.
+def _fact_table(inputs: Inputs, row: Panel) -> pd.DataFrame:
+    """List the entity's own facts behind each feature of one row.
 
-    They end at that forecast on its row as since revised, at the `older_fit` for this horizon on the new row, and now.
+    A Python feature may read anything in its view, so for that it lists the newest fact of each series.
     """
-    procedure = inputs.procedure
-    request = before.request(inputs, fitter)
-    later_facts = with_later_values(inputs.facts, procedure.cadence.as_of_day(now.origin))
-    own = _usable_rows(before)
-    revised = build_features(later_facts, procedure, np.array([before.origin])).for_keys_of(own)
-    revised = replace(revised, values=np.where(np.isnan(revised.values), own.values, revised.values))
-    steps = [(request, own), (request, revised), (older_fit.request(inputs, fitter), _usable_rows(now))]
-    path = []
-    model = fitter.model(request)
-    for fitted, panel in steps:
-        if fitted.training.horizon != before.horizon:
-            model = fitter.model(fitted)
-        path.append(fitter.apply(model, replace(fitted, rows=panel.rows))[panel.entities == entity][0, 0])
-    return {
-        "horizon": now.horizon,
-        "last_origin": procedure.cadence.name(before.origin),
-        f"{procedure.cadence.every}_before": path[0],
-        **dict(zip(("revisions", "new_data", "refitting"), np.diff([*path, forecast]), strict=True)),
-        "change": forecast - path[0],
-        inputs.kind.point: forecast,
-    }
-
-
-def _facts_behind(inputs: Inputs, row: Panel) -> Iterator[pd.DataFrame]:
-    """The entity's own. For a Python feature, which may read anything in its view, each series' newest fact."""
     cadence = inputs.procedure.cadence
-    origin = row.origins[0]
     facts = inputs.facts.alone(row.entities[0])
-    for (name, column), age in zip(inputs.procedure.features.items(), row.ages[0], strict=False):
-        for series in column.series:
+    parts = []
+    for (name, feature), age in zip(inputs.procedure.features.items(), row.ages[0], strict=False):
+        for series in feature.series:
             (view,) = whole_views(facts, [series], cadence.as_of_day(row.origins))
             frequency = facts.series[series].frequency
-            backs = origin - cadence.step_of(period_end(view["period"].to_numpy("M8[D]").astype("int64"), frequency))
-            if column.tree and not np.isnan(age) and facts.dated([series]) and not cadence.is_filled_by(frequency):
-                view = view[np.isin(backs - age, [back for read, back in column.tree.reads() if read == series])]
+            if feature.tree and not np.isnan(age) and facts.dated([series]) and not cadence.is_filled_by(frequency):
+                period_ends = period_end(view["period"].to_numpy("M8[D]").astype("int64"), frequency)
+                lags = row.origins[0] - cadence.step_of(period_ends) - age
+                view = view[np.isin(lags, [lag for read, lag in feature.tree.reads() if read == series])]
             else:
                 view = view.tail(1)
-            yield view.assign(feature=name, value=view.get("text", view["value"]))[
-                ["feature", "series", "period", "value", "released"]
-            ]
+            parts.append(view.assign(feature=name, value=view.get("text", view["value"])))
+    parts = [part[["feature", "series", "period", "value", "released"]] for part in parts]
+    table = pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
+    days = table[["period", "released"]]
+    table[["period", "released"]] = days.astype("str").where(days.notna())
+    return table

@@ -1,6 +1,6 @@
 """A forecast's training set and fitted estimator, for use outside Knowable."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,15 @@ from knowable_pipeline.study.candidates import Training
 from knowable_pipeline.study.freeze import Selection
 from knowable_pipeline.study.procedure import ELIGIBLE
 from knowable_pipeline.study.resolving import with_categories
+from knowable_vintages.calendar.periods import Step
 from knowable_vintages.errors import InputError
 
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
 
-def _plan(inputs: Inputs, selection: Selection, fitter: Fitter, origin: int, horizon: int | None) -> Plan:
+
+def _find_plan(inputs: Inputs, selection: Selection, fitter: Fitter, origin: Step, horizon: int | None) -> Plan:
+    """Return the plan of one forecast. A study with a single horizon need not name it."""
     horizons = inputs.procedure.horizons
     cadence = inputs.procedure.cadence
     if horizon not in horizons and (horizon is not None or len(horizons) > 1):
@@ -24,43 +29,54 @@ def _plan(inputs: Inputs, selection: Selection, fitter: Fitter, origin: int, hor
     for plan in plan_forecasts(inputs, selection, fitter, [origin]):
         if horizon in (None, plan.horizon):
             return plan
-    made = cadence.spans(np.unique(inputs.features.origins[inputs.features.origins >= inputs.procedure.freeze]))
-    raise InputError(f"There is no forecast at {cadence.name(origin)}. There are: {made}.")
+    origins = cadence.spans(np.unique(inputs.features.origins[inputs.features.origins >= inputs.procedure.freeze]))
+    raise InputError(f"There is no forecast at {cadence.name(origin)}. There are: {origins}.")
 
 
-def _columns(inputs: Inputs, plan: Plan) -> list[str]:
-    """The features that the candidate sees, and any columns that its `learns` reads."""
-    features = (name for leaf in plan.recipe.leaves for name in leaf.features or inputs.procedure.features)
-    has_scale = any(leaf.learns.per or leaf.learns.change for leaf in plan.recipe.leaves)
-    return [*dict.fromkeys(features), *(name for name in inputs.procedure.aids if has_scale and name != ELIGIBLE)]
+def _model_columns(inputs: Inputs, plan: Plan) -> list[str]:
+    """Return the features that the candidate sees, and any columns that its `learns` reads."""
+    leaves = plan.recipe.leaves
+    columns = list(dict.fromkeys(name for leaf in leaves for name in leaf.features or inputs.procedure.features))
+    if any(leaf.learns.per or leaf.learns.change for leaf in leaves):
+        columns += [name for name in inputs.procedure.aids if name != ELIGIBLE]
+    return columns
 
 
 def training_table(
-    inputs: Inputs, selection: Selection, fitter: Fitter, origin: int, horizon: int | None
+    inputs: Inputs, selection: Selection, fitter: Fitter, origin: Step, horizon: int | None
 ) -> pd.DataFrame:
-    """Indexed by origin and any entity, and first by `training` for an average that trains in several ways."""
-    plan = _plan(inputs, selection, fitter, origin, horizon)
+    """Return the features and outcomes that a forecast was trained on.
+
+    The index is the origin and any entity. For an average that trains in several modes, `training` comes first.
+    """
+    plan = _find_plan(inputs, selection, fitter, origin, horizon)
     training = plan.request(inputs, fitter).training
-    tables = {way: _rows(inputs, plan, way, training.of([way]).rows.origins) for way in plan.recipe.ways}
+    tables = {
+        mode: _training_rows(inputs, plan, mode, training.for_modes([mode]).rows.origins) for mode in plan.recipe.ways
+    }
     table = pd.concat(tables, names=["training"]) if len(tables) > 1 else tables[plan.recipe.ways[0]]
     return with_categories(table, inputs.procedure.features)
 
 
-def _rows(inputs: Inputs, plan: Plan, way: Training, origins: np.ndarray) -> pd.DataFrame:
-    panel = inputs.training_rows(plan.fitted_at, way)
+def _training_rows(inputs: Inputs, plan: Plan, mode: Training, origins: np.ndarray) -> pd.DataFrame:
+    """Return the training rows of one mode at these origins, as a table."""
+    panel = inputs.training_rows(plan.fitted_at, mode)
     labels = inputs.labels_of(panel, plan.horizon, plan.fitted_at)
     is_in_window = np.isin(panel.origins, origins)
     is_used = is_in_window & ~np.isnan(labels) & inputs.kind.trains_on(plan.recipe, panel.rows, plan.horizon)
     panel = panel.pick(is_used)
     keys = without_lone_entity(panel.keys(inputs.procedure.cadence, inputs.facts.entities))
-    table = panel.rows.table(_columns(inputs, plan))
+    table = panel.rows.table(_model_columns(inputs, plan))
     table.insert(len(table.columns), "outcome", labels[is_used].astype(inputs.kind.outcome_type), allow_duplicates=True)
     return table.set_axis(keys.set_index(list(keys)).index)
 
 
-def fitted_estimator(inputs: Inputs, selection: Selection, fitter: Fitter, origin: int, horizon: int | None) -> Any:
+def fitted_estimator(
+    inputs: Inputs, selection: Selection, fitter: Fitter, origin: Step, horizon: int | None
+) -> "BaseEstimator":
+    """Refit the model behind a forecast, and return it as a scikit-learn estimator."""
     from knowable_pipeline.models.sklearn_wrapper import as_estimator
 
-    plan = _plan(inputs, selection, fitter, origin, horizon)
+    plan = _find_plan(inputs, selection, fitter, origin, horizon)
     model = fitter.model(plan.request(inputs, fitter))
-    return as_estimator(model, inputs.kind, _columns(inputs, plan), inputs.facts.entities, plan.panel.rows)
+    return as_estimator(model, inputs.kind, _model_columns(inputs, plan), inputs.facts.entities, plan.panel.rows)

@@ -1,17 +1,15 @@
-"""One origin's forecasts as the file that a hubverse hub accepts."""
+"""Write one origin's forecasts as the file that a hubverse hub accepts."""
 
 import json
 import re
 
-import numpy as np
 import pandas as pd
 
-from knowable_pipeline.results.hub_rules import Task, is_of_counts, task_for, within_rules
+from knowable_pipeline.results.hub_rules import HubTask, apply_rules, find_task, takes_counts
 from knowable_pipeline.results.stored import Results, TableName
 from knowable_pipeline.results.summary import official_forecasts
 from knowable_pipeline.study.study_file import StudyFile
-from knowable_pipeline.targets import kind_of
-from knowable_vintages.calendar.periods import day_text
+from knowable_vintages.calendar.periods import Day, day_text
 from knowable_vintages.errors import InputError
 from knowable_vintages.progress import tell
 from knowable_vintages.queries.stored import stored_facts
@@ -34,6 +32,8 @@ COLUMNS = [
 
 
 def check_suits_a_hub(study: StudyFile) -> None:
+    """Check that a study forecasts what a hub takes: weekly quantiles for named locations."""
+    # The weeks are the hubs' own rule: their horizons and reference dates count in them.
     if study.calendar.every != "week" or not study.target.quantiles or study.target.within:
         raise InputError(
             "A hub takes weekly quantiles: the study needs `every: week` and `quantiles`, and no `within`."
@@ -43,64 +43,66 @@ def check_suits_a_hub(study: StudyFile) -> None:
 
 
 def hub_file(results: Results, rows: pd.DataFrame, model: str | None, target: str | None) -> tuple[str, pd.DataFrame]:
-    """The file's name and its rows. The hub's own target and deadline come from the study's `hubverse` source."""
+    """Return the name and the rows of the file for one origin's forecasts.
+
+    The hub's own target and deadline come from the study's `hubverse` source.
+    """
     study = results.study
-    cadence = results.study.calendar.cadence
-    kind = kind_of(results.study)
-    step = cadence.parse(rows["origin"].iloc[0])
-    hubs = {n: s for n, s in study.sources.items() if isinstance(s, Hubverse)}
+    cadence = study.calendar.cadence
+    origin = cadence.parse(rows["origin"].iloc[0])
+    hubs = {name: source for name, source in study.sources.items() if isinstance(source, Hubverse)}
     outcomes = results.store.require(TableName.LABELS, ["outcome"])["outcome"]
     is_count = bool((outcomes % 1 == 0).all())
-    target = target or _hubs_own_target(results, hubs, outcomes)
-    rows = _worth_sending(rows)
+    target = target or _infer_target(results, hubs, outcomes)
     # The reference date ends the first week whose deadline is not before the as-of day.
     days_before = next((hub.days_before_reference for hub in hubs.values()), 0)
-    reference = int(cadence.step_of(cadence.as_of_day(step) + days_before))
-    long = rows.melt(["horizon", "entity"], kind.columns[1:], "output_type_id", "quantile")
+    reference = cadence.step_of(Day(cadence.as_of_day(origin) + days_before))
+    rows = _drop_reported_weeks(rows)
+    long = rows.melt(["horizon", "entity"], results.kind.quantile_columns, "output_type_id", "quantile")
+    values = long["quantile"].clip(lower=0)
     table = long.assign(
         reference_date=cadence.name(reference),
         target=target,
-        target_end_date=cadence.names(step + long["horizon"]),
-        horizon=step + long["horizon"] - reference,
+        target_end_date=cadence.names(origin + long["horizon"]),
+        horizon=origin + long["horizon"] - reference,
         location=study.entity or long["entity"],
         output_type="quantile",
         output_type_id=long["output_type_id"].str.removeprefix("q"),
-        value=long["quantile"].clip(lower=0).round().astype("int64") if is_count else long["quantile"].clip(lower=0),
+        value=values.round().astype("int64") if is_count else values,
     )
     table = table[COLUMNS].sort_values(["location", "horizon"], kind="stable", ignore_index=True)
-    if tasks := _tasks(results, hubs):
-        task = task_for(tasks, target)
-        if is_of_counts(task) and not is_count:
+    if tasks := _read_tasks(results, hubs):
+        task = find_task(tasks, target)
+        if takes_counts(task) and not is_count:
             raise InputError(
                 f"The hub's {target!r} is a count, and the study's target is not. Name another with --target."
             )
-        table = within_rules(table, task)
+        table = apply_rules(table, task)
     else:
         tell(f"No source has a {TASKS_FILE}, so check yourself that the hub takes these levels and horizons.")
     return f"{day_text(cadence.last_day(reference))}-{_model_id(model, study.name)}.csv", table
 
 
-def _hubs_own_target(results: Results, hubs: dict[str, Hubverse], outcomes: pd.Series) -> str:
+def _infer_target(results: Results, hubs: dict[str, Hubverse], outcomes: pd.Series) -> str:
     """Return the target whose forecasts the study reads from a hub, if those are of the size of its own outcomes."""
-    read = {
+    series_by_target = {
         output.target: name
         for hub in hubs.values()
         for name, output in hub.series.items()
         if output.output_type_id is None
     }
-    if len(read) == 1:
-        ((target, series),) = read.items()
-        theirs = (
-            stored_facts(results.archive, [series])["value"].abs().mean()
-            if series in results.archive.catalog()
-            else np.nan
-        )
-        if not max(theirs, outcomes.abs().mean()) > MOST_TIMES_APART * min(theirs, outcomes.abs().mean()):
+    if len(series_by_target) == 1:
+        ((target, series),) = series_by_target.items()
+        if series not in results.archive.catalog():
+            return target
+        their_size = stored_facts(results.archive, [series])["value"].abs().mean()
+        our_size = outcomes.abs().mean()
+        if not max(their_size, our_size) > MOST_TIMES_APART * min(their_size, our_size):
             return target
     raise InputError("Name the hub's target that the study forecasts with --target, such as 'wk inc flu hosp'.")
 
 
-def _worth_sending(rows: pd.DataFrame) -> pd.DataFrame:
+def _drop_reported_weeks(rows: pd.DataFrame) -> pd.DataFrame:
     """Leave out the weeks that were already reported, and name the places that rest on old data."""
     if rows["label_known"].any():
         problem = (
@@ -110,31 +112,36 @@ def _worth_sending(rows: pd.DataFrame) -> pd.DataFrame:
         if rows["label_known"].all():
             raise InputError(problem)
         tell(f"Left out: {problem}")
-    if len(stale := rows.loc[rows["stale"] != "", "entity"].unique()):
+    stale = rows.loc[rows["stale"] != "", "entity"].unique()
+    if len(stale):
         tell(f"These rest on a series that is late: {', '.join(filter(None, stale)) or 'all the rows'}.")
     return rows[~rows["label_known"]]
 
 
-def _tasks(results: Results, hubs: dict[str, Hubverse]) -> list[Task]:
+def _read_tasks(results: Results, hubs: dict[str, Hubverse]) -> list[HubTask]:
     """Return the hubs' tasks, as the last ingest found them in a repository, or from the folders above their files."""
-    kept = results.store.manifest().documents.get("hub_tasks", {})
-    tasks = [task for name in hubs for task in json.loads(kept.get(name, "[]"))]
+    stored = results.store.manifest().documents.get("hub_tasks", {})
+    tasks = [task for name in hubs for task in json.loads(stored.get(name, "[]"))]
     paths = [results.study.folder / path for hub in hubs.values() if not hub.git for path in hub.paths]
     files = (folder / TASKS_FILE for path in paths for folder in (path, *path.parents[:MOST_FOLDERS_UP]))
     return tasks + [task for file in files if file.is_file() for task in quantile_tasks(file.read_bytes())]
 
 
 def recorded_at(results: Results, origin: str | None) -> pd.DataFrame:
+    """Return the official forecasts that are recorded for an origin, or for the newest."""
     cadence = results.study.calendar.cadence
     forecasts = results.forecasts(results.numbered())
     rows = forecasts[forecasts["origin"] == (origin or forecasts["origin"].max())]
     if rows.empty:
-        made = cadence.spans(cadence.steps_named(forecasts["origin"]))
-        raise InputError(f"{origin} is no origin with a forecast. An origin is a week's last day. There are: {made}.")
+        origins = cadence.spans(cadence.steps_named(forecasts["origin"]))
+        raise InputError(
+            f"{origin} is no origin with a forecast. An origin is a week's last day. There are: {origins}."
+        )
     return official_forecasts(results, rows)
 
 
 def _model_id(given: str | None, study: str) -> str:
+    """Return the model's name in the hub's form, TEAM-MODEL."""
     if given and not re.fullmatch(r"\w+-\w+", given, re.ASCII):
         raise InputError(f"A hub names a model TEAM-MODEL, each of letters, digits and _. {given!r} is not.")
     return given or f"Knowable-{study.replace('-', '_')[:16]}"

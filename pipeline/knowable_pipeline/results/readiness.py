@@ -1,4 +1,4 @@
-"""Which origins the clock and the archive allow so far."""
+"""Work out which origins can be forecast so far, going by the clock and the archive."""
 
 from dataclasses import dataclass
 
@@ -7,16 +7,18 @@ import numpy as np
 from knowable_pipeline.inputs.lateness import DAYS_OF_GRACE, PERIOD_DAYS
 from knowable_pipeline.study.procedure import Procedure
 from knowable_vintages.calendar import clock
-from knowable_vintages.calendar.periods import day_text, period_end, to_day
+from knowable_vintages.calendar.periods import Day, Step, day_text, period_end, to_day
 from knowable_vintages.ingest.archive import Archive
 from knowable_vintages.queries.stored import query
 
 
 @dataclass(frozen=True)
 class Readiness:
+    """The origins that can be forecast so far, and what holds back the next one or the freeze."""
+
     origins: np.ndarray
     # The newest origin whose as-of day has ended in the study's time zone.
-    last_complete: int
+    last_complete: Step
     # Says which file that origin's live forecast is waiting for.
     awaited: str | None
     # Says why the procedure could not be frozen now.
@@ -24,27 +26,28 @@ class Readiness:
 
 
 def readiness(procedure: Procedure, archive: Archive, end: str | None) -> Readiness:
+    """Find the origins that can be forecast today, up to the calendar's `end`."""
     cadence = procedure.cadence
     today = clock.today(procedure.timezone)
     last_complete = cadence.last_complete(today)
-    awaited = _awaited(procedure, archive, last_complete, today)
-    last_ready = last_complete - cadence.stride if awaited else last_complete
-    with_data = _last_with_data(procedure, archive, last_ready)
+    awaited = _awaited_file(procedure, archive, last_complete, today)
+    last_ready = Step(last_complete - cadence.stride) if awaited else last_complete
+    last_with_data = _last_with_data(procedure, archive, last_ready)
     freeze = cadence.name(procedure.freeze)
     if last_complete < procedure.freeze:
         too_early = f"the freeze {cadence.every}, {freeze}, has not ended"
     elif last_ready < procedure.freeze:
         too_early = f"a file that the freeze {cadence.every} needs is still to be posted"
-    elif with_data < procedure.freeze:
-        too_early = f"the features' newest release is of {cadence.name(with_data)}, before the freeze in {freeze}"
+    elif last_with_data < procedure.freeze:
+        too_early = f"the features' newest release is of {cadence.name(last_with_data)}, before the freeze in {freeze}"
     else:
         too_early = None
-    last = min(cadence.parse(end) if end else with_data, last_ready)
+    last = min(cadence.parse(end) if end else last_with_data, last_ready)
     return Readiness(procedure.origins(procedure.start, last), last_complete, awaited, too_early)
 
 
-def _last_with_data(procedure: Procedure, archive: Archive, last_ready: int) -> int:
-    """The origin that sees the features' newest release.
+def _last_with_data(procedure: Procedure, archive: Archive, last_ready: Step) -> Step:
+    """Return the last origin that the data calls for: the first to see the features' newest release.
 
     Where releases come more seldom than origins, a study that is kept up to date goes on until the next is due.
     """
@@ -55,37 +58,37 @@ def _last_with_data(procedure: Procedure, archive: Archive, last_ready: int) -> 
         return last_ready
     ((newest,),) = query(archive, dated, lambda db: db.sql("SELECT max(released) FROM stored_vintages").fetchall())
     if not newest:
-        return procedure.start - 1
+        return Step(procedure.start - 1)
     released = to_day(newest)
     shortest = min((catalog[name].frequency for name in dated), key=cadence.steps_in)
-    first_to_see = int(cadence.first_to_see(released))
-    due = released + PERIOD_DAYS[shortest] + DAYS_OF_GRACE
+    first_to_see = cadence.first_to_see(released)
+    due = Day(released + PERIOD_DAYS[shortest] + DAYS_OF_GRACE)
     receipts = (receipt for source in archive.sources_of(dated) for receipt in archive.store.manifest().held(source))
     is_kept_up = any(day_text(released) <= receipt.seen[:10] <= day_text(due) for receipt in receipts)
     if is_kept_up and cadence.steps_in(shortest) > cadence.stride:
-        return max(first_to_see, cadence.last_complete(due + 1))
+        return max(first_to_see, cadence.last_complete(Day(due + 1)))
     return first_to_see
 
 
-def _awaited(procedure: Procedure, archive: Archive, origin: int, today: int) -> str | None:
-    posted = [
+def _awaited_file(procedure: Procedure, archive: Archive, origin: Step, today: Day) -> str | None:
+    """Say which series an origin's live forecast waits for, if its file is due to be posted about now."""
+    series = [
         name
         for source, names in procedure.sources.items()
         if archive.sources[source].is_dated_by_sight
         for name in names
     ]
-    if not posted:
+    if not series:
         return None
     cadence = procedure.cadence
     catalog = archive.catalog()
     newest = "SELECT series, max(period) FROM stored_facts GROUP BY ALL ORDER BY ALL"
-    for name, period in query(archive, posted, lambda db: db.sql(newest).fetchall()):
+    for name, period in query(archive, series, lambda db: db.sql(newest).fetchall()):
         source, frequency = catalog[name]
-        posting = archive.sources[source].next_posting(int(period_end(np.array(to_day(period)), frequency)), frequency)
-        if (
-            today in posting
-            and posting.start <= cadence.as_of_day(origin)
-            and today < cadence.as_of_day(origin + cadence.stride) - 1
-        ):
-            return f"The forecast for {cadence.name(origin)} waits for {name!r} until {day_text(posting[-1])}."
+        last_period_end = Day(int(period_end(np.array(to_day(period)), frequency)))
+        posting = archive.sources[source].next_posting(last_period_end, frequency)
+        is_needed = posting.start <= cadence.as_of_day(origin)
+        can_wait = today < cadence.as_of_day(Step(origin + cadence.stride)) - 1
+        if today in posting and is_needed and can_wait:
+            return f"The forecast for {cadence.name(origin)} waits for {name!r} until {day_text(Day(posting[-1]))}."
     return None

@@ -1,24 +1,22 @@
-"""How a study stands today."""
+"""What `knowable status` shows: the newest forecast, the state of each series, the audit and the next run."""
 
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from knowable_pipeline.results.health import late_series
-from knowable_pipeline.results.stored import Results, without_lone_entity
-from knowable_pipeline.results.summary import newest_forecasts
+from knowable_pipeline.results.stored import Results
+from knowable_pipeline.results.summary import brief_forecasts
 from knowable_pipeline.results.tables import series
 from knowable_pipeline.study.schedule import next_turn
-from knowable_pipeline.targets import kind_of
 from knowable_vintages.calendar import clock
 from knowable_vintages.calendar.periods import day_text
-
-MOST_SHOWN = 5
 
 
 @dataclass(frozen=True)
 class Status:
+    """How a study stands today."""
+
     # The newest origin that has a forecast, its as-of day, and the days since.
     origin: str | None
     as_of: str | None
@@ -33,40 +31,40 @@ class Status:
 
 
 def status_of(results: Results, file_problem: str | None) -> Status:
+    """Gather the status of a study. `file_problem` says how its file differs from the frozen procedure."""
     study = results.study
-    today = clock.today(results.study.timezone)
-    origin = as_of = age = None
-    newest = pd.DataFrame()
+    forecasts = pd.DataFrame()
     if results.selection and len(results.record()):
-        kind = kind_of(study)
-        newest = newest_forecasts(results, results.forecasts(results.selection), MOST_SHOWN)
-        newest = without_lone_entity(newest.drop(columns=np.setdiff1d(kind.columns, kind.brief_columns)))
-    if len(newest):
-        origin = newest["origin"].iloc[0]
-        day = int(study.calendar.cadence.as_of_day(study.calendar.cadence.parse(origin)))
+        forecasts = brief_forecasts(results, results.selection)
+    origin = as_of = age_days = None
+    if len(forecasts):
+        cadence = study.calendar.cadence
+        origin = forecasts["origin"].iloc[0]
+        day = cadence.as_of_day(cadence.parse(origin))
         as_of = day_text(day)
-        age = today - day
-    verdict = results.verdict()
-    turn = next_turn(study, clock.now("UTC")) if results.selection else None
+        age_days = clock.today(study.timezone) - day
+    next_run = next_turn(study, clock.now("UTC")) if results.selection else None
     return Status(
-        origin,
-        as_of,
-        age,
-        newest,
-        _series(results),
-        str(verdict or "Not audited yet."),
-        turn.isoformat() if turn else None,
-        file_problem,
+        origin=origin,
+        as_of=as_of,
+        age_days=age_days,
+        forecasts=forecasts,
+        series=_series_table(results),
+        audit=str(results.verdict() or "Not audited yet."),
+        next_run=next_run.isoformat() if next_run else None,
+        study_file=file_problem,
     )
 
 
-def _series(results: Results) -> pd.DataFrame:
+def _series_table(results: Results) -> pd.DataFrame:
+    """List the series in use, each with its newest release and whether the next is late."""
     columns = ["series", "source", "newest_release", "last_period"]
     if not results.archive.builds():
         return pd.DataFrame(columns=[*columns, "late"])
     table = series(results.archive, results.procedure.series if results.selection else None)[columns]
-    table.loc[table["newest_release"] < "1001", "newest_release"] = None  # what is `unchanging` has none
-    late = [
-        name for source, rows in table.groupby("source") for name in late_series(results, source, list(rows["series"]))
-    ]
-    return table.assign(late=table["series"].isin(late))
+    late = []
+    for source, rows in table.groupby("source"):
+        late += late_series(results, str(source), list(rows["series"]))
+    # What is `unchanging` is dated before any origin, and has no release to show.
+    releases = table["newest_release"].mask(table["newest_release"] < "1001")
+    return table.assign(newest_release=releases, late=table["series"].isin(late))

@@ -1,4 +1,4 @@
-"""A read-only view of a study's store."""
+"""`Results`, a read-only view of a study's store, and the names of the tables in it."""
 
 from collections.abc import Collection
 from enum import StrEnum
@@ -16,7 +16,7 @@ from knowable_pipeline.study.study_file import AllBut, StudyFile
 from knowable_pipeline.study.user_code import Code
 from knowable_pipeline.targets import kind_of
 from knowable_pipeline.targets.kind import TargetKind
-from knowable_vintages.calendar.periods import day_text
+from knowable_vintages.calendar.periods import Day, day_text
 from knowable_vintages.errors import InputError
 from knowable_vintages.ingest.archive import Archive
 from knowable_vintages.store.folder import Store
@@ -24,6 +24,8 @@ from knowable_vintages.store.manifest import Change
 
 
 class TableName(StrEnum):
+    """The names under which the stages store their tables."""
+
     FEATURES = "features"
     AGES = "ages"
     LABELS = "labels"
@@ -40,38 +42,48 @@ class TableName(StrEnum):
 
 
 def validation_table(selection: Selection) -> str:
+    """Return the name under which a selection's validation forecasts are stored."""
     return f"validation_{selection.number}"
 
 
 def with_entity(table: pd.DataFrame) -> pd.DataFrame:
-    """A study of one entity stores and shows no `entity` column. In memory, every table of rows has one."""
+    """Add an empty `entity` column, in place, to a table that lacks one.
+
+    A study of one entity stores and shows no such column, but in memory every table of rows has one.
+    """
     if "entity" not in table:
-        table.insert(table.columns.get_loc("horizon") + 1 if "horizon" in table else 1, "entity", "")
+        position = list(table.columns).index("horizon") + 1 if "horizon" in table else 1
+        table.insert(position, "entity", "")
     return table
 
 
 def without_lone_entity(table: pd.DataFrame) -> pd.DataFrame:
+    """Drop the `entity` column of a study that has only one entity."""
     return table.drop(columns="entity") if "entity" in table and (table["entity"] == "").all() else table
 
 
 def stored_selections(store: Store) -> list[Selection]:
+    """Return every selection that the store holds, oldest first."""
     return [Selection.model_validate(stored) for stored in store.manifest().documents.get("selections", [])]
 
 
 def last_sound_study(store: Store, selection: Selection, folder: Path) -> StudyFile:
-    """The frozen study, with what is not frozen as it was when the study was last worked on."""
+    """Return the frozen study, with what is not frozen as it was when the study was last worked on."""
     return StudyFile.model_validate({**store.manifest().documents.get("study", selection.study), "folder": folder})
 
 
-def _left_out(study: StudyFile) -> tuple[str, ...] | None:
-    """The entities that a study leaves out of all that there are, or None if it names those that it takes."""
+def _excluded_entities(study: StudyFile) -> tuple[str, ...] | None:
+    """Return the entities that a study leaves out of all that there are, or None if it names those that it takes."""
     if study.entity or isinstance(study.entities, list):
         return None
     return tuple(study.entities.but) if isinstance(study.entities, AllBut) else ()
 
 
 class Results:
-    """`study` follows the current selection or, as a `draft`, the study file. Make a new view after a change."""
+    """A read-only view of a study's store. Make a new one after any change.
+
+    `study` follows the current selection or, as a `draft`, the study file.
+    """
 
     def __init__(self, store: Store, study_file: StudyFile, draft: bool = False) -> None:
         self.store = store
@@ -88,21 +100,23 @@ class Results:
             self.study.timezone,
             Code,
             is_draft=bool(self.study.candidates) and not self.selections,
-            left_out=_left_out(self.study),
+            left_out=_excluded_entities(self.study),
         )
         self.report_path = store.root / "report.html"
-        self._states: dict[str, dict] = {}
+        self._archive_states: dict[str, dict] = {}
 
     @cached_property
     def procedure(self) -> Procedure:
+        """The study, resolved against the archive's series."""
         return procedure_of(self.study, self.archive, self.selection.sources if self.selection else None)
 
     @property
     def kind(self) -> TargetKind:
+        """The kind of the study's target."""
         return kind_of(self.study)
 
     def numbered(self, number: int | None = None) -> Selection:
-        """The selection with this number, or the current one."""
+        """Return the selection with this number, or the current one. Raise an error if there is none."""
         if number is None and self.selection:
             return self.selection
         if number is None:
@@ -112,24 +126,31 @@ class Results:
         return self.selections[number - 1]
 
     def table(self, name: TableName) -> pd.DataFrame:
+        """Return a stored table, as it is stored."""
         return self.store.require(name)
 
     def rows(self, name: TableName) -> pd.DataFrame:
+        """Return a stored table, with an `entity` column even for a study of one entity."""
         return with_entity(self.table(name))
 
     def predictions(self, selection: Selection) -> pd.DataFrame:
+        """Return the validation forecasts behind a selection."""
         return with_entity(self.store.require(validation_table(selection)))
 
     def record(self, only_live: bool = False) -> pd.DataFrame:
+        """Return every forecast ever recorded, or only the live ones."""
         stored = self.store.load(TableName.HISTORY, rows=pc.field("reason") == "live" if only_live else None)
-        return empty_record() if stored is None else with_entity(stored).assign(stale=stored.get("stale", ""))
+        if stored is None:
+            return empty_record()
+        return with_entity(stored).assign(stale=stored.get("stale", ""))
 
     def verdict(self) -> Verdict | None:
+        """Return the verdict of the last audit, if there has been one."""
         stored = self.store.manifest().documents.get("audit")
-        return stored and Verdict.model_validate(stored)
+        return Verdict.model_validate(stored) if stored else None
 
     def forecasts(self, selection: Selection) -> pd.DataFrame:
-        """Its standing forecasts, with their outcomes unless the target has changed since."""
+        """Return a selection's current forecasts, with their outcomes unless the target has changed since."""
         study = selection.frozen_study
         labels = with_entity(self.store.require(TableName.LABELS, rows=pc.field("origin") >= study.calendar.freeze))
         if self.numbered().number not in self.alike(selection):
@@ -140,10 +161,11 @@ class Results:
         return current_forecasts(record, selection.number, self.alike(selection), last_origin, labels, kind_of(study))
 
     def alike(self, selection: Selection) -> list[int]:
-        """The selections whose forecasts are of the same thing, this one among them."""
+        """Return the numbers of the selections that forecast the same thing as this one, its own among them."""
         return [other.number for other in self.selections if what_is_forecast(other) == what_is_forecast(selection)]
 
     def require_audit(self) -> None:
+        """Raise an error if the last audit did not pass."""
         if verdict := self.verdict():
             verdict.raise_unless_passed()
 
@@ -152,23 +174,28 @@ class Results:
         return [receipt.sha256 for receipt in self.store.manifest().receipts if receipt.accepted]
 
     def notes(self, name: str) -> list:
-        """A list that the store keeps: the `looks` at the test period, or the notices `sent`."""
+        """Return a list that the store keeps: the `looks` at the test period, or the notices `sent`."""
         return self.store.manifest().documents.get(name, [])
 
-    def causes_since(self, state: str, sources: Collection[str], day: int) -> list[str]:
-        """What has changed the facts released by a day, since the archive was in the given state."""
-        then = self._state(state)
-        reaching = [c for c in self._changes[then["changes"] :] if c.source in sources and c.since <= day_text(day)]
-        causes = [cause for change in reaching for cause, first in change.causes.items() if first <= day_text(day)]
-        withheld = (found for found in then.get("rescaled", []) if found["day"] <= day)
-        causes += [f"accepting {found['file']}" for found in withheld if found["sha256"] in self.accepted()]
+    def causes_since(self, state: str, sources: Collection[str], day: Day) -> list[str]:
+        """List what has changed the facts released by a day, since the archive was in the given state."""
+        then = self._archive_state(state)
+        last_release = day_text(day)
+        causes = []
+        for change in self._changes[then["changes"] :]:
+            if change.source in sources and change.since <= last_release:
+                causes += [cause for cause, first in change.causes.items() if first <= last_release]
+        for withheld in then.get("rescaled", []):
+            if withheld["day"] <= day and withheld["sha256"] in self.accepted():
+                causes.append(f"accepting {withheld['file']}")
         return list(dict.fromkeys(causes))
 
     @cached_property
     def _changes(self) -> list[Change]:
         return self.store.manifest().changes
 
-    def _state(self, state: str) -> dict:
-        if state not in self._states:
-            self._states = self.store.manifest().documents["archive_states"]
-        return self._states[state]
+    def _archive_state(self, state: str) -> dict:
+        """Return a state of the archive that forecasts were made from, by its hash."""
+        if state not in self._archive_states:
+            self._archive_states = self.store.manifest().documents["archive_states"]
+        return self._archive_states[state]

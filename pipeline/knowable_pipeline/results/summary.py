@@ -1,97 +1,121 @@
-"""What a run found, in a few lines."""
+"""Sum up a run for people: its scores in a few lines, and its newest forecasts with their alerts and caveats."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from knowable_pipeline.backtest.record import KEY, feature_ages, live_forecasts
-from knowable_pipeline.results.stored import Results, TableName
+from knowable_pipeline.results.stored import Results, TableName, without_lone_entity
 from knowable_pipeline.scoring.margins import margin_sentences
-from knowable_pipeline.scoring.sentences import Words, by_horizon
+from knowable_pipeline.scoring.metrics import metrics_by_horizon, split_by_horizon
+from knowable_pipeline.scoring.sentences import ScoreSentences
 from knowable_pipeline.scoring.skipped import skipped_sentence
-from knowable_pipeline.targets import kind_of
+from knowable_pipeline.study.freeze import Selection
 from knowable_pipeline.targets.kind import TargetKind
 
 SIMULATED = "This study runs on simulated data. Its result shows only that the code works."
 VALIDATION_RESTATED = "The data behind validation has changed since the freeze. The selection stays as it was."
-_AS_IT_WAS_MADE = ["stale", "ages", "fallback", "label_known"]
+# Of each horizon's newest forecasts, a summary shows this many.
+MOST_SHOWN = 5
+# These say how a forecast was made, so they go with the live number.
+_CAVEAT_COLUMNS = ["stale", "ages", "fallback", "label_known"]
 
 
 def headline_scores(scores: pd.DataFrame, kind: TargetKind) -> pd.DataFrame:
+    """Return the main metrics, with a column for each horizon."""
     columns = {
-        f"horizon {h}": [score[name] for name in kind.headline_metrics] for h, score in by_horizon(scores).items()
+        f"horizon {horizon}": [metrics[name] for name in kind.headline_metrics]
+        for horizon, metrics in metrics_by_horizon(scores).items()
     }
     return pd.DataFrame({"metric": kind.headline_metrics, **columns})
 
 
 def findings(results: Results) -> dict[int, list[str]]:
+    """Return the sentences that sum up each horizon's scores."""
     benchmarks = results.table(TableName.BENCHMARKS)
-    words = Words.of(results.study)
-    found = {}
     skipped = results.table(TableName.SKIPPED)
-    margins = margin_sentences(results.predictions(results.numbered()), words.kind)
-    for horizon, score in by_horizon(results.table(TableName.SCORES)).items():
-        sentences = [words.skill(score), words.ranges(score), words.alerts(score), words.top(score)]
-        sentences += map(words.benchmark, benchmarks[benchmarks["horizon"] == horizon].to_dict("records"))
-        found[horizon] = list(
-            filter(None, [*sentences, words.live(score), margins.get(horizon), skipped_sentence(skipped, horizon)])
-        )
-    return found
+    writer = ScoreSentences.for_study(results.study)
+    margins = margin_sentences(results.predictions(results.numbered()), results.kind)
+    by_horizon = {}
+    for horizon, metrics in metrics_by_horizon(results.table(TableName.SCORES)).items():
+        sentences = writer.backtests(metrics)
+        sentences += map(writer.benchmark, benchmarks[benchmarks["horizon"] == horizon].to_dict("records"))
+        sentences += [writer.live(metrics), margins.get(horizon, ""), skipped_sentence(skipped, horizon)]
+        by_horizon[horizon] = [sentence for sentence in sentences if sentence]
+    return by_horizon
 
 
 def official_forecasts(results: Results, forecasts: pd.DataFrame) -> pd.DataFrame:
-    """The current selection's forecasts, each as it was made live if it was. `restated` is the newest number."""
-    kind = kind_of(results.study)
+    """Return the current selection's forecasts, each as it was made live if it was.
+
+    The newest point forecast, which may differ, goes in `restated`.
+    """
+    kind = results.kind
     live = live_forecasts(results.record(only_live=True), [results.numbered().number]).set_index(KEY)
     rows = forecasts.assign(restated=forecasts[kind.point]).set_index(KEY)
-    rows.update(live.reindex(columns=[*kind.columns, *kind.baseline_columns, *_AS_IT_WAS_MADE]))
+    rows.update(live.reindex(columns=[*kind.columns, *kind.baseline_columns, *_CAVEAT_COLUMNS]))
     return rows.reset_index()
 
 
 def with_alerts(results: Results, forecasts: pd.DataFrame) -> pd.DataFrame:
-    """The official forecasts, with the `chance` of what is alerted on, `alert`, and `urgency` to break ties."""
+    """Return the official forecasts with the `chance` of what is alerted on, `alert`, and `urgency` to break ties."""
     kind = results.kind
     thresholds = results.numbered().thresholds
     rows = official_forecasts(results, forecasts)
     rows["urgency"] = kind.urgency(rows[kind.point])
     if not kind.has_events or rows.empty:
         return rows.assign(chance=np.nan, alert=False)
-    by_horizon = rows[["origin", "outcome", *kind.columns]].groupby(rows["horizon"])
-    events = pd.concat(kind.as_events(part, thresholds[horizon]) for horizon, part in by_horizon)
+    by_horizon = split_by_horizon(rows[["origin", "horizon", "outcome", *kind.columns]])
+    events = pd.concat(kind.as_events(part, thresholds[horizon]) for horizon, part in by_horizon.items())
     return rows.assign(chance=events["probability"], alert=events["alerted"])
 
 
 def newest_forecasts(results: Results, forecasts: pd.DataFrame, most: int) -> pd.DataFrame:
-    """The last origin's, each with the period that it is about and any caveat: for each horizon the `most` urgent."""
+    """Return the last origin's `most` urgent forecasts at each horizon, each with its period and any caveats."""
     kind = results.kind
     rows = with_alerts(results, forecasts[forecasts["origin"] == forecasts["origin"].max()])
     rows = rows.sort_values(["horizon", "chance", "urgency"], ascending=[True, False, False])
-    rows = rows.groupby("horizon").head(most)
-    rows = rows.join(feature_ages(rows)["missing"])
-    rows["about"] = about(results, rows)
-    rows["note"] = ["; ".join(caveats(row, kind)) for row in rows.to_dict("records")]
-    shown = [*KEY, "candidate", "about", *kind.columns, "baseline", *(["alert"] if kind.has_events else []), "note"]
-    return rows[shown].reset_index(drop=True)
+    rows = rows.groupby("horizon").head(most).reset_index(drop=True)
+    rows = rows.assign(about=target_periods(results, rows), note=caveat_notes(rows, kind))
+    columns = [*KEY, "candidate", "about", *kind.columns, "baseline"]
+    if kind.has_events:
+        columns.append("alert")
+    return rows[[*columns, "note"]]
 
 
-def about(results: Results, rows: pd.DataFrame) -> pd.Series:
-    """The period that each forecast is about, in words."""
+def brief_forecasts(results: Results, selection: Selection) -> pd.DataFrame:
+    """Return the newest forecasts as a terminal shows them: the few most urgent, each with one range."""
+    kind = results.kind
+    rows = newest_forecasts(results, results.forecasts(selection), MOST_SHOWN)
+    other_quantiles = [column for column in kind.columns if column not in kind.brief_columns]
+    return without_lone_entity(rows.drop(columns=other_quantiles))
+
+
+def target_periods(results: Results, rows: pd.DataFrame) -> pd.Series:
+    """Name the period that each forecast is about, such as `2008-09` or `any month to 2008-12`."""
     procedure = results.procedure
-    catalog = results.archive.catalog()
     cadence = procedure.cadence
-    target = procedure.target
-    names = pd.Series(
-        cadence.names(cadence.steps_named(rows["origin"]) + rows["horizon"].to_numpy()), rows.index, "str"
-    )
+    steps = cadence.steps_named(rows["origin"]) + rows["horizon"].to_numpy()
+    names = pd.Series(cadence.names(steps), rows.index, "str")
+    if procedure.target.within:
+        return f"{results.kind.within_phrase(cadence.unit)} to " + names
+    catalog = results.archive.catalog()
     longest = max((catalog[name].frequency for name in procedure.target_series), key=cadence.steps_in)
-    if target.within:
-        return f"{'any ' + cadence.unit if target.kind == 'event' else 'all ' + cadence.unit + 's'} to " + names
-    return f"the {longest.removesuffix('ly')} of " + names if cadence.steps_in(longest) > 1 else names
+    if cadence.steps_in(longest) > 1:
+        return f"the {longest.removesuffix('ly')} of " + names
+    return names
 
 
-def caveats(row: Mapping[str, Any], kind: TargetKind) -> Iterator[str]:
+def caveat_notes(rows: pd.DataFrame, kind: TargetKind) -> pd.Series:
+    """Return the caveats of each official forecast as one text, which is empty where there are none."""
+    needed = [kind.point, "stale", "fallback", "label_known", "restated", "live", "live_selection", "selection"]
+    records = rows[needed].join(feature_ages(rows)["missing"]).to_dict("records")
+    return pd.Series(["; ".join(_caveats(row, kind)) for row in records], rows.index, "str")
+
+
+def _caveats(row: Mapping[Hashable, Any], kind: TargetKind) -> Iterator[str]:
     if row["stale"]:
         yield f"stale: {row['stale']}"
     if row["missing"]:
@@ -107,4 +131,5 @@ def caveats(row: Mapping[str, Any], kind: TargetKind) -> Iterator[str]:
 
 
 def is_simulated(results: Results) -> bool:
+    """Tell whether any source in use is a simulation."""
     return any(results.study.sources[name].format == "simulation" for name in results.numbered().sources)

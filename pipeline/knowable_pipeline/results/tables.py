@@ -1,4 +1,4 @@
-"""The tables that users read."""
+"""The tables that `knowable show` and `Study.table` give, each built from the store by its name."""
 
 import re
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from knowable_pipeline.backtest.record import KEY, backtests, feature_ages, scor
 from knowable_pipeline.backtest.selection import choose, fold_scores
 from knowable_pipeline.results.stored import Results, TableName, with_entity, without_lone_entity
 from knowable_pipeline.scoring.metrics import main_scores
-from knowable_pipeline.scoring.skipped import totals
+from knowable_pipeline.scoring.skipped import skipped_totals
 from knowable_pipeline.study.freeze import Selection
 from knowable_pipeline.study.resolving import with_categories
 from knowable_pipeline.targets import kind_of
@@ -19,51 +19,58 @@ from knowable_vintages.errors import InputError, suggest
 from knowable_vintages.ingest.archive import Archive
 from knowable_vintages.queries.stored import query, stored_facts
 
-_SERIES = """
+_SERIES_SQL = """
 SELECT series, count(DISTINCT entity) AS entities, min(period)::TEXT AS first_period,
        max(period)::TEXT AS last_period, count(*) AS facts, any_value(vintages) AS vintages,
        any_value(newest)::TEXT AS newest_release
 FROM stored_facts
 JOIN (SELECT series, count(*) AS vintages, max(released) AS newest FROM stored_vintages GROUP BY ALL) USING (series)
 GROUP BY series ORDER BY series"""
+# Columns that are stored with the features, but serve only `eligible` and `learns`.
+_AUXILIARY_COLUMN = re.compile(r"\((eligible|per .*|newest target.*)\)")
 
 
 def validation(results: Results, selection: Selection) -> pd.DataFrame:
+    """Return each candidate's score in each fold, under a selection."""
     return fold_scores(results.predictions(selection), kind_of(selection.frozen_study))
 
 
 def choice(results: Results, selection: Selection) -> pd.DataFrame:
+    """Return each candidate's score over all the folds, and which was selected."""
     return choose(results.predictions(selection), kind_of(selection.frozen_study)).assign(selection=selection.number)
 
 
 def forecasts(results: Results, selection: Selection) -> pd.DataFrame:
+    """Return a selection's current forecasts."""
     return shown_forecasts(results.forecasts(selection), kind_of(selection.frozen_study))
 
 
 def shown_forecasts(rows: pd.DataFrame, kind: TargetKind) -> pd.DataFrame:
-    shown = [*KEY, "candidate", *kind.columns, "baseline", "train_rows", "outcome", "live", "fallback", "label_known"]
-    table = rows[shown].astype({"outcome": "Int64" if kind.outcome_type == "int64" else kind.outcome_type})
+    """Return the columns of forecasts that users see, with the age of each feature."""
+    columns = [*KEY, "candidate", *kind.columns, "baseline", "train_rows", "outcome", "live", "fallback", "label_known"]
+    table = rows[columns].astype({"outcome": "Int64" if kind.is_binary else kind.outcome_type})
     return table.join([feature_ages(rows), rows[["stale", "live_selection"]]])
 
 
-def scores_by(results: Results, key: str, entity: str | None) -> pd.DataFrame:
-    """The backtest's main scores, for each entity or each origin. With an `entity`, of its rows alone."""
+def _scores_by(results: Results, key: str, entity: str | None) -> pd.DataFrame:
+    """Return the backtest's main scores for each entity or each origin. With an `entity`, of its rows alone."""
     if key not in ("entity", "origin"):
         raise InputError(f"Scores can be split by entity or by origin, not by {key!r}.")
     results.require_audit()
-    rows = scored(backtests(_of_entity(results.forecasts(results.numbered()), "scores", entity)))
-    wide = main_scores(rows, kind_of(results.study), ["horizon", key]).rename_axis(columns="metric")
-    return without_lone_entity(wide.astype(float).stack().rename("value").reset_index())
+    rows = scored(backtests(_filter_entity(results.forecasts(results.numbered()), "scores", entity)))
+    wide = main_scores(rows, results.kind, ["horizon", key]).rename_axis(columns="metric")
+    values = pd.Series(wide.astype(float).stack(future_stack=True), name="value")
+    return without_lone_entity(values.reset_index())
 
 
 def _features(results: Results) -> pd.DataFrame:
-    table = with_categories(
-        results.table(TableName.FEATURES), results.procedure.features if results.archive.categories() else {}
-    )
-    return table.drop(columns=[name for name in table if re.fullmatch(r"\((eligible|per .*|newest target.*)\)", name)])
+    features = results.procedure.features if results.archive.categories() else {}
+    table = with_categories(results.table(TableName.FEATURES), features)
+    return table.drop(columns=[name for name in table.columns if _AUXILIARY_COLUMN.fullmatch(name)])
 
 
-def _audited(name: TableName, results: Results) -> pd.DataFrame:
+def _audited_table(name: TableName, results: Results) -> pd.DataFrame:
+    """Return a stored table of scores, unless the audit has failed."""
     results.require_audit()
     return results.table(name)
 
@@ -81,6 +88,7 @@ def _findings(results: Results) -> pd.DataFrame:
 
 
 def receipts(results: Results) -> pd.DataFrame:
+    """List every copy of a file that the archive has taken in."""
     rows = [
         (r.source, r.file, r.sha256, r.seen, bool(r.forgotten_at), r.is_waiting, r.replaced_by is not None)
         for r in results.store.manifest().receipts
@@ -89,30 +97,26 @@ def receipts(results: Results) -> pd.DataFrame:
 
 
 def series(archive: Archive, names: list[str] | None = None) -> pd.DataFrame:
+    """List the archive's series, or the named ones, with the extent of each."""
     catalog = archive.catalog()
-    table = query(archive, names, lambda db: db.sql(_SERIES).df())
+    table = query(archive, names, lambda db: db.sql(_SERIES_SQL).df())
     table.insert(1, "source", [catalog[name].source for name in table["series"]])
     table.insert(2, "frequency", [catalog[name].frequency for name in table["series"]])
     table.loc[table["frequency"] == "timeless", ["first_period", "last_period"]] = None
     return table
 
 
-OF_A_SELECTION = {"validation": validation, "selection": choice, "forecasts": forecasts}
-OF_THE_STUDY: dict[str, Callable[[Results], pd.DataFrame]] = {
+SELECTION_TABLES = {"validation": validation, "selection": choice, "forecasts": forecasts}
+STUDY_TABLES: dict[str, Callable[[Results], pd.DataFrame]] = {
     "features": _features,
     "labels": lambda results: results.table(TableName.LABELS),
     "selections": _selections,
     "history": lambda results: without_lone_entity(results.record()),
-    **{
-        name.value: partial(_audited, name)
-        for name in (
-            TableName.SCORES,
-            TableName.BENCHMARKS,
-            TableName.EPISODES,
-            TableName.FALSE_ALARMS,
-            TableName.SKIPPED,
-        )
-    },
+    "scores": partial(_audited_table, TableName.SCORES),
+    "benchmarks": partial(_audited_table, TableName.BENCHMARKS),
+    "episodes": partial(_audited_table, TableName.EPISODES),
+    "false_alarms": partial(_audited_table, TableName.FALSE_ALARMS),
+    "skipped": partial(_audited_table, TableName.SKIPPED),
     "audit": lambda results: results.table(TableName.AUDIT)[["cutoff", "passed", "verdict", "refitted"]],
     "sources": lambda results: results.table(TableName.SOURCES),
     "diagnostics": _findings,
@@ -120,33 +124,36 @@ OF_THE_STUDY: dict[str, Callable[[Results], pd.DataFrame]] = {
     "receipts": receipts,
     "facts": lambda results: stored_facts(results.archive),
 }
-TABLES = [*OF_A_SELECTION, *OF_THE_STUDY]
+TABLES = [*SELECTION_TABLES, *STUDY_TABLES]
 
 
 def read_table(
     results: Results, name: str, selection: int | None = None, entity: str | None = None, by: str | None = None
 ) -> pd.DataFrame:
+    """Return a table by its name, for one `selection` or `entity`, or with scores split `by` a key."""
     if by and name != "scores":
         raise InputError("Only `scores` can be split with --by.")
-    if selection is not None and name in OF_THE_STUDY:
-        raise InputError(f"Only these tables belong to a selection: {', '.join(OF_A_SELECTION)}.")
+    if selection is not None and name in STUDY_TABLES:
+        raise InputError(f"Only these tables belong to a selection: {', '.join(SELECTION_TABLES)}.")
     if name == "scores" and (by or entity):
-        return scores_by(results, by or "entity", entity)
+        return _scores_by(results, by or "entity", entity)
     if name == "skipped":
         return _skipped(results, entity)
-    return _of_entity(_whole(results, name, selection), name, entity)
+    return _filter_entity(_whole_table(results, name, selection), name, entity)
 
 
 def _skipped(results: Results, entity: str | None) -> pd.DataFrame:
-    rows = with_entity(_audited(TableName.SKIPPED, results))
+    """Return the skipped rows of one entity, or the totals of them all."""
+    rows = with_entity(_audited_table(TableName.SKIPPED, results))
     if entity is None:
-        return totals(rows)
+        return skipped_totals(rows)
     if not (rows["entity"] == entity).any():
-        _of_entity(results.forecasts(results.numbered()), "skipped", entity)  # it may be misspelt
+        _filter_entity(results.forecasts(results.numbered()), "skipped", entity)  # it may be misspelt
     return rows[rows["entity"] == entity].reset_index(drop=True)
 
 
-def _of_entity(table: pd.DataFrame, name: str, entity: str | None) -> pd.DataFrame:
+def _filter_entity(table: pd.DataFrame, name: str, entity: str | None) -> pd.DataFrame:
+    """Return one entity's rows of a table, or all of them for None. An entity that it lacks is an error."""
     if entity is None:
         return table
     if "entity" not in table or not (table["entity"] == entity).any():
@@ -155,9 +162,9 @@ def _of_entity(table: pd.DataFrame, name: str, entity: str | None) -> pd.DataFra
     return table[table["entity"] == entity].reset_index(drop=True)
 
 
-def _whole(results: Results, name: str, selection: int | None) -> pd.DataFrame:
-    if name in OF_A_SELECTION:
-        return without_lone_entity(OF_A_SELECTION[name](results, results.numbered(selection)))
-    if name not in OF_THE_STUDY:
+def _whole_table(results: Results, name: str, selection: int | None) -> pd.DataFrame:
+    if name in SELECTION_TABLES:
+        return without_lone_entity(SELECTION_TABLES[name](results, results.numbered(selection)))
+    if name not in STUDY_TABLES:
         raise InputError(f"There is no table {name!r}. {suggest(name, TABLES)}")
-    return OF_THE_STUDY[name](results)
+    return STUDY_TABLES[name](results)

@@ -1,7 +1,8 @@
-"""Outside forecasts, read as of each origin and scored on the same rows as ours."""
+"""Benchmarks: other people's forecasts, read as of each origin and scored on the same rows as ours."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from knowable_pipeline.inputs.labels import Labels
 from knowable_pipeline.inputs.loading import more_facts
 from knowable_pipeline.inputs.panel import Panel
 from knowable_pipeline.inputs.windows import windows_for
-from knowable_pipeline.scoring.uncertainty import by_origin, diebold_mariano
+from knowable_pipeline.scoring.uncertainty import diebold_mariano, mean_by_origin
 from knowable_pipeline.study.expressions import Node, series_node
 from knowable_pipeline.study.procedure import Procedure
 from knowable_pipeline.study.resolving import Definition
@@ -26,12 +27,16 @@ from knowable_vintages.ingest.archive import Archive
 from knowable_vintages.queries.facts import Facts
 from knowable_vintages.readers.formats.hubverse import quantile_series
 
-# Each benchmark's keys, and its expression.
+# By name, each benchmark's settings and its parsed expression.
 Benchmarks = Mapping[str, tuple[Benchmark, Node]]
+# A row of the table that `benchmark_scores` returns.
+BenchmarkRow = Mapping[Hashable, Any]
 
 
 @dataclass(frozen=True)
 class Outside:
+    """One benchmark's forecasts, at every origin where it has any."""
+
     name: str
     note: str
     horizons: list[int]
@@ -39,7 +44,7 @@ class Outside:
     forecasts: pd.DataFrame
 
     def at(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Its forecasts for these rows, with NaN where it has none."""
+        """Return its forecasts for these rows, with NaN where it has none."""
         return rows[KEY].merge(self.forecasts, on=KEY, how="left").set_axis(rows.index)
 
 
@@ -47,32 +52,45 @@ def outside_forecasts(
     benchmarks: Benchmarks, archive: Archive, outcomes: Labels, origins: np.ndarray, checked: bool = True
 ) -> list[Outside]:
     """Read each benchmark as of each origin. Unless `checked`, a series that lacks the study's entity is no error."""
+    return [
+        _read_benchmark(name, benchmark, tree, archive, outcomes, origins, checked)
+        for name, (benchmark, tree) in benchmarks.items()
+    ]
+
+
+def _read_benchmark(
+    name: str, benchmark: Benchmark, tree: Node, archive: Archive, outcomes: Labels, origins: np.ndarray, checked: bool
+) -> Outside:
+    """Read one benchmark at those origins, from the first fold on, at which it had a new release."""
     procedure = outcomes.procedure
-    found = []
     cadence = procedure.cadence
     kind = kind_of(procedure)
-    for name, (benchmark, tree) in benchmarks.items():
-        first = max(procedure.fold_starts[0], _first_origin(name, benchmark, cadence))
-        trees = _by_level(name, tree, procedure, archive)
-        scored = origins[origins >= first]
-        facts = more_facts(archive, _series_in(trees), procedure, outcomes.facts, checked)
-        is_fresh = _has_new_release(facts, tree, cadence, scored)
-        parts = []
-        for horizon in (horizons := benchmark.horizons or procedure.horizons):
-            if benchmark.forecast and len(scored):
-                values = _at_the_labels_period(trees, facts, outcomes, scored, horizon)
-            else:
-                values = _newest(trees, facts, procedure, scored)
-            panel = Panel.of_cells(kind.columns, scored, values, values, is_fresh & ~np.isnan(values).any(axis=-1))
-            keys = panel.keys(cadence, facts.entities).assign(horizon=horizon)
-            parts.append(keys.join(pd.DataFrame(panel.values, columns=kind.columns)))
-        found.append(Outside(name, _note(benchmark, procedure), horizons, _checked(name, pd.concat(parts), kind)))
-    return found
+    origins = origins[origins >= max(procedure.fold_starts[0], _first_origin(name, benchmark, cadence))]
+    trees = _trees_by_level(name, tree, procedure, archive)
+    facts = more_facts(archive, _series_in(trees), procedure, outcomes.facts, checked)
+    is_fresh = _has_new_release(facts, tree, cadence, origins)
+    horizons = benchmark.horizons or procedure.horizons
+    parts = []
+    for horizon in horizons:
+        if benchmark.forecast and len(origins):
+            values = _values_for_label_periods(trees, facts, outcomes, origins, horizon)
+        else:
+            values = _newest_values(trees, facts, procedure, origins)
+        panel = Panel.of_cells(kind.columns, origins, values, values, is_fresh & ~np.isnan(values).any(axis=-1))
+        keys = panel.keys(cadence, facts.entities).assign(horizon=horizon)
+        parts.append(keys.join(pd.DataFrame(panel.values, columns=kind.columns)))
+    forecasts = pd.concat(parts)
+    kind.check_benchmark(name, forecasts)
+    # An expression that falls as its series rises turns the quantiles round.
+    forecasts[kind.quantile_columns] = np.sort(forecasts[kind.quantile_columns], axis=1)
+    return Outside(name, _note(benchmark, procedure), horizons, forecasts)
 
 
 def benchmark_series(benchmarks: Benchmarks, archive: Archive, procedure: Procedure) -> list[str]:
     """Return the series that the benchmarks read, with their quantiles."""
-    trees = [tree for name, (_, whole) in benchmarks.items() for tree in _by_level(name, whole, procedure, archive)]
+    trees = []
+    for name, (_, tree) in benchmarks.items():
+        trees += _trees_by_level(name, tree, procedure, archive)
     return _series_in(trees)
 
 
@@ -81,9 +99,10 @@ def _series_in(trees: list[Node]) -> list[str]:
 
 
 def _note(benchmark: Benchmark, procedure: Procedure) -> str:
+    """Return the user's note on a benchmark, and how its forecasts were combined for a `within` label."""
     if not (benchmark.forecast and procedure.target.within):
         return benchmark.note
-    return f"{benchmark.note} {kind_of(procedure).joining_forecasts}".strip()
+    return f"{benchmark.note} {kind_of(procedure).within_benchmark_note}".strip()
 
 
 def _first_origin(name: str, benchmark: Benchmark, cadence: Cadence) -> int:
@@ -93,20 +112,21 @@ def _first_origin(name: str, benchmark: Benchmark, cadence: Cadence) -> int:
         raise InputError(f"Benchmark {name!r}, `from`: {error}") from None
 
 
-def _by_level(name: str, tree: Node, procedure: Procedure, archive: Archive) -> list[Node]:
-    """An expression for each column of a forecast. A series that has no quantiles is the same at every level."""
+def _trees_by_level(name: str, tree: Node, procedure: Procedure, archive: Archive) -> list[Node]:
+    """Return an expression for each column of a forecast. A series with no quantiles is the same at every level."""
     catalog = archive.catalog()
     trees = [tree]
     with_levels = [series for series in tree.series if any(other.startswith(f"{series}.q0.") for other in catalog)]
     for level in procedure.target.quantiles:
-        for series in (series for series in with_levels if quantile_series(series, level) not in catalog):
-            raise InputError(f"Benchmark {name!r}: {series!r} has no quantile at the target's level {level:g}.")
+        for series in with_levels:
+            if quantile_series(series, level) not in catalog:
+                raise InputError(f"Benchmark {name!r}: {series!r} has no quantile at the target's level {level:g}.")
         trees.append(tree.substituted({series: series_node(quantile_series(series, level)) for series in with_levels}))
     return trees
 
 
 def _has_new_release(facts: Facts, tree: Node, cadence: Cadence, origins: np.ndarray) -> np.ndarray:
-    """By origin and entity: whether one of its series has had a release for that entity since the origin before."""
+    """Tell, by origin and entity, whether any of its series has had a release since the origin before."""
     dated = facts.dated(tree.series)
     is_fresh = np.full((len(origins), len(facts.entities)), not dated)
     for name in dated:
@@ -116,53 +136,44 @@ def _has_new_release(facts: Facts, tree: Node, cadence: Cadence, origins: np.nda
     return is_fresh
 
 
-def _newest(trees: list[Node], facts: Facts, procedure: Procedure, origins: np.ndarray) -> np.ndarray:
-    panel = newest_values({f"level {k}": Definition.of(t) for k, t in enumerate(trees)}, facts, procedure, origins)
+def _newest_values(trees: list[Node], facts: Facts, procedure: Procedure, origins: np.ndarray) -> np.ndarray:
+    """Return each expression's newest known value, by origin, entity and expression."""
+    definitions = {f"level {number}": Definition.of(tree) for number, tree in enumerate(trees)}
+    panel = newest_values(definitions, facts, procedure, origins)
     values = np.full((len(origins), len(facts.entities), len(trees)), np.nan)
     values[np.searchsorted(origins, panel.origins), panel.entities] = panel.values
     return values
 
 
-def _at_the_labels_period(
+def _values_for_label_periods(
     trees: list[Node], facts: Facts, outcomes: Labels, origins: np.ndarray, horizon: int
 ) -> np.ndarray:
-    """Forecasts of a number `within` are added up. Probabilities cannot be, so that of the last period counts."""
-    procedure = outcomes.procedure
-    values = []
-    steps, counts = outcomes.periods.covered(origins, horizon)
-    if procedure.target.kind == "event":
-        steps = steps.max(axis=0, keepdims=True)
-        counts = counts[:1]
-    for row, is_counted in zip(steps, counts, strict=True):
-        windows = windows_for(trees, facts, procedure.cadence, procedure.cadence.as_of_day(origins), row, 1)
-        found = np.concatenate([evaluate(tree.as_target(), windows, 1, strict=False) for tree in trees], axis=-1)
-        values.append(np.where(is_counted[:, None, None], found, 0))
-    return np.sum(values, axis=0)
+    """Return each expression's value for the periods that the label covers, by origin, entity and expression."""
+    cadence = outcomes.procedure.cadence
+    covered = kind_of(outcomes.procedure).benchmark_steps(*outcomes.periods.covered(origins, horizon))
+    terms = []
+    for steps, is_counted in zip(*covered, strict=True):
+        windows = windows_for(trees, facts, cadence, cadence.as_of_day(origins), steps, 1)
+        values = np.concatenate([evaluate(tree.as_target(), windows, 1, strict=False) for tree in trees], axis=-1)
+        terms.append(np.where(is_counted[:, None, None], values, 0))
+    return np.sum(terms, axis=0)
 
 
-def _checked(name: str, forecasts: pd.DataFrame, kind: TargetKind) -> pd.DataFrame:
-    wrong = forecasts[~forecasts[kind.point].between(0, 1)] if kind.name == "event" else forecasts[:0]
-    if len(wrong):
-        raise InputError(
-            f"Benchmark {name!r} is {wrong[kind.point].iloc[0]:g} at origin {wrong['origin'].iloc[0]}, which is not a "
-            "probability. Divide a percentage by 100."
-        )
-    # An expression that falls as its series rises turns the quantiles round.
-    forecasts[kind.columns[1:]] = np.sort(forecasts[kind.columns[1:]], axis=1)
-    return forecasts
-
-
-def benchmark_scores(outside: list[Outside], rows: pd.DataFrame, kind: TargetKind) -> pd.DataFrame:
-    """Each benchmark's score and ours, on those of our scored rows that it has too. `ratio` is ours over theirs."""
-    found = []
-    for benchmark in outside:
+def benchmark_scores(benchmarks: list[Outside], rows: pd.DataFrame, kind: TargetKind) -> pd.DataFrame:
+    """Score each benchmark beside our forecasts, on the scored rows that both have. `ratio` is ours over theirs."""
+    table = []
+    for benchmark in benchmarks:
         for horizon in benchmark.horizons:
             ours = rows[rows["horizon"] == horizon]
             theirs = benchmark.at(ours).assign(outcome=ours["outcome"]).dropna()
-            losses = [kind.losses_in(part) for part in (theirs, ours.loc[theirs.index])]
-            score, our_score = (kind.score(pd.Series(loss).mean()) for loss in losses)
-            _, p_value = diebold_mariano(by_origin(theirs, losses[1] - losses[0]))
-            compared = our_score / score if score else np.nan, p_value if kind.is_enough_to_test(theirs) else np.nan
-            found.append((horizon, benchmark.name, len(theirs), score, our_score, benchmark.note, *compared))
+            their_losses = kind.losses_in(theirs)
+            our_losses = kind.losses_in(ours.loc[theirs.index])
+            their_score = kind.score(pd.Series(their_losses).mean())
+            our_score = kind.score(pd.Series(our_losses).mean())
+            ratio = our_score / their_score if their_score else np.nan
+            p_value = np.nan
+            if kind.is_enough_to_test(theirs):
+                _, p_value = diebold_mariano(mean_by_origin(theirs, our_losses - their_losses))
+            table.append((horizon, benchmark.name, len(theirs), their_score, our_score, benchmark.note, ratio, p_value))
     columns = ["horizon", "benchmark", "n", kind.score_name, f"our_{kind.score_name}", "note", "ratio", "dm_p_value"]
-    return pd.DataFrame(found, columns=columns).sort_values("horizon", kind="stable", ignore_index=True)
+    return pd.DataFrame(table, columns=columns).sort_values("horizon", kind="stable", ignore_index=True)

@@ -1,22 +1,41 @@
-"""Every score of a table of forecasts."""
+"""Compute every metric of a table of forecasts: the main score, its uncertainty, and the record of the alerts."""
+
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
 from knowable_pipeline.backtest.record import scored
-from knowable_pipeline.scoring.uncertainty import by_origin, uncertainty_scores
-from knowable_pipeline.targets.event_scores import alert_scores, count_episodes
+from knowable_pipeline.scoring.uncertainty import mean_by_origin, uncertainty_scores
+from knowable_pipeline.targets.event_scores import count_episodes
 from knowable_pipeline.targets.kind import TargetKind
 
-# Unless `alerts` gives a `top`, the likeliest tenth of each origin's entities.
+# The share of each origin's entities that make up its top, unless `alerts` gives a `top`.
 TOP_SHARE = 0.1
 
 
+# One horizon's metrics, by name. One that is undefined is NaN.
+Metrics = Mapping[str, float]
+
+
+def split_by_horizon(table: pd.DataFrame) -> dict[int, pd.DataFrame]:
+    """Return a table's rows for each horizon, in rising order of horizon."""
+    return {int(rows["horizon"].iloc[0]): rows for _, rows in table.groupby("horizon")}
+
+
+def metrics_by_horizon(scores: pd.DataFrame) -> dict[int, dict[str, float]]:
+    """Convert the long table `scores` to each horizon's metrics by name."""
+    return {
+        horizon: dict(zip(rows["metric"], rows["value"], strict=True))
+        for horizon, rows in split_by_horizon(scores).items()
+    }
+
+
 def main_scores(rows: pd.DataFrame, kind: TargetKind, keys: list[str]) -> pd.DataFrame:
-    """For each group of scored rows: `n`, the main score, the baseline's, and `skill`."""
-    losses = {"ours": kind.losses_in(rows), "baseline": kind.losses_in(rows, kind.baseline_columns)}
-    groups = rows[keys].assign(**losses).groupby(keys)
-    ours, baseline = (kind.score(groups[name].mean()) for name in losses)
+    """Return `n`, the main score, the baseline's, and `skill`, for each group of scored rows."""
+    groups = rows[keys].assign(loss=kind.losses_in(rows), baseline_loss=kind.baseline_losses_in(rows)).groupby(keys)
+    ours = kind.score(groups["loss"].mean())
+    baseline = kind.score(groups["baseline_loss"].mean())
     skill = 1 - ours / baseline.where(baseline > 0)
     return pd.DataFrame(
         {"n": groups.size(), kind.score_name: ours, f"baseline_{kind.score_name}": baseline, "skill": skill}
@@ -24,20 +43,25 @@ def main_scores(rows: pd.DataFrame, kind: TargetKind, keys: list[str]) -> pd.Dat
 
 
 def all_metrics(forecasts: pd.DataFrame, kind: TargetKind, threshold: float | pd.Series) -> dict[str, float]:
-    """Of one horizon's forecasts. Those that are not scored still count in each origin's ranking."""
+    """Return every metric of one horizon's forecasts. Those not scored still count in each origin's ranking."""
     rows = scored(forecasts)
+    # The table has one row, or none where nothing is scored.
     main = main_scores(rows, kind, ["horizon"]).mean().fillna({"n": 0})
-    ours, theirs = (by_origin(rows, kind.losses_in(rows, columns)) for columns in (kind.columns, kind.baseline_columns))
-    uncertainty = uncertainty_scores(ours, theirs, kind.is_enough_to_test(rows))
-    for bound in ("skill_low", "skill_high"):
-        uncertainty[bound] = 1 - kind.score(1 - uncertainty[bound])
-    metrics = {**main.to_dict(), "origins": rows["origin"].nunique(), **kind.scores(rows), **uncertainty}
+    metrics: dict[str, float] = dict(zip(main.index, main, strict=True))
+    metrics["origins"] = rows["origin"].nunique()
+    metrics |= kind.scores(rows)
+    losses = mean_by_origin(rows, kind.losses_in(rows))
+    baseline_losses = mean_by_origin(rows, kind.baseline_losses_in(rows))
+    metrics |= uncertainty_scores(losses, baseline_losses, kind.is_enough_to_test(rows))
+    for bound in ("skill_low", "skill_high"):  # from a ratio of mean losses to a ratio of scores
+        metrics[bound] = 1 - kind.score(1 - metrics[bound])
     if kind.has_events:
-        metrics |= _of_alerts(kind.as_events(forecasts, threshold), kind, np.ravel(threshold)[-1])
+        metrics |= _alert_metrics(kind.as_events(forecasts, threshold), kind, np.ravel(threshold)[-1])
     return metrics
 
 
-def _of_alerts(events: pd.DataFrame, kind: TargetKind, threshold: float) -> dict[str, float]:
+def _alert_metrics(events: pd.DataFrame, kind: TargetKind, threshold: float) -> dict[str, float]:
+    """Count the events, and score the alerts and, for many entities, the top of each origin's ranking."""
     rows = scored(events)
     outcomes = rows["outcome"].to_numpy(int)
     alerted = kind.shares_of_top(events, kind.alerts.top)[rows.index] if kind.alerts.top else rows["alerted"]
@@ -45,12 +69,29 @@ def _of_alerts(events: pd.DataFrame, kind: TargetKind, threshold: float) -> dict
         "events": outcomes.sum(),
         "episodes": count_episodes(rows),
         "threshold": np.nan if kind.alerts.top else threshold,
-        **alert_scores(outcomes, alerted.to_numpy(float), kind.alerts.miss_cost),
+        **_confusion_metrics(outcomes, alerted.to_numpy(float), kind.alerts.miss_cost),
     }
     if (events["entity"] != "").any():
-        count = kind.alerts.top or int(np.ceil(TOP_SHARE * events.groupby("origin").size().median()))
-        shares = kind.shares_of_top(events, count)[rows.index]
+        top = kind.alerts.top or int(np.ceil(TOP_SHARE * events.groupby("origin").size().median()))
+        shares = kind.shares_of_top(events, top)[rows.index]
         precision = (shares * rows["outcome"]).sum() / shares.sum() if shares.any() else np.nan
         rate = rows["outcome"].mean()
-        metrics |= {"top_k": count, "top_precision": precision, "top_lift": precision / rate if rate else np.nan}
+        metrics |= {"top_k": top, "top_precision": precision, "top_lift": precision / rate if rate else np.nan}
     return metrics
+
+
+def _confusion_metrics(outcome: np.ndarray, alerted: np.ndarray, miss_cost: float) -> dict[str, float]:
+    """Return the confusion matrix and its scores. A row that shares a place in the top counts as alerted in part."""
+    fp, tp = np.bincount(outcome, alerted, minlength=2)
+    tn, fn = np.bincount(outcome, 1.0 - alerted, minlength=2)
+    spread = np.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn))
+    return {
+        "accuracy": (tp + tn) / len(outcome) if len(outcome) else np.nan,
+        "mcc": (tp * tn - fp * fn) / spread if spread else np.nan,
+        "tn": tn,
+        "fp": fp,
+        "fn": fn,
+        "tp": tp,
+        "cost": fp + miss_cost * fn,
+        "never_alert_cost": miss_cost * (fn + tp),
+    }

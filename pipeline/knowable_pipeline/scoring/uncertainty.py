@@ -1,4 +1,4 @@
-"""How sure a difference in loss is, when neighbouring months move together.
+"""Tests and intervals for a difference in loss, which allow for neighbouring origins moving together.
 
 The variance of a mean is estimated from the series' slowest cosine waves, equally weighted. With B of them, the mean
 over its standard error follows Student's t with B degrees of freedom, which allows for the error of that estimate.
@@ -10,19 +10,26 @@ import numpy as np
 import pandas as pd
 import scipy
 
+# The confidence of every interval and test.
 LEVEL = 0.95
 # The share by which persistence may make the variance too small.
 _BIAS = 0.02
 _LEAST_COSINES = 2
 
 
-def by_origin(rows: pd.DataFrame, losses: np.ndarray) -> np.ndarray:
-    """Each origin's mean loss, in time order. Entities move together, so tests take an origin as one observation."""
+def mean_by_origin(rows: pd.DataFrame, losses: np.ndarray) -> np.ndarray:
+    """Return each origin's mean loss, in time order.
+
+    Entities move together, so tests take an origin as one observation.
+    """
     return pd.Series(losses).groupby(rows["origin"].to_numpy()).mean().to_numpy()
 
 
 def cosine_count(differences: np.ndarray) -> int:
-    """As many waves as keep within `_BIAS`, were the series AR(1). Faster ones vary less than the mean does."""
+    """Return how many cosine waves to estimate the variance from.
+
+    Faster waves vary less than the mean does, so it takes as many as keep within `_BIAS`, were the series AR(1).
+    """
     centred = differences - differences.mean()
     rho = centred[1:] @ centred[:-1] / (centred @ centred)
     # The first autocorrelation can miss slow persistence under fast noise, hence a limit whatever it says.
@@ -34,7 +41,7 @@ def cosine_count(differences: np.ndarray) -> int:
 
 
 def diebold_mariano(differences: np.ndarray) -> tuple[float, float]:
-    """The statistic and two-sided p-value for a mean loss difference of zero."""
+    """Test for a mean loss difference of zero. Return the statistic and its two-sided p-value."""
     if not _can_be_tested(differences):
         return np.nan, np.nan
     count = cosine_count(differences)
@@ -43,10 +50,10 @@ def diebold_mariano(differences: np.ndarray) -> tuple[float, float]:
 
 
 def uncertainty_scores(losses: np.ndarray, baseline_losses: np.ndarray, is_enough: bool) -> dict[str, float]:
-    """The test against the baseline, and the interval of the skills that it would not reject. NaN is withheld.
+    """Test against the baseline, and find the interval of the skills that the test would not reject.
 
-    Losses are skewed: a sample that lacks the rare large ones looks both better and surer than it is. So a skill is
-    rejected only if it is both as a difference of mean losses and as the logarithm of their ratio.
+    What is withheld is NaN. Losses are skewed: a sample that lacks the rare large ones looks both better and surer than
+    it is. So a skill is rejected only if it is both as a difference of mean losses and as the logarithm of their ratio.
     """
     scores = dict.fromkeys(["skill_low", "skill_high", "block_length", "dm_statistic", "dm_p_value"], np.nan)
     differences = losses - baseline_losses
@@ -79,7 +86,7 @@ def _can_be_tested(differences: np.ndarray) -> bool:
 
 
 def _waves(series: np.ndarray, count: int) -> np.ndarray:
-    """The weights of the slowest cosines, scaled so that their norm is the standard error of the series' mean."""
+    """Return the weights of the slowest cosines, scaled so that their norm is the standard error of the mean."""
     return scipy.fft.dct(series, norm="ortho")[1 : count + 1] / math.sqrt(count * len(series))
 
 
@@ -93,7 +100,10 @@ def _p_value(statistic: float, count: int) -> float:
 
 
 def _fieller(loss: float, baseline_loss: float, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-    """The two ratios r at which `loss - r * baseline_loss` is as large as the norm of `ours - r * theirs`."""
+    """Return Fieller's interval for the ratio of two mean losses.
+
+    Its ends are the ratios r at which `loss - r * baseline_loss` is as large as the norm of `ours - r * theirs`.
+    """
     square = baseline_loss**2 - theirs @ theirs
     if square <= 0:  # the baseline's own loss cannot be told from zero, so the ratio has no bound
         return np.full(2, np.nan)

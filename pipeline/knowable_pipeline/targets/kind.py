@@ -1,215 +1,349 @@
-"""The contract of a kind of target."""
+"""`TargetKind`, the interface to all that differs between events and numbers, and the models that a kind fits."""
 
+import inspect
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
+from typing_extensions import override
 
+from knowable_pipeline.charts import Chart
 from knowable_pipeline.study.candidates import Recipe
 from knowable_pipeline.study.target import Alerts, Target
 from knowable_pipeline.targets.training_set import FeatureRows, TrainingSet
+from knowable_vintages.calendar.cadence import Cadence
 
+if TYPE_CHECKING:
+    from sklearn.pipeline import Pipeline
+
+# With fewer scored origins than this, no significance is claimed.
 LEAST_ORIGINS = 20
+
+MeanLoss = TypeVar("MeanLoss", float, pd.Series)
+
+
+class Estimator(Protocol):
+    """A candidate's scikit-learn steps, fitted once."""
+
+    @property
+    def pipeline(self) -> "Pipeline | None":
+        """The fitted pipeline. A baseline has none."""
+
+    def call(self, method: str, rows: FeatureRows) -> np.ndarray:
+        """Call a method of the pipeline, such as `predict`, on the rows."""
+
+    def describe(self) -> list[str]:
+        """Return lines of text that say what was learnt."""
+
+
+class Learner(Protocol):
+    """A function that fits a candidate's steps. A kind calls it as often as its model needs."""
+
+    def __call__(self, recipe: Recipe, training: TrainingSet) -> Estimator:
+        """Fit new steps to the training set."""
 
 
 class Model(ABC):
+    """A fitted candidate or baseline: any estimators, and all that turns their output into a forecast."""
+
     @property
-    def is_its_pipeline(self) -> bool:
+    def is_plain_pipeline(self) -> bool:
         """Whether one scikit-learn pipeline gives its forecasts, with nothing around it."""
         return False
 
-    def pipelines(self) -> list[Any]:
+    def pipelines(self) -> "list[Pipeline | None]":
+        """Return the fitted scikit-learn pipelines inside it."""
         return []
 
     @abstractmethod
     def predict(self, rows: FeatureRows) -> np.ndarray:
-        """A row for each row given, and a column for each of its kind's `columns`."""
+        """Return a forecast for each row, with a column for each of its kind's `columns`."""
 
     @abstractmethod
-    def describe(self) -> list[str]: ...
-
-
-class Estimator(Protocol):
-    """A candidate's steps, fitted."""
-
-    @property
-    def pipeline(self) -> Any: ...
-
-    def call(self, method: str, rows: FeatureRows) -> np.ndarray: ...
-
-    def describe(self) -> list[str]: ...
-
-
-class Learner(Protocol):
-    def __call__(self, recipe: Recipe, training: TrainingSet) -> Estimator: ...
+    def describe(self) -> list[str]:
+        """Return lines of text that say what was learnt, for `knowable explain`."""
 
 
 @dataclass(frozen=True)
 class Average(Model):
+    """The mean of several models' forecasts, column by column."""
+
     members: dict[str, Model]
 
+    @override
     def predict(self, rows: FeatureRows) -> np.ndarray:
         return np.sum([member.predict(rows) for member in self.members.values()], axis=0) / len(self.members)
 
-    def pipelines(self) -> list[Any]:
+    @override
+    def pipelines(self) -> "list[Pipeline | None]":
         return [pipeline for member in self.members.values() for pipeline in member.pipelines()]
 
+    @override
     def describe(self) -> list[str]:
-        members = ([f"{name}:", *indented(member.describe())] for name, member in self.members.items())
-        return ["The mean of:", *indented([line for lines in members for line in lines])]
-
-
-def widest_range(quantiles: list[str]) -> list[str]:
-    """Of these columns, the bounds of the 95% range, or else the outermost."""
-    usual = ["q0.025", "q0.975"]
-    return usual if set(usual) <= set(quantiles) else quantiles[:1] + quantiles[1:][-1:]
+        lines = []
+        for name, member in self.members.items():
+            lines += [f"{name}:", *indented(member.describe())]
+        return ["The mean of:", *indented(lines)]
 
 
 def indented(lines: list[str]) -> list[str]:
+    """Indent the lines of a description by one level."""
     return [f"  {line}" for line in lines]
+
+
+def widest_range(quantile_columns: list[str]) -> list[str]:
+    """Return the columns that bound the 95% range, or else the outermost ones."""
+    usual = ["q0.025", "q0.975"]
+    if set(usual) <= set(quantile_columns):
+        return usual
+    if len(quantile_columns) < 2:
+        return quantile_columns
+    return [quantile_columns[0], quantile_columns[-1]]
 
 
 @dataclass(frozen=True)
 class TargetKind(ABC):
-    """Tables of forecasts have its `columns`, the same for the baseline, and `outcome`."""
+    """How one kind of target is checked, fitted, scored, alerted on, drawn and put into words.
+
+    A table of forecasts has the kind's `columns`, its `baseline_columns`, and `outcome`.
+    """
 
     name: ClassVar[str]
     # Whether every outcome is 0 or 1.
     is_binary: ClassVar[bool]
+    # The NumPy type of an outcome.
     outcome_type: ClassVar[str]
-    # Joins the outcomes of the periods that a `within` label covers.
+    # Combines the outcomes of the periods that a `within` label covers.
     over_periods: ClassVar[np.ufunc]
-    # How a benchmark's forecasts of single periods are made into one of a `within` label.
-    joining_forecasts: ClassVar[str]
+    # The baselines that compete in validation. A tie goes to the first.
+    baseline_names: ClassVar[tuple[str, ...]]
+    # The metric that a hindsight study reports beside the main score.
     second_score: ClassVar[str]
+    # Whether winning at nearly every origin is evidence that one candidate is better than another.
+    allows_sign_test: ClassVar[bool]
+
     # Why a forecast marked `fallback` is not the candidate's own.
     fallback_reason: ClassVar[str]
-    # Its `path_chart` and `quality_charts`.
-    charts: ClassVar[Any]
-    baseline_names: ClassVar[tuple[str, ...]]
+    # What validation's column `fallbacks` counts. None where validation never falls back, and so has no such column.
+    validation_fallback_note: ClassVar[str | None]
+    # How a benchmark's forecasts of single periods become one forecast of a `within` label.
+    within_benchmark_note: ClassVar[str]
 
     target: Target
     alerts: Alerts
 
+    # Forecasts and labels
+
     @property
     @abstractmethod
     def columns(self) -> list[str]:
-        """What a forecast consists of. The first is its headline number."""
+        """The columns of a forecast: the point forecast, then any quantiles."""
 
     @property
     def point(self) -> str:
+        """The column of the point forecast."""
         return self.columns[0]
 
     @property
+    def quantile_columns(self) -> list[str]:
+        """The columns of the quantiles, lowest first."""
+        return self.columns[1:]
+
+    @property
+    def baseline_columns(self) -> list[str]:
+        """The columns of the baseline's forecast, in the order of `columns`."""
+        return ["baseline", *(f"baseline_{column}" for column in self.quantile_columns)]
+
+    @property
     def brief_columns(self) -> list[str]:
-        return [self.point, *widest_range(self.columns[1:])]
+        """The columns that a summary shows: the point forecast, and the bounds of one range."""
+        return [self.point, *widest_range(self.quantile_columns)]
+
+    @property
+    def labels_any_period(self) -> bool:
+        """Whether a label says that something happened in any of several periods, and not in which."""
+        return False
+
+    @abstractmethod
+    def wrong_outcomes(self, values: np.ndarray) -> np.ndarray:
+        """Tell which values cannot be outcomes of this kind."""
+
+    # Fitting
+
+    def usable(self, recipe: Recipe, rows: FeatureRows, horizon: int) -> np.ndarray:
+        """Tell which rows the candidate can forecast."""
+        return np.ones(len(rows), bool)
+
+    def trains_on(self, recipe: Recipe, rows: FeatureRows, horizon: int) -> np.ndarray:
+        """Tell which rows the candidate trains on. For an average, those that any member can use."""
+        return np.logical_or.reduce([self.usable(leaf, rows, horizon) for leaf in recipe.leaves])
+
+    @abstractmethod
+    def check_last_step(self, name: str, step: object, is_fitted: bool) -> None:
+        """Check that a candidate's last step can forecast this kind. It is asked before fitting, and again after."""
+
+    @abstractmethod
+    def fit(self, recipe: Recipe, training: TrainingSet, learn: Learner) -> Model:
+        """Fit a candidate, calling `learn` for each estimator that it needs."""
+
+    @abstractmethod
+    def falls_back(self, training: TrainingSet) -> bool:
+        """Tell whether the training set holds too little to fit any steps on."""
+
+    @abstractmethod
+    def baseline(self, name: str, recipe: Recipe, training: TrainingSet) -> Model:
+        """Fit one of `baseline_names`, for comparison with the candidate."""
+
+    @abstractmethod
+    def check_forecasts(self, forecasts: np.ndarray) -> None:
+        """Check that a candidate's forecasts are valid."""
+
+    # Scoring
+
+    @property
+    @abstractmethod
+    def score_name(self) -> str:
+        """The name in tables of the main score, which selection goes by."""
+
+    @property
+    @abstractmethod
+    def score_title(self) -> str:
+        """The name in sentences of the main score."""
+
+    @property
+    @abstractmethod
+    def headline_metrics(self) -> tuple[str, ...]:
+        """The metrics that `knowable run` prints."""
 
     @property
     def reported_ranges(self) -> list[float]:
         """The central ranges whose coverage a summary gives, in percent."""
         return []
 
-    @property
-    def baseline_columns(self) -> list[str]:
-        return ["baseline", *(f"baseline_{column}" for column in self.columns[1:])]
-
-    @property
     @abstractmethod
-    def score_name(self) -> str:
-        """The score that selection goes by, as tables name it."""
-
-    @property
-    @abstractmethod
-    def score_title(self) -> str: ...
-
-    @property
-    @abstractmethod
-    def headline_metrics(self) -> tuple[str, ...]: ...
-
-    @abstractmethod
-    def in_words(self, point: float) -> str: ...
-
-    @abstractmethod
-    def wrong_outcomes(self, values: np.ndarray) -> np.ndarray: ...
-
-    def usable(self, recipe: Recipe, rows: FeatureRows, horizon: int) -> np.ndarray:
-        """Which rows the candidate can forecast."""
-        return np.ones(len(rows), bool)
-
-    def trains_on(self, recipe: Recipe, rows: FeatureRows, horizon: int) -> np.ndarray:
-        """Each member of an average trains on all the rows that it can use."""
-        return np.logical_or.reduce([self.usable(leaf, rows, horizon) for leaf in recipe.leaves])
-
-    @abstractmethod
-    def check_last_step(self, name: str, step: Any, is_fitted: bool) -> None: ...
-
-    @abstractmethod
-    def fit(self, recipe: Recipe, training: TrainingSet, learn: Learner) -> Model: ...
-
-    @abstractmethod
-    def falls_back(self, training: TrainingSet) -> bool:
-        """Whether there is too little here to fit the steps on."""
-
-    @abstractmethod
-    def baseline(self, name: str, recipe: Recipe, training: TrainingSet) -> Model: ...
-
-    @abstractmethod
-    def check_forecasts(self, forecasts: np.ndarray) -> None: ...
-
-    @abstractmethod
-    def losses(self, forecasts: np.ndarray, outcomes: np.ndarray) -> np.ndarray: ...
+    def losses(self, forecasts: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
+        """Return the loss of each forecast."""
 
     def losses_in(self, rows: pd.DataFrame, columns: list[str] | None = None) -> np.ndarray:
-        return self.losses(
-            rows[columns or self.columns].to_numpy(float), rows["outcome"].to_numpy(float, na_value=np.nan)
-        )
+        """Return the loss of each row of a table. `columns` names a forecast other than the candidate's."""
+        forecasts = rows[columns or self.columns].to_numpy(float)
+        return self.losses(forecasts, rows["outcome"].to_numpy(float, na_value=np.nan))
 
-    def score(self, mean_loss: Any) -> Any:
+    def baseline_losses_in(self, rows: pd.DataFrame) -> np.ndarray:
+        """Return the baseline's loss in each row of a table."""
+        return self.losses_in(rows, self.baseline_columns)
+
+    def score(self, mean_loss: MeanLoss) -> MeanLoss:
+        """Convert a mean loss to the main score."""
         return mean_loss
 
     @abstractmethod
     def scores(self, rows: pd.DataFrame) -> dict[str, float]:
-        """Of one horizon's forecasts, beside the main score. One that is undefined is NaN."""
+        """Return the other metrics of one horizon's forecasts. One that is undefined is NaN."""
 
     def is_enough_to_test(self, rows: pd.DataFrame) -> bool:
-        """Whether a test of skill on these rows can be relied on."""
+        """Tell whether a test of skill on these rows can be relied on."""
         return rows["origin"].nunique() >= LEAST_ORIGINS
+
+    def scarce_evidence(self, metrics: Mapping[str, float], period: str) -> tuple[float, str]:
+        """Return the count and the noun of what there is too little of, where a test of skill is withheld."""
+        return metrics["origins"], period
+
+    # Benchmarks
+
+    def benchmark_steps(self, steps: np.ndarray, is_counted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of the steps that each label covers, return those at which a benchmark's forecasts are read and added up."""
+        return steps, is_counted
+
+    @abstractmethod
+    def check_benchmark(self, name: str, forecasts: pd.DataFrame) -> None:
+        """Check that a benchmark's values can be forecasts of this kind."""
+
+    # Alerts
 
     @property
     def has_events(self) -> bool:
-        """Whether there is anything to alert on."""
+        """Whether there is anything to alert on: the event itself, or a number's crossing of a level."""
         return True
 
     @abstractmethod
-    def happened(self, outcomes: np.ndarray) -> np.ndarray: ...
+    def happened(self, outcomes: np.ndarray) -> np.ndarray:
+        """Tell in which outcomes the thing that is alerted on happened."""
 
     @abstractmethod
-    def chances(self, forecasts: np.ndarray) -> np.ndarray:
-        """For each row, the probability of what is alerted on."""
+    def event_probabilities(self, forecasts: np.ndarray) -> np.ndarray:
+        """Return the probability that each forecast gives to the thing that is alerted on."""
 
     def as_events(self, rows: pd.DataFrame, threshold: float | pd.Series) -> pd.DataFrame:
-        """One horizon's forecasts with `probability` and `alerted`, and an `outcome` of 0, 1 or NaN."""
+        """Add `probability` and `alerted` to one horizon's forecasts, and make their `outcome` 0, 1 or NaN."""
         outcomes = rows["outcome"].to_numpy(float, na_value=np.nan)
         rows = rows.assign(
-            probability=self.chances(rows[self.columns].to_numpy(float)),
+            probability=self.event_probabilities(rows[self.columns].to_numpy(float)),
             outcome=np.where(np.isnan(outcomes), np.nan, self.happened(outcomes)),
         )
         if self.alerts.top:
-            return rows.assign(alerted=self.ranks(rows) <= self.alerts.top)
+            return rows.assign(alerted=self._ranks(rows) <= self.alerts.top)
         return rows.assign(alerted=rows["probability"] >= threshold)
 
     def shares_of_top(self, events: pd.DataFrame, top: int) -> pd.Series:
         """Return each row's share of a place in its origin's `top`. Rows that tie share theirs equally."""
-        ties = self.ranks(events).groupby([events["origin"], events["probability"], events[self.point]])
+        ties = self._ranks(events).groupby([events["origin"], events["probability"], events[self.point]])
         return ((top + 1 - ties.transform("min")) / ties.transform("size")).clip(0, 1)
 
     def urgency(self, points: pd.Series) -> pd.Series:
-        """Higher for a forecast that lies further towards what is alerted on."""
+        """Return a sort key that is higher for a forecast further towards what is alerted on."""
         return points if self.alerts.below is None else -points
 
-    def ranks(self, events: pd.DataFrame) -> pd.Series:
-        """Within each origin, from 1 for the likeliest. A tie goes to the more urgent, then to the first entity."""
+    def _ranks(self, events: pd.DataFrame) -> pd.Series:
+        """Rank each origin's rows from 1 for the likeliest. A tie goes to the more urgent, then to the first entity."""
         order = np.lexsort((-self.urgency(events[self.point]), -events["probability"]))
         return 1 + events[["origin"]].iloc[order].groupby("origin").cumcount().reindex(events.index)
+
+    # Words and charts
+
+    @abstractmethod
+    def in_words(self, point: float) -> str:
+        """Format a point forecast for a sentence."""
+
+    @abstractmethod
+    def within_phrase(self, unit: str) -> str:
+        """Return what a `within` label covers, such as "any week" or "all weeks"."""
+
+    @property
+    def template_folder(self) -> Path:
+        """The folder of `wording.html` and `wording.js`, which have the report's words for this kind."""
+        return Path(inspect.getfile(type(self))).parent
+
+    @property
+    def drawn_ranges(self) -> dict[str, list[str]]:
+        """The ranges that the report shows, widest first, each with the columns of its bounds."""
+        return {}
+
+    @property
+    def continues_its_series(self) -> bool:
+        """Whether a forecast is a later value of the target's own series, and so can be drawn as its continuation."""
+        return False
+
+    @property
+    def extra_csv_columns(self) -> list[str]:
+        """The columns that follow `outcome` in the report's csv."""
+        return []
+
+    @abstractmethod
+    def drawn_outcomes(self, rows: pd.DataFrame, read_releases: Callable[[], pd.DataFrame]) -> pd.DataFrame:
+        """Return the columns in which `path_chart` finds what happened.
+
+        `read_releases` looks up each row's outcome as `first_published` and as `now_known`.
+        """
+
+    @abstractmethod
+    def path_chart(self, rows: pd.DataFrame, title: str, threshold: float, cadence: Cadence) -> Chart:
+        """Draw one entity's forecasts at one horizon over time, beside what happened."""
+
+    @abstractmethod
+    def quality_charts(self, by_horizon: Mapping[int, pd.DataFrame]) -> dict[str, Chart]:
+        """Draw how good the scored forecasts were. The charts are keyed by name."""

@@ -12,6 +12,7 @@ from axe_playwright_python.sync_playwright import Axe
 from knowable_pipeline.report import featured_entities
 from knowable_pipeline.report.charts import diagnostic_charts, result_charts
 from knowable_pipeline.stages import graph
+from tests.pipeline.scoring.shortcuts import report_without_diagnostics
 from tests.report_checks import assert_nothing_is_cut, assert_report_agrees, drawn
 from tests.support import invented_facts
 
@@ -41,9 +42,18 @@ def panel(project, periods, **changes):
 
 
 def run(project, page):
+    path = report_without_diagnostics(project)
     study = project.open()
-    assert_report_agrees(page, study, study.run())
+    assert_report_agrees(page, study, path)
     return study
+
+
+def exported_charts(stages):
+    return result_charts(stages.results, stages.output(graph.INPUTS), stages.output(graph.OUTSIDE), None)
+
+
+def charts_on(page):
+    return set(page.eval_on_selector_all("figure", "all => all.map(figure => figure.id.slice(6))"))
 
 
 def assert_usable(page):
@@ -80,7 +90,7 @@ def test_an_event_with_odd_names_a_stale_series_and_a_live_forecast_of_an_earlie
         alerts={"miss_cost": 1000},
     )
     with time_machine.travel("2013-01-02"):
-        project.open().run()
+        project.backtest()
         project.edit(features={"step": "change(x, 1)", "stops": f"`{MARKUP}`"})
         project.workspace().note("looks", {"freeze": "2012-10"})
         path = project.open().run(refreeze="a new idea")
@@ -103,6 +113,8 @@ def test_an_event_with_odd_names_a_stale_series_and_a_live_forecast_of_an_earlie
     assert saved(page, ".save").read_bytes().startswith(b"\x89PNG")
     page.get_by_role("link", name="release dates").press("Enter")
     assert "As the file states" in page.inner_text("#date-table")
+    stages = project.stages()
+    assert {*exported_charts(stages), *diagnostic_charts(stages.output(graph.DIAGNOSTICS)), "replay"} == charts_on(page)
     assert_usable(page)
 
 
@@ -167,22 +179,20 @@ def test_many_weekly_numbers_have_fans_coverage_and_a_safe_csv(project, page):
     assert {row["name"] for row in rows} == {MARKUP, "'=1+1", "Twin (c)", "Twin (d)"}
     assert [float(row["value"]) for row in rows] == pytest.approx(forecasts["value"].tolist(), rel=1e-6)
 
-    stages = project.stages()
-    charts = result_charts(stages.results, stages.output(graph.INPUTS), stages.output(graph.OUTSIDE), None)
-    charts |= diagnostic_charts(stages.output(graph.DIAGNOSTICS))
-    on_page = page.eval_on_selector_all("figure", "all => all.map(figure => figure.id.slice(6))")
-    assert {*charts, "replay"} == set(on_page) and "coverage" in charts
+    charts = exported_charts(project.stages())
+    assert {*charts, "replay"} == charts_on(page) and "coverage" in charts
     assert_usable(page)
 
 
 def test_only_a_forecast_made_in_time_is_called_live_and_it_is_scored_apart(project):
     with time_machine.travel("2012-08-02"):
-        first = project.small(through="2012-07-31", entity_names="nickname").open().run().read_text()
+        first = report_without_diagnostics(project.small(through="2012-07-31", entity_names="nickname")).read_text()
     assert "It was made live." in first and "No backtest forecast has met its outcome yet" in first
     assert "which is no text attribute" in first
-    later = project.small().open().run().read_text()
+    later = report_without_diagnostics(project.small()).read_text()
     assert "It is a backtest" in later and "In 1 live forecast: " in later and 'data-metric="live_brier"' in later
 
 
 def test_a_study_with_nothing_to_forecast_says_so(project):
-    assert "There is no forecast yet" in project.small(eligible="time_of_year() < 0.5").open().run().read_text()
+    project.small(eligible="time_of_year() < 0.5")
+    assert "There is no forecast yet" in project.open().run().read_text()

@@ -55,7 +55,7 @@ def test_a_month_with_only_a_revision_has_no_new_data(project):
 
 
 def test_a_tree_shows_its_splits(project):
-    project.small(candidates={"tree": TREE}).open().run()
+    project.small(candidates={"tree": TREE}).backtest()
     text = project.cli("explain", "2012-07").out
     assert "(25 rows, impurity" in text and text.count("leaf:") == 2
     assert project.cli("explain", "2011-01").status == 2

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import time_machine
 
-from knowable_pipeline.stages import graph
+from tests.pipeline.scoring.shortcuts import run_to_scores, unaudited_scorecard
 from tests.support import RIDGE, monthly, tuples
 
 MONTHS = {"start": "2020-02", "folds": ["2020-10"], "freeze": "2021-01"}
@@ -23,8 +23,8 @@ def panel(project, facts, **changes):
     return project.small(pd.concat(facts), "2030", **keys | {"calendar": MONTHS} | changes)
 
 
-def score(project, name):
-    return project.output(graph.SCORES).scores.set_index("metric").at[name, "value"]
+def metrics_of(scores):
+    return scores.set_index("metric")["value"]
 
 
 def test_the_scored_and_the_skipped_rows_add_up(project):
@@ -40,7 +40,7 @@ def test_the_scored_and_the_skipped_rows_add_up(project):
         ("score", "its outcome is still to come", 6),
         ("score", "its outcome is missing", 4),
     ]
-    assert skipped["rows"].sum() + score(project, "n") == 5 * 7
+    assert skipped["rows"].sum() + metrics_of(project.open().table("scores"))["n"] == 5 * 7
     assert "14 with no forecast and 10 with no score" in done.out
     assert "it is not eligible" in project.results().report_path.read_text()
     assert project.open().table("skipped", entity="tiny")["rows"].tolist() == [7]
@@ -51,12 +51,12 @@ def test_a_row_that_cannot_be_scaled_gets_the_baseline_and_is_scored(project, en
     facts = [monthly("a", near(10, 24)), monthly("b", [*near(40, 10), *[0] * 7, *near(40, 7)])]
     candidates = {"scaled": {"steps": RIDGE, "learns": {"per": "mean(x, 3)"}}}
     panel(project, facts, entities=entities, candidates=candidates, target=NUMBER | {"quantiles": [0.1, 0.5, 0.9]})
-    project.edit(calendar=MONTHS | {"folds": ["2020-08"]}).open().run()
+    project.edit(calendar=MONTHS | {"folds": ["2020-08"]}).backtest()
     rows = project.open().table("forecasts", entity="b").set_index("origin")
     fallen = rows[rows["fallback"]]
     assert fallen.index.tolist() == [f"2021-0{month}" for month in range(2, 7)]
     assert fallen["value"].equals(fallen["baseline"]) and fallen["outcome"].max() > 30
-    assert score(project, "n") == 11 * len(entities)
+    assert metrics_of(unaudited_scorecard(project).scores)["n"] == 11 * len(entities)
     assert "fallback" in project.open().explain("2021-03", entity="b").models[1][0]
     assert project.open().reproduce("2021-03")["same"].all() and project.open().audit("2021-03").passed
 
@@ -68,8 +68,8 @@ def test_an_outside_forecast_that_skips_an_entity_is_not_scored_on_its_old_one(p
         for name, x in values.items()
     ]
     panel(project, [*(monthly(name, x) for name, x in values.items()), *exact], benchmarks={"exact": "theirs"})
-    project.open().run()
-    assert tuples(project.open().table("benchmarks"), "n", "rmse") == [(5 + 2, 0)]
+    project.backtest()
+    assert tuples(unaudited_scorecard(project).benchmarks, "n", "rmse") == [(5 + 2, 0)]
 
 
 def test_tied_forecasts_share_the_top(project):
@@ -77,8 +77,9 @@ def test_tied_forecasts_share_the_top(project):
     facts = [monthly(name, values) for name, values in outcomes.items()]
     candidates = {"flat": ["sklearn.dummy.DummyClassifier"]}
     panel(project, facts, target={"series": "x", "horizons": [1]}, candidates=candidates, alerts={"top": 5}).backtest()
-    assert score(project, "top_lift") == pytest.approx(1)
-    assert score(project, "tp") == pytest.approx(score(project, "events") * 5 / 40)
+    metrics = metrics_of(unaudited_scorecard(project).scores)
+    assert metrics["top_lift"] == pytest.approx(1)
+    assert metrics["tp"] == pytest.approx(metrics["events"] * 5 / 40)
 
 
 def test_an_entity_that_first_appears_during_a_live_origin_is_live(project):
@@ -110,14 +111,15 @@ def next_month(project, of_b):
     ],
     ids=["a large month", "a small month", "throughout"],
 )
-def test_an_entity_in_other_units_alone_gets_no_forecast_until_it_is_accepted(project, of_b):
+def test_an_entity_in_other_units_alone_gets_no_forecast_until_it_is_accepted(project, of_b, capsys):
     next_month(project, of_b)
-    done = project.cli("run")
+    run_to_scores(project)
+    warning = capsys.readouterr().err
     live = project.open().table("forecasts").query("origin == '2021-08'")
-    assert done.status == 0 and live["entity"].tolist() == ["a", "c", "d"] and live["live"].between(70, 130).all()
+    assert live["entity"].tolist() == ["a", "c", "d"] and live["live"].between(70, 130).all()
     assert ("its data may be in other units", 1) in tuples(project.open().table("skipped"), "reason", "rows")
 
-    assert project.cli("accept", *re.search("knowable accept STUDY (.*?)`", done.err)[1].split()).status == 0
+    assert project.cli("accept", *re.search("knowable accept STUDY (.*?)`", warning)[1].split()).status == 0
     project.backtest()
     history = project.open().table("history").query("origin == '2021-08'")
     assert tuples(history.query("entity == 'b'"), "reason") == [("live",)]

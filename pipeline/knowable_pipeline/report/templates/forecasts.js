@@ -6,14 +6,8 @@ function unpacked(columns) {
 }
 
 const forecasts = unpacked(data.rows);
-const forecastText = (value) => (data.is_event ? `${(100 * value).toFixed(1)}%` : amounts(value));
 
-function outcomeText(outcome) {
-  if (outcome === null) return "not settled";
-  if (!data.is_event) return amounts(outcome);
-  return outcome ? "happened" : "did not";
-}
-
+// `forecastText` and `outcomeText` come from wording.js, which each kind of target has.
 function forecastCells(row) {
   const forecast = element("span", "", element("b", "", forecastText(row[data.point])));
   if (row.alert) forecast.prepend(element("span", "badge", "Alert"), " ");
@@ -21,7 +15,8 @@ function forecastCells(row) {
     forecast.append(" ", element("span", "quiet bounds", amounts(...data.range.map((bound) => row[bound]))));
   }
   const caveat = row.note && element("span", "caveat", row.note);
-  return [row.about, forecast, forecastText(row.baseline), outcomeText(row.outcome), row.made, caveat];
+  const outcome = row.outcome === null ? "not settled" : outcomeText(row.outcome);
+  return [row.about, forecast, forecastText(row.baseline), outcome, row.made, caveat];
 }
 
 // A spreadsheet would run text that starts like a formula, so an apostrophe goes before it.
@@ -33,7 +28,8 @@ function csvCell(value) {
 
 function saveCsv() {
   const names = new Map(data.entities.map(({ id, name }) => [id, name]));
-  const columns = data.saved.flatMap((name) => (name !== "entity" ? name : data.is_panel ? [name, "name"] : []));
+  const entityColumns = data.is_panel ? ["entity", "name"] : [];
+  const columns = data.saved.flatMap((name) => (name === "entity" ? entityColumns : name));
   const cells = (row) => columns.map((column) => (column === "name" ? names.get(row.entity) : row[column]));
   const lines = [columns, ...forecasts.map(cells)].map((line) => `${line.map(csvCell).join(",")}\n`);
   // The byte order mark tells Excel that this is UTF-8.

@@ -4,7 +4,7 @@ const all = (selector, within = document) => [...within.querySelectorAll(selecto
 const data = JSON.parse(one("#data").textContent);
 const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
-// One value or a range, with fewer decimals as it grows. `_amounts` in page.py does the same.
+// One value or a range, with fewer decimals as it grows. `_amounts` in rendering.py does the same.
 function amounts(...values) {
   if (values.includes(null)) return "–";
   const size = Math.max(...values.map(Math.abs));

@@ -1,4 +1,4 @@
-"""Quantiles from a forecaster's earlier errors: scaled to each entity, and widened where the errors are few."""
+"""Ranges for a forecast from the model's earlier errors: scaled to each entity, and widened where errors are few."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from knowable_pipeline.targets.error_statistics import ByEntity, ratio_or_one
-from knowable_pipeline.targets.stretch import ErrorPredictors, Stretch
+from knowable_pipeline.targets.number.error_statistics import EntityGroups, ratio_or_one
+from knowable_pipeline.targets.number.stretch import ErrorPredictors, Stretch
 from knowable_pipeline.targets.training_set import TrainingSet
 
 ERROR_BLOCKS = 4
@@ -17,11 +17,11 @@ LEAST_TRAINING_ORIGINS = 4
 # The errors' own quantile and the normal distribution's weigh the same with this many independent errors beyond it.
 ERRORS_IN_A_TAIL = 5
 # A bias is corrected by as much as its square exceeds this many variances of its estimate.
-BIAS_DOUBT = 6
+BIAS_THRESHOLD = 6
 # Fewer errors than these show neither a bias, nor that an entity is steadier than others of its size.
 LEAST_ERRORS = 6
-# By the share of its commonest value an entity is varying, intermittent or flat. Each sort errs in its own way.
-SORTS = [0.5, 0.9]
+# By the share of its commonest value an entity is varying, intermittent or flat. Each class errs in its own way.
+CLASS_BOUNDS = [0.5, 0.9]
 LEAST_ENTITIES_TO_POOL = 5
 # An entity borrows at most this many errors from the others, and this many for each of its own.
 MOST_BORROWED = 50
@@ -43,72 +43,83 @@ def forward_blocks(training: TrainingSet) -> Iterator[tuple[TrainingSet, Trainin
 
 @dataclass(frozen=True)
 class Spread:
-    """What to add to a forecast at each level. Its arrays have a row for each entity, and a last for any other."""
+    """The distribution of errors for one class of entities.
+
+    Its arrays have a row for each entity, and a last for any other.
+    """
 
     entities: np.ndarray
     biases: np.ndarray
     # The share of its gap from the newest value by which an entity is off, more than the others are.
     gap_slopes: np.ndarray
+    # The mean absolute error, and by level the quantiles of an error of that size.
     scales: np.ndarray
     shapes: np.ndarray
     stretch: Stretch
     # For an entity with no errors yet: the slope and intercept of the log of a scale on the log of a size.
-    by_size: np.ndarray
+    size_line: np.ndarray
     size_range: tuple[float, float]
 
     def offsets(self, predictors: ErrorPredictors) -> np.ndarray:
-        """Return an array by row and level."""
+        """Return what to add to each median to get its quantiles, as an array by row and level."""
         places = np.searchsorted(self.entities, predictors.entities).clip(max=len(self.entities) - 1)
         is_known = self.entities[places] == predictors.entities
         places = np.where(is_known, places, -1)
-        usual = np.exp(np.polyval(self.by_size, _log_sizes(predictors.sizes, self.size_range)))
-        scales = np.where(is_known, self.scales[places], usual) * self.stretch.of(predictors, places)
+        usual = np.exp(np.polyval(self.size_line, _log_sizes(predictors.sizes, self.size_range)))
+        scales = np.where(is_known, self.scales[places], usual) * self.stretch.factors(predictors, places)
         centres = self.biases[places] + self.gap_slopes[places] * predictors.gaps
         return centres[:, None] + scales[:, None] * self.shapes[places]
 
 
 @dataclass(frozen=True)
 class Spreads:
-    """A spread for each sort of entity. The first, of those that vary most, also serves any unknown entity."""
+    """A spread for each class of entity. The first, of those that vary most, also serves any unknown entity."""
 
-    by_sort: list[Spread]
+    by_class: list[Spread]
 
     def offsets(self, predictors: ErrorPredictors) -> np.ndarray:
-        offsets = self.by_sort[0].offsets(predictors)
-        for spread in self.by_sort[1:]:
-            is_its = np.isin(predictors.entities, spread.entities)
-            offsets[is_its] = spread.offsets(predictors.pick(is_its))
+        """Return what to add to each median to get its quantiles, as an array by row and level."""
+        offsets = self.by_class[0].offsets(predictors)
+        for spread in self.by_class[1:]:
+            is_in_class = np.isin(predictors.entities, spread.entities)
+            offsets[is_in_class] = spread.offsets(predictors.pick(is_in_class))
         return offsets
 
 
-def spreads_of(
+def fit_spreads(
     errors: np.ndarray, origins: np.ndarray, predictors: ErrorPredictors, levels: np.ndarray, are_out_of_sample: bool
 ) -> Spreads:
-    """Estimate spreads from errors that are ordered by origin. Stand-ins for those count as a single one."""
-    groups = ByEntity(predictors.entities)
+    """Estimate the spreads from errors that are ordered by origin.
+
+    Errors that are not out of sample only stand in for real ones, so together they count as a single error.
+    """
+    groups = EntityGroups(predictors.entities)
     shares = np.where(groups.counts < LEAST_ERRORS, 0, groups.commonest_share(predictors.sizes))
-    sorts = np.digitize(shares, SORTS, right=True)[groups.places]
-    return Spreads(
-        [
-            _spread_of(errors[rows], origins[rows], predictors.pick(rows), levels, are_out_of_sample)
-            for rows in (sorts == sort for sort in np.unique(sorts))
-        ]
-    )
+    classes = np.digitize(shares, CLASS_BOUNDS, right=True)[groups.places]
+    spreads = []
+    for entity_class in np.unique(classes):
+        rows = classes == entity_class
+        spreads.append(_fit_spread(errors[rows], origins[rows], predictors.pick(rows), levels, are_out_of_sample))
+    return Spreads(spreads)
 
 
-def _spread_of(
+def _fit_spread(
     errors: np.ndarray, origins: np.ndarray, predictors: ErrorPredictors, levels: np.ndarray, are_out_of_sample: bool
 ) -> Spread:
-    groups = ByEntity(predictors.entities)
+    """Estimate the spread of one class of entities."""
+    groups = EntityGroups(predictors.entities)
     most_independent = np.inf if are_out_of_sample else 1
+
+    # Take out what is systematic in the errors.
     gap_slopes = _gap_slopes(errors, predictors.gaps, groups)
     errors = errors - gap_slopes[groups.places] * predictors.gaps
     biases = _biases(errors, groups) if are_out_of_sample else np.zeros(len(groups.entities))
-    independent = np.minimum(groups.independent(errors, power=2), most_independent)
+    independent = np.minimum(groups.effective_counts(errors, power=2), most_independent)
     errors = errors - biases[groups.places]
-    stretch = Stretch.fitted(errors, predictors, groups)
-    errors = errors / stretch.of(predictors, groups.places)
+    stretch = Stretch.fit(errors, predictors, groups)
+    errors = errors / stretch.factors(predictors, groups.places)
 
+    # Find the usual size of each entity's errors.
     sizes = groups.mean(np.nan_to_num(np.abs(predictors.sizes)))
     size_range = (sizes[sizes > 0].min(), sizes.max()) if sizes.any() else (1.0, 1.0)
     # An entity that has never erred still gets a scale, so that it has a logarithm.
@@ -116,14 +127,15 @@ def _spread_of(
     is_new = groups.counts < min(LEAST_ERRORS, groups.counts.max())
     log_sizes = _log_sizes(sizes, size_range)
     scales = np.empty(len(own))
-    by_size, scales[~is_new], borrowed = _pooled(np.log(own[~is_new]), log_sizes[~is_new], independent[~is_new])
-    scales[is_new] = np.maximum(own, np.exp(np.polyval(by_size, log_sizes)))[is_new]
+    size_line, scales[~is_new], borrowed = _pool_scales(np.log(own[~is_new]), log_sizes[~is_new], independent[~is_new])
+    scales[is_new] = np.maximum(own, np.exp(np.polyval(size_line, log_sizes)))[is_new]
 
-    standard = errors / scales[groups.places]
-    in_all = min(np.median(independent) * _independent_entities(standard, origins), most_independent)
+    # Take the shape from all the entities together, and widen it for those with few errors.
+    standardised = errors / scales[groups.places]
+    total_independent = min(np.median(independent) * _independent_entities(standardised, origins), most_independent)
     freedom = np.append(independent + np.minimum(borrowed, MOST_BORROWED_EACH * independent), borrowed)
-    freedom = np.minimum(freedom, max(in_all, independent.max()))
-    shapes = _shape(standard, levels, in_all) * _widening(levels, freedom)
+    freedom = np.minimum(freedom, max(total_independent, independent.max()))
+    shapes = _shape(standardised, levels, total_independent) * _widening(levels, freedom)
     return Spread(
         groups.entities,
         np.append(biases, 0),
@@ -131,12 +143,12 @@ def _spread_of(
         np.append(scales, np.nan),
         shapes,
         stretch,
-        by_size,
+        size_line,
         size_range,
     )
 
 
-def _gap_slopes(errors: np.ndarray, gaps: np.ndarray, groups: ByEntity) -> np.ndarray:
+def _gap_slopes(errors: np.ndarray, gaps: np.ndarray, groups: EntityGroups) -> np.ndarray:
     """Return how far each entity's slope of errors on gaps exceeds the panel's, less what chance could explain.
 
     A fit to many entities follows the large ones, and may miss a small one by several times its size.
@@ -144,36 +156,40 @@ def _gap_slopes(errors: np.ndarray, gaps: np.ndarray, groups: ByEntity) -> np.nd
     squares = groups.mean(gaps**2)
     slopes = np.where(squares > 0, ratio_or_one(groups.mean(errors * gaps), squares), 0)
     left = errors - slopes[groups.places] * gaps
-    variances = ratio_or_one(groups.mean(left**2), squares * (groups.independent(left, power=1) - 1))
+    variances = ratio_or_one(groups.mean(left**2), squares * (groups.effective_counts(left, power=1) - 1))
     excess = slopes - ratio_or_one(errors @ gaps, gaps @ gaps).clip(0)
     return _shrunk_to_zero(excess, variances, groups.counts).clip(0, 1)
 
 
-def _biases(errors: np.ndarray, groups: ByEntity) -> np.ndarray:
+def _biases(errors: np.ndarray, groups: EntityGroups) -> np.ndarray:
     """Return each entity's mean error, less what chance could explain of it."""
     centred = groups.centred(errors)
-    variances = groups.mean(centred**2) / np.maximum(groups.independent(centred, power=1) - 1, 1e-9)
+    variances = groups.mean(centred**2) / np.maximum(groups.effective_counts(centred, power=1) - 1, 1e-9)
     return _shrunk_to_zero(groups.mean(errors), variances, groups.counts)
 
 
 def _shrunk_to_zero(estimates: np.ndarray, variances: np.ndarray, counts: np.ndarray | int) -> np.ndarray:
-    kept = np.clip(1 - ratio_or_one(BIAS_DOUBT * variances, estimates**2), 0, 1)
+    """Shrink estimates towards 0 by their variances. One from too few errors is 0."""
+    kept = np.clip(1 - ratio_or_one(BIAS_THRESHOLD * variances, estimates**2), 0, 1)
     return np.where(counts < LEAST_ERRORS, 0, kept * estimates)
 
 
 def _log_sizes(sizes: np.ndarray, size_range: tuple[float, float]) -> np.ndarray:
+    """Return the logarithms of sizes, clipped to the range. An unknown size takes the middle."""
     low, high = size_range
     return np.log(np.nan_to_num(np.abs(sizes), nan=np.sqrt(low * high)).clip(low, high))
 
 
-def _independent_entities(standard: np.ndarray, origins: np.ndarray) -> float:
+def _independent_entities(standardised: np.ndarray, origins: np.ndarray) -> float:
     """Return how many entities count as independent at one origin, given how far their errors move together."""
     _, places, counts = np.unique(origins, return_inverse=True, return_counts=True)
-    common = ratio_or_one(np.mean((np.bincount(places, standard) / counts)[places] ** 2), np.mean(standard**2))
+    common = ratio_or_one(np.mean((np.bincount(places, standardised) / counts)[places] ** 2), np.mean(standardised**2))
     return float(np.clip(ratio_or_one(1, common**2), 1, np.median(counts)))
 
 
-def _pooled(logs: np.ndarray, log_sizes: np.ndarray, independent: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+def _pool_scales(
+    logs: np.ndarray, log_sizes: np.ndarray, independent: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
     """Shrink each entity's scale towards that of others of its size, as far as they differ only by chance.
 
     Returns the line that they are shrunk to, the scales, and how many errors each has so borrowed.
@@ -185,22 +201,22 @@ def _pooled(logs: np.ndarray, log_sizes: np.ndarray, independent: np.ndarray) ->
     # The logarithm of a scale from n errors has a variance of about 1 / 2n.
     departures = logs - np.polyval(line, log_sizes)
     by_chance = 0.5 / independent
-    real = max(np.mean(departures**2 - by_chance), 0.5 / MOST_BORROWED)
-    return line, np.exp(logs - departures * by_chance / (real + by_chance)), 0.5 / real
+    true_variance = max(np.mean(departures**2 - by_chance), 0.5 / MOST_BORROWED)
+    return line, np.exp(logs - departures * by_chance / (true_variance + by_chance)), 0.5 / true_variance
 
 
-def _shape(standard: np.ndarray, levels: np.ndarray, independent: float) -> np.ndarray:
+def _shape(standardised: np.ndarray, levels: np.ndarray, independent: float) -> np.ndarray:
     """Return the errors' quantiles, which give way to the normal distribution's where few errors lie beyond."""
     beyond = independent * np.minimum(levels, 1 - levels)
     weights = beyond / (beyond + ERRORS_IN_A_TAIL)
-    normal = scipy.special.ndtri(levels) * _SD_PER_MEAN_DEVIATION * np.abs(standard).mean()
-    median = np.median(standard)
-    centre = _shrunk_to_zero(median, _SD_PER_MEAN_DEVIATION**2 * standard.var() / independent, len(standard))
-    return centre + weights * (np.quantile(standard, levels) - median) + (1 - weights) * normal
+    normal = scipy.special.ndtri(levels) * _SD_PER_MEAN_DEVIATION * np.abs(standardised).mean()
+    median = np.median(standardised)
+    centre = _shrunk_to_zero(median, _SD_PER_MEAN_DEVIATION**2 * standardised.var() / independent, len(standardised))
+    return centre + weights * (np.quantile(standardised, levels) - median) + (1 - weights) * normal
 
 
 def _widening(levels: np.ndarray, freedom: np.ndarray) -> np.ndarray:
-    """By entity and level: how much wider Student's t is than the normal distribution."""
+    """Return how much wider Student's t is than the normal distribution, by entity and level."""
     distinct, places = np.unique(np.maximum(freedom, LEAST_DEGREES_OF_FREEDOM).round(1), return_inverse=True)
     students = scipy.special.stdtrit(distinct[:, None], levels)
     normal = scipy.special.ndtri(levels)

@@ -1,4 +1,4 @@
-"""The scale on which a candidate `learns` a number."""
+"""The transformation of the target that a candidate asks for with `learns`."""
 
 from dataclasses import dataclass
 
@@ -13,6 +13,11 @@ from knowable_vintages.errors import InputError
 
 @dataclass(frozen=True)
 class Scale:
+    """The scale on which a candidate learns a number.
+
+    The target is divided by `per`, then raised to `power`, and with `change` its newest known value is subtracted.
+    """
+
     learns: Learns
     target: Target
     horizon: int
@@ -26,42 +31,49 @@ class Scale:
         return "the target" if text == "target" else text
 
     def can_use(self, rows: FeatureRows) -> np.ndarray:
+        """Tell which rows have what the scale needs: a positive divisor and, for a change, a newest value."""
         has_newest = ~np.isnan(self.newest(rows)) if self.learns.change else True
-        return (self._per(rows) > 0) & has_newest
+        return (self._divisors(rows) > 0) & has_newest
 
-    def learnt(self, rows: FeatureRows, outcomes: np.ndarray) -> np.ndarray:
-        return self._bent(outcomes / self._per(rows)) - self._start(rows)
+    def transform(self, rows: FeatureRows, outcomes: np.ndarray) -> np.ndarray:
+        """Put outcomes on this scale."""
+        return self._apply_power(outcomes / self._divisors(rows)) - self._anchors(rows)
 
     def no_change(self, rows: FeatureRows) -> np.ndarray:
         """Return the newest known value on this scale, or NaN where there is none that the scale can take."""
         newest = self.newest(rows)
-        return self.learnt(rows, newest if self.learns.power == 1 else np.where(newest >= 0, newest, np.nan))
+        return self.transform(rows, newest if self.learns.power == 1 else np.where(newest >= 0, newest, np.nan))
 
-    def turned_back(self, rows: FeatureRows, learnt: np.ndarray) -> np.ndarray:
-        """`learnt` has a column for each level."""
+    def inverse_transform(self, rows: FeatureRows, learnt: np.ndarray) -> np.ndarray:
+        """Put forecasts back in the target's own units. `learnt` has a column for each level."""
         power = self.learns.power
-        bent = learnt + self._start(rows)[:, None]
+        values = learnt + self._anchors(rows)[:, None]
         with np.errstate(over="ignore"):
             if power == "log":
-                bent = np.expm1(bent)
+                values = np.expm1(values)
             elif power != 1:
-                bent = np.maximum(bent, 0) ** (1 / float(power))
-        return bent * self._per(rows)[:, None]
+                values = np.maximum(values, 0) ** (1 / float(power))
+        return values * self._divisors(rows)[:, None]
 
-    def _per(self, rows: FeatureRows) -> np.ndarray:
+    def _divisors(self, rows: FeatureRows) -> np.ndarray:
         return rows.column(per_column(self.learns.per)) if self.learns.per else np.ones(len(rows))
 
     def newest(self, rows: FeatureRows) -> np.ndarray:
+        """Return the target's newest known value in each row, in its own units."""
         return rows.column(newest_column(self.target, self.horizon))
 
-    def _start(self, rows: FeatureRows) -> np.ndarray:
-        return self._bent(self.newest(rows) / self._per(rows)) if self.learns.change else np.zeros(len(rows))
+    def _anchors(self, rows: FeatureRows) -> np.ndarray:
+        """Return what a change is measured from, or zeros if the scale is not one of changes."""
+        if not self.learns.change:
+            return np.zeros(len(rows))
+        return self._apply_power(self.newest(rows) / self._divisors(rows))
 
-    def _bent(self, ratios: np.ndarray) -> np.ndarray:
+    def _apply_power(self, ratios: np.ndarray) -> np.ndarray:
         power = self.learns.power
         if power == 1:
             return ratios
-        if (is_wrong := ratios <= -1 if power == "log" else ratios < 0).any():
+        is_wrong = ratios <= -1 if power == "log" else ratios < 0
+        if is_wrong.any():
             raise InputError(
                 f"`power: {power}` cannot take a negative target, and one is {ratios[is_wrong][0]:g} on that scale. "
                 "Take `power` out of `learns`, or correct the value."

@@ -7,7 +7,8 @@ from sklearn.linear_model import Ridge
 
 from knowable import InputError
 from knowable_pipeline.stages import graph
-from knowable_pipeline.targets.number_scores import chance_above, interval_scores, range_scores
+from knowable_pipeline.targets.number.scores import interval_scores
+from tests.pipeline.scoring.shortcuts import unaudited_scorecard
 from tests.support import RIDGE, STUDY, invented_panel, tuples
 
 LEVELS = np.array([0.025, 0.25, 0.5, 0.75, 0.975])
@@ -17,25 +18,6 @@ COLUMNS = [f"q{level}" for level in LEVELS]
 
 def numbers(project, candidate=RIDGE, facts=None, **changes):
     return project.panel(facts, **{"target": NUMBER, "candidates": {"only": candidate}} | changes)
-
-
-def test_the_interval_score_and_its_parts_agree_with_scoringrules():
-    import scoringrules
-
-    random = np.random.default_rng(0)
-    quantiles, outcomes = np.sort(random.normal(size=(50, 5))), 2 * random.normal(size=50)
-    theirs = scoringrules.crps_quantile(outcomes, quantiles, LEVELS)
-    np.testing.assert_allclose(interval_scores(quantiles, LEVELS, outcomes), theirs)
-    parts = range_scores(quantiles, LEVELS, outcomes)
-    widths = 0.025 * (quantiles[:, 4] - quantiles[:, 0]) + 0.25 * (quantiles[:, 3] - quantiles[:, 1])
-    assert parts["spread"] == pytest.approx(widths.mean() / 2.5)
-    assert range_scores(quantiles, LEVELS, outcomes + 99)["overprediction"] == 0 < parts["overprediction"]
-    assert parts["coverage_50"] == np.mean((quantiles[:, 1] <= outcomes) & (outcomes <= quantiles[:, 3]))
-
-
-def test_the_chance_of_crossing_a_level_joins_the_quantiles():
-    quantiles = np.array([[0, 1, 2, 3, 4], [9, 9, 9, 9, 9], [0, 0, 0, 0, 0], [-9, -8, -7, -6, -5.0]])
-    assert chance_above(quantiles, LEVELS, 2.5).tolist() == [0.375, 1, 0, 0]
 
 
 @pytest.mark.parametrize(("power", "bend", "unbend"), [(0.5, np.sqrt, np.square), ("log", np.log1p, np.expm1)])
@@ -150,7 +132,9 @@ def test_everything_else_works_for_numbers_and_a_hub_can_read_them(project, tmp_
         "made_before_reference": "3 days",
         "series": {"ours": {"target": "wk inc"}},
     }
-    project.edit(sources=STUDY["sources"] | {"hub": hub}, benchmarks={"ours": {"forecast": "ours"}}).open().run()
-    assert study.table("benchmarks")[["n", "ratio"]].to_numpy() == pytest.approx(np.array([[3, 1], [3, 1]]))
+    project.edit(sources=STUDY["sources"] | {"hub": hub}, benchmarks={"ours": {"forecast": "ours"}}).open().ingest()
+    assert unaudited_scorecard(project).benchmarks[["n", "ratio"]].to_numpy() == pytest.approx(
+        np.array([[3, 1], [3, 1]])
+    )
     with pytest.raises(InputError, match="serves benchmarks only"):
         project.edit(features={"f": "ours"}).open().validate()

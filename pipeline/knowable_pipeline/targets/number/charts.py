@@ -1,4 +1,4 @@
-"""Charts of numbers."""
+"""The report's charts of a number's forecasts."""
 
 from collections.abc import Mapping
 
@@ -8,19 +8,14 @@ import pandas as pd
 from knowable_pipeline import charts
 from knowable_pipeline.charts import BLACK, BLUE, ORANGE, Chart, Trace, column_line, figure, horizon_line, titled
 from knowable_pipeline.targets.kind import TargetKind
-from knowable_pipeline.targets.number_scores import coverage
+from knowable_pipeline.targets.number.scores import coverage
 from knowable_vintages.calendar.cadence import Cadence
 
 
-def ranges(kind: TargetKind) -> dict[str, list[str]]:
-    """The ranges that are shown, widest first, each with the columns of its bounds."""
-    pairs = [pair for pair in (kind.brief_columns[1:], ["q0.25", "q0.75"]) if len(set(pair) & set(kind.columns)) == 2]
-    return {f"{100 * (float(high[1:]) - float(low[1:])):.4g}% range": [low, high] for low, high in pairs}
-
-
 def fan(kind: TargetKind, rows: pd.DataFrame) -> list[Trace]:
+    """Return the traces that shade each range around the forecast."""
     traces = []
-    for name, (low, high) in ranges(kind).items():
+    for name, (low, high) in kind.drawn_ranges.items():
         filled = {"fill": "tonexty", "fillcolor": "rgba(11, 92, 173, 0.16)"}
         traces += [
             column_line(name, rows, low, BLUE, 0, showlegend=False, legendgroup=name, hovertemplate="from %{y}"),
@@ -30,10 +25,12 @@ def fan(kind: TargetKind, rows: pd.DataFrame) -> list[Trace]:
 
 
 def value_axis(unit: str) -> dict:
+    """Return an axis for values in the target's unit."""
     return titled(unit, hoverformat=",.4~r", exponentformat="B", zeroline=True, zerolinecolor="#c5ccd4")
 
 
-def path_chart(kind: TargetKind, rows: pd.DataFrame, title: str, threshold: float, cadence: Cadence) -> Chart:
+def path_chart(kind: TargetKind, rows: pd.DataFrame, title: str, cadence: Cadence) -> Chart:
+    """Draw the forecasts and their ranges over time, beside the outcome as first published and as now known."""
     traces = [
         *fan(kind, rows),
         charts.forecast_line(rows, kind.point, ",.4~r"),
@@ -48,15 +45,15 @@ def path_chart(kind: TargetKind, rows: pd.DataFrame, title: str, threshold: floa
 
 
 def quality_charts(kind: TargetKind, by_horizon: Mapping[int, pd.DataFrame]) -> dict[str, Chart]:
-    """How often each central range held the outcome, if the levels make any."""
+    """Draw how often each central range held the outcome, if the levels bound any."""
     traces = []
     for place, (horizon, rows) in enumerate(by_horizon.items()):
-        quantiles = rows[kind.columns[1:]].to_numpy(float)
+        quantiles = rows[kind.quantile_columns].to_numpy(float)
         outcomes = rows["outcome"].to_numpy(float)
-        if held := coverage(quantiles, np.array(kind.target.quantiles), outcomes):
-            traces.append(
-                horizon_line(horizon, place, np.array(list(held)) / 100, [*held.values()], mode="lines+markers")
-            )
+        shares = coverage(quantiles, np.array(kind.target.quantiles), outcomes)
+        if shares:
+            stated = np.array(list(shares)) / 100
+            traces.append(horizon_line(horizon, place, stated, list(shares.values()), mode="lines+markers"))
     if not traces:
         return {}
     share = {"range": [-0.02, 1.02], "tickformat": ".0%"}

@@ -1,4 +1,4 @@
-"""Charts of probabilities."""
+"""The report's charts of an event's probabilities."""
 
 from collections.abc import Mapping
 
@@ -14,8 +14,16 @@ from knowable_vintages.calendar.cadence import Cadence
 _DAY_IN_MS = 86_400_000
 
 
+def shaded_periods(rows: pd.DataFrame) -> pd.DataFrame:
+    """Return the columns `happened` and `unsettled`, which are 1 where `path_chart` is shaded and NaN elsewhere."""
+    is_settled = rows["outcome"].notna()
+    has_later_outcome = is_settled[::-1].groupby([rows["entity"], rows["horizon"]]).cummax()
+    flags = pd.DataFrame({"happened": rows["outcome"] == 1, "unsettled": ~has_later_outcome})
+    return flags.astype(float).where(flags)
+
+
 def path_chart(kind: TargetKind, rows: pd.DataFrame, title: str, threshold: float, cadence: Cadence) -> Chart:
-    """Each forecast stands at the period that it is about, so that it lines up with the shaded events."""
+    """Draw the probabilities over time. Each stands at the period that it is about, in line with the shaded events."""
     traces = [
         charts.forecast_line(rows, kind.point, ".1%"),
         column_line("Baseline", rows, "baseline", GREY, 1),
@@ -30,15 +38,15 @@ def path_chart(kind: TargetKind, rows: pd.DataFrame, title: str, threshold: floa
 
 
 def _shading(name: str, rows: pd.DataFrame, column: str, colour: str, cadence: Cadence) -> Trace:
-    """Bars that touch, and so read as one band."""
+    """Shade the periods at which a column is 1, with bars that touch and so read as one band."""
     days = cadence.stride * cadence.most_days_in_step
     bars = {"type": "bar", "name": name, "x": rows["period"].tolist(), "y": charts.numbers(rows[column])}
     marker = {"color": colour, "line": {"color": colour, "width": 1}}
     return bars | {"meta": column, "width": days * _DAY_IN_MS, "marker": marker, "hoverinfo": "skip"}
 
 
-def quality_charts(kind: TargetKind, by_horizon: Mapping[int, pd.DataFrame]) -> dict[str, Chart]:
-    """Reliability, ROC and precision-recall, with a line for each horizon that has both outcomes."""
+def quality_charts(by_horizon: Mapping[int, pd.DataFrame]) -> dict[str, Chart]:
+    """Draw the reliability, ROC and precision-recall curves, with a line for each horizon that has both outcomes."""
     reliability = [charts.diagonal([0, 1])]
     roc = [charts.diagonal([0, 1])]
     precision = []
@@ -61,12 +69,13 @@ def quality_charts(kind: TargetKind, by_horizon: Mapping[int, pd.DataFrame]) -> 
     if not precision:
         return {}
     return {
-        "reliability": _of_shares("Did it happen as often as forecast?", reliability, "Forecast", "Happened"),
-        "roc": _of_shares("ROC curve", roc, "Non-events alerted", "Events caught"),
-        "precision": _of_shares("Precision and recall", precision, "Events caught", "Alerts that were right"),
+        "reliability": _chart_of_shares("Did it happen as often as forecast?", reliability, "Forecast", "Happened"),
+        "roc": _chart_of_shares("ROC curve", roc, "Non-events alerted", "Events caught"),
+        "precision": _chart_of_shares("Precision and recall", precision, "Events caught", "Alerts that were right"),
     }
 
 
-def _of_shares(title: str, traces: list[Trace], x: str, y: str) -> Chart:
+def _chart_of_shares(title: str, traces: list[Trace], x: str, y: str) -> Chart:
+    """Draw a chart whose two axes run from 0% to 100%."""
     share = {"range": [-0.02, 1.02], "tickformat": ".0%"}
     return figure(title, traces, titled(x, **share), titled(y, **share), 360)

@@ -1,11 +1,11 @@
-"""Means and persistence of each entity's forecast errors."""
+"""Statistics of forecast errors by entity: their means, their persistence and their effective number."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 MOST_PERSISTENCE = 0.98
 # A series of n values understates its own persistence by about this many nths of it.
-UNDERSTATED = 4
+PERSISTENCE_BIAS = 4
 
 
 def ratio_or_one(numerators: ArrayLike, denominators: ArrayLike) -> np.ndarray:
@@ -14,8 +14,11 @@ def ratio_or_one(numerators: ArrayLike, denominators: ArrayLike) -> np.ndarray:
     return np.divide(numerators, denominators, out=np.ones(denominators.shape), where=denominators > 0)
 
 
-class ByEntity:
-    """Groups values that are ordered by origin. `places` has each value's place in `entities`."""
+class EntityGroups:
+    """A quick group-by on entity, for values that are ordered by origin.
+
+    `places` has each value's position in `entities`.
+    """
 
     def __init__(self, entities: np.ndarray) -> None:
         self.entities, self.places, self.counts = np.unique(entities, return_inverse=True, return_counts=True)
@@ -25,9 +28,11 @@ class ByEntity:
         self._later = order[1:][is_pair]
 
     def mean(self, values: np.ndarray) -> np.ndarray:
+        """Return each entity's mean."""
         return np.bincount(self.places, values) / self.counts
 
     def centred(self, values: np.ndarray) -> np.ndarray:
+        """Subtract its entity's mean from each value."""
         return values - self.mean(values)[self.places]
 
     def commonest_share(self, values: np.ndarray) -> np.ndarray:
@@ -38,7 +43,7 @@ class ByEntity:
         np.maximum.at(most, pairs // len(distinct), repeats)
         return most / self.counts
 
-    def independent(self, errors: np.ndarray, power: int) -> np.ndarray:
+    def effective_counts(self, errors: np.ndarray, power: int) -> np.ndarray:
         """Return how many of each entity's errors count as independent, for their mean (1) or their size (2)."""
         persistence = self._persistence(errors) ** power
         return np.maximum(self.counts * (1 - persistence) / (1 + persistence), 1)
@@ -48,7 +53,7 @@ class ByEntity:
         products = np.bincount(self.places[self._later], errors[self._earlier] * errors[self._later], len(self.counts))
         squares = self.mean(errors**2) * np.maximum(self.counts - 1, 1)
         own = np.divide(products, squares, out=np.zeros(len(squares)), where=squares > 0)
-        own *= 1 + UNDERSTATED / self.counts
+        own *= 1 + PERSISTENCE_BIAS / self.counts
         pooled = np.average(own, weights=self.counts)
-        real = max(np.mean((own - pooled) ** 2 - 1 / self.counts), 0)
-        return np.clip(pooled + (own - pooled) * real / (real + 1 / self.counts), 0, MOST_PERSISTENCE)
+        true_variance = max(np.mean((own - pooled) ** 2 - 1 / self.counts), 0)
+        return np.clip(pooled + (own - pooled) * true_variance / (true_variance + 1 / self.counts), 0, MOST_PERSISTENCE)

@@ -6,7 +6,9 @@ import pytest
 
 from benchmarks.ranges import Case, covered
 from knowable import InputError
+from knowable_pipeline.results.summary import findings
 from knowable_pipeline.stages import graph
+from tests.pipeline.scoring.shortcuts import report_without_diagnostics
 from tests.support import RIDGE, WEEKLY, monthly
 
 MONTHS = {"start": "2020-02", "folds": ["2021-01"], "freeze": "2021-06"}
@@ -126,14 +128,13 @@ def test_the_floor_goes_by_the_values_known_at_the_origin(project):
 
 
 def test_every_central_range_is_scored(project):
-    done = study(
-        project, monthly("", np.random.default_rng(0).normal(size=30)), {"quantiles": [0.05, 0.25, 0.75, 0.95]}
-    ).cli("run")
+    study(project, monthly("", np.random.default_rng(0).normal(size=30)), {"quantiles": [0.05, 0.25, 0.75, 0.95]})
+    report = report_without_diagnostics(project).read_text()
     rows = project.open().table("forecasts").dropna(subset="outcome")
     held = rows["outcome"].between(rows["q0.05"], rows["q0.95"]).mean()
     assert project.open().table("scores").set_index("metric").at["coverage_90", "value"] == held
-    assert f"{held:.0%} of outcomes in the 90% range" in done.out
-    assert f"The 90% range held {held:.0%}" in project.results().report_path.read_text()
+    assert f"{held:.0%} of outcomes in the 90% range" in " ".join(findings(project.results())[1])
+    assert f"The 90% range held {held:.0%}" in report
 
 
 def test_a_nowcast_starts_from_its_own_periods_report(project):
