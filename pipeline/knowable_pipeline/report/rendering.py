@@ -26,9 +26,14 @@ def _percent(value: float, digits: int = 0) -> str:
 def _amounts(*values: float) -> str:
     """Write one value or a range, with fewer decimals as it grows. `amounts` in page.js does the same."""
     size = max(map(abs, values))
-    digits = 0 if size >= 1000 else 1 if size >= 10 else 2
-    if 0 < size < 0.1:
+    if size >= 1000:
+        digits = 0
+    elif size >= 10:
+        digits = 1
+    elif 0 < size < 0.1:
         digits = min(1 - math.floor(math.log10(size)), 12)
+    else:
+        digits = 2
     return " to ".join(_number(value, digits) for value in values)
 
 
