@@ -1,4 +1,4 @@
-"""How often the diagnostics are right over 100 seeds, and how long they take on large tables."""
+"""Measure how often the diagnostics are right over 100 seeds, and how long they take on large tables."""
 
 import io
 import re
@@ -6,19 +6,20 @@ import tarfile
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
 from knowable_pipeline.diagnostics import api
-from knowable_pipeline.diagnostics.registry import PARTS, diagnose, diagnose_study, monitor_drift
+from knowable_pipeline.diagnostics.registry import PARTS, TableKeywords, diagnose, diagnose_study, monitor_drift
 
 # Tune settings on other seeds than these.
 SEEDS = range(5000, 5100)
 FRED_MD = Path(__file__).resolve().parents[2] / "shared" / "data" / "fred-md.tar.xz"
-ALARMS: dict[str, Callable[[pd.DataFrame], Any]] = {
+# For each part, whether its table reports anything.
+ALARMS: dict[str, Callable[[pd.DataFrame], object]] = {
     "dependence": lambda table: table["dependent"].any(),
     "artefacts": lambda table: table["verdict"].isin(["predictable", "bunched"]).any(),
     "order": lambda table: table["flagged"].any(),
@@ -30,6 +31,7 @@ ALARMS: dict[str, Callable[[pd.DataFrame], Any]] = {
 
 
 def main() -> None:
+    """Print every rate and timing."""
     print(f"Rates over {len(SEEDS)} seeds")
     drift_rates()
     target_rates()
@@ -46,14 +48,15 @@ def main() -> None:
 
 
 def persistent(seed: int, rows: int, columns: int, coefficient: float) -> pd.DataFrame:
-    """Independent AR(1) series of unit variance, or random walks if the coefficient is 1."""
+    """Return independent AR(1) series of unit variance, or random walks if the coefficient is 1."""
     shocks = np.random.default_rng(seed).normal(size=(rows + 200, columns))
-    scale = np.sqrt(1 - coefficient**2) or 1.0
+    scale = np.sqrt(1 - coefficient**2) if coefficient < 1 else 1.0
     series = lfilter([scale], [1, -coefficient], shocks, axis=0)[200:]
     return pd.DataFrame(series).add_prefix("x").assign(t=np.arange(rows))
 
 
 def drift_rates() -> None:
+    """Print how often `drift` flags persistent features, with and without a shift."""
     cases = [
         ("four AR(0.9) series, no drift", 0.9, 0, "at most 10%"),
         ("four AR(0.75) series, one shifted by 2 sd", 0.75, 2, "at least 85%"),
@@ -70,6 +73,7 @@ def drift_rates() -> None:
 
 
 def target_rates() -> None:
+    """Print how often `drift` flags a target whose event rate triples."""
     for rows in (240, 60):
         found = []
         for seed in SEEDS:
@@ -80,6 +84,7 @@ def target_rates() -> None:
 
 
 def dependence_rates() -> None:
+    """Print how often `dependence` flags unrelated persistent columns, and finds a product."""
     for coefficient in (0.9, 1.0):
         tables = [api.dependence(persistent(seed, 240, 4, coefficient), time="t") for seed in SEEDS]
         share = pd.concat(tables)["dependent"].mean()
@@ -94,7 +99,7 @@ def dependence_rates() -> None:
 
 
 def trust_rates() -> None:
-    """Five sensors of one AR(0.9) signal, each with its own AR(0.5) noise of 0.3 sd."""
+    """Print how `trust` does on five sensors of one AR(0.9) signal, each with its own AR(0.5) noise of 0.3 sd."""
     alarms = []
     found = []
     for seed in SEEDS:
@@ -110,7 +115,7 @@ def trust_rates() -> None:
 
 
 def false_alarms() -> None:
-    """Tables of five unrelated columns, two with random gaps: how often does each part report anything?"""
+    """Print how often each part reports anything in tables of five unrelated columns."""
     cases = [
         ("independent", 240, 0.0, 0),
         ("AR(0.9)", 240, 0.9, 0),
@@ -128,11 +133,13 @@ def false_alarms() -> None:
 
 
 def noisy(table: pd.DataFrame, size: float, seed: int) -> pd.DataFrame:
+    """Add independent noise of this standard deviation to every column but the time."""
     values = table.drop(columns="t")
     return (values + np.random.default_rng([seed, 3]).normal(0, size, values.shape)).assign(t=table["t"])
 
 
-def alarm_rates(tables: Iterable[pd.DataFrame], **roles: Any) -> str:
+def alarm_rates(tables: Iterable[pd.DataFrame], **roles: Unpack[TableKeywords]) -> str:
+    """Put random gaps in two columns of each table, and describe how often each part reports anything."""
     alarms = []
     for seed, table in zip(SEEDS, tables, strict=True):
         gaps = np.random.default_rng([seed, 1]).random((len(table), 2)) < 0.06
@@ -143,7 +150,7 @@ def alarm_rates(tables: Iterable[pd.DataFrame], **roles: Any) -> str:
 
 
 def panel(seed: int, entities: int, weeks: int, columns: int, coefficient: float) -> pd.DataFrame:
-    """Unrelated columns, each the sum of a common factor, an entity's level and its own AR(0.5) noise."""
+    """Return unrelated columns, each the sum of a common factor, an entity's level and its own AR(0.5) noise."""
     rng = np.random.default_rng([seed, 2])
     common = persistent(seed, weeks, columns, coefficient).drop(columns="t").to_numpy()
     own = lfilter([np.sqrt(0.75)], [1, -0.5], rng.normal(size=(weeks, entities, columns)), axis=0)
@@ -155,12 +162,14 @@ def panel(seed: int, entities: int, weeks: int, columns: int, coefficient: float
 
 
 def panel_false_alarms() -> None:
+    """Print how often each part reports anything in panels of unrelated columns."""
     for name, coefficient in [("AR(0.9)", 0.9), ("random-walk", 1.0)]:
         tables = (panel(seed, 20, 120, 5, coefficient) for seed in SEEDS)
         print(f"  any finding in a panel with {name} factors: {alarm_rates(tables, time='origin', entity='entity')}")
 
 
 def time_panel(entities: int, weeks: int) -> None:
+    """Time the diagnostics and the monitoring of a weekly study of many entities."""
     known = panel(0, entities, weeks, 8, 0.9)
     known["event"] = (known.pop("x7") + known["x0"] > 2).astype(float)
     features = known.drop(columns="event")
@@ -175,10 +184,11 @@ def time_panel(entities: int, weeks: int) -> None:
 
 
 def time_study() -> None:
+    """Time the diagnostics and the monitoring of a monthly study of one series."""
     features = persistent(0, 674, 7, 0.9).drop(columns="t")
     features["origin"] = pd.period_range("1968-02", periods=674, freq="M").astype(str)
     event = (features.pop("x6") + features["x0"] > 1.5).astype(float)
-    known = features.assign(event=event)[:384]
+    known = features.assign(event=event).head(384)
     revisions = persistent(1, 384, 6, 0.5).assign(origin=known["origin"])
     started = time.perf_counter()
     diagnose_study(known, target="event", revisions=revisions, split="1980-01")
@@ -189,7 +199,7 @@ def time_study() -> None:
 
 
 def large_table() -> pd.DataFrame:
-    """Related persistent columns with heavy-tailed noise and gaps, so that every part has work to do."""
+    """Return related persistent columns with heavy-tailed noise and gaps, so that every part has work to do."""
     rng = np.random.default_rng(0)
     factors = persistent(0, 100_000, 10, 0.9).drop(columns="t").to_numpy()
     values = factors @ rng.normal(size=(10, 50)) + rng.standard_t(3, size=(100_000, 50))
@@ -198,6 +208,7 @@ def large_table() -> pd.DataFrame:
 
 
 def time_fred_md() -> None:
+    """Time all parts on the newest vintage of FRED-MD, if it is present."""
     if not FRED_MD.exists():
         print(f"  FRED-MD: skipped, because {FRED_MD} is absent")
         return
@@ -212,7 +223,8 @@ def time_fred_md() -> None:
     time_parts(title, table, target="UNRATE", time="sasdate")
 
 
-def time_parts(title: str, table: pd.DataFrame, **roles: Any) -> None:
+def time_parts(title: str, table: pd.DataFrame, **roles: Unpack[TableKeywords]) -> None:
+    """Time all parts on one table."""
     started = time.perf_counter()
     results = diagnose(table, **roles)
     ran = sum(not result.findings[0].startswith("Not run") for result in results)

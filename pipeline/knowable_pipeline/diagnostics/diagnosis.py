@@ -1,4 +1,4 @@
-"""What a part is asked, and what it answers."""
+"""The options that every diagnostic takes, and the result that it returns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,14 +8,13 @@ from typing import Literal, TypedDict, get_args
 import numpy as np
 import pandas as pd
 
+from knowable_pipeline.charts import Chart
 from knowable_vintages.errors import InputError, suggest
 
-Model = Literal["best", "linear", "polynomial", "stumps", "forest"]
-# The chance of a false verdict that is allowed over all of a table's columns together.
-LEVEL = 0.05
-FEWEST_ROWS = 20
-
-Chart = dict[str, object]
+ModelName = Literal["best", "linear", "polynomial", "stumps", "forest"]
+# The significance level: the chance of a false verdict that is allowed over all of a table's columns together.
+ALPHA = 0.05
+MIN_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -30,11 +29,13 @@ class Diagnosis:
 
 
 class CannotRun(Exception):
-    """The data does not allow this part. The message becomes its finding."""
+    """Raised when the data does not allow a part to run. The message becomes its finding."""
 
 
 class OptionKeywords(TypedDict, total=False):
-    model: Model
+    """The fields of `DiagnosticOptions`, as the type of a function's keywords."""
+
+    model: ModelName
     one_split: bool
     folds: int
     bins: int | Sequence[float]
@@ -50,7 +51,7 @@ class OptionKeywords(TypedDict, total=False):
 class DiagnosticOptions:
     """The keywords that every entry point takes, checked and with their defaults."""
 
-    model: Model = "best"
+    model: ModelName = "best"
     one_split: bool = False
     folds: int = 5
     bins: int | Sequence[float] = 5
@@ -62,29 +63,31 @@ class DiagnosticOptions:
     unordered: bool = False
 
     def __post_init__(self) -> None:
-        if self.model not in get_args(Model):
-            raise InputError(f"There is no model {self.model!r}. {suggest(str(self.model), get_args(Model))}")
-        for name, least in {"folds": 2, "windows": 2, "max_rows": 100, "seed": 0}.items():
-            require_whole(name, getattr(self, name), least)
-        require_bins(self.bins)
+        if self.model not in get_args(ModelName):
+            raise InputError(f"There is no model {self.model!r}. {suggest(str(self.model), get_args(ModelName))}")
+        for name, minimum in {"folds": 2, "windows": 2, "max_rows": 100, "seed": 0}.items():
+            check_whole_number(name, getattr(self, name), minimum)
+        check_bins(self.bins)
         if not isinstance(self.constant, Real) or not np.isfinite(self.constant):
             raise InputError(f"constant is {self.constant!r}. Give a number.")
 
-    def generator(self) -> np.random.Generator:
-        """A fresh stream, so that a part answers the same alone as among the others."""
+    def new_rng(self) -> np.random.Generator:
+        """Return a freshly seeded generator, so that a part answers the same alone as among the others."""
         return np.random.default_rng(self.seed)
 
 
-def require_whole(name: str, value: object, least: int) -> None:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} is {value!r}. Give a whole number, {least} or more.")
+def check_whole_number(name: str, value: object, minimum: int) -> None:
+    """Check that an option is a whole number, and at least `minimum`."""
+    if not isinstance(value, Integral) or int(value) < minimum:
+        raise InputError(f"{name} is {value!r}. Give a whole number, {minimum} or more.")
 
 
-def require_bins(bins: object) -> None:
+def check_bins(bins: object) -> None:
+    """Check that `bins` is a number of clusters, or edges in rising order."""
     edges = np.asarray(bins)
     if edges.ndim == 0:
-        require_whole("bins", bins, 2)
+        check_whole_number("bins", bins, 2)
         return
-    numbers = edges.ndim == 1 and edges.size > 0 and edges.dtype.kind in "iuf"
-    if not numbers or np.isnan(edges).any() or (np.diff(edges) <= 0).any():
+    are_numbers = edges.ndim == 1 and edges.size > 0 and edges.dtype.kind in "iuf"
+    if not are_numbers or np.isnan(edges).any() or (np.diff(edges) <= 0).any():
         raise InputError(f"bins is {bins!r}. Give a number of clusters, or edges in rising order.")

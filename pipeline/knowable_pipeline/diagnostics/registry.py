@@ -1,4 +1,4 @@
-"""The table of parts, and running them on a table or a study. A new part is one file and one line here."""
+"""The table of diagnostics, and the functions that run them. A new one is a file in `parts` and a line here."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -8,16 +8,20 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import ThreadpoolController
 
-from knowable_pipeline.diagnostics import artefacts, dependence, drift, imputation, order, stability, strata, trust
-from knowable_pipeline.diagnostics.dataset import Dataset
-from knowable_pipeline.diagnostics.diagnosis import FEWEST_ROWS, CannotRun, Diagnosis, DiagnosticOptions, OptionKeywords
-from knowable_pipeline.diagnostics.preparing import prepare
-from knowable_pipeline.diagnostics.timeline import Split
+from knowable_pipeline.diagnostics.data.dataset import Dataset
+from knowable_pipeline.diagnostics.data.preparing import prepare
+from knowable_pipeline.diagnostics.data.times import Split
+from knowable_pipeline.diagnostics.diagnosis import MIN_ROWS, CannotRun, Diagnosis, DiagnosticOptions, OptionKeywords
+from knowable_pipeline.diagnostics.parts import artefacts, dependence, imputation, order, stability, strata
+from knowable_pipeline.diagnostics.parts.drift import part as drift
+from knowable_pipeline.diagnostics.parts.trust import part as trust
 from knowable_vintages.errors import InputError, suggest
 
 
 @dataclass(frozen=True)
 class Part:
+    """One diagnostic: its function, the columns of its table, and the question that it answers."""
+
     run: Callable[[Dataset, DiagnosticOptions], Diagnosis]
     columns: Sequence[str]
     question: str
@@ -37,7 +41,9 @@ PARTS = {
 _THREADS = ThreadpoolController()
 
 
-class Keywords(OptionKeywords, total=False):
+class TableKeywords(OptionKeywords, total=False):
+    """The options, with the keywords that name a table's special columns and its first test row."""
+
     target: str | None
     time: str | None
     entity: str | None
@@ -45,14 +51,14 @@ class Keywords(OptionKeywords, total=False):
 
 
 def diagnose(
-    table: pd.DataFrame, *, only: str | Sequence[str] | None = None, **keywords: Unpack[Keywords]
+    table: pd.DataFrame, *, only: str | Sequence[str] | None = None, **keywords: Unpack[TableKeywords]
 ) -> list[Diagnosis]:
-    """Run every part, or `only` some."""
+    """Run every part on a table, or `only` some."""
     target = keywords.pop("target", None)
     time = keywords.pop("time", None)
     entity = keywords.pop("entity", None)
     split = keywords.pop("split", None)
-    options = _options(keywords)
+    options = _parse_options(keywords)
     return _run_parts(prepare(table, target, time, split, entity, options), only, options)
 
 
@@ -64,34 +70,36 @@ def diagnose_study(
     split: str,
     entity: str | None = None,
     only: str | Sequence[str] | None = None,
-    **options: Unpack[OptionKeywords],
+    **keywords: Unpack[OptionKeywords],
 ) -> list[Diagnosis]:
     """Diagnose the feature rows and labels in `known`, which has one row for each `origin` and any `entity`.
 
     `revisions` holds how far each feature value had been revised, and `split` is the first fold's origin.
     """
-    checked = _options(options)
-    data = prepare(known, target, "origin", split, entity, checked)
-    keys = known[["origin"] if entity is None else ["origin", entity]].iloc[data.rows]
+    options = _parse_options(keywords)
+    data = prepare(known, target, "origin", split, entity, options)
+    key_names = ["origin"] if entity is None else ["origin", entity]
+    keys = known[key_names].iloc[data.table_rows]
     if entity is not None:
         # Joining a whole large panel would take longer than diagnosing its sample.
         revisions = revisions[revisions[entity].isin(keys[entity].unique())]
-    aligned = keys.merge(revisions, how="left", on=list(keys), validate="one_to_one").select_dtypes("number")
-    sizes = {c.name: aligned[c.name].to_numpy(float, na_value=np.nan) for c in data.features if c.name in aligned}
-    return _run_parts(replace(data, revisions=sizes), only, checked)
+    aligned = keys.merge(revisions, how="left", on=key_names, validate="one_to_one").select_dtypes("number")
+    revised_names = [feature.name for feature in data.features if feature.name in aligned]
+    sizes = {name: aligned[name].to_numpy(float, na_value=np.nan) for name in revised_names}
+    return _run_parts(replace(data, revisions=sizes), only, options)
 
 
 def monitor_drift(features: pd.DataFrame, freeze: str, entity: str | None = None) -> Diagnosis:
-    """Whether feature rows from the freeze on differ from those before it."""
-    (found,) = diagnose(features, time="origin", split=freeze, entity=entity, only="drift")
+    """Test whether feature rows from the freeze on differ from those before it."""
+    (diagnosis,) = diagnose(features, time="origin", split=freeze, entity=entity, only="drift")
     caveat = "This is monitoring: it looks past the freeze, so nothing in the study is chosen by it."
-    return replace(found, name="monitoring", findings=[*found.findings, caveat])
+    return replace(diagnosis, name="monitoring", findings=[*diagnosis.findings, caveat])
 
 
-def _options(keywords: OptionKeywords) -> DiagnosticOptions:
+def _parse_options(keywords: OptionKeywords) -> DiagnosticOptions:
     for name in keywords:
         if name not in OptionKeywords.__annotations__:
-            raise InputError(f"The diagnostics have no option {name!r}. {suggest(name, Keywords.__annotations__)}")
+            raise InputError(f"The diagnostics have no option {name!r}. {suggest(name, TableKeywords.__annotations__)}")
     return DiagnosticOptions(**keywords)
 
 
@@ -104,17 +112,18 @@ def _run_parts(data: Dataset, only: str | Sequence[str] | None, options: Diagnos
             raise InputError(f"There is no diagnostic {name!r}. {suggest(name, PARTS)}")
     # The matrices are small: more threads only wait for each other, and change the last digits.
     with _THREADS.limit(limits=1):
-        results = [_run(name, data, options) for name in names]
+        results = [_run_or_explain(name, data, options) for name in names]
     if results:
         # What was decided about the table as a whole is said once.
         results[0].findings.extend(data.notes)
     return results
 
 
-def _run(name: str, data: Dataset, options: DiagnosticOptions) -> Diagnosis:
+def _run_or_explain(name: str, data: Dataset, options: DiagnosticOptions) -> Diagnosis:
+    """Run a part. If it cannot run, return an empty table and the reason."""
     try:
-        if len(data) < FEWEST_ROWS:
-            raise CannotRun(f"the table has too few rows ({len(data)}, and it needs {FEWEST_ROWS})")
+        if len(data) < MIN_ROWS:
+            raise CannotRun(f"the table has too few rows ({len(data)}, and it needs {MIN_ROWS})")
         return PARTS[name].run(data, options)
     except CannotRun as reason:
-        return Diagnosis(name, pd.DataFrame(columns=PARTS[name].columns), [f"Not run: {reason}."])
+        return Diagnosis(name, pd.DataFrame(columns=list(PARTS[name].columns)), [f"Not run: {reason}."])

@@ -1,4 +1,8 @@
-"""The diagnostics of a study. What could inform a choice uses only what was known at the freeze."""
+"""Run the diagnostics on a study's features and labels.
+
+Whatever could inform a choice uses only what was known at the freeze. `registry` is imported inside functions,
+because it loads scikit-learn.
+"""
 
 import json
 from collections.abc import Sequence
@@ -17,16 +21,17 @@ from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.study.expressions import ACROSS
 from knowable_pipeline.study.resolving import with_categories
 from knowable_pipeline.study.versions import code_version
+from knowable_vintages.calendar.periods import Step
 from knowable_vintages.digest import digest
 from knowable_vintages.errors import InputError
 
 COLUMNS = ["name", "question", "findings", "charts", "key"]
-MOST_ENTITIES = 2000
-_MONITORING = "Has the data moved since the freeze?"
+MAX_ENTITIES = 2000
+_MONITORING_QUESTION = "Has the data moved since the freeze?"
 
 
 @dataclass(frozen=True)
-class _Known:
+class _StudyTables:
     """The feature rows, their labels and how far each value had been revised, all as of one origin."""
 
     rows: pd.DataFrame
@@ -36,7 +41,8 @@ class _Known:
     entity: str | None
 
     def diagnose(self, only: str | Sequence[str] | None = None, **options: Unpack[OptionKeywords]) -> list[Diagnosis]:
-        from knowable_pipeline.diagnostics.registry import diagnose_study  # it loads scikit-learn
+        """Run every part on these tables, or `only` some."""
+        from knowable_pipeline.diagnostics.registry import diagnose_study
 
         return diagnose_study(
             self.rows,
@@ -48,88 +54,104 @@ class _Known:
             **options,
         )
 
-
-def _table(inputs: Inputs, panel: Panel, cells: np.ndarray) -> pd.DataFrame:
-    return panel.table(cells, inputs.procedure.cadence, inputs.facts.entities).drop(columns=list(inputs.procedure.aids))
-
-
-def _entity(inputs: Inputs) -> str | None:
-    return "entity" if inputs.facts.is_panel else None
-
-
-def _of_few_entities(inputs: Inputs) -> Inputs:
-    """The diagnostics would only sample a large panel, so its revised features are not worked out for all."""
-    if len(inputs.facts.entities) <= MOST_ENTITIES:
-        return inputs
-    places = np.sort(np.argsort(pd.util.hash_array(inputs.facts.entities))[:MOST_ENTITIES])
-    rows = inputs.features.pick(np.isin(inputs.features.entities, places))
-    facts = inputs.facts.of_some(places)
-    rows = replace(rows, entities=np.searchsorted(places, rows.entities))
-    is_across = any(tree.forms.intersection(ACROSS) for tree in inputs.procedure.outcomes.values())
-    return (
-        inputs
-        if is_across
-        else Inputs(inputs.procedure, facts, inputs.origins, rows, build_labels(facts, inputs.procedure))
-    )
-
-
-def _known_at(inputs: Inputs, as_of: int, horizon: int) -> _Known:
-    procedure = inputs.procedure
-    origins = inputs.origins[inputs.origins <= as_of]
-    panel = inputs.features.during(procedure.start, as_of)
-    cadence = procedure.cadence
-    if horizon not in procedure.horizons or not len(panel):
-        raise InputError(f"The study has no origin by {cadence.name(as_of)}, or no horizon {horizon}.")
-    try:
-        later = build_features(with_later_values(inputs.facts, cadence.as_of_day(origins[-1])), procedure, origins)
-        revised = later.for_keys_of(panel).values
-    except InputError:  # a feature refuses some revised value, which the forecasts never see
-        revised = np.full_like(panel.values, np.nan)
-    target = f"{procedure.target.series or inputs.kind.name} (horizon {horizon})"
-    if target in procedure.features:
-        target += "*"
-    rows = with_categories(_table(inputs, panel, panel.values), procedure.features).assign(
-        **{target: inputs.labels_of(panel, horizon, origins[-1])}
-    )
-    split = procedure.fold_starts[0]
-    if not panel.origins[0] < split < panel.origins[-1]:
-        split = panel.origins[len(panel) * 3 // 4]
-    of_text = [name for name, feature in procedure.features.items() if feature.categories]
-    return _Known(
-        rows,
-        target,
-        _table(inputs, panel, revised - panel.values).drop(columns=of_text),
-        cadence.name(split),
-        _entity(inputs),
-    )
+    def cache_key(self) -> str:
+        """Return a hash of all that the diagnoses depend on."""
+        contents = [pd.util.hash_pandas_object(table).to_numpy() for table in (self.rows, self.revisions)]
+        return digest(code_version(), list(self.rows), self.split, *contents)
 
 
 def diagnose_as_of(
-    inputs: Inputs, as_of: int, horizon: int | None, only: str | Sequence[str] | None, options: OptionKeywords
+    inputs: Inputs, as_of: Step, horizon: int | None, only: str | Sequence[str] | None, options: OptionKeywords
 ) -> list[Diagnosis]:
-    horizon = inputs.procedure.horizons[0] if horizon is None else horizon
-    return _known_at(_of_few_entities(inputs), as_of, horizon).diagnose(only, **options)
+    """Diagnose a study as it was known at one origin. The target is the label at `horizon`, or the shortest."""
+    if horizon is None:
+        horizon = inputs.procedure.horizons[0]
+    return _tables_as_of(_limit_entities(inputs), as_of, horizon).diagnose(only, **options)
 
 
 def study_diagnostics(inputs: Inputs, earlier: pd.DataFrame | None) -> pd.DataFrame:
-    """A row for each part. When an origin is added, only monitoring is redone."""
+    """Return the report's table of diagnostics, with a row for each part and one for monitoring.
+
+    Rows of the `earlier` table are reused while their key holds, so a new origin redoes only the monitoring.
+    """
     from knowable_pipeline.diagnostics.registry import PARTS, monitor_drift
 
-    inputs = _of_few_entities(inputs)
+    inputs = _limit_entities(inputs)
     procedure = inputs.procedure
     features = inputs.features
     if not len(features.during(procedure.start, procedure.freeze)):
         return pd.DataFrame(columns=COLUMNS)
-    known = _known_at(inputs, procedure.freeze, procedure.horizons[0])
-    contents = (pd.util.hash_pandas_object(table).to_numpy() for table in (known.rows, known.revisions))
-    key = digest(code_version(), list(known.rows), known.split, *contents)
+    tables = _tables_as_of(inputs, procedure.freeze, procedure.horizons[0])
+    key = tables.cache_key()
     rows = [] if earlier is None else earlier[earlier["key"] == key].to_numpy().tolist()
-    rows = rows or [[d.name, PARTS[d.name].question, d.findings, json.dumps(d.charts), key] for d in known.diagnose()]
+    if not rows:
+        rows = [_report_row(diagnosis, PARTS[diagnosis.name].question, key) for diagnosis in tables.diagnose()]
     if features.origins[-1] > procedure.freeze:
-        drift = monitor_drift(
-            with_categories(_table(inputs, features, features.values), procedure.features),
-            procedure.calendar.freeze,
-            entity=_entity(inputs),
-        )
-        rows.append([drift.name, _MONITORING, drift.findings, json.dumps(drift.charts), ""])
+        drift = monitor_drift(_feature_table(inputs, features), procedure.calendar.freeze, _entity_column(inputs))
+        rows.append(_report_row(drift, _MONITORING_QUESTION, key=""))
     return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def _report_row(diagnosis: Diagnosis, question: str, key: str) -> list[object]:
+    return [diagnosis.name, question, diagnosis.findings, json.dumps(diagnosis.charts), key]
+
+
+def _limit_entities(inputs: Inputs) -> Inputs:
+    """Cut a large panel to a fixed sample of its entities.
+
+    The diagnostics would only sample it, so its revised features need not be worked out for all.
+    """
+    procedure = inputs.procedure
+    compares_entities = any(tree.forms.intersection(ACROSS) for tree in procedure.outcomes.values())
+    if len(inputs.facts.entities) <= MAX_ENTITIES or compares_entities:
+        return inputs
+    kept = np.sort(np.argsort(pd.util.hash_array(inputs.facts.entities))[:MAX_ENTITIES])
+    facts = inputs.facts.of_some(kept)
+    features = inputs.features.pick(np.isin(inputs.features.entities, kept))
+    features = replace(features, entities=np.searchsorted(kept, features.entities))
+    return Inputs(procedure, facts, inputs.origins, features, build_labels(facts, procedure))
+
+
+def _tables_as_of(inputs: Inputs, as_of: Step, horizon: int) -> _StudyTables:
+    """Build the tables to diagnose from what was known at one origin."""
+    procedure = inputs.procedure
+    cadence = procedure.cadence
+    origins = inputs.origins[inputs.origins <= as_of]
+    panel = inputs.features.during(procedure.start, as_of)
+    if horizon not in procedure.horizons or not len(panel):
+        raise InputError(f"The study has no origin by {cadence.name(as_of)}, or no horizon {horizon}.")
+    revisions = _revision_table(inputs, panel, origins)
+    target = f"{procedure.target.series or inputs.kind.name} (horizon {horizon})"
+    if target in procedure.features:
+        target += "*"
+    rows = _feature_table(inputs, panel).assign(**{target: inputs.labels_of(panel, horizon, origins[-1])})
+    split = procedure.fold_starts[0]
+    if not panel.origins[0] < split < panel.origins[-1]:
+        split = panel.origins[len(panel) * 3 // 4]
+    return _StudyTables(rows, target, revisions, cadence.name(split), _entity_column(inputs))
+
+
+def _feature_table(inputs: Inputs, panel: Panel) -> pd.DataFrame:
+    return with_categories(_keyed_table(inputs, panel, panel.values), inputs.procedure.features)
+
+
+def _revision_table(inputs: Inputs, panel: Panel, origins: np.ndarray) -> pd.DataFrame:
+    """Return how far each numeric feature value had been revised by the last of the origins."""
+    procedure = inputs.procedure
+    try:
+        revised_facts = with_later_values(inputs.facts, procedure.cadence.as_of_day(origins[-1]))
+        revised = build_features(revised_facts, procedure, origins).for_keys_of(panel).values
+    except InputError:  # a feature refuses some revised value, which the forecasts never see
+        revised = np.full_like(panel.values, np.nan)
+    categorical = [name for name, feature in procedure.features.items() if feature.categories]
+    return _keyed_table(inputs, panel, revised - panel.values).drop(columns=categorical)
+
+
+def _keyed_table(inputs: Inputs, panel: Panel, values: np.ndarray) -> pd.DataFrame:
+    """Put values shaped like the panel's beside their origins and entities, without the auxiliary columns."""
+    table = panel.table(values, inputs.procedure.cadence, inputs.facts.entities)
+    return table.drop(columns=list(inputs.procedure.aids))
+
+
+def _entity_column(inputs: Inputs) -> str | None:
+    return "entity" if inputs.facts.is_panel else None

@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 from scipy.signal import lfilter
 
+from knowable_pipeline.diagnostics.models import learners
+
 
 @pytest.fixture
 def rng():
@@ -30,3 +32,16 @@ def dated():
 @pytest.fixture
 def said():
     return lambda table: " ".join(table.attrs["findings"])
+
+
+@pytest.fixture
+def claims(series, rng):
+    table = series()
+    table.loc[rng.choice(300, 10, replace=False), "e"] = rng.uniform(50, 200, 10)
+    return table
+
+
+@pytest.fixture(autouse=True)
+def small_forests(monkeypatch):
+    """Grow a tenth of the trees, to save time."""
+    monkeypatch.setattr(learners, "TREE_COUNTS", (2, 4))

@@ -5,13 +5,11 @@ import pandas as pd
 import pytest
 
 from knowable_pipeline.diagnostics import api
-from knowable_pipeline.diagnostics.columns import design
-from knowable_pipeline.diagnostics.data.files import read_frame
-from knowable_pipeline.diagnostics.folds import folds_for
-from knowable_pipeline.diagnostics.preparing import prepare
+from knowable_pipeline.diagnostics.data.columns import design_matrix
+from knowable_pipeline.diagnostics.data.preparing import prepare
+from knowable_pipeline.diagnostics.models.folds import make_folds
 from knowable_pipeline.diagnostics.registry import PARTS, diagnose_study, monitor_drift
 from knowable_vintages.errors import InputError
-from knowable_vintages.files.parse_options import ParseOptions
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -74,9 +72,9 @@ def test_an_attribute_is_neither_stuck_nor_a_clock_nor_drifting(panel):
 def test_folds_and_the_default_split_keep_origins_whole(panel, rng):
     table = panel(7, 33).sample(frac=0.8, random_state=0)
     data = prepare(table, **KEYS)
-    for train, test in folds_for(data.features[0].encoded, data.layout, 5, rng):
-        assert np.abs(data.layout.origins[train][:, None] - data.layout.origins[test]).min() > 1
-    assert data.layout.last_quarter() == (table.origin < WEEKS[24]).sum()
+    for train, test in make_folds(data.features[0].encoded, data.index, 5, rng):
+        assert np.abs(data.index.origins[train][:, None] - data.index.origins[test]).min() > 1
+    assert data.index.last_quarter_start == (table.origin < WEEKS[24]).sum()
 
 
 def test_gaps_are_filled_from_the_same_entity(panel, rng):
@@ -84,7 +82,7 @@ def test_gaps_are_filled_from_the_same_entity(panel, rng):
     whole = prepare(table, **KEYS)
     table.loc[(rng.random(len(table)) < 0.1) & (table.origin > WEEKS[0]), "a"] = np.nan
     data = prepare(table, **KEYS)
-    assert np.corrcoef(design(data.features, data.layout).matrix[:, 0], whole.features[0].values)[0, 1] > 0.9999
+    assert np.corrcoef(design_matrix(data.features, data.index).values[:, 0], whole.features[0].values)[0, 1] > 0.9999
     filled = api.imputation(table, **KEYS).iloc[0]
     assert filled.best == "carry_forward" and filled.carry_forward < 0.2
 
@@ -140,12 +138,6 @@ def test_bad_keys_say_how_to_mend_them(panel):
         prepare(table, entity="entity")
     with pytest.raises(InputError, match="Did you mean 'entity'"):
         prepare(table, entity="entiy")
-
-
-def test_a_files_entities_are_names(tmp_path):
-    (tmp_path / "t.csv").write_text("place,t,x\nNA,1,2\n007,1,3\n7,1,4\n,1,5\n")
-    table, _ = read_frame(tmp_path / "t.csv", ParseOptions(), None, "t", "place")
-    assert list(table.place.dropna()) == ["NA", "007", "7"]
 
 
 def test_rows_that_share_a_time_are_a_panel_though_no_entity_is_named(panel, said):

@@ -1,0 +1,1 @@
+"""The models that the diagnostics fit, their cross-validation, and two scikit-learn classes for users."""

@@ -1,0 +1,1 @@
+"""The `drift` diagnostic: do the test rows differ from the training rows? Start at `part`."""

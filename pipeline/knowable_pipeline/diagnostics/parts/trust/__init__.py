@@ -1,0 +1,1 @@
+"""The `trust` diagnostic: when should a series not be believed? Start at `part`."""
