@@ -1,4 +1,4 @@
-"""The spellings of days, weeks, months and longer periods."""
+"""Parse days, weeks, months and longer periods in the ways that people write them."""
 
 import calendar
 import re
@@ -11,17 +11,15 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 from epiweeks import Week
+from numpy.typing import ArrayLike
 
-from knowable_vintages.calendar.periods import MONTHS_IN, Frequency, to_day
+from knowable_vintages.calendar.periods import MONTHS_IN, Day, Frequency, first_day, last_day, month_of, to_day
 from knowable_vintages.errors import BadCell
-from knowable_vintages.files.numbered_periods import NUMBERED, YEAR, spelt_out
+from knowable_vintages.files.cells.numbered_periods import NUMBERED, YEAR, disambiguate
+from knowable_vintages.files.cells.time_zones import move_to_zone
+from knowable_vintages.files.cells.year_parts import MONTHS
 from knowable_vintages.files.parse_options import ParseOptions
-from knowable_vintages.files.zones import days_in_zone
 
-_MONTH_NAMES = "january february march april may june july august september october november december"
-MONTHS = {
-    spelling: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for spelling in (name, name[:3], name[:4])
-}
 _YEAR = r"(?P<year>\d{4})"
 _NAME = r"(?P<name>[a-z]{3,9})\.?"
 _TIME = r"(?:[ t]\d\d?:\d\d[\d:.]* ?(?:[ap]m ?)?(?:z|utc|gmt)?(?:[+-]\d\d:?\d*)?)?"
@@ -50,46 +48,69 @@ _LOOKS_LIKE = re.compile(r"\d\d?[-/.]\d\d?[-/.]\d\d")
 
 @dataclass(frozen=True)
 class Dates:
+    """A column of parsed dates. A month or a longer period is held as its first day."""
+
     days: np.ndarray
     # For each cell, 0 where it names a day or a week, 1 a month, 3 a quarter, and so on.
     months_spanned: np.ndarray
     # Whether the cells are week numbers, and the days those weeks' last.
     are_weeks: bool = False
 
+    @classmethod
+    def of_days(cls, days: ArrayLike) -> "Dates":
+        """Return the dates that name these days."""
+        days = np.asarray(days, "int64")
+        return cls(days, np.zeros_like(days))
+
+    @classmethod
+    def of_months(cls, months: ArrayLike) -> "Dates":
+        """Return the dates that name these whole months."""
+        days = first_day(np.asarray(months, "int64"))
+        return cls(days, np.ones_like(days))
+
+    @property
+    def last_days(self) -> np.ndarray:
+        """The last day that each date covers."""
+        return np.where(self.months_spanned > 0, last_day(month_of(self.days) + self.months_spanned - 1), self.days)
+
     def take(self, positions: np.ndarray) -> "Dates":
+        """Return the dates at these positions."""
         return Dates(self.days[positions], self.months_spanned[positions], self.are_weeks)
 
 
 def parse_dates(
-    texts: Sequence[str], spelling: ParseOptions, day_first: bool | None = None, are_periods: bool = False
+    texts: Sequence[str], options: ParseOptions, day_first: bool | None = None, are_periods: bool = False
 ) -> Dates:
-    """Read one column's dates. One with a time gets the day on which that time falls."""
-    unfitting = [text for text in texts if not (spelling.date_format and _by_format(text, spelling.date_format))]
+    """Parse one column's dates. A date with a time gets the day on which that time falls."""
+    unfitting = [text for text in texts if not (options.date_format and _parse_with_format(text, options.date_format))]
     try:
-        plainer = spelt_out(unfitting, spelling, are_periods)
+        rewritten = disambiguate(unfitting, options, are_periods)
     except BadCell as bad:
         raise BadCell(texts.index(unfitting[bad.position]), bad.problem, bad.asks) from None
     days = []
-    stated = []
+    frequencies = []
     for position, text in enumerate(texts):
-        date_format = None if text in plainer else spelling.date_format
+        date_format = None if text in rewritten else options.date_format
         try:
-            day, frequency = parse_date(plainer.get(text, text), date_format, day_first, spelling.weeks)
+            day, frequency = parse_date(rewritten.get(text, text), date_format, day_first, options.weeks)
         except BadCell as bad:
             raise BadCell(position, bad.problem, bad.asks) from None
         days.append(day)
-        stated.append(frequency or "daily")
-    spans = np.array([MONTHS_IN.get(frequency, 0) for frequency in stated], "int64")
-    return Dates(np.array(days_in_zone(texts, days, spelling, are_periods), "int64"), spans, set(stated) == {"weekly"})
+        frequencies.append(frequency or "daily")
+    spans = np.array([MONTHS_IN.get(frequency, 0) for frequency in frequencies], "int64")
+    return Dates(
+        np.array(move_to_zone(texts, days, options, are_periods), "int64"), spans, set(frequencies) == {"weekly"}
+    )
 
 
 def looks_like_date(text: str) -> bool:
+    """Tell whether a text has the shape of a date, even if it is no valid one."""
     text = text.strip().lower()
     return bool(_LOOKS_LIKE.match(text)) or any(form.fullmatch(text) for form in _FORMS)
 
 
 def is_date(text: str, date_format: str | None = None) -> bool:
-    """Stricter than `looks_like_date`, which takes `GDP 2020` for a misspelt month."""
+    """Tell whether a text is a date. This is stricter than `looks_like_date`, which takes `GDP 2020` for one."""
     try:
         parse_date(text, date_format, True)
     except ValueError:
@@ -98,11 +119,12 @@ def is_date(text: str, date_format: str | None = None) -> bool:
 
 
 def is_period(text: str, date_format: str | None = None) -> bool:
+    """Tell whether a text is a date, a year, or a year with a number such as `202003`."""
     return bool(YEAR.fullmatch(text) or NUMBERED.fullmatch(text)) or is_date(text, date_format)
 
 
-def moments(texts: pd.Series, date_format: str | None) -> pd.Series:
-    """Seconds by which to order the times of one day. A date with no time has none."""
+def parse_times(texts: pd.Series, date_format: str | None) -> pd.Series:
+    """Return each time in seconds, to order the releases of one day. A date with no time is NaN."""
     if date_format == "excel":
         return pd.to_numeric(texts.where(texts.str.contains(".", regex=False)), errors="coerce") * 86400
     timed = texts.where(texts.str.contains(":", regex=False) | ("%H" in (date_format or "")))
@@ -115,7 +137,7 @@ def moments(texts: pd.Series, date_format: str | None) -> pd.Series:
 
 
 def day_comes_first(texts: Iterable[str]) -> bool | None:
-    """What dates such as 31/01/2020 prove about their neighbours, if they agree."""
+    """Tell whether dates such as 31/01/2020 prove that the day comes first, or return None if it is unclear."""
     matches = [match for text in texts if (match := _EITHER_ORDER.fullmatch(text.lower()))]
     first, second = (any(int(match[group]) > 12 for match in matches) for group in (1, 3))
     return None if first == second else first
@@ -124,14 +146,14 @@ def day_comes_first(texts: Iterable[str]) -> bool | None:
 @lru_cache(maxsize=2**16)
 def parse_date(
     text: str, date_format: str | None, day_first: bool | None, weeks: str | None = None
-) -> tuple[int, Frequency | None]:
-    """The day, and the frequency if the spelling states one. A BadCell says what is wrong."""
-    if date_format and (stated := _by_format(text, date_format)):
+) -> tuple[Day, Frequency | None]:
+    """Return a date's day, and its frequency if the text states one. Raise `BadCell` if it is no date."""
+    if date_format and (stated := _parse_with_format(text, date_format)):
         return stated
     lowered = text.lower()
     for form in _FORMS:
         if match := form.fullmatch(lowered):
-            return _from_fields(match.groupdict(), weeks)
+            return _parse_fields(match.groupdict(), weeks)
     if match := _EITHER_ORDER.fullmatch(lowered):
         first = int(match[1])
         mark = match[2]
@@ -144,7 +166,8 @@ def parse_date(
                 f'{problem}. Set `date_format: "%d{mark}%m{mark}%Y"` or `"%m{mark}%d{mark}%Y"` on the source',
                 {"date_format": f"%d{mark}%m{mark}%Y"},
             )
-        return (_day(year, second, first) if day_first else _day(year, first, second)), None
+        day, month = (first, second) if day_first else (second, first)
+        return _checked_day(year, month, day), None
     if re.fullmatch(r"\d{5}(\.\d+)?", text):
         problem = "is not a date. If it is a spreadsheet's day number, set `date_format: excel`"
         raise BadCell(0, problem, {"date_format": "excel"})
@@ -153,7 +176,8 @@ def parse_date(
 
 
 @lru_cache(maxsize=10_000)  # each vintage's file repeats the dates of the last
-def _by_format(text: str, date_format: str) -> tuple[int, Frequency | None] | None:
+def _parse_with_format(text: str, date_format: str) -> tuple[Day, Frequency | None] | None:
+    """Parse a date by the source's `date_format`, or return None if it does not fit."""
     try:
         if date_format == "excel":
             return to_day(date(1899, 12, 30) + timedelta(days=int(float(text)))), None
@@ -167,7 +191,8 @@ def _by_format(text: str, date_format: str) -> tuple[int, Frequency | None] | No
         return None
 
 
-def _from_fields(fields: dict[str, str], weeks: str | None) -> tuple[int, Frequency | None]:
+def _parse_fields(fields: dict[str, str], weeks: str | None) -> tuple[Day, Frequency | None]:
+    """Return the day and frequency that the named groups of one of `_FORMS` stand for."""
     year = int(fields["year"])
     if "week" in fields:
         try:
@@ -175,16 +200,18 @@ def _from_fields(fields: dict[str, str], weeks: str | None) -> tuple[int, Freque
         except ValueError:
             raise BadCell(0, "is not a week of that year. Correct it, or change `weeks`", {"weeks": None}) from None
     if "whole" in fields:
-        return _day(year, 1, 1), "yearly"
+        return _checked_day(year, 1, 1), "yearly"
     if "half" in fields:
-        return _day(year, 6 * int(fields["half"]) - 5, 1), "half-yearly"
+        return _checked_day(year, 6 * int(fields["half"]) - 5, 1), "half-yearly"
     if "quarter" in fields:
-        return _day(year, 3 * int(fields["quarter"]) - 2, 1), "quarterly"
+        return _checked_day(year, 3 * int(fields["quarter"]) - 2, 1), "quarterly"
     month = MONTHS.get(fields["name"], 0) if "name" in fields else int(fields["month"])
-    return (_day(year, month, int(fields["day"])), None) if "day" in fields else (_day(year, month, 1), "monthly")
+    if "day" in fields:
+        return _checked_day(year, month, int(fields["day"])), None
+    return _checked_day(year, month, 1), "monthly"
 
 
-def _day(year: int, month: int, day: int) -> int:
+def _checked_day(year: int, month: int, day: int) -> Day:
     if not (year >= 1000 and 1 <= month <= 12 and 1 <= day <= calendar.monthrange(year, month)[1]):
         raise BadCell(0, "is not a day of the calendar. Correct it")
     return to_day(date(year, month, day))

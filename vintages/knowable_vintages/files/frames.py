@@ -1,14 +1,71 @@
-"""DataFrames, which are kept and read as Parquet."""
+"""Read Parquet files, and write a DataFrame as one, which is how the archive keeps it."""
 
 import json
+from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
+from pandas.api.types import is_object_dtype
 
 from knowable_vintages.errors import InputError
+from knowable_vintages.files.parse_options import ParseOptions
+from knowable_vintages.files.table import Table
+from knowable_vintages.files.unpack import File
+
+BATCH_ROWS = 1_000_000
+
+
+def is_parquet(file: File) -> bool:
+    """Tell whether a file begins as Parquet does."""
+    return file.data.startswith(b"PAR1")
+
+
+def read_parquet_batches(file: File, options: ParseOptions) -> Iterator[Table]:
+    """Yield a Parquet file's rows in batches, to bound memory."""
+    try:
+        parquet = pq.ParquetFile(pa.BufferReader(file.data))
+        if not parquet.metadata.num_rows:
+            raise InputError(f"{file.name} has no rows. Fetch or save it again.")
+        first_line = 1
+        for batch in parquet.iter_batches(BATCH_ROWS):
+            names = [field.name for field in batch.schema if not pa.types.is_nested(field.type)]
+            header = ["" if name == "__index_level_0__" else name.strip() for name in names]
+            columns = [_as_numbers_or_text(batch[name], batch.schema.field(name), options) for name in names]
+            yield Table(file.name, header, columns, first_line + np.arange(len(batch)), options)
+            first_line += len(batch)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{file.name} is not readable Parquet ({error}). Fetch or save it again.") from None
+
+
+def _as_numbers_or_text(cells: pa.Array, field: pa.Field, options: ParseOptions) -> pa.Array:
+    if (periods := _pandas_periods(cells, field)) is not None:
+        return pa.array(_period_texts(periods), pa.string(), from_pandas=True)
+    if pa.types.is_timestamp(cells.type) and not cells.type.tz:
+        days = cells.cast(pa.date32(), safe=False)
+        if not options.keeps_times or days.cast(cells.type).equals(cells):
+            cells = days
+    is_number = pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)
+    return cells if is_number else cells.cast(pa.string())
+
+
+def _pandas_periods(cells: pa.Array, field: pa.Field) -> pd.Series | None:
+    """Return a Parquet column as pandas periods, or None if it holds something else."""
+    metadata = field.metadata or {}
+    if getattr(field.type, "extension_name", "") == "pandas.period":
+        cells = cells.storage
+        frequency = field.type.freq
+    # Until pandas has used that type, Arrow has it only in the field's metadata.
+    elif metadata.get(b"ARROW:extension:name") == b"pandas.period":
+        frequency = json.loads(metadata[b"ARROW:extension:metadata"])["freq"]
+    else:
+        return None
+    return pd.Series(pd.PeriodIndex.from_ordinals(cells.fill_null(pd.NaT.value).to_numpy(), freq=frequency))
 
 
 def as_parquet(frame: pd.DataFrame | pd.Series) -> bytes:
+    """Write a DataFrame as Parquet. An index that does more than count the rows becomes a column."""
     frame = pd.DataFrame(frame)
     if isinstance(frame.columns, pd.PeriodIndex):
         frame = frame.set_axis(_period_texts(frame.columns.to_series()).tolist(), axis="columns")
@@ -21,30 +78,24 @@ def as_parquet(frame: pd.DataFrame | pd.Series) -> bytes:
         raise InputError(
             f"the DataFrame has two columns named {frame.columns[frame.columns.duplicated()][0]!r}. Rename one."
         )
-    for name, kind in frame.dtypes.items():
-        if isinstance(kind, pd.PeriodDtype):
-            frame[name] = _period_texts(frame[name])
     # As a number, a duration would count whichever unit pandas happened to store it in.
-    as_text = frame.select_dtypes(["timedelta", "complex"]).columns.tolist()
-    as_text += [name for name, kind in frame.dtypes.items() if kind == "object"]
-    return frame.astype(dict.fromkeys(as_text, "str")).to_parquet(index=False)
+    not_numbers = frame.select_dtypes(["timedelta", "complex"]).columns
+    for name, dtype in frame.dtypes.items():
+        if isinstance(dtype, pd.PeriodDtype):
+            frame[name] = pd.Series(_period_texts(frame[name]), dtype="str")
+        elif is_object_dtype(dtype) or name in not_numbers:
+            frame[name] = pd.Series(_texts(frame[name]), dtype="str")
+    return frame.to_parquet(index=False)
 
 
-def stored_periods(cells: pa.Array, field: pa.Field) -> pa.Array | None:
-    """A Parquet column of pandas periods, as text. Until pandas has used that type, it is only a note on the field."""
-    notes = field.metadata or {}
-    if getattr(field.type, "extension_name", "") == "pandas.period":
-        cells = cells.storage
-        frequency = field.type.freq
-    elif notes.get(b"ARROW:extension:name") == b"pandas.period":
-        frequency = json.loads(notes[b"ARROW:extension:metadata"])["freq"]
-    else:
-        return None
-    periods = pd.PeriodIndex.from_ordinals(cells.fill_null(pd.NaT.value).to_numpy(), freq=frequency)
-    return pa.array(_period_texts(pd.Series(periods)).to_numpy(object, na_value=None), pa.string())
-
-
-def _period_texts(periods: pd.Series) -> pd.Series:
-    """Only the calendar's own periods mean the same as text: a fiscal 2020Q1 is not January to March."""
+def _period_texts(periods: pd.Series) -> np.ndarray:
+    """Write calendar periods by name, and others by their last day. A fiscal 2020Q1 is not January to March."""
     is_calendar = str(periods.dtype) in ("period[M]", "period[Q-DEC]", "period[Y-DEC]")
-    return (periods if is_calendar else periods.dt.end_time.dt.date).astype("str")
+    return _texts(periods if is_calendar else periods.dt.asfreq("D", how="end"))
+
+
+def _texts(values: pd.Series) -> np.ndarray:
+    """Write each value as text, with None for a missing one, which pandas 2 would write as "nan"."""
+    texts = values.astype("str").to_numpy(object, copy=True)
+    texts[values.isna().to_numpy()] = None
+    return texts

@@ -1,4 +1,4 @@
-"""What a column's heading may say besides its series: a vintage, a delay or the number of a release."""
+"""Parse what a column's heading may say besides its series: a vintage, a delay or the number of a release."""
 
 import re
 from collections.abc import Iterable
@@ -6,7 +6,8 @@ from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
 
-from knowable_vintages.files.dates import MONTHS, is_date
+from knowable_vintages.files.cells.year_parts import MONTHS
+from knowable_vintages.files.dates import is_date
 
 # A variable's name may end in a digit, so the year is the last two digits before M or Q.
 SHORT_VINTAGE = re.compile(r"(.+?)(\d\d)(?:M(1[0-2]|0?[1-9])|Q([1-4]))", re.IGNORECASE)
@@ -25,7 +26,7 @@ _RELEASE = re.compile(
     rf"|(?:{_KINDS}|version|(?<=_)v)_?\d\d?)(?:_(?P<after>.*))?"
 )
 _SURE_RELEASE = re.compile(rf"(?:^|_)(?:(?:{_ORDINALS}|v\d+)$|(?:{_STAGES}|{_KINDS}|version)(?![a-z]))")
-_OF_NO_DAY = re.compile(r"(?i)latest|most.recent|current")
+_LATEST = re.compile(r"(?i)latest|most.recent|current")
 _TIME_OF_YEAR = rf"(?<![a-z])(?:{'|'.join(MONTHS)}|spring|summer|autumn|fall|winter)(?![a-z])"
 _VAGUE_DATE = re.compile(
     rf"(?i){_TIME_OF_YEAR}[-_ ']?\d\d(?!\d)|(?<!\d)(?:[1-4]q\d\d|q[1-4][-_ ']\d\d|(?:19|20)\d\d)(?!\d)|^[34]\d{{4}}$"
@@ -33,6 +34,8 @@ _VAGUE_DATE = re.compile(
 
 
 class Delay(NamedTuple):
+    """The parts of a heading such as `cases_2w`."""
+
     stem: str
     number: int
     # d, w, m, q or y, if the heading says.
@@ -40,10 +43,12 @@ class Delay(NamedTuple):
 
 
 @lru_cache(maxsize=2**16)
-def dated_heading(heading: str) -> tuple[str, str] | None:
-    """`GDP_2020-01-30` as its prefix and its date."""
+def split_dated_heading(heading: str) -> tuple[str, str] | None:
+    """Split a heading such as `GDP_2020-01-30` into its prefix and its date, or return None."""
     heading = re.sub(rf"(?i)[\W_]+({_KINDS}|edition)?\W*$", "", heading)
-    for start in _WORD_OR_NUMBER.finditer(heading) if re.search(r"\d\d", heading) else ():
+    if not re.search(r"\d\d", heading):
+        return None
+    for start in _WORD_OR_NUMBER.finditer(heading):
         date = heading[start.start() :].strip()
         if re.fullmatch(r"\d{4}([_.]\d\d){1,2}|\d{4}_[qQ]\d", date):
             date = re.sub("[_.]", "-", date)
@@ -53,7 +58,7 @@ def dated_heading(heading: str) -> tuple[str, str] | None:
 
 
 def six_digit_patterns(dates: Iterable[str]) -> list[str]:
-    """The ways to read all of these."""
+    """Return the date formats that fit all of these six-digit dates."""
 
     def fits(date: str, pattern: str) -> bool:
         try:
@@ -64,35 +69,40 @@ def six_digit_patterns(dates: Iterable[str]) -> list[str]:
     return [pattern for pattern in _SIX_DIGITS if all(fits(date, pattern) for date in dates)]
 
 
-def numbered_heading(heading: str) -> Delay | None:
-    """Such as `cases_2w` or `delay 3`."""
+def parse_numbered_heading(heading: str) -> Delay | None:
+    """Parse a heading such as `cases_2w` or `delay 3`, or return None."""
     match = _NUMBERED.fullmatch(heading)
     return Delay(match[1], int(match[2]), (match[3] or "")[:1].lower()) if match else None
 
 
 def has_vague_date(heading: str) -> bool:
-    """Such as `Apr-20`, `gdp_2021` or a spreadsheet's day number: too little to be read as a release date."""
+    """Tell whether a heading has too little of a date to be a release's, as `Apr-20`, `gdp_2021` or `43951` do."""
     return bool(_VAGUE_DATE.search(heading))
 
 
-def outline(heading: str) -> str:
-    """What is left of a heading without its numbers, months and seasons."""
+def heading_pattern(heading: str) -> str:
+    """Replace a heading's numbers, months and seasons with `#`."""
     return re.sub(rf"\d+|{_TIME_OF_YEAR}", "#", heading.lower())
 
 
 def release_stem(heading: str) -> str | None:
-    """What is left of a heading such as `Second`, `Advance GDP` or `gdp_release_2`, if it may be one."""
-    match = _RELEASE.fullmatch(_words(heading))
+    """Return the series in a heading such as `Second`, `Advance GDP` or `gdp_release_2`.
+
+    It is None if the heading names no release.
+    """
+    match = _RELEASE.fullmatch(_snake_case(heading))
     return "_".join(filter(None, match.group("before", "after"))) if match else None
 
 
 def is_surely_a_release(heading: str) -> bool:
-    return bool(_SURE_RELEASE.search(_words(heading)))
+    """Tell whether a heading has a word that hardly anything but a release is called by."""
+    return bool(_SURE_RELEASE.search(_snake_case(heading)))
 
 
-def _words(heading: str) -> str:
+def _snake_case(heading: str) -> str:
     return re.sub(r"[\W_]+", "_", heading.lower()).strip("_")
 
 
-def has_no_day(heading: str) -> bool:
-    return bool(_OF_NO_DAY.search(heading))
+def means_latest(heading: str) -> bool:
+    """Tell whether a heading, such as `Most recent`, names a release that has no fixed day."""
+    return bool(_LATEST.search(heading))

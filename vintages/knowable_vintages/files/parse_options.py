@@ -1,15 +1,23 @@
-"""What a source may say about how its files are written."""
+"""The options that say how a source's files are written."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from knowable_vintages.calendar.periods import Frequency
 
+# A value that `where` may ask of a column.
 Wanted = bool | str
+
+
+def wanted_texts(wanted: Wanted | list[Wanted]) -> list[str]:
+    """Return the value or values that `where` asks of one column, as a list of texts."""
+    return [str(value) for value in wanted] if isinstance(wanted, list) else [str(wanted)]
 
 
 @dataclass(frozen=True)
 class ParseOptions:
+    """How to parse a file. Most fields are the source's keys of the same name."""
+
     encoding: str = "utf-8-sig"
     decimal: str | None = None
     date_format: str | None = None
@@ -35,4 +43,4 @@ class ParseOptions:
         """Return the values that `where` names for any of these columns."""
         folded = {heading.strip().casefold() for heading in headings}
         given = [values for column, values in self.where.items() if column.strip().casefold() in folded]
-        return [str(value) for values in given for value in (values if isinstance(values, list) else [values])]
+        return [text for values in given for text in wanted_texts(values)]

@@ -1,4 +1,4 @@
-"""From a table folded for the eye to one with a row for each period, and one column that names it."""
+"""Reshape a table that is laid out for the eye into one with a row for each period, and one column that names it."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -9,10 +9,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from knowable_vintages.files.cells.numbered_periods import ASK_FOR_WEEKS
+from knowable_vintages.files.cells.year_parts import MAY_BE_FISCAL, find_restarts
 from knowable_vintages.files.header import ROWS_SEARCHED
-from knowable_vintages.files.numbered_periods import ASK_FOR_WEEKS
 from knowable_vintages.files.table import Table, fold
-from knowable_vintages.files.year_parts import IF_FISCAL, restarts
 
 # What goes between a year and a bare number under each heading, finest first.
 PARTS_OF_YEAR = {
@@ -22,10 +22,11 @@ PARTS_OF_YEAR = {
     **dict.fromkeys(["half", "semester"], "h"),
     "period": ":",
 }
+_NUMBER = re.compile(r"\W*\d[\d., eE+]*(-\d\d?)?\W*")
 
 
-def joined(table: Table, columns: Sequence[int], name: str) -> Table:
-    """The columns of a year, its part and perhaps a day, as one."""
+def join_period_columns(table: Table, columns: Sequence[int], name: str) -> Table:
+    """Replace the columns of a year, its part and perhaps a day with one last column of periods."""
     for column in columns:
         table.refuse_broken(column)
     year, part, *day = (pc.replace_substring_regex(table.text(column), r"\.0+$", "") for column in columns)
@@ -45,47 +46,53 @@ def joined(table: Table, columns: Sequence[int], name: str) -> Table:
 
 
 def _refuse_fiscal_years(table: Table, years: pa.Array, parts: pa.Array, column: int) -> None:
-    """A second entity also starts again from January, so the periods' last rows must be in that order too."""
+    """Refuse a year whose parts run past December and start again.
+
+    A second entity also starts again from January, so the periods' last rows must be in that order too.
+    """
     periods = pd.DataFrame({"year": years.to_pandas(), "part": parts.to_pandas()})
     firsts = periods.drop_duplicates(keep="first")
     lasts = periods.drop_duplicates(keep="last")
-    found = [restarts(some["year"].tolist(), some["part"].tolist()) for some in (firsts, lasts)]
+    found = [find_restarts(some["year"].tolist(), some["part"].tolist()) for some in (firsts, lasts)]
     if all(found):
-        raise table.error(int(firsts.index[found[0][0]]), column, IF_FISCAL)
+        raise table.error(int(firsts.index[found[0][0]]), column, MAY_BE_FISCAL)
 
 
-def melted(table: Table, periods: Mapping[int, pa.Array], name: str) -> Table:
-    """A row for each cell of these columns. `periods` has each one's period, for every row."""
+def melt_periods(table: Table, periods: Mapping[int, pa.Array], name: str) -> Table:
+    """Return a row for each cell of some columns, with its period under `name` and its `value` last.
+
+    `periods` has each of those columns' period, for every row.
+    """
     for column in periods:
         table.refuse_broken(column)
     cells = [table.columns[column] for column in periods]
     if len({column.type for column in cells}) > 1:
         is_text = any(pa.types.is_string(column.type) for column in cells)
         cells = [column.cast(pa.string() if is_text else pa.float64()) for column in cells]
-    rest = table.select([place for place in range(len(table.header)) if place not in periods])
+    rest = table.drop(periods)
     rows = np.tile(np.arange(len(table.lines)), len(periods))
     long = replace(rest, columns=[column.take(rows) for column in rest.columns], lines=table.lines[rows])
-    return long.with_column(name, pa.concat_arrays(list(periods.values()))).with_column(
-        "value", pa.concat_arrays(cells)
-    )
+    long = long.with_column(name, pa.concat_arrays(list(periods.values())))
+    return long.with_column("value", pa.concat_arrays(cells))
 
 
-def without_labels(table: Table) -> Table:
-    """Drop the rows right under the header that have no period, first, and no number: such as units or codes."""
+def drop_label_rows(table: Table) -> Table:
+    """Drop the rows right under the header that have no period and no number, such as units or codes.
+
+    The periods are in the first column.
+    """
 
     def is_label(row: int) -> bool:
         period, *others = (str(cells[row].as_py()) for cells in table.columns)
-        return not re.search(r"\d", period) and not any(
-            re.fullmatch(r"\W*\d[\d., eE+]*(-\d\d?)?\W*", cell) for cell in others
-        )
+        return not re.search(r"\d", period) and not any(map(_NUMBER.fullmatch, others))
 
     table.refuse_broken(0)
     first = next((row for row in range(min(len(table.lines), ROWS_SEARCHED)) if not is_label(row)), 0)
     return table.keep(np.arange(len(table.lines)) >= first) if first else table
 
 
-def unpacked(table: Table) -> Table:
-    """SDMX's tab-separated form packs a row's codes into one cell, under a heading such as `unit,geo\\time`.
+def split_sdmx_codes(table: Table) -> Table:
+    """Split the first column of SDMX's tab-separated form, which packs codes under a heading such as `unit,geo\\time`.
 
     Each code gets a column. The last is the entity and the others name the series. Flags after a value are dropped.
     """
@@ -96,7 +103,7 @@ def unpacked(table: Table) -> Table:
     codes = pc.split_pattern(table.text(0), ",")
     for row in np.flatnonzero(pc.list_value_length(codes).to_numpy() != len(names))[:1]:
         raise table.error(int(row), 0, f"does not hold {len(names)} codes, as its heading does. Correct it")
-    parts = [pc.list_element(codes, place) for place in range(len(names))]
+    parts = [pc.list_element(codes, index) for index in range(len(names))]
     values = [pc.replace_substring_regex(table.text(k), r" +[a-zA-Z@]+$", "") for k in range(1, len(table.header))]
     columns = [pc.binary_join_element_wise(*parts[:-1], ","), parts[-1], *parts, *values]
     return replace(table, header=["series", "entity", *names, *table.header[1:]], columns=columns)

@@ -1,4 +1,4 @@
-"""Zip, tar and gzip containers, opened in memory and within limits."""
+"""Unpack zip, tar and gzip containers, in memory and within limits."""
 
 import gzip
 import io
@@ -22,6 +22,8 @@ DATA_SUFFIXES = (*TABLE_SUFFIXES, *TAR_SUFFIXES, ".zip", ".gz")
 
 @dataclass(frozen=True)
 class File:
+    """A file's name and bytes, the number of its copy's receipt, and the README of the zip that it came in."""
+
     name: str
     data: bytes
     receipt: int = 0
@@ -29,17 +31,18 @@ class File:
 
     @property
     def basename(self) -> str:
+        """The name without its folders."""
         return PurePosixPath(self.name).name
 
 
 def is_data_file(path: str, suffixes: tuple[str, ...] = DATA_SUFFIXES) -> bool:
-    """False for what else lies in a folder: notes, hidden files and Excel's lock files."""
+    """Tell whether a file may hold data, unlike a README, a hidden file or Excel's lock file."""
     name = PurePosixPath(path).name.lower()
     return name.endswith(suffixes) and not name.startswith((".", "~$", "readme"))
 
 
 def unpack(file: File) -> Iterator[File]:
-    """The tables in a container, or the file itself."""
+    """Yield the tables in a container, or else the file itself."""
     try:
         if file.name.lower().endswith(TAR_SUFFIXES) and not file.data.endswith(b"PAR1"):
             members = _untar(file)
@@ -66,7 +69,7 @@ def unpack(file: File) -> Iterator[File]:
         raise InputError(f"{file.name} cannot be unpacked ({error}). Fetch or save it again.") from None
 
 
-def _within_limit(name: str, size: int, limit: int) -> None:
+def _check_size(name: str, size: int, limit: int) -> None:
     if size > limit:
         raise InputError(f"{name} unpacks to more than the limit of {limit // MIB} MiB. Split it up.")
 
@@ -76,8 +79,8 @@ def _untar(file: File) -> Iterator[File]:
     with tarfile.open(fileobj=io.BytesIO(file.data)) as tar:
         for member in tar:
             total += member.size + tarfile.BLOCKSIZE
-            _within_limit(file.name, total, MAX_UNPACKED_BYTES)
-            _within_limit(f"{file.name}/{member.name}", member.size, MAX_MEMBER_BYTES)
+            _check_size(file.name, total, MAX_UNPACKED_BYTES)
+            _check_size(f"{file.name}/{member.name}", member.size, MAX_MEMBER_BYTES)
             wanted = member.isfile() and is_data_file(member.name, TABLE_SUFFIXES)
             if wanted and (stream := tar.extractfile(member)):
                 yield replace(file, name=f"{file.name}/{member.name}", data=stream.read())
@@ -89,9 +92,9 @@ def _unzip(file: File) -> Iterator[File]:
         if "[Content_Types].xml" in names or "mimetype" in names:  # a workbook is a zip too
             yield file
             return
-        _within_limit(file.name, sum(member.file_size for member in zipped.infolist()), MAX_UNPACKED_BYTES)
+        _check_size(file.name, sum(member.file_size for member in zipped.infolist()), MAX_UNPACKED_BYTES)
         for member in zipped.infolist():
-            _within_limit(f"{file.name}/{member.filename}", member.file_size, MAX_MEMBER_BYTES)
+            _check_size(f"{file.name}/{member.filename}", member.file_size, MAX_MEMBER_BYTES)
         readme = next((zipped.read(name) for name in names if "readme" in name.lower()), b"")
         for name in names:
             if is_data_file(name, TABLE_SUFFIXES):
@@ -101,5 +104,5 @@ def _unzip(file: File) -> Iterator[File]:
 def _gunzip(file: File) -> Iterator[File]:
     with gzip.open(io.BytesIO(file.data)) as stream:
         # Seeking measures the size without holding the contents.
-        _within_limit(file.name, stream.seek(MAX_MEMBER_BYTES + 1), MAX_MEMBER_BYTES)
+        _check_size(file.name, stream.seek(MAX_MEMBER_BYTES + 1), MAX_MEMBER_BYTES)
     yield replace(file, data=gzip.decompress(file.data))

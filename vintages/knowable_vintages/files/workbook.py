@@ -1,4 +1,4 @@
-"""Excel and OpenDocument workbooks."""
+"""Read Excel and OpenDocument workbooks, and note their error cells and uncalculated formulas."""
 
 import io
 import re
@@ -7,30 +7,26 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from string import ascii_uppercase
-from typing import Any
-from xml.etree.ElementTree import ParseError
+from typing import Self, cast
+from xml.etree import ElementTree
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from python_calamine import CalamineError, CalamineWorkbook, CellError, CellErrorType
+from typing_extensions import override
 
 from knowable_vintages.errors import InputError, suggest
-from knowable_vintages.files.formulas import uncalculated_cells
 from knowable_vintages.files.header import (
     ROWS_SEARCHED,
     IsHeader,
-    chosen_table,
+    column_names,
     dates_above,
-    follows_table,
-    header_at,
-    headings,
     is_data,
-    is_note,
-    widest,
 )
 from knowable_vintages.files.parse_options import ParseOptions
 from knowable_vintages.files.table import Table, fold
+from knowable_vintages.files.table_finder import RawRow, RawRows, find_table
 from knowable_vintages.files.unpack import MAX_MEMBER_BYTES, MIB, File
 
 MAX_SHEET_CELLS = 20_000_000
@@ -38,27 +34,31 @@ MAX_SHEET_CELLS = 20_000_000
 _FAR_CELL = r' r="([A-Z]+\d{5}|[B-Z][A-Z]{2}\d)'
 _FILLED_CELL = re.compile(rb' r="([A-Z]+)(\d+)"[^>/]*>')
 _UNCALCULATED = CellError(CellErrorType.Other, "a formula with no stored result")
-Sheets = dict[str, list[list[Any]]]
+_FORMULA_WITHOUT_RESULT = r"(f>|<(\w+:)?f [^>]*/>)\s*(<(\w+:)?v ?/>|<(\w+:)?v></(\w+:)?v>)?\s*</(\w+:)?c>"
+# A cell is a text, a number, a date or a `CellError`.
+Sheet = list[list[object]]
 
 
 def is_workbook(file: File) -> bool:
+    """Tell whether a file begins as a workbook does."""
     return file.data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
 
 
-def read_sheets(file: File, only: str | None) -> Sheets:
+def read_sheets(file: File, only: str | None) -> dict[str, Sheet]:
+    """Return the cells of each sheet that is not empty, or `only` those of the sheet with that name."""
     try:
-        uncalculated = _look_inside(file) if file.data.startswith(b"PK") else []
+        uncalculated = _inspect_xml(file) if file.data.startswith(b"PK") else []
         book = CalamineWorkbook.from_filelike(io.BytesIO(file.data))
         names = [name for name in book.sheet_names if only is None or fold(name) == fold(only)]
         if only and not names:
             raise InputError(f"{file.name} has no sheet {only!r}. {suggest(only, book.sheet_names)}")
         opened = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
-        sheets: Sheets = {
-            name: sheet.to_python(skip_empty_area=False, preserve_errors=True)
+        sheets: dict[str, Sheet] = {
+            name: cast(Sheet, sheet.to_python(skip_empty_area=False, preserve_errors=True))
             for name, sheet in opened.items()
             if sheet.height
         }
-    except (CalamineError, zipfile.BadZipFile, ParseError, KeyError) as error:
+    except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, KeyError) as error:
         raise InputError(f"{file.name} is not a readable workbook ({error}). Fetch or save it again.") from None
     for name, address in uncalculated:
         letters = address.rstrip("0123456789")
@@ -67,16 +67,16 @@ def read_sheets(file: File, only: str | None) -> Sheets:
     return sheets
 
 
-def _mark_uncalculated(rows: list[list[Any]], row: int, column: int) -> None:
-    """The sheet that calamine gives ends at its last value, which may be short of this cell."""
+def _mark_uncalculated(rows: Sheet, row: int, column: int) -> None:
+    """Put an error in a cell. The sheet that calamine gives ends at its last value, so it may have to grow."""
     rows += [[""] * len(rows[0]) for _ in range(row - len(rows))]
-    if (lacking := column - len(rows[0])) > 0:
+    if (missing_columns := column - len(rows[0])) > 0:
         for cells in rows:
-            cells += [""] * lacking
+            cells += [""] * missing_columns
     rows[row - 1][column - 1] = _UNCALCULATED
 
 
-def _look_inside(file: File) -> list[tuple[str, str]]:
+def _inspect_xml(file: File) -> list[tuple[str, str]]:
     """Refuse a workbook that is too large, and find the formulas that calamine gives as blanks."""
     with zipfile.ZipFile(io.BytesIO(file.data)) as zipped:
         if sum(member.file_size for member in zipped.infolist()) > MAX_MEMBER_BYTES:
@@ -85,12 +85,12 @@ def _look_inside(file: File) -> list[tuple[str, str]]:
             )
         parts = {name: zipped.read(name) for name in zipped.namelist() if re.match(r"xl/worksheets/.*\.xml$", name)}
         for xml in parts.values():
-            _refuse_huge(file.name, xml)
-        return list(uncalculated_cells(zipped, parts))
+            _refuse_huge_sheet(file.name, xml)
+        return list(_uncalculated_cells(zipped, parts))
 
 
-def _refuse_huge(name: str, sheet: bytes) -> None:
-    """A sheet is laid out in memory as a full rectangle, so one stray far cell could exhaust it."""
+def _refuse_huge_sheet(name: str, sheet: bytes) -> None:
+    """Refuse a sheet with too many cells. It is read as a full rectangle, so one far cell could exhaust memory."""
     if not pc.match_substring_regex(pa.scalar(sheet), _FAR_CELL).as_py():
         return
     rows = columns = 0
@@ -106,15 +106,18 @@ def _refuse_huge(name: str, sheet: bytes) -> None:
 
 @cache
 def _column_number(letters: bytes) -> int:
-    return sum(26**place * (letter - 64) for place, letter in enumerate(reversed(letters)))
+    return sum(26**index * (letter - 64) for index, letter in enumerate(reversed(letters)))
 
 
-def _column_letters(place: int) -> str:
-    return (_column_letters(place // 26 - 1) if place >= 26 else "") + ascii_uppercase[place % 26]
+def _column_letters(index: int) -> str:
+    return (_column_letters(index // 26 - 1) if index >= 26 else "") + ascii_uppercase[index % 26]
 
 
-def sheet_tables(file: File, sheets: Sheets, spelling: ParseOptions, is_header: IsHeader) -> list[Table]:
-    """The sheets that have the header looked for. Failing that, those with any table, or else the largest."""
+def sheet_tables(file: File, sheets: dict[str, Sheet], options: ParseOptions, is_header: IsHeader) -> list[Table]:
+    """Return the table of each sheet that has the header looked for.
+
+    Failing that, take the sheets with any data, or else the largest.
+    """
     if not sheets:
         raise InputError(f"{file.name} is empty. Fetch or save it again.")
     heads = {name: _head(rows) for name, rows in sheets.items()}
@@ -127,76 +130,112 @@ def sheet_tables(file: File, sheets: Sheets, spelling: ParseOptions, is_header: 
     for sheet in names:
         name = f"{file.name}, sheet {sheet!r}" if len(sheets) > 1 else file.name
         rows = sheets[sheet]
-        blocks = list(_blocks(rows, is_header, spelling.may_have_notes or spelling.table is not None))
-        header_row, end = blocks[chosen_table(name, [row + 1 for row, _ in blocks], spelling.table)]
-        tables.append(replace(_table(name, rows[:end], header_row, spelling), sheet=sheet if len(names) > 1 else ""))
+        found = find_table(name, _SheetRows(rows, is_header), options, is_header)
+        table = _to_table(name, rows[: found.end], found.header_line - 1, options)
+        tables.append(replace(table, sheet=sheet) if len(names) > 1 else table)
     return tables
 
 
-def _head(rows: list[list[Any]]) -> list[list[str]]:
+def _head(rows: Sheet) -> list[list[str]]:
     return [_texts(row) for row in rows[:ROWS_SEARCHED]]
 
 
-def _blocks(rows: list[list[Any]], is_header: IsHeader, may_have_more: bool) -> Iterator[tuple[int, int]]:
-    """Each table's header, and the first row after its data."""
-    end = 0
-    while True:
-        head = _head(rows[end:])
-        named = next((place for place, row in enumerate(head) if is_header(row)), None)
-        header_row = end + (widest(head) if named is None else header_at(head, named, is_header))
-        end = _end_of_data(rows, header_row + 1, is_header) if may_have_more else len(rows)
-        yield header_row, end
-        if not any(map(_is_data, rows[end:])):
-            return
+class _SheetRows(RawRows):
+    """The rows of a sheet. A position is a row's index in the whole sheet."""
+
+    def __init__(self, sheet: Sheet, is_header: IsHeader, rows_before: int = 0) -> None:
+        self.rows_before = rows_before
+        self.end = len(sheet)
+        self._sheet = sheet
+        self._is_header = is_header
+        self.head = _head(sheet[rows_before:])
+        self.first_named = next((index for index, row in enumerate(self.head) if is_header(row)), None)
+
+    @override
+    def rest(self, position: int) -> Self:
+        return type(self)(self._sheet, self._is_header, position)
+
+    @override
+    def position_below(self, index: int) -> int:
+        return self.rows_before + index + 1
+
+    @override
+    def forwards(self, position: int) -> Iterator[RawRow]:
+        return map(self._row, range(position, self.end))
+
+    @override
+    def backwards(self, position: int) -> Iterator[RawRow]:
+        return map(self._row, reversed(range(position)))
+
+    @override
+    def after_gaps(self, position: int) -> Iterator[RawRow]:
+        is_empty = [row.count("") == len(row) for row in self._sheet]
+        for index in range(position + 1, self.end):
+            if is_empty[index - 1] and not is_empty[index]:
+                yield self._row(index)
+
+    def _row(self, index: int) -> RawRow:
+        cells = self._sheet[index]
+        return RawRow(index, _texts(cells), has_error=CellError in map(type, cells))
 
 
-def _is_data(row: list[Any]) -> bool:
-    return CellError in map(type, row) or is_data(_texts(row))
-
-
-def _end_of_data(rows: list[list[Any]], start: int, is_header: IsHeader) -> int:
-    first = next((place for place in range(start, len(rows)) if _is_data(rows[place])), None)
-    if first is None:
-        return len(rows)
-    is_empty = [row.count("") == len(row) for row in rows]
-    after_gaps = (place for place in range(first + 1, len(rows)) if is_empty[place - 1] and not is_empty[place])
-    ends = (k for k in after_gaps if CellError not in map(type, rows[k]) and follows_table(_texts(rows[k]), is_header))
-    end = next(ends, len(rows))
-    while not _is_data(rows[end - 1]) and is_note(_texts(rows[end - 1])):
-        end -= 1
-    return end
-
-
-def _table(name: str, rows: list[list[Any]], header_row: int, spelling: ParseOptions) -> Table:
+def _to_table(name: str, rows: Sheet, header_row: int, options: ParseOptions) -> Table:
+    """Return the rows below the header as a table, in which error cells are blanks that `broken` describes."""
     top = [_texts(row) for row in rows[: header_row + 1][-ROWS_SEARCHED:]]
-    header = headings(top)
+    header = column_names(top)
     lines = np.arange(header_row + 2, len(rows) + 1)
     columns = []
-    broken = dict[str, dict[int, str]]()
-    for place, (_, *cells) in enumerate(zip(*rows[header_row:], strict=True)):
+    broken: dict[str, dict[int, str]] = {}
+    for index, (_, *cells) in enumerate(zip(*rows[header_row:], strict=True)):
         if CellError in map(type, cells):
-            broken[header[place]] = broken.get(header[place], {}) | {
-                int(line): f"{name}, cell {_column_letters(place)}{line} holds {cell.value}"
+            broken[header[index]] = broken.get(header[index], {}) | {
+                int(line): f"{name}, cell {_column_letters(index)}{line} holds {cell.value}"
                 for line, cell in zip(lines, cells, strict=True)
                 if type(cell) is CellError and cell.type != CellErrorType.NA
             }
             cells = ["" if type(cell) is CellError else cell for cell in cells]
-        columns.append(_column(cells))
-    return Table(name, header, columns, lines, spelling, broken=broken, dates_above=dates_above(top))
+        columns.append(_to_array(cells))
+    return Table(name, header, columns, lines, options, broken=broken, dates_above=dates_above(top))
 
 
-def _texts(cells: Sequence[Any]) -> list[str]:
+def _texts(cells: Sequence[object]) -> list[str]:
     return [_text(cell) for cell in cells]
 
 
-def _text(cell: Any) -> str:
+def _text(cell: object) -> str:
     if type(cell) is CellError:
         return ""
     return str(cell).removesuffix(".0") if type(cell) is float else str(cell).strip()
 
 
-def _column(cells: Sequence[Any]) -> pa.Array:
+def _to_array(cells: Sequence[object]) -> pa.Array:
+    """Return a column as numbers if it has nothing else, and otherwise as text."""
     try:
         return pa.array([None if cell == "" or cell == "#N/A" else cell for cell in cells], pa.float64())
     except (pa.ArrowInvalid, pa.ArrowTypeError):
         return pa.array(_texts(cells), pa.string())
+
+
+def _uncalculated_cells(zipped: zipfile.ZipFile, parts: dict[str, bytes]) -> Iterator[tuple[str, str]]:
+    """Yield the sheet and address of each formula that was saved without a result.
+
+    Programs other than spreadsheets save them so. `parts` are the sheets' XML, by path.
+    """
+    for path, xml in parts.items():
+        if not pc.match_substring_regex(pa.scalar(xml), _FORMULA_WITHOUT_RESULT).as_py():
+            continue
+        sheet = _sheet_names(zipped).get(path.rpartition("/")[2], "")
+        for cell in ElementTree.fromstring(xml).iterfind(".//{*}c[{*}f]"):
+            is_empty_text = cell.get("t") == "str" and cell.find("{*}v") is not None
+            if not cell.findtext("{*}v") and not is_empty_text and re.fullmatch(r"[A-Z]+\d+", cell.get("r", "")):
+                yield sheet, cell.attrib["r"]
+
+
+def _sheet_names(zipped: zipfile.ZipFile) -> dict[str, str]:
+    """Return each sheet's name, by the name of its XML file."""
+    links = ElementTree.fromstring(zipped.read("xl/_rels/workbook.xml.rels"))
+    files = {link.attrib["Id"]: link.attrib["Target"].rpartition("/")[2] for link in links}
+    sheets = ElementTree.fromstring(zipped.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+    return {
+        files[value]: sheet.attrib["name"] for sheet in sheets for key, value in sheet.items() if key.endswith("}id")
+    }

@@ -1,4 +1,8 @@
-"""The table of readers. A new format is one new file and one line here."""
+"""The readers, which turn a source's files into facts. A new format is one new file and one line here.
+
+`formats/` has a reader for each `format`. They share `layouts/` for long and wide tables, `checks/` for files that may
+not mean what they seem to, and `first_seen/` and `events/` for files that state no release dates.
+"""
 
 from knowable_vintages.readers.formats.alfred import Alfred
 from knowable_vintages.readers.formats.attributes import Attributes

@@ -1,4 +1,4 @@
-"""A text is stored as a number that depends on the text alone, so no later category changes an earlier fact."""
+"""Store categories as numbers. A code depends on its text alone, so no later category changes an earlier fact."""
 
 import hashlib
 
@@ -9,12 +9,12 @@ from knowable_vintages.errors import InputError
 
 
 def category_code(text: str) -> float:
-    """48 bits of a hash, which a float holds exactly."""
+    """Return a text's code: 48 bits of its hash, which a float holds exactly."""
     return float(int.from_bytes(hashlib.sha256(text.encode()).digest()[:6]))
 
 
-def coded(cells: pa.Array, known: dict[float, str], place: str) -> np.ndarray:
-    """Each cell's code, or NaN if it is empty. `known` gains the texts by their codes."""
+def encode_categories(cells: pa.Array, known: dict[float, str], place: str) -> np.ndarray:
+    """Return each cell's code, or NaN if it is empty. Add the texts to `known`, by their codes."""
     encoded = cells.dictionary_encode()
     codes = []
     for text in encoded.dictionary.to_pylist():

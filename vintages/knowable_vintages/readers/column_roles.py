@@ -1,4 +1,4 @@
-"""Which column plays which part, where the source does not say."""
+"""Tell by its name which column holds the periods, release dates, entities, series or values."""
 
 from collections.abc import Collection
 
@@ -8,13 +8,35 @@ from knowable_vintages.readers.source_keys import SeriesNames
 
 USUAL_NAMES = {
     "period": (
-        *("period", "time_value", "target_end_date", "observation_date", "period_start_date", "time_period"),
-        *("date", "month", "quarter", "week"),
+        "period",
+        "time_value",
+        "target_end_date",
+        "observation_date",
+        "period_start_date",
+        "time_period",
+        "date",
+        "month",
+        "quarter",
+        "week",
     ),
     "released": (
-        *("released", "release_date", "vintage_date", "realtime_start", "as_of", "issue", "version", "vintage"),
-        *("release", "published", "edition", "valid_from", "dbt_valid_from"),
-        *("released_at", "published_at", "publication_date", "as_of_date"),
+        "released",
+        "release_date",
+        "vintage_date",
+        "realtime_start",
+        "as_of",
+        "issue",
+        "version",
+        "vintage",
+        "release",
+        "published",
+        "edition",
+        "valid_from",
+        "dbt_valid_from",
+        "released_at",
+        "published_at",
+        "publication_date",
+        "as_of_date",
     ),
     "entity": ("entity", "geo_value", "location"),
     "series_column": ("series", "variable", "signal", "target", "series_id"),
@@ -24,16 +46,16 @@ USUAL_NAMES = {
 REPORTED = ("reference_date", "report_date")
 VALID_TO = ("valid_to", "dbt_valid_to")
 LIKELY_ENTITIES = ("country", "state", "region", "county", "city", "area", "ref_area", "geo", "fips", "site", "ticker")
-PREPARE = "A layout that no key describes can be read by a function of yours: see `prepare`."
+PREPARE_HINT = "A layout that no key describes can be read by a function of yours: see `prepare`."
 
 
-def usual_column(table: Table, role: str, taken: Collection[str] = ()) -> int | None:
-    """The column with one of the role's usual names, other than those `taken`. Of two that fit, neither is picked."""
+def find_usual_column(table: Table, role: str, taken: Collection[str] = ()) -> int | None:
+    """Return the column with one of a role's usual names, other than those `taken`. Ask if two that differ fit."""
     names = [name for name in USUAL_NAMES[role] if name not in map(fold, taken)]
     found = [column for name in names if (column := table.find(name)) is not None]
     if len(found) < 2:
         return next(iter(found), None)
-    first, *others = [column for column in found if _fits(table, column, role)] or found[:1]
+    first, *others = [column for column in found if _suits_role(table, column, role)] or found[:1]
     for other in others:
         if not table.text(other).equals(table.text(first)):
             one = table.header[first]
@@ -46,21 +68,26 @@ def usual_column(table: Table, role: str, taken: Collection[str] = ()) -> int | 
 
 
 def is_reported(table: Table) -> bool:
+    """Tell whether a table has the columns `reference_date` and `report_date`."""
     return all(table.find(name) is not None for name in REPORTED)
 
 
-def _fits(table: Table, column: int, role: str) -> bool:
+def _suits_role(table: Table, column: int, role: str) -> bool:
     if role in ("period", "released"):
         return table.holds_dates(column)
-    return not is_itself_a_series(table, column)
+    return not holds_values(table, column)
 
 
-def is_itself_a_series(table: Table, column: int) -> bool:
-    return fold(table.header[column]) in ("signal", "target") and not table.is_prose(column)
+def holds_values(table: Table, column: int) -> bool:
+    """Tell whether a column named `signal` or `target` holds numbers, and so is a series and not the names of some."""
+    return fold(table.header[column]) in ("signal", "target") and not table.has_no_numbers(column)
 
 
 def choose_series(series: SeriesNames, found: list[str], file: str) -> dict[str, str]:
-    """Our names for the file's. One name picks that series, or renames the only one."""
+    """Map the study's name for each series that `series` picks to the file's name for it.
+
+    A single name picks that series, or renames the file's only one.
+    """
     if series is None:
         return {name: name for name in found}
     if isinstance(series, str):
@@ -72,9 +99,10 @@ def choose_series(series: SeriesNames, found: list[str], file: str) -> dict[str,
     return {ours: theirs if theirs in found else by_folded[fold(theirs)] for ours, theirs in series.items()}
 
 
-def cannot_tell(table: Table, role: str) -> InputError:
+def ask_for_column(table: Table, role: str) -> InputError:
+    """Return the question which column has a role."""
     return InputError(
         f"{table.name}: cannot tell which column is `{role}`. Set `{role}` on the source to one of: "
-        f"{', '.join(filter(None, table.header[:20]))}. {PREPARE}",
+        f"{', '.join(filter(None, table.header[:20]))}. {PREPARE_HINT}",
         asks={role: None},
     )

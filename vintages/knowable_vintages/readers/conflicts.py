@@ -1,43 +1,48 @@
-"""What happens when two copies give one fact different values."""
+"""Refuse or settle a conflict: two values for one fact with one release date."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from knowable_vintages.calendar.periods import day_text
+from knowable_vintages.calendar.periods import Day, day_text
 from knowable_vintages.errors import InputError
 from knowable_vintages.readers.context import Copy
 
 TELL_APART = "Remove one, or name the column that tells them apart with `entity`, or keep one kind of row with `where`."
-TELLING_KEYS = {"entity": None, "where": None}
+TELL_APART_KEYS = {"entity": None, "where": None}
 
 
 class Claim(NamedTuple):
+    """The value that one copy gives a fact, and the day of that copy's newest vintage."""
+
     copy: Copy
     newest_vintage: int
     value: float
 
     @property
     def standing(self) -> tuple[int, bool, int]:
+        """The key by which the highest claim wins: the newest vintage, then a reissue, then the later receipt."""
         return self.newest_vintage, self.copy.reissue, self.copy.receipt
 
 
-def name_fact(key: tuple[str, str], period: int) -> str:
+def name_fact(key: tuple[str, str], period: Day) -> str:
+    """Name a fact in a message. `key` is its series and entity."""
     series, entity = key
     return f"{series!r}{f' in {entity!r}' if entity else ''} for {day_text(period)}"
 
 
-def settle(key: tuple[str, str], period: int, released: int, claims: Sequence[Claim], accept: bool) -> str:
-    """Refuse the dispute, or return a note on why the first claim wins. Claims come by falling standing."""
+def settle(key: tuple[str, str], period: Day, released: Day, claims: Sequence[Claim], accept: bool) -> str:
+    """Refuse a conflict, or return a note on why the first claim wins. Claims come in order of precedence."""
     winner = claims[0]
     loser = next(claim for claim in claims if not np.array_equal(claim.value, winner.value, equal_nan=True))
     fact = f"{name_fact(key, period)}, released {day_text(released)}"
-    ours, theirs = (repr(float(c.value)) if c.value == c.value else "no value" for c in (winner, loser))
+    winning = _value_text(winner.value)
+    losing = _value_text(loser.value)
     if winner.copy == loser.copy:
         raise InputError(
-            f"{winner.copy.file} gives two values for {fact}: {ours} and {theirs}. {TELL_APART}",
-            asks=TELLING_KEYS,
+            f"{winner.copy.file} gives two values for {fact}: {winning} and {losing}. {TELL_APART}",
+            asks=TELL_APART_KEYS,
             receipt=winner.copy.receipt,
         )
     later = max(winner.copy.receipt, loser.copy.receipt)
@@ -45,9 +50,9 @@ def settle(key: tuple[str, str], period: int, released: int, claims: Sequence[Cl
     # Between different files only their dates may decide, or the order of arrival would matter.
     if accept and (same_file or winner.standing[:2] > loser.standing[:2]):
         other = "another copy" if same_file else loser.copy.file
-        return f"{winner.copy.file} corrects a vintage: {fact}, is {ours}, not {theirs} as in {other}."
+        return f"{winner.copy.file} corrects a vintage: {fact}, is {winning}, not {losing} as in {other}."
     if same_file:
-        old, new = (theirs, ours) if winner.copy.receipt > loser.copy.receipt else (ours, theirs)
+        old, new = (losing, winning) if winner.copy.receipt > loser.copy.receipt else (winning, losing)
         raise InputError(
             f"The new copy of {winner.copy.file} alters a vintage already released: {fact}, was {old} and is now "
             f"{new}. Give a revised value its own release date. If the old copy was wrong, use `knowable forget` "
@@ -56,7 +61,11 @@ def settle(key: tuple[str, str], period: int, released: int, claims: Sequence[Cl
             receipt=later,
         )
     raise InputError(
-        f"Two files disagree about {fact}: {winner.copy.file} has {ours} and {loser.copy.file} has {theirs}. "
+        f"Two files disagree about {fact}: {winner.copy.file} has {winning} and {loser.copy.file} has {losing}. "
         "Correct or remove the wrong one. If it was ingested before, take it out with `knowable forget`.",
         receipt=later,
     )
+
+
+def _value_text(value: float) -> str:
+    return "no value" if np.isnan(value) else repr(float(value))

@@ -1,4 +1,4 @@
-"""What readers produce, and the state that they share while one source's files are read."""
+"""The state that readers share while one source's files are read, and the parts that they produce."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from knowable_vintages.calendar import clock
 from knowable_vintages.calendar.lags import after_lag
-from knowable_vintages.calendar.periods import Frequency, day_text, last_day, month_of, parse_day, to_day
+from knowable_vintages.calendar.periods import Day, Frequency, day_text, parse_day, to_day
 from knowable_vintages.errors import Asks, InputError
 from knowable_vintages.files.dates import Dates
 from knowable_vintages.files.unpack import File, unpack
@@ -24,12 +24,12 @@ T = TypeVar("T")
 MAX_GRID_CELLS = 200_000_000
 MOST_DAYS_AHEAD = 366
 # The columns that name one entity's series, and one of its values.
-LINE = ["series", "entity"]
-KEY = [*LINE, "period"]
+SERIES_KEY = ["series", "entity"]
+PERIOD_KEY = [*SERIES_KEY, "period"]
 
 
 class Copy(NamedTuple):
-    """One state of one file."""
+    """One state of one file, with the number of its receipt."""
 
     file: str
     receipt: int
@@ -74,12 +74,12 @@ Part = Changes | Snapshot | Compacted
 
 
 def unequal(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Where values differ. Two that are both absent do not."""
+    """Tell where values differ. Two that are both NaN do not."""
     return (left != right) & ~(np.isnan(left) & np.isnan(right))
 
 
 def blank_grid(rows: int, periods: int) -> np.ndarray:
-    """Snapshots are compared as full rectangles, which a small but sparse file could make huge."""
+    """Return a grid of NaN, unless it is too large. A small but sparse file could ask for a huge one."""
     if rows * periods > MAX_GRID_CELLS:
         raise InputError(
             f"its snapshots span {rows:,} rows by {periods:,} periods, past the limit of {MAX_GRID_CELLS:,} cells. "
@@ -88,7 +88,8 @@ def blank_grid(rows: int, periods: int) -> np.ndarray:
     return np.full((rows, periods), np.nan)
 
 
-def would_withdraw(broken_cell: str) -> str:
+def broken_cell_question(broken_cell: str) -> str:
+    """Return the message about a workbook's error cell that stands where a value was."""
     return (
         f"{broken_cell}, which would withdraw the value before it. Mend the cell, calculate and save the workbook, or "
         "write #N/A if there is no value."
@@ -96,9 +97,10 @@ def would_withdraw(broken_cell: str) -> str:
 
 
 class ReadContext:
-    """A series' frequency follows from the dates in all its files, so an early answer may be overturned.
+    """One reading of a source's files: its settings and receipts, and what the readers have found so far.
 
-    Then `overturned` is set and the files are read again. Complaints that rest on a frequency wait till then.
+    A series' frequency follows from the dates in all its files, so a later file may overturn it. Then `overturned` is
+    set and the files are read again. Errors that rest on a frequency are deferred until it is settled.
     """
 
     def __init__(
@@ -109,23 +111,28 @@ class ReadContext:
         self.timezone = timezone
         self.receipts = {receipt.number: receipt for receipt in receipts}
         self.entities = entities
-        self.spelling = source.spelling(timezone)
-        self.calendars = SeriesCalendars(source, self.complain)
+        self.spelling = source.parse_options(timezone)
+        self.calendars = SeriesCalendars(source, self.defer_error)
         self.frequencies = self.calendars.frequencies
+        # For a chronology, the day on which each episode was announced, by its first month.
         self.announcements: dict[str, str] = {}
+        # For attributes that only their commits or queries date, the first one's day.
         self.first_copy: str | None = None
+        # For each series of categories, their texts by code.
         self.categories: dict[str, dict[float, str]] = {}
         # The receipts of copies that complete a line of the one before, but may just as well revise it.
         self.may_revise: set[int] = set()
-        self._as_written: dict[int, int] = {}
+        # For each release day that a correction or lag has moved, the day that the file gave.
+        self._written_days: dict[Day, Day] = {}
         # A clock that has been set back must not turn the kept copies' dates into the future.
         self._latest_day = max([clock.today(timezone), *(clock.day_of(r.seen, timezone) for r in receipts)])
         self.start_again()
 
     def start_again(self) -> None:
+        """Forget all that was found but the frequencies, before the files are read again."""
         self.calendars.overturned = False
         self.complaint: InputError | None = None
-        self._receipt_in_hand = 0
+        self._current_receipt = 0
         self.notes: list[str] = []
         self.revised_tables: set[str] = set()
         self.late_days: dict[str, int] = {}
@@ -136,49 +143,53 @@ class ReadContext:
 
     @property
     def overturned(self) -> bool:
+        """Whether a later file has changed a frequency that an earlier one was read with."""
         return self.calendars.overturned
 
     @property
     def rests_on_few_dates(self) -> bool:
+        """Whether any frequency was inferred from too few dates to be sure."""
         return self.calendars.rests_on_few_dates
 
     @property
     def inferred(self) -> dict[str, Frequency]:
+        """The frequencies that only the spacing of the dates shows."""
         return self.calendars.inferred
 
-    def day_seen(self, receipt: Receipt) -> int:
-        """A repository stands in for an archive that saw each commit as it came."""
+    def day_seen(self, receipt: Receipt) -> Day:
+        """Return the day on which a copy was seen. For a repository, that is the day of its commit."""
         return clock.day_of(receipt.public, self.timezone)
 
-    def last_look(self, held: Receipt, following: Receipt) -> int:
-        """The last day on which the source still had this copy, before the ingest that brought another."""
-        between = [r for r in self.receipts.values() if held.ingest <= r.ingest < following.ingest]
-        looks = [held, *(receipt for receipt in between if not held.is_gone_by(receipt))]
-        return max([*map(self.day_seen, looks), *(parse_day(day) for r in looks for day in r.seen_again)])
+    def last_look(self, earlier: Receipt, following: Receipt) -> Day:
+        """Return the last day on which the source still had a copy, before the ingest that brought another."""
+        between = [other for other in self.receipts.values() if earlier.ingest <= other.ingest < following.ingest]
+        receipts = [earlier, *(receipt for receipt in between if not earlier.is_gone_by(receipt))]
+        seen_again = [parse_day(day) for receipt in receipts for day in receipt.seen_again]
+        return max([*map(self.day_seen, receipts), *seen_again])
 
-    def commit_day(self, file: File) -> int | None:
-        """The release day of a file that has no date but its commit's, or its query's."""
+    def commit_day(self, file: File) -> Day | None:
+        """Return the release day that a file's commit or query gives it, or None if it has neither."""
         receipt = self.receipts[file.receipt]
         if not (receipt.commit or receipt.is_query):
             return None
-        (day,), _ = self.release_days(Dates(np.array([self.day_seen(receipt)]), np.zeros(1, int)), lambda _: file.name)
-        return int(day)
+        return self.release_day(Dates.of_days([self.day_seen(receipt)]), file.name)[0]
 
     def read_each(self, copies: Iterable[File], read: Callable[[File], T]) -> Iterator[T]:
-        """Read every file in these copies."""
+        """Call `read` on every file in these copies, and yield what it returns."""
         for file in self.files(copies):
             with self.in_copy(file.receipt):
                 yield read(file)
 
     def files(self, copies: Iterable[File]) -> Iterator[File]:
+        """Yield every file in these copies, unpacking any containers."""
         for copy in copies:
             with self.in_copy(copy.receipt):
                 yield from unpack(copy)
 
     @contextmanager
     def in_copy(self, receipt: int) -> Iterator[None]:
-        """Put errors and complaints down to this copy. Unless one is a question, the copy may be half written."""
-        self._receipt_in_hand = receipt
+        """Attribute errors to this copy. One that is no question is transient: the copy may be half written."""
+        self._current_receipt = receipt
         try:
             yield
         except InputError as error:
@@ -186,94 +197,107 @@ class ReadContext:
             error.is_transient = not error.asks
             raise
 
-    def complain(self, problem: str, asks: Asks | None = None) -> None:
+    def defer_error(self, problem: str, asks: Asks | None = None) -> None:
         """Note an error that is raised once all the files are read, unless a frequency is overturned by then."""
-        self.complaint = self.complaint or InputError(problem, asks=asks, receipt=self._receipt_in_hand)
+        self.complaint = self.complaint or InputError(problem, asks=asks, receipt=self._current_receipt)
 
-    def doubt(self, blanks: pd.DataFrame, asks: str = "") -> None:
-        """Blanks that may not mean what they say: `series, entity, period` as written, `released, question`.
+    def note_doubts(self, blanks: pd.DataFrame, asks: str = "") -> None:
+        """Note blanks that may not mean what they say: `series, entity, period` as written, `released, question`.
 
         The question is asked only if the blank turns out to withdraw a value. `asks` is the key that answers it.
         """
         if len(blanks):
             self._doubts.append(blanks[["series", "entity", "period", "released", "question"]].assign(asks=asks))
 
-    def doubt_vintage(self, released: int, question: str) -> None:
-        """The question is asked if anything at all is withdrawn on that day."""
-        self.doubt(
+    def note_doubtful_vintage(self, released: Day, question: str) -> None:
+        """Note a question to ask if anything at all is withdrawn on a day."""
+        self.note_doubts(
             pd.DataFrame([{"series": "", "entity": "", "period": 0, "released": released, "question": question}])
         )
 
     def doubts(self) -> pd.DataFrame | None:
-        return self._with_named_periods(self._doubts) if self._doubts else None
+        """Return the doubtful blanks that were noted, or None if there are none."""
+        return self._concat_and_name_periods(self._doubts) if self._doubts else None
 
     def note_blanks(self, rows: pd.DataFrame) -> None:
-        """Rows that say that there is no value, and so are no zero: `series, entity` and the period as `written`."""
+        """Note rows that say there is no value, and so are no zero: `series, entity` and the period as `written`."""
         if len(rows):
-            self._blanks.append(rows[LINE].assign(period=rows["written"]))
+            self._blanks.append(rows[SERIES_KEY].assign(period=rows["written"]))
 
     def blanks(self) -> pd.DataFrame:
-        return self._with_named_periods(self._blanks) if self._blanks else pd.DataFrame(columns=KEY)
+        """Return the series, entity and period of the blank rows that were noted."""
+        return self._concat_and_name_periods(self._blanks) if self._blanks else pd.DataFrame(columns=PERIOD_KEY)
 
-    def _with_named_periods(self, parts: list[pd.DataFrame]) -> pd.DataFrame:
+    def _concat_and_name_periods(self, parts: list[pd.DataFrame]) -> pd.DataFrame:
+        """Join noted rows, and replace each date as written with the day that names its period."""
         table = pd.concat(parts, ignore_index=True)
         for series, rows in table.groupby("series").groups.items():
-            table.loc[rows, "period"] = self.calendars.named(str(series), table.loc[rows, "period"].to_numpy())
+            table.loc[rows, "period"] = self.calendars.period_names(str(series), table.loc[rows, "period"].to_numpy())
         return table
 
     def note_overdue(self, series: str, days: int) -> None:
-        """A value was still absent so many days after its declared lag."""
+        """Note that a value was still absent so many days after its declared lag."""
         if days:
             self.late_days[series] = max(days, self.late_days.get(series, 0))
 
     def note_rewrite(self, copy: Copy, earlier: Copy) -> None:
+        """Note that a copy changes what an earlier one said, and could be read in its place."""
         self.rewrites.add((copy.receipt, earlier.receipt))
 
     def release_days(self, dates: Dates, place: Callable[[int], str]) -> tuple[np.ndarray, np.ndarray]:
-        """Release days, and which are assumed. `place` says where a date stands, given its position."""
+        """Return the release day that each date gives, and whether that day is assumed.
+
+        `place` says where a date stands, given its position.
+        """
         if dates.are_weeks and self.source.release_lag is None:
-            self.complain(
+            self.defer_error(
                 f"{place(0)}: the release is dated by a week, which may only say how far the numbers reach. Say how "
                 "long after its last day they were public: `release_lag: 6 days` on the source, or `release_lag: 0`.",
                 asks={"release_lag": "6 days"},
             )
         is_span = dates.months_spanned > 0
-        written = np.where(is_span, last_day(month_of(dates.days) + dates.months_spanned - 1), dates.days)
-        stated = self._corrected(written)
+        written = dates.last_days
+        stated = self._correct_dates(written)
         for position in np.flatnonzero(stated > self._latest_day + MOST_DAYS_AHEAD)[:1]:
             raise InputError(
                 f"{place(position)}: the release date {day_text(stated[position])} is over a year ahead. "
-                f"{_if_mistyped(written[position])} If it is right, check this machine's clock.",
+                f"{_mistyped_date_hint(written[position])} If it is right, check this machine's clock.",
                 asks={"corrected_dates": None},
             )
-        days = self._lagged(stated)
+        days = self._add_lag(stated)
         is_moved = days != written
         moved, firsts = np.unique(days[is_moved], return_index=True)
-        self._as_written |= dict(zip(moved, written[is_moved][firsts], strict=True))
+        self._written_days |= dict(zip(moved, written[is_moved][firsts], strict=True))
         return days, is_span | (self.source.release_lag is not None)
 
-    def last_days(self, dates: Dates) -> np.ndarray:
-        """The ends of spans move with the releases that follow them."""
-        return self._lagged(self._corrected(dates.days + 1)) - 1
+    def release_day(self, date: Dates, place: str) -> tuple[Day, bool]:
+        """Return the release day that one date gives a whole file, and whether that day is assumed."""
+        (day,), (assumed,) = self.release_days(date, lambda _: place)
+        return Day(int(day)), bool(assumed)
 
-    def _corrected(self, written: np.ndarray) -> np.ndarray:
+    def last_days(self, dates: Dates) -> np.ndarray:
+        """Return the last days of spans, corrected and lagged like the releases that follow them."""
+        return self._add_lag(self._correct_dates(dates.days + 1)) - 1
+
+    def _correct_dates(self, written: np.ndarray) -> np.ndarray:
         days = written.copy()
         for wrong, right in self.source.corrected_dates.items():
             days[written == to_day(wrong)] = to_day(right)
         return days
 
-    def _lagged(self, stated: np.ndarray) -> np.ndarray:
+    def _add_lag(self, stated: np.ndarray) -> np.ndarray:
         return stated if self.source.release_lag is None else after_lag(stated, self.source.release_lag)
 
-    def refuse_early(self, place: str, series: str, period: int, released: int) -> None:
+    def defer_early_release(self, place: str, series: str, period: Day, released: Day) -> None:
+        """Defer an error about a value released before its period has ended, unless the source has projections."""
         if not self.source.projections:
-            self.complain(
+            written = self._written_days.get(released, released)
+            self.defer_error(
                 f"{place}: {series!r} for {day_text(period)} is released on {day_text(released)}, before its period "
-                f"has ended. {_if_mistyped(self._as_written.get(released, released))} If these are projections, set "
-                "`projections: true`.",
+                f"has ended. {_mistyped_date_hint(written)} If these are projections, set `projections: true`.",
                 asks={"corrected_dates": None, "projections": True},
             )
 
 
-def _if_mistyped(written: int) -> str:
+def _mistyped_date_hint(written: Day) -> str:
     return f"If the release date is mistyped, set `corrected_dates: {{{day_text(written)}: YYYY-MM-DD}}` on the source."

@@ -1,4 +1,4 @@
-"""Entities' names as people save them: in several spellings, left blank, or standing for a total."""
+"""Handle entities' names as people save them: in several spellings, left blank, or standing for a total."""
 
 from collections.abc import Sequence
 
@@ -14,19 +14,21 @@ _TOTAL = r"^((?i:(grand ?|sub-? ?)?totals?:?( \(.*\))?|overall|\(all\))|All( [a-
 _SUBTOTAL = r"(?i) (sub)?total$|^(sub)?total "
 
 
-def plain_ids(names: pa.Array) -> pa.Array:
-    """The names without what a spreadsheet or a typist may change: case, kinds of space, leading zeros and `.0`."""
+def normalize_names(names: pa.Array) -> pa.Array:
+    """Remove what a spreadsheet or a typist may change: case, kinds of space, leading zeros and `.0`."""
     words = pc.replace_substring_regex(pc.utf8_lower(pc.utf8_normalize(names, "NFKC")), r"\s+", " ")
     return pc.replace_substring_regex(words, r"^0*(\d+?)(\.0+)?$", r"\1")
 
 
 def other_spelling(names: pa.Array, others: pa.Array) -> tuple[str, str] | None:
-    """The first of these names that the others have only in another spelling, with that spelling."""
-    strangers = names.filter(pc.invert(pc.is_in(names, others)))
-    places = pc.index_in(plain_ids(strangers), plain_ids(others)) if len(strangers) else pa.array([], pa.int32())
-    if (found := pc.index(places.is_valid(), True).as_py()) < 0:
+    """Return the first of these names that the others have only in another spelling, with that spelling."""
+    unmatched = names.filter(pc.invert(pc.is_in(names, others)))
+    positions = (
+        pc.index_in(normalize_names(unmatched), normalize_names(others)) if len(unmatched) else pa.array([], pa.int32())
+    )
+    if (found := pc.index(positions.is_valid(), True).as_py()) < 0:
         return None
-    return strangers[found].as_py(), others[places[found].as_py()].as_py()
+    return unmatched[found].as_py(), others[positions[found].as_py()].as_py()
 
 
 class EntityNames:
@@ -36,13 +38,13 @@ class EntityNames:
         self.ids = ids
         self.known = pa.array(known, pa.string())
 
-    def respelt(self, cells: pa.Array) -> pa.Array:
+    def respell(self, cells: pa.Array) -> pa.Array:
         """With `ids: same`, write each name as it was first seen."""
         if self.ids != "same":
             return cells
         encoded = cells.dictionary_encode()
         names = pa.concat_arrays([self.known, encoded.dictionary])
-        plain = plain_ids(names)
+        plain = normalize_names(names)
         firsts = names.take(pc.index_in(plain, plain))
         self.known = firsts.unique()
         return firsts[len(names) - len(encoded.dictionary) :].take(encoded.indices)
@@ -51,7 +53,7 @@ class EntityNames:
         """Ask whether names that differ only in spelling are one entity. `names` are distinct."""
         if self.ids is not None:
             return
-        plain = plain_ids(names)
+        plain = normalize_names(names)
         if pair := other_spelling(names, names.take(pc.index_in(plain.unique(), plain))):
             raise InputError(
                 f"the entities {pair[1]!r} and {pair[0]!r} differ only in spelling. If such names are one entity, set "
@@ -61,7 +63,7 @@ class EntityNames:
 
 
 def totals_among(names: pa.Array, where: Sequence[str] = ()) -> list[str]:
-    """Those of these distinct names that stand for a total of the others, unless a `where` asks for them."""
+    """Return those of these distinct names that stand for a total of the others, unless `where` asks for them."""
     is_total = pc.match_substring_regex(names, _TOTAL)
     subtotals = names.filter(pc.match_substring_regex(names, _SUBTOTAL))
     of_an_entity = pc.is_in(pc.replace_substring_regex(subtotals, _SUBTOTAL, ""), names)
@@ -70,23 +72,25 @@ def totals_among(names: pa.Array, where: Sequence[str] = ()) -> list[str]:
     return [name for name in totals if has_others and name.casefold() not in map(str.casefold, where)]
 
 
-def without_totals(table: Table, column: int, no_entity: str | None, also_blanks: bool = False) -> Table:
+def drop_totals(table: Table, column: int, no_entity: str | None, also_blanks: bool = False) -> Table:
     """Drop the rows of totals, if `no_entity` says so. With `also_blanks`, `skip` drops the rows with no name too."""
     if no_entity not in ("skip", "above"):
         return table
     cells = table.text(column)
-    unwanted = [
-        *totals_among(cells.unique(), table.spelling.wanted_in([table.header[column]])),
-        *([""] if also_blanks else []),
-    ]
+    unwanted = totals_among(cells.unique(), table.spelling.wanted_in([table.header[column]]))
+    if also_blanks:
+        unwanted.append("")
     kept = table.keep(~pc.is_in(cells, pa.array(unwanted, pa.string())).to_numpy(zero_copy_only=False))
     if not len(kept.lines):
         raise InputError(f"{table.name}: no row names an entity in {table.header[column]!r}. Check `entity`.")
     return kept
 
 
-def without_blank_entities(rows: pd.DataFrame, file: str, no_entity: str | None) -> pd.DataFrame:
-    """Settle the rows with no entity, in series whose other rows have one. `rows` has `series, entity, value, line`."""
+def resolve_blank_entities(rows: pd.DataFrame, file: str, no_entity: str | None) -> pd.DataFrame:
+    """Drop or ask about rows with no entity, in series whose other rows have one.
+
+    `rows` has `series, entity, value, line`.
+    """
     is_blank = (rows["entity"] == "").to_numpy()
     if no_entity == "shared" or is_blank.all() or not is_blank.any():
         return rows

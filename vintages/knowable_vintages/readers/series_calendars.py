@@ -1,4 +1,4 @@
-"""Each series' frequency and year's end, as the dates in a source's files show them."""
+"""Work out each series' frequency and the end of its year from the dates in a source's files."""
 
 from collections.abc import Callable
 
@@ -8,6 +8,7 @@ from knowable_vintages.calendar.periods import (
     DECEMBER,
     MONTHS_IN,
     SETTLING_PERIODS,
+    Day,
     Frequency,
     day_text,
     first_day,
@@ -23,16 +24,19 @@ from knowable_vintages.errors import Asks, InputError
 from knowable_vintages.files.dates import Dates
 from knowable_vintages.readers.source_keys import SourceKeys
 
-_WRITTEN_AS = {months: frequency for frequency, months in MONTHS_IN.items()}
+_FREQUENCY_BY_MONTHS = {months: frequency for frequency, months in MONTHS_IN.items()}
 _LAST_WEEKDAY = {"iso": 6, "epi": 5}
 
 
 class SeriesCalendars:
-    """`overturned` is set when later dates change a frequency. `complain` takes the problems that may go with that."""
+    """The frequency and year's end of each series read so far.
 
-    def __init__(self, source: SourceKeys, complain: Callable[[str, Asks], None]) -> None:
+    `overturned` is set when later dates change a frequency. `defer_error` takes the errors that this may cancel.
+    """
+
+    def __init__(self, source: SourceKeys, defer_error: Callable[[str, Asks], None]) -> None:
         self.source = source
-        self.complain = complain
+        self.defer_error = defer_error
         self.frequencies: dict[str, Frequency] = {}
         self.overturned = False
         self._dates: dict[str, np.ndarray] = {}
@@ -41,6 +45,7 @@ class SeriesCalendars:
 
     @property
     def rests_on_few_dates(self) -> bool:
+        """Whether any frequency was inferred from too few dates to be sure."""
         return any(len(days) < SETTLING_PERIODS for days in self._dates.values())
 
     @property
@@ -54,15 +59,16 @@ class SeriesCalendars:
         return [name for name, found in self.frequencies.items() if found == "weekly" and name not in self._stated]
 
     def periods(self, file: str, series: str, dates: Dates) -> tuple[np.ndarray, np.ndarray]:
-        """The day that names each period, and its last day."""
-        frequency = self._frequency(file, series, dates)
+        """Learn from some of a series' dates, and return the day that names each one's period, and its last day."""
+        frequency = self._infer_frequency(file, series, dates)
         self.overturned |= self.frequencies.get(series, frequency) != frequency
         self.frequencies[series] = frequency
-        self._year_ends[series] = self._year_end(file, series, dates)
-        periods = self.named(series, dates.days)
+        self._year_ends[series] = self._infer_year_end(file, series, dates)
+        periods = self.period_names(series, dates.days)
         return periods, period_end(periods, frequency)
 
-    def named(self, series: str, days: np.ndarray) -> np.ndarray:
+    def period_names(self, series: str, days: np.ndarray) -> np.ndarray:
+        """Return the day that names the period of each of a series' dates."""
         frequency = self.frequencies.get(series, "daily")
         weeks = self.source.weeks
         if frequency == "weekly" and weeks in _LAST_WEEKDAY:
@@ -71,8 +77,8 @@ class SeriesCalendars:
             return days + 6
         return period_start(days, frequency, self._year_ends.get(series, DECEMBER))
 
-    def _year_end(self, file: str, series: str, dates: Dates) -> int:
-        """A month in which one of the series' periods ends. Those dated on a month's end sit on that month."""
+    def _infer_year_end(self, file: str, series: str, dates: Dates) -> int:
+        """Return a month in which one of the series' periods ends. Those dated on a month's end sit on that month."""
         length = months_in(self.frequencies[series])
         is_labelled = (dates.months_spanned > 1).any()
         if is_labelled and self.source.last_month != DECEMBER:
@@ -83,43 +89,51 @@ class SeriesCalendars:
         if self.source.year_ends or is_labelled or length == 1:
             return self.source.last_month
         months = month_of(dates.days)
-        places = np.unique(months % length)
-        if len(places) == 1 and (last_day(months) - dates.days < 7).all():
-            return int(places[0]) + 1
-        if len(places) == 1 and 0 < places[0] < length - 1 and (dates.days == first_day(months)).all():
+        offsets = np.unique(months % length)
+        if len(offsets) == 1 and (last_day(months) - dates.days < 7).all():
+            return int(offsets[0]) + 1
+        if len(offsets) == 1 and 0 < offsets[0] < length - 1 and (dates.days == first_day(months)).all():
             self.ask_about_years(file, series, dates.days[0])
         return DECEMBER
 
-    def ask_about_years(self, file: str, series: str, day: int) -> None:
-        self.complain(
+    def ask_about_years(self, file: str, series: str, day: Day) -> None:
+        """Defer the question whether a series with such a date has a fiscal year."""
+        self.defer_error(
             f"{file}: {series!r} is {self.frequencies[series]}, with dates such as {day_text(day)}, so its year may be "
             "a fiscal one. Give the year's last month, as `year_ends: december` on the source.",
             {"year_ends": "december"},
         )
 
-    def _frequency(self, file: str, series: str, dates: Dates) -> Frequency:
-        spans = set(np.unique(dates.months_spanned).tolist())
-        if dates.are_weeks or spans - {0}:
-            stated: Frequency = "weekly" if dates.are_weeks else _WRITTEN_AS[max(spans)]
-            is_mixed = len(spans - {0}) > 1 or (0 in spans and max(spans) > 3)
-            if is_mixed or self._stated.setdefault(series, stated) != stated:
-                raise InputError(
-                    f"{file}: {series!r} has periods of several lengths, such as both months and quarters. Keep one "
-                    f"kind, as with `frequency: {_WRITTEN_AS.get(min(spans), 'monthly')}` on the source.",
-                    asks={"frequency": _WRITTEN_AS.get(min(spans), "monthly")},
-                )
-            declared = self.source.frequency or stated
-            # A longer period may be dated by one of its months.
-            if declared != stated and not (stated == "monthly" and declared in MONTHS_IN):
-                raise InputError(f"{file}: {series!r} is written as {stated}. Remove `frequency: {declared}`.")
+    def _infer_frequency(self, file: str, series: str, dates: Dates) -> Frequency:
+        """Return the frequency that is declared or that the dates state, or else the one that their spacing shows."""
+        if dates.are_weeks or dates.months_spanned.any():
+            self._note_stated_frequency(file, series, dates)
         if known := self.source.frequency or self._stated.get(series):
             return known
-        self._dates[series] = days = np.union1d(self._dates.get(series, dates.days[:0]), dates.days)
+        days = np.union1d(self._dates.get(series, dates.days[:0]), dates.days)
+        self._dates[series] = days
         frequency = frequency_from_spacing(days)
         if frequency is None:
-            self.complain(
+            self.defer_error(
                 f"{file}: the dates of {series!r} ({', '.join(map(day_text, days[:4]))}) are not spaced as days, "
                 "weeks, months or longer periods. Correct them, or set `frequency` on the source.",
                 {"frequency": None},
             )
         return frequency or "daily"
+
+    def _note_stated_frequency(self, file: str, series: str, dates: Dates) -> None:
+        """Note the frequency of dates such as 2020Q1. Refuse a mix, and one that is not the declared frequency."""
+        spans = set(np.unique(dates.months_spanned).tolist())
+        stated: Frequency = "weekly" if dates.are_weeks else _FREQUENCY_BY_MONTHS[max(spans)]
+        is_mixed = len(spans - {0}) > 1 or (0 in spans and max(spans) > 3)
+        if is_mixed or self._stated.setdefault(series, stated) != stated:
+            shortest = _FREQUENCY_BY_MONTHS.get(min(spans), "monthly")
+            raise InputError(
+                f"{file}: {series!r} has periods of several lengths, such as both months and quarters. Keep one "
+                f"kind, as with `frequency: {shortest}` on the source.",
+                asks={"frequency": shortest},
+            )
+        declared = self.source.frequency or stated
+        # A longer period may be dated by one of its months.
+        if declared != stated and not (stated == "monthly" and declared in MONTHS_IN):
+            raise InputError(f"{file}: {series!r} is written as {stated}. Remove `frequency: {declared}`.")

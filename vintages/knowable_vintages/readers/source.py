@@ -1,4 +1,4 @@
-"""The contract of a reader."""
+"""The base class of readers. A format overrides `read` or, if its files depend on each other, `read_all`."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -6,10 +6,11 @@ from datetime import datetime
 from typing import Literal
 
 from pydantic import Field
+from typing_extensions import override
 
 from knowable_vintages.calendar import clock
 from knowable_vintages.calendar.lags import Lag
-from knowable_vintages.calendar.periods import Frequency
+from knowable_vintages.calendar.periods import Day, Frequency
 from knowable_vintages.files.parse_options import ParseOptions
 from knowable_vintages.files.unpack import File
 from knowable_vintages.readers.column_roles import USUAL_NAMES
@@ -28,28 +29,32 @@ class Source(SourceKeys):
         None, description="What a row with a blank entity, or with a total, stands for."
     )
 
-    def read(self, file: File, reading: ReadContext) -> Iterator[Part]:
+    def read(self, file: File, context: ReadContext) -> Iterator[Part]:
+        """Yield the facts in one file."""
         raise NotImplementedError
 
-    def read_all(self, copies: Iterable[File], reading: ReadContext) -> Iterator[Part]:
-        """Read kept copies, which come in the order that they were seen."""
-        for file in reading.files(copies):
-            with reading.in_copy(file.receipt):
-                yield from self.read(file, reading)
+    def read_all(self, copies: Iterable[File], context: ReadContext) -> Iterator[Part]:
+        """Yield the facts in all the kept copies, which come in the order that they were seen."""
+        for file in context.files(copies):
+            with context.in_copy(file.receipt):
+                yield from self.read(file, context)
 
     def copies_read(self, receipts: list[Receipt], timezone: str) -> list[Receipt]:
-        """The copies that count, in the order that they became public. Of one day's commits or queries, the last."""
+        """Return the copies that count, in the order that they became public.
 
-        def is_a_state(receipt: Receipt) -> bool:
+        Of one day's commits or queries, only the last counts.
+        """
+
+        def is_commit_or_query(receipt: Receipt) -> bool:
             return bool(receipt.commit) or (receipt.is_query and self.is_dated_by_query)
 
-        if not any(map(is_a_state, receipts)):
+        if not any(map(is_commit_or_query, receipts)):
             return receipts
         wanted = [receipt for receipt in receipts if not (receipt.commit or "").startswith(tuple(self.skip_commits))]
         wanted.sort(key=lambda receipt: datetime.fromisoformat(receipt.public))
-        last = {(r.file, clock.day_of(r.public, timezone)): r.number for r in wanted if is_a_state(r)}
-        counted = set(last.values())
-        return [receipt for receipt in wanted if not is_a_state(receipt) or receipt.number in counted]
+        last_of_day = {(r.file, clock.day_of(r.public, timezone)): r.number for r in wanted if is_commit_or_query(r)}
+        counted = set(last_of_day.values())
+        return [receipt for receipt in wanted if not is_commit_or_query(receipt) or receipt.number in counted]
 
     @property
     def entity_headings(self) -> Sequence[str]:
@@ -57,10 +62,10 @@ class Source(SourceKeys):
         named = getattr(self, "entity", None)
         return [named] if named else USUAL_NAMES["entity"]
 
-    def spelling(self, timezone: str) -> ParseOptions:
-        return replace(
-            super().spelling(timezone), filled_down=self.entity_headings if self.no_entity == "above" else ()
-        )
+    @override
+    def parse_options(self, timezone: str) -> ParseOptions:
+        options = super().parse_options(timezone)
+        return replace(options, filled_down=self.entity_headings) if self.no_entity == "above" else options
 
     @property
     def lag(self) -> Lag | None:
@@ -68,17 +73,17 @@ class Source(SourceKeys):
         return None
 
     def date_in_name(self, file: str) -> str:
-        """Where a file's name dates it, the same contents under another date are another vintage."""
+        """Return the date in a file's name, if that dates it. Equal contents under another date are another vintage."""
         return ""
 
     def summaries(self, series: str) -> dict[str, str]:
-        """How its days or weeks become a longer period, by that period's frequency."""
+        """Return how a series' days or weeks are summarised over a longer period, by that period's frequency."""
         return {"monthly": self.monthly, "weekly": self.weekly}
 
     def fills_with_zero(self, series: str) -> bool:
-        """Whether the series' facts with no entity, all 0, stand for each entity that has none in that period."""
+        """Tell whether a series' facts with no entity, all 0, stand for each entity that has none in that period."""
         return False
 
-    def next_posting(self, last_end: int, frequency: Frequency) -> range:
-        """The days from when the next period's numbers are public until its file is late."""
+    def next_posting(self, last_end: Day, frequency: Frequency) -> range:
+        """Return the days from when the next period's numbers are public until its file is late."""
         return range(0)

@@ -1,11 +1,11 @@
-"""The keys that every source takes."""
+"""The keys of the study file that every source takes, whatever its format."""
 
 import os
 import re
 from datetime import date
-from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+from typing import Annotated, ClassVar, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, field_serializer, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, field_serializer, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from knowable_vintages.calendar.clock import ZoneName
@@ -23,7 +23,7 @@ _NOT_SHAPING = {*PLACE_KEYS, "prepare_files", "changes"}
 _ON_A_SERVER = re.compile(r"(?!file://)[^/\\]{2,}:|\$\{")
 Summary = Literal["mean", "last", "sum"]
 
-
+# What is written out in place of an address that may hold a password.
 WITHHELD = "?withheld"
 Month = Literal[
     "january",
@@ -49,16 +49,20 @@ Marks = Annotated[
 
 
 class Sql(Settings):
+    """A database, and the query to run on it."""
+
     connection: str = Field(repr=False, description="A SQLAlchemy URL, such as postgresql://me:${PASSWORD}@host/db.")
     query: str
 
     @field_serializer("connection")
     def _without_secrets(self, connection: str) -> str:
-        """Each driver has its own places for a password, so only what can hold none is ever written out."""
+        """Withhold any connection that could hold a password. Each driver has its own places for one."""
         return connection if re.fullmatch(r"\$\{\w+\}|sqlite:///[^?]*", connection) else WITHHELD
 
 
 class SourceKeys(Settings):
+    """The keys that every source takes. The class variables say how a format's files behave."""
+
     # Whether a new file's facts can be merged into those held, without rereading the older files.
     files_stand_alone: ClassVar[bool] = True
     # Whether a snapshot speaks for every series of the source, or only for those that it names.
@@ -123,23 +127,31 @@ class SourceKeys(Settings):
 
     @property
     def paths(self) -> list[str]:
-        return [self.path] if isinstance(self.path, str) else self.path or []
+        """The source's `path`, as a list."""
+        return [self.path] if isinstance(self.path, str) else list(self.path or ())
 
     @property
     def last_month(self) -> int:
-        """Of the year, from 1 to 12."""
+        """The last month of the source's year, from 1 to 12."""
         return get_args(Month).index(self.year_ends or "december") + 1
 
-    def spelling(self, timezone: str) -> ParseOptions:
-        keys = ("encoding", "decimal", "date_format", "sheet", "table", "where", "missing", "frequency", "weeks")
-        given = {key: getattr(self, key) for key in keys}
+    def parse_options(self, timezone: str) -> ParseOptions:
+        """Return the options for parsing the source's files, in a study with this time zone."""
         return ParseOptions(
+            encoding=self.encoding,
+            decimal=self.decimal,
+            date_format=self.date_format,
+            sheet=self.sheet,
             timezone=timezone,
             source_timezone=self.timezone,
             lists_events=self.format == "events",
+            table=self.table,
+            where=self.where,
+            missing=self.missing,
+            frequency=self.frequency,
+            weeks=self.weeks,
             may_have_notes=self.may_have_notes,
             keeps_times=self.timezone is not None,
-            **given,
         )
 
     @property
@@ -147,8 +159,8 @@ class SourceKeys(Settings):
         """Whether ingesting asks a server, unless a folder stands in for it."""
         return bool(self.url or self.sql or _ON_A_SERVER.match(os.path.expandvars(self.git or "")))
 
-    def how_read(self) -> dict[str, Any]:
-        """The settings that shape the facts. Defaults are left out, so that a new key changes nothing."""
+    def how_read(self) -> dict[str, JsonValue]:
+        """Return the settings that shape the facts. Defaults are left out, so that a new key changes nothing."""
         shaping = self.model_dump(mode="json", exclude=_NOT_SHAPING, exclude_defaults=True)
         if self.sql:
             shaping["sql"] = {"query": " ".join(self.sql.query.split())}

@@ -1,4 +1,7 @@
-"""Columns or rows that are states of one series. Taken for series of their own, they would show the future."""
+"""Check for columns or rows that are really vintages or delays of one series.
+
+Read as series of their own, they would show the future.
+"""
 
 import json
 import re
@@ -13,13 +16,13 @@ from knowable_vintages.errors import InputError
 from knowable_vintages.files.headings import (
     SHORT_VINTAGE,
     Delay,
-    dated_heading,
-    has_no_day,
     has_vague_date,
+    heading_pattern,
     is_surely_a_release,
-    numbered_heading,
-    outline,
+    means_latest,
+    parse_numbered_heading,
     release_stem,
+    split_dated_heading,
 )
 from knowable_vintages.files.table import Table, fold
 
@@ -31,16 +34,18 @@ _SAYS_REVISED = re.compile(r"(?i)revised|(final|latest)(?!.?[a-z])|(final|latest
 _SAYS_DELAY = re.compile(r"(?i)(.*[ _.])?(delay|dev|development|after)")
 
 
-class Lookalikes(NamedTuple):
+class Suspects(NamedTuple):
+    """Names that look like states of one series, the `kind` of state, and advice on how to read them."""
+
     names: list[str]
     kind: str
-    mend: str
+    advice: str
     # The format that reads them as they stand, if one does.
     format: str | None = None
 
 
-def _families(headings: Iterable[str], stem_of: Callable[[str], Hashable | None]) -> list[list[str]]:
-    """The groups of two or more headings that share a stem."""
+def _group_by_stem(headings: Iterable[str], stem_of: Callable[[str], Hashable | None]) -> list[list[str]]:
+    """Return the groups of two or more headings that share a stem."""
     found = defaultdict(list)
     for heading in headings:
         if (stem := stem_of(heading)) is not None:
@@ -49,28 +54,32 @@ def _families(headings: Iterable[str], stem_of: Callable[[str], Hashable | None]
 
 
 def numbered_families(headings: Iterable[str]) -> list[dict[str, Delay]]:
-    """Headings that differ only in a number, in its order."""
-    delays = {heading: delay for heading in headings if (delay := numbered_heading(heading))}
+    """Return the groups of headings that differ only in a number, each in the order of that number."""
+    delays = {heading: delay for heading in headings if (delay := parse_numbered_heading(heading))}
     ordered = sorted(delays, key=lambda heading: delays[heading].number)
-    families = _families(ordered, lambda heading: (fold(delays[heading].stem), delays[heading].unit))
+    families = _group_by_stem(ordered, lambda heading: (fold(delays[heading].stem), delays[heading].unit))
     return [{heading: delays[heading] for heading in family} for family in families]
 
 
 def release_columns(headings: list[str]) -> list[str]:
-    """Such as `First` and `Second`, or `gdp` and `gdp_revised`."""
+    """Return any headings that name successive releases, such as `First, Second` or `gdp, gdp_revised`."""
     revised = {release_stem(heading) for heading in headings if _SAYS_REVISED.search(heading)}
-    families = _families(
-        filter(None, headings), lambda name: fold(name) if fold(name) in revised else release_stem(name)
-    )
+
+    def stem(heading: str) -> str | None:
+        return fold(heading) if fold(heading) in revised else release_stem(heading)
+
+    families = _group_by_stem(filter(None, headings), stem)
     return next((family for family in families if any(map(is_surely_a_release, family))), [])
 
 
 def example_lags(headings: list[str]) -> dict[str, int]:
-    dated = [heading for heading in headings if not has_no_day(heading)]
+    """Return a value of `lags` to offer for these headings."""
+    dated = [heading for heading in headings if not means_latest(heading)]
     return {heading: lag for lag, heading in enumerate(dated[:6], 1)}
 
 
-def ask_for_lags(headings: list[str]) -> str:
+def lags_hint(headings: list[str]) -> str:
+    """Return the part of a message that asks for `lags`."""
     example = ", ".join(
         f"{json.dumps(name, ensure_ascii=False)}: {lag}" for name, lag in example_lags(headings).items()
     )
@@ -78,24 +87,26 @@ def ask_for_lags(headings: list[str]) -> str:
 
 
 def refuse_by_headings(table: Table) -> None:
+    """Refuse a table whose headings look like vintages, successive releases or delays."""
     headings = list(filter(None, table.header))
-    _refuse_columns(table, [*_vintages(headings), *_undated_releases(headings)])
+    _refuse_columns(table, [*_suspect_vintages(headings), *_suspect_releases(headings)])
 
 
 def refuse_undated_releases(table: Table) -> None:
-    _refuse_columns(table, _undated_releases(table.header))
+    """Refuse a table whose headings look like successive releases or delays."""
+    _refuse_columns(table, _suspect_releases(table.header))
 
 
 def refuse_by_row_names(file: str, heading: str, names: list[str]) -> None:
-    """For a table with no release dates, in which a column names each row's series. Long numbers are only codes."""
+    """Refuse an undated long table whose series' names look like vintages or releases. Long numbers are only codes."""
     numbered = [f"{heading} {name}" for name in names if name.isdecimal() and len(name) < 3]
     names = [*numbered, *(name for name in names if not name.isdecimal())]
-    for found in (*_vintages(names), *_undated_releases(names)):
-        raise _refusal(file, "rows", found._replace(mend=_ADD_DATES, format=None))
+    for found in (*_suspect_vintages(names), *_suspect_releases(names)):
+        raise _refusal(file, "rows", found._replace(advice=_ADD_DATES, format=None))
 
 
 def refuse_by_shape(file: str, rows: pd.DataFrame) -> None:
-    """Series that stop one after another are a triangle, if they are numbered columns or hold much the same values.
+    """Refuse series that stop one after another like a triangle's, if they are numbered or hold like values.
 
     `rows` has `series, entity, written, value, column`.
     """
@@ -104,65 +115,84 @@ def refuse_by_shape(file: str, rows: pd.DataFrame) -> None:
         return
     names = newest.index.tolist()
     are_columns = rows["column"].nunique() > 1
-    for family in map(list, numbered_families(names) if are_columns else []):
+    if are_columns:
+        _refuse_numbered_triangle(file, newest)
+    if (newest.is_monotonic_increasing or newest.is_monotonic_decreasing) and _are_alike(rows, names):
+        advice = f"{_HEAD_WITH_DATES}, or give each one's lag under `format: delays`" if are_columns else _ADD_DATES
+        raise _refusal(file, "columns" if are_columns else "rows", Suspects(names, "vintages or delays", advice))
+
+
+def _refuse_numbered_triangle(file: str, newest: pd.Series) -> None:
+    """Refuse three or more numbered columns whose `newest` periods fall or rise with their number."""
+    for family in map(list, numbered_families(newest.index.tolist())):
         steps = np.diff(newest[family])
         if len(steps) > 1 and steps.max() < 0:
-            raise _refusal(file, "columns", Lookalikes(family, "delays", "Use `format: delays`", "delays"))
+            raise _refusal(file, "columns", Suspects(family, "delays", "Use `format: delays`", "delays"))
         if len(steps) > 1 and steps.min() > 0:
-            raise _refusal(file, "columns", Lookalikes(family, "vintages", _HEAD_WITH_DATES))
-    if (newest.is_monotonic_increasing or newest.is_monotonic_decreasing) and _are_alike(rows, names):
-        mend = f"{_HEAD_WITH_DATES}, or give each one's lag under `format: delays`" if are_columns else _ADD_DATES
-        raise _refusal(file, "columns" if are_columns else "rows", Lookalikes(names, "vintages or delays", mend))
+            raise _refusal(file, "columns", Suspects(family, "vintages", _HEAD_WITH_DATES))
 
 
 def _are_alike(rows: pd.DataFrame, names: list[str]) -> bool:
-    """Whether half the values are within a hundredth of the next series' for the same period. Zeros prove nothing."""
+    """Tell whether half the values are within 1% of the next series' for the same period. Zeros prove nothing."""
     grid = rows.pivot_table("value", ["entity", "written"], "series", "last")[names].to_numpy()
     left, right = grid[:, :-1], grid[:, 1:]
     is_compared = np.abs(left) + np.abs(right) > 0
     return is_compared.any() and np.isclose(left, right, rtol=0.01)[is_compared].mean() >= 0.5
 
 
-def _vintages(names: list[str]) -> Iterator[Lookalikes]:
-    """Among codes such as `item_1999`, a few read as dates by chance, so most of their like must."""
-    alike = _families(names, outline)
+def _suspect_vintages(names: list[str]) -> Iterator[Suspects]:
+    """Yield the groups of names that differ only in a date.
+
+    Among codes such as `item_1999` a few read as dates by chance, so most names of that pattern must.
+    """
+    alike = _group_by_stem(names, heading_pattern)
     codes = {name for family in alike if 2 * sum(map(_holds_date, family)) <= len(family) for name in family}
     names = [name for name in names if name not in codes]
-    for family in _families(names, lambda name: (dated_heading(name) or [None])[0]):
-        yield Lookalikes(family, "vintages", "Use `format: triangle`", "triangle")
-    for family in _families(names, lambda name: (SHORT_VINTAGE.fullmatch(name) or [None, None])[1]):
-        yield Lookalikes(family, "vintages", "Use `format: rtdsm`", "rtdsm")
-    for family in _families(filter(_holds_date, names), outline):
-        yield Lookalikes(family, "vintages", f"{_HEAD_WITH_DATES}. If they are periods, set `date_format`")
+    for family in _group_by_stem(names, _prefix_before_date):
+        yield Suspects(family, "vintages", "Use `format: triangle`", "triangle")
+    for family in _group_by_stem(names, _prefix_before_short_vintage):
+        yield Suspects(family, "vintages", "Use `format: rtdsm`", "rtdsm")
+    for family in _group_by_stem(filter(_holds_date, names), heading_pattern):
+        yield Suspects(family, "vintages", f"{_HEAD_WITH_DATES}. If they are periods, set `date_format`")
+
+
+def _prefix_before_date(name: str) -> str | None:
+    parts = split_dated_heading(name)
+    return parts[0] if parts else None
+
+
+def _prefix_before_short_vintage(name: str) -> str | None:
+    match = SHORT_VINTAGE.fullmatch(name)
+    return match[1] if match else None
 
 
 def _holds_date(name: str) -> bool:
-    return bool(has_vague_date(name) or SHORT_VINTAGE.fullmatch(name) or dated_heading(name))
+    return bool(has_vague_date(name) or SHORT_VINTAGE.fullmatch(name) or split_dated_heading(name))
 
 
-def _undated_releases(names: list[str]) -> Iterator[Lookalikes]:
+def _suspect_releases(names: list[str]) -> Iterator[Suspects]:
+    """Yield the groups of names that look like successive releases or like delays."""
     if releases := release_columns(names):
-        yield Lookalikes(
-            releases, "successive releases", f"Use `format: delays`, and {ask_for_lags(releases)}", "delays"
-        )
+        yield Suspects(releases, "successive releases", f"Use `format: delays`, and {lags_hint(releases)}", "delays")
     for family in numbered_families(names):
         first, second, *_ = family.values()
         counts_time = (first.number, second.number) == (0, 1) and (first.unit or _COUNTS_TIME.fullmatch(first.stem))
         says_delay = _SAYS_DELAY.fullmatch(first.stem) or (first.unit and fold(first.stem) == "value")
         if counts_time or says_delay or all(re.search(r"\+ ?\d", name) for name in family):
-            yield Lookalikes(list(family), "delays", "Use `format: delays`", "delays")
+            yield Suspects(list(family), "delays", "Use `format: delays`", "delays")
 
 
-def _refuse_columns(table: Table, suspects: Iterable[Lookalikes]) -> None:
+def _refuse_columns(table: Table, suspects: Iterable[Suspects]) -> None:
+    """Refuse the first group of suspects in which two or more columns hold numbers."""
     for found in suspects:
-        if sum(not table.is_prose(table.header.index(heading)) for heading in found.names) > 1:
+        if sum(not table.has_no_numbers(table.header.index(heading)) for heading in found.names) > 1:
             raise _refusal(table.name, "columns", found)
 
 
-def _refusal(file: str, what: str, found: Lookalikes) -> InputError:
+def _refusal(file: str, what: str, found: Suspects) -> InputError:
     shown = ", ".join(map(repr, found.names[:3])) + (", ..." if len(found.names) > 3 else "")
     return InputError(
         f"{file}: the {what} {shown} look like {found.kind} of one series, and as series of their own they would show "
-        f"the future. {found.mend}. If they are separate series, name those you want in a mapping under `series`.",
+        f"the future. {found.advice}. If they are separate series, name those you want in a mapping under `series`.",
         asks={"format": found.format, "series": None},
     )

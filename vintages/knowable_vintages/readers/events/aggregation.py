@@ -1,6 +1,9 @@
-"""From events to figures. A cell is one entity in one period, numbered by entity and then period."""
+"""Aggregate events into figures such as counts and sums.
 
-from typing import Annotated, Any, Literal, Self
+A cell is one entity in one period. Cells are numbered by entity and then by period.
+"""
+
+from typing import Annotated, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -33,19 +36,21 @@ class Measure(Settings):
 
     @property
     def kind(self) -> str:
+        """The aggregate: count, sum, mean, min or max."""
         return next((kind for kind in _KINDS if getattr(self, kind)), "count")
 
     @property
     def fills_with_zero(self) -> bool:
+        """Whether a cell with no events is 0, as a count or sum is."""
         return self.kind in ("count", "sum")
 
     @property
-    def nothing(self) -> float:
+    def empty_value(self) -> float:
         """The figure of a cell with no events."""
         return 0.0 if self.fills_with_zero else np.nan
 
     def amounts(self, table: Table) -> np.ndarray:
-        """What each event contributes, or NaN."""
+        """Return what each event contributes, or NaN if it contributes nothing."""
         fits = table.fits(self.where)
         if self.kind == "count":
             return np.where(fits, 1.0, np.nan)
@@ -57,7 +62,7 @@ class Measure(Settings):
         return amounts
 
 
-def _spelt_out(given: Any) -> Any:
+def _expand_count(given: object) -> object:
     if isinstance(given, dict | Measure):
         return given
     if given != "count":
@@ -65,27 +70,30 @@ def _spelt_out(given: Any) -> Any:
     return {"count": True}
 
 
-Series = Annotated[Measure, BeforeValidator(_spelt_out, json_schema_input_type=Literal["count"] | Measure)]
+MeasureOrCount = Annotated[Measure, BeforeValidator(_expand_count, json_schema_input_type=Literal["count"] | Measure)]
 
 
 def run_starts(*columns: np.ndarray) -> np.ndarray:
-    """Which rows differ from the one before."""
+    """Tell which rows differ from the one before, in any of these columns."""
     starts = np.ones(len(columns[0]), bool)
     starts[1:] = np.logical_or.reduce([column[1:] != column[:-1] for column in columns])
     return starts
 
 
-def in_order(cells: np.ndarray, days: np.ndarray) -> np.ndarray:
-    """Places by cell and day. One key sorts much faster than two."""
+def sort_order(cells: np.ndarray, days: np.ndarray) -> np.ndarray:
+    """Return the order that sorts rows by cell and day. One key sorts much faster than two."""
     first, last = int(days.min(initial=0)), int(days.max(initial=0))
     return np.argsort(cells * (last - first + 1) + days, kind="stable")
 
 
-class Groups:
-    """Events by their cell and the day on which they became known. Each group gives the cell's figure as of then."""
+class EventGroups:
+    """Events grouped by their cell and the day on which they became known.
+
+    Each group gives its cell's figure as of that day.
+    """
 
     def __init__(self, cells: np.ndarray, known: np.ndarray, periods: int) -> None:
-        self._order = in_order(cells, known)
+        self._order = sort_order(cells, known)
         cells = cells[self._order]
         known = known[self._order]
         self._starts = np.flatnonzero(run_starts(cells, known))
@@ -97,30 +105,34 @@ class Groups:
         self.is_beginning = run_starts(earliest)
 
     def figures(self, measure: Measure, amounts: np.ndarray) -> np.ndarray:
+        """Return each group's figure, from the amounts of its cell's events so far."""
         amounts = amounts[self._order]
         is_absent = np.isnan(amounts)
         if measure.kind in ("min", "max"):
             sign = 1 if measure.kind == "max" else -1
-            highest = self._so_far(np.where(is_absent, -np.inf, sign * amounts), np.maximum, "cummax")
+            highest = self._running(np.where(is_absent, -np.inf, sign * amounts), np.maximum)
             return np.where(np.isinf(highest), np.nan, sign * highest)
         amounts[is_absent] = 0
-        totals = self._so_far(amounts)
+        totals = self._running(amounts)
         if measure.kind == "count":
             return totals
-        totals = _rounded(totals, self._so_far(np.abs(amounts)))
+        totals = _rounded(totals, self._running(np.abs(amounts)))
         if measure.kind == "sum":
             return totals
-        counts = self._so_far(1.0 - is_absent)
+        counts = self._running(1.0 - is_absent)
         return totals / np.where(counts > 0, counts, np.nan)
 
-    def _so_far(self, amounts: np.ndarray, combine: np.ufunc = np.add, running: str = "cumsum") -> np.ndarray:
+    def _running(self, amounts: np.ndarray, combine: np.ufunc = np.add) -> np.ndarray:
+        """Return the sum, or the maximum, of each cell's amounts up to and including each group."""
         of_groups = combine.reduceat(amounts, self._starts)
         if not self._has_revisions:
             return of_groups
-        return pd.Series(of_groups).groupby(self.cells, sort=False).transform(running).to_numpy()
+        by_cell = pd.Series(of_groups).groupby(self.cells, sort=False)
+        return (by_cell.cumsum() if combine is np.add else by_cell.cummax()).to_numpy()
 
 
 def _rounded(totals: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Round each total to `DIGITS` digits of the size of its terms."""
     powers = 10.0 ** np.arange(300)
     places = DIGITS - np.ceil(np.log10(np.where(sizes > 0, sizes, 1))).astype(int)
     scale = powers.take(places, mode="clip")

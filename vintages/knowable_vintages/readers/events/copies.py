@@ -1,4 +1,4 @@
-"""A copy of a list of events, and how it takes the place of the days that earlier copies held."""
+"""Hold a copy of a list of events, and splice it in place of the days that earlier copies held."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from knowable_vintages.calendar.periods import Day
 from knowable_vintages.readers.context import Copy
 from knowable_vintages.readers.events.coverage import Span
 
@@ -17,9 +18,9 @@ LONGEST_WINDOW_DAYS = 31
 
 @dataclass(frozen=True)
 class EventList:
-    """A copy holds every event of its `span`, though it may hold only part of the first and the last day.
+    """One copy's events. It holds every event of its `span`, but perhaps only part of the first and last day.
 
-    `rows` have `entity` (a place in `entities`), `day`, perhaps `recorded`, and `amountN` for the Nth series.
+    `rows` have `entity` (an index in `entities`), `day`, perhaps `recorded`, and `amountN` for the Nth series.
     """
 
     copy: Copy
@@ -35,18 +36,21 @@ class EventList:
 
     @cached_property
     def days(self) -> np.ndarray:
+        """The day of each event."""
         return self.rows["day"].to_numpy()
 
     def overlaps(self, other: "EventList") -> bool:
+        """Tell whether both lists span some day."""
         return self.span.first <= other.span.last and other.span.first <= self.span.last
 
     def agrees_with(self, other: "EventList") -> bool:
-        """Whether both give the same events for the days that they share, allowing for days that they hold in part."""
+        """Tell whether both give the same events for the days that they share, allowing for days held in part."""
         if not self.overlaps(other):
             return True
         ours, theirs = self._shared_days(other)
-        differences = _counted(ours).sub(_counted(theirs), fill_value=0)
-        for day, more in differences[differences != 0].groupby("day"):
+        differences = _count_events(ours).sub(_count_events(theirs), fill_value=0)
+        for _, more in differences[differences != 0].groupby("day"):
+            day = more.index.get_level_values("day")[0]
             we_lack_some = (more < 0).any() and day not in self.span.ends
             they_lack_some = (more > 0).any() and day not in other.span.ends
             is_neither_fuller = (more < 0).any() and (more > 0).any() and _other_half(self, other, day) is None
@@ -55,7 +59,7 @@ class EventList:
         return True
 
     def continues(self, other: "EventList") -> bool:
-        """Whether it ends later, and is no list of other entities."""
+        """Tell whether this list ends later than another, and is no list of other entities."""
         ours, theirs = self._shared_days(other)
         return self.span.last > other.span.last and bool(ours["entity"].isin(theirs["entity"]).any())
 
@@ -63,17 +67,18 @@ class EventList:
         """Return our events and theirs, on the days that both lists span."""
         return self.rows[other.span.holds(self.days)], other.rows[self.span.holds(other.days)]
 
-    def on(self, day: int) -> pd.DataFrame:
+    def on(self, day: Day) -> pd.DataFrame:
+        """Return the events of one day."""
         return self.rows[self.days == day]
 
 
-def _counted(rows: pd.DataFrame) -> pd.Series:
-    """How often each distinct event occurs, by its day and its hash."""
+def _count_events(rows: pd.DataFrame) -> pd.Series:
+    """Count how often each distinct event occurs, by its day and its hash."""
     return rows[["day"]].assign(event=pd.util.hash_pandas_object(rows, index=False)).value_counts()
 
 
-def with_shared_codes(lists: list[EventList]) -> tuple[list[EventList], pa.Array]:
-    """Number the entities of all the lists in the order of their names. The empty name is `NO_ENTITY`."""
+def share_entity_codes(lists: list[EventList]) -> tuple[list[EventList], pa.Array]:
+    """Give all the lists one code for each entity, in the order of their names. The empty name is `NO_ENTITY`."""
     names = pa.concat_arrays([pa.array([""]), *(events.entities for events in lists)]).unique().sort()
     recoded = []
     for events in lists:
@@ -82,57 +87,58 @@ def with_shared_codes(lists: list[EventList]) -> tuple[list[EventList], pa.Array
     return recoded, names
 
 
-def spliced(held: list[EventList], new: EventList) -> list[EventList]:
-    """What is left of each held list once a new one has replaced the days of its span, and then the new one."""
-    touched = [events for events in held if events.overlaps(new)]
+def splice(earlier: list[EventList], new: EventList) -> list[EventList]:
+    """Return what is left of each earlier list once a new one has replaced the days of its span, and the new one."""
+    touched = [events for events in earlier if events.overlaps(new)]
+    if not touched:
+        return [*earlier, new]
     stays = [~new.span.holds(events.days) for events in touched]
-    for day in new.span.ends if touched else ():
+    for day in new.span.ends:
         kept, is_partial = _boundary_day(touched, new, day)
         stays = list(map(np.logical_or, stays, kept))
         if is_partial:
             new = replace(new, rows=new.rows[new.days != day])
     left = [replace(events, rows=events.rows[kept]) for events, kept in zip(touched, stays, strict=True) if kept.any()]
-    return [*(events for events in held if not events.overlaps(new)), *left, new]
+    return [*(events for events in earlier if not events.overlaps(new)), *left, new]
 
 
-def _boundary_day(held: list[EventList], new: EventList, day: int) -> tuple[list[np.ndarray], bool]:
-    """Return the rows of each held list that stay on the new one's first or last day, and whether its own give way.
+def _boundary_day(earlier: list[EventList], new: EventList, day: Day) -> tuple[list[np.ndarray], bool]:
+    """Return the rows of each earlier list that stay on the new one's first or last day, and whether its own go.
 
-    Its day is partial only where it may have been cut, and an earlier list holds more of it.
+    The new list's day is partial only where it may have been cut, and an earlier list holds more of it.
     """
-    halves = [_other_half(new, events, day) for events in held]
-    rivals = [
+    halves = [_other_half(new, events, day) for events in earlier]
+    competing = [
         (events.days == day) & (half is None) & _may_be_cut(new.span, events.span, day)
-        for events, half in zip(held, halves, strict=True)
+        for events, half in zip(earlier, halves, strict=True)
     ]
-    is_partial = bool(sum(map(np.count_nonzero, rivals)) > np.count_nonzero(new.days == day))
-    return [
-        rival & is_partial if half is None else half for half, rival in zip(halves, rivals, strict=True)
-    ], is_partial
+    is_partial = bool(sum(map(np.count_nonzero, competing)) > np.count_nonzero(new.days == day))
+    stays = [competes & is_partial if half is None else half for half, competes in zip(halves, competing, strict=True)]
+    return stays, is_partial
 
 
-def _may_be_cut(new: Span, held: Span, day: int) -> bool:
-    """Whether the new list may hold only part of this day. Two windows can begin on one day, at different hours."""
-    is_next_window = day == new.first and held.last < new.last <= new.first + LONGEST_WINDOW_DAYS
-    return is_next_window or held.first < day == new.first or new.last == day < held.last
+def _may_be_cut(new: Span, earlier: Span, day: Day) -> bool:
+    """Tell whether the new list may hold only part of a day. Two windows can begin on one day, at different hours."""
+    is_next_window = day == new.first and earlier.last < new.last <= new.first + LONGEST_WINDOW_DAYS
+    return is_next_window or earlier.first < day == new.first or new.last == day < earlier.last
 
 
-def _other_half(new: EventList, held: EventList, day: int) -> np.ndarray | None:
-    """Where one list ends on the day that the other begins, which held rows are the part that the new one lacks.
+def _other_half(new: EventList, earlier: EventList, day: Day) -> np.ndarray | None:
+    """Tell which earlier rows are the part of a day that the new list lacks, where one list ends as the other begins.
 
-    It is None if they are two copies of that day, and not two parts of it.
+    Return None if they hold two copies of that day, and not two parts of it.
     """
-    is_seam = day == new.span.first == held.span.last or day == new.span.last == held.span.first
-    if not is_seam or (new.span == held.span and new.copy.file == held.copy.file):
+    is_seam = day == new.span.first == earlier.span.last or day == new.span.last == earlier.span.first
+    if not is_seam or (new.span == earlier.span and new.copy.file == earlier.copy.file):
         return None
-    ours, theirs = new.on(day), held.on(day)
-    if len(new.event_ids) and len(held.event_ids):
-        return held.rows.index.isin(theirs.index[~held.event_ids[theirs.index].isin(new.event_ids[ours.index])])
+    ours, theirs = new.on(day), earlier.on(day)
+    if len(new.event_ids) and len(earlier.event_ids):
+        return earlier.rows.index.isin(theirs.index[~earlier.event_ids[theirs.index].isin(new.event_ids[ours.index])])
     our_times = new.moments.reindex(ours.index)
-    their_times = held.moments.reindex(theirs.index)
+    their_times = earlier.moments.reindex(theirs.index)
     times = pd.concat([our_times, their_times])
     if times.notna().all() and times.nunique() > 1:
         is_outside = ~their_times.between(our_times.min(), our_times.max())
-        return held.rows.index.isin(theirs.index[is_outside])
-    shared = pd.concat([_counted(ours), _counted(theirs)], axis=1).fillna(0).min(axis=1).sum()
-    return held.days == day if 2 * shared < min(len(ours), len(theirs)) else None
+        return earlier.rows.index.isin(theirs.index[is_outside])
+    shared = pd.concat([_count_events(ours), _count_events(theirs)], axis=1).fillna(0).min(axis=1).sum()
+    return earlier.days == day if 2 * shared < min(len(ours), len(theirs)) else None

@@ -1,4 +1,4 @@
-"""Which days a list of events speaks for. Only on those does no row mean that nothing happened."""
+"""Work out which days a list of events covers. Only on those does no row mean that nothing happened."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Annotated, Literal, NamedTuple
 import numpy as np
 from pydantic import AfterValidator
 
-from knowable_vintages.calendar.periods import day_text, first_day, parse_day, parse_month
+from knowable_vintages.calendar.periods import Day, day_text, first_day, parse_day, parse_month
 from knowable_vintages.errors import InputError
 from knowable_vintages.readers.events.silences import Rhythm
 
@@ -17,24 +17,26 @@ MOST_LISTED = 5
 class Span(NamedTuple):
     """The days from the first to the last, both included."""
 
-    first: int
-    last: int
+    first: Day
+    last: Day
 
     @classmethod
     def parse(cls, text: str) -> "Span":
         """Read `2024-02-01..2024-02-29`. Either end may be a month, and one day or month may stand alone."""
         first, _, last = (part.strip() for part in text.partition(".."))
-        start = int(first_day(parse_month(first))) if len(first) == len("2024-02") else parse_day(first)
+        start = first_day(parse_month(first)) if len(first) == len("2024-02") else parse_day(first)
         return cls(start, parse_day(last or first))
 
     def __str__(self) -> str:
         return f"{day_text(self.first)}..{day_text(self.last)}"
 
     @property
-    def ends(self) -> set[int]:
+    def ends(self) -> set[Day]:
+        """The first and the last day."""
         return {self.first, self.last}
 
     def holds(self, days: np.ndarray) -> np.ndarray:
+        """Tell which of these days lie in the span."""
         return (days >= self.first) & (days <= self.last)
 
 
@@ -60,18 +62,19 @@ class Silence(NamedTuple):
 
 @dataclass(frozen=True)
 class Declared:
-    """What the source says about its days."""
+    """What the source's keys say about the days that its list covers."""
 
-    complete_from: int | None
-    complete_through: int | None
+    complete_from: Day | None
+    complete_through: Day | None
     quiet: list[Span]
     uncovered: list[Span]
 
 
 class Coverage:
-    """Judges the days of `periods`, which has the first day of each period and then that of the next.
+    """A judge of which periods a list of events covers completely.
 
-    `event_days` are those on which any copy has an event, in order.
+    `periods` has the first day of each period and then that of the next. `event_days` are those on which any copy has
+    an event, in order.
     """
 
     def __init__(self, declared: Declared, periods: np.ndarray, event_days: np.ndarray) -> None:
@@ -80,8 +83,8 @@ class Coverage:
         self.event_days = event_days
         self.days = np.arange(periods[0], periods[-1])
 
-    def complete_periods(self, rhythm: Rhythm, files: list[Span], seen: int) -> tuple[np.ndarray, list[Silence]]:
-        """Which periods have all their days covered by these events, and the doubtful silences that hold any back."""
+    def complete_periods(self, rhythm: Rhythm, files: list[Span], seen: Day) -> tuple[np.ndarray, list[Silence]]:
+        """Tell which periods have all their days covered, and return the doubtful silences that hold any back."""
         claimed = self._claimed(rhythm, seen)
         is_covered = claimed.holds(self.days) & ~self._in_any(self.declared.uncovered)
         is_open = np.repeat(self._wholly(is_covered), np.diff(self.periods)) & ~self._in_any(self.declared.quiet)
@@ -93,8 +96,8 @@ class Coverage:
                 is_covered[unexplained - self.days[0]] = False
         return self._wholly(is_covered), doubtful
 
-    def _claimed(self, rhythm: Rhythm, seen: int) -> Span:
-        """The days that a list from its oldest to its newest event is taken to cover.
+    def _claimed(self, rhythm: Rhythm, seen: Day) -> Span:
+        """Return the days that a list is taken to cover, from its oldest to its newest event.
 
         The declared ends are those of today's list. An event that a later copy has shows that this one fell short.
         """
@@ -105,8 +108,9 @@ class Coverage:
             start = self.periods[np.searchsorted(self.periods, oldest, "right") - 1]
             first = start if first is None else max(start, first)
         if last is None:
-            return Span(int(first), min(rhythm.next_open_day, seen) - 1)  # the day seen is still going on
-        return Span(int(first), int((self.event_days[self.event_days > newest] - 1).min(initial=last)))
+            return Span(Day(int(first)), Day(min(rhythm.next_open_day, seen) - 1))  # the day seen is still going on
+        before_later_events = self.event_days[self.event_days > newest] - 1
+        return Span(Day(int(first)), Day(int(before_later_events.min(initial=last))))
 
     def _silences(self, days: np.ndarray, claimed: Span, files: list[Span]) -> Iterator[Silence]:
         if claimed.first < days[0] and claimed.first != self.declared.complete_from:
@@ -125,27 +129,28 @@ class Coverage:
         return found
 
     def _wholly(self, is_covered: np.ndarray) -> np.ndarray:
+        """Tell which periods have all their days covered."""
         return np.logical_and.reduceat(is_covered, self.periods[:-1] - self.days[0])
 
 
 def ask_about_silences(silences: list[Silence], declared: Declared) -> InputError:
-    """One question about all the silences, with the lines that answer it."""
+    """Return one question about all the silences, with the lines that answer it."""
     spans = [silence.span for silence in silences]
     listed = ", ".join(f"from {day_text(first)} to {day_text(last)}" for first, last in spans[:MOST_LISTED])
     more = f" and {len(spans) - MOST_LISTED} more" if len(spans) > MOST_LISTED else ""
     quiet = [str(span) for span in (*declared.quiet, *spans)]
     uncovered = [str(span) for span in (*declared.uncovered, *spans)]
-    begins = day_text(spans[0].last + 1)
-    ends = day_text(spans[-1].first - 1)
-    mends = [
+    begins = day_text(Day(spans[0].last + 1))
+    ends = day_text(Day(spans[-1].first - 1))
+    answers = [
         f"If nothing happened then, set `quiet: [{', '.join(quiet)}]` on the source.",
         f"If the list lacks those days, add their file, or set `uncovered: [{', '.join(uncovered)}]`.",
     ]
     if silences[0].place != "after":
-        mends.append(f"If it really begins on {begins}, set `complete_from: {begins}`.")
+        answers.append(f"If it really begins on {begins}, set `complete_from: {begins}`.")
     if silences[-1].place != "before":
-        mends.append(f"If it really ends on {ends}, set `complete_through: {ends}`.")
+        answers.append(f"If it really ends on {ends}, set `complete_through: {ends}`.")
     return InputError(
-        f"it has no event {listed}{more}, which is implausible at its own rate. {' '.join(mends)}",
+        f"it has no event {listed}{more}, which is implausible at its own rate. {' '.join(answers)}",
         asks={"uncovered": uncovered, "quiet": None, "complete_from": None, "complete_through": None},
     )

@@ -16,11 +16,11 @@ MANY_EVENTS = 20
 
 
 def worst_loss(before: pd.DataFrame, after: pd.DataFrame, ends: np.ndarray, is_released: np.ndarray) -> str | None:
-    """Say what the later events lack, if that is most of a released period, or most of several days running."""
+    """Describe what the later events lack, if that is most of a released period, or most of several days running."""
     periods = _losses(before, after, np.searchsorted(ends, before["day"]), np.searchsorted(ends, after["day"]))
     if len(emptied := periods[periods["is_most"] & is_released[periods.index]]):
-        period, held, lost = next(emptied[["held", "lost"]].itertuples())
-        return f"{lost:,} of the {held:,} events of the period to {day_text(ends[period])}"
+        held, lost = emptied[["held", "lost"]].iloc[0]
+        return f"{lost:,} of the {held:,} events of the period to {day_text(ends[emptied.index[0]])}"
     days = _losses(before, after, before["day"].to_numpy(), after["day"].to_numpy())
     for _, run in days[days["is_most"]].groupby((~days["is_most"]).cumsum()):
         if len(run) >= DAYS_RUNNING or run["lost"].sum() >= MANY_EVENTS:
@@ -29,16 +29,19 @@ def worst_loss(before: pd.DataFrame, after: pd.DataFrame, ends: np.ndarray, is_r
     return None
 
 
-def _losses(before: pd.DataFrame, after: pd.DataFrame, was_in: np.ndarray, is_in: np.ndarray) -> pd.DataFrame:
-    """For each group: how many events it `held`, how many their entities have `lost`, and whether that is most."""
-    held = pd.Series(paired(was_in, before["entity"].to_numpy())).value_counts()
-    kept = pd.Series(paired(is_in, after["entity"].to_numpy())).value_counts()
+def _losses(
+    before: pd.DataFrame, after: pd.DataFrame, groups_before: np.ndarray, groups_after: np.ndarray
+) -> pd.DataFrame:
+    """Count the events that each group `held` and that its entities have `lost`, and tell whether that `is_most`."""
+    held = pd.Series(paired(groups_before, before["entity"].to_numpy())).value_counts()
+    kept = pd.Series(paired(groups_after, after["entity"].to_numpy())).value_counts()
     lost = (held - kept.reindex(held.index, fill_value=0)).clip(lower=0)
     totals = pd.DataFrame({"held": held, "lost": lost}).groupby(unpaired(held.index.to_numpy())[0]).sum()
     return totals.assign(is_most=2 * totals["lost"] > totals["held"])
 
 
 def ask_about_loss(events: EventList, loss: str, source: str) -> InputError:
+    """Return the question whether a copy really removes these events."""
     file = events.copy.file
     return InputError(
         f"{file} would remove {loss}. It is taken to hold every event from its oldest, {day_text(events.span.first)} "

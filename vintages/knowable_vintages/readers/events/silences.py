@@ -1,4 +1,4 @@
-"""Whether a list of events could have been silent for so long, judged by its own rate on the days around."""
+"""Judge whether a list of events could have been silent for so long, by its own rate on the days around."""
 
 from functools import cached_property
 
@@ -25,14 +25,14 @@ LONGEST_SLOW_GAP = 120
 
 
 def is_christmas(days: np.ndarray) -> np.ndarray:
-    """From 20 December to 6 January, when many close."""
+    """Tell which days fall from 20 December to 6 January, when many close."""
     months = month_of(days)
     day_of_month = days - first_day(months) + 1
     return ((months % 12 == 11) & (day_of_month >= 20)) | ((months % 12 == 0) & (day_of_month <= 6))
 
 
 class Rhythm:
-    """The days on which a list has events. `events` has a `day` and an `entity` for each."""
+    """The days on which a list has events, and its rate on them. `events` has a `day` and an `entity` for each."""
 
     def __init__(self, events: pd.DataFrame) -> None:
         self.events = events
@@ -51,13 +51,17 @@ class Rhythm:
         return int(following[is_open.argmax()])
 
     def is_implausible(self, silent: np.ndarray, place: str) -> bool:
-        """Whether these days, which lie in one gap, are too many to have had no event."""
-        if len(silent) <= DAYS_OFF[place] or (length := int((~is_christmas(silent)).sum())) <= DAYS_OFF[place]:
+        """Tell whether these days, which lie in one gap, are too many to have had no event."""
+        if len(silent) <= DAYS_OFF[place]:
+            return False
+        length = int((~is_christmas(silent)).sum())
+        if length <= DAYS_OFF[place]:
             return False
         following = int(np.searchsorted(self.days, silent[0]))
         near = slice(max(following - NEIGHBOURS, 0), following + NEIGHBOURS)
         gaps = np.diff(self.days[near]) - 1
-        gaps = gaps[self.days[near][1:] != self.days[following]] if following < len(self.days) else gaps
+        if following < len(self.days):
+            gaps = gaps[self.days[near][1:] != self.days[following]]  # all but this one
         is_long = gaps > DAYS_OFF[place]
         if is_long.sum() > max(BURSTY * len(gaps), 2):
             if length < STANDS_OUT * gaps.max():
@@ -69,7 +73,7 @@ class Rhythm:
         return _chance_of_silence(length, gaps, self._counts[near].mean()) < IMPLAUSIBLE
 
     def _is_slow_start(self, silent: np.ndarray, following: int) -> bool:
-        """Whether the list was still so much quieter than it became that its later rate says nothing."""
+        """Tell whether the list was still so much quieter than it became that its later rate says nothing."""
         age = max(silent[0] - self.days[0], FIRST_DAYS)
         early_rate = self._counts[self.days < self.days[0] + age].sum() / age
         later = slice(following, following + NEIGHBOURS)
@@ -78,7 +82,7 @@ class Rhythm:
         return bool(early_rate < SLOW * later_rate and is_likely and len(silent) <= LONGEST_SLOW_GAP)
 
     def _comes_every_year(self, silent: np.ndarray) -> bool:
-        """Whether most of the same days were silent a year earlier or later, as when a shop closes for the summer."""
+        """Tell whether most of the same days were silent a year earlier or later, as in a shop's summer break."""
         for other in (silent - YEAR, silent + YEAR):
             around = self.days[(self.days >= other[0]) & (self.days <= other[-1])]
             longest = np.diff([other[0] - 1, *around, other[-1] + 1]).max() - 1
@@ -88,7 +92,7 @@ class Rhythm:
 
 
 def _chance_of_silence(length: int, gaps: np.ndarray, events_a_day: float) -> float:
-    """The chance of so many silent days running, given the silent days before each nearby day with events.
+    """Return the chance of so many silent days running, given the silent days before each nearby day with events.
 
     It is the lower of two predictive chances: by the rate of events, and by the share of days that have any.
     """

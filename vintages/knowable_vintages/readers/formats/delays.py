@@ -1,4 +1,4 @@
-"""A row for each period, and a column for each delay after it or for each successive release."""
+"""The `delays` format: a row for each period, and a column for each delay after it or each successive release."""
 
 import re
 from collections.abc import Iterator
@@ -9,21 +9,22 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pydantic import Field
+from typing_extensions import override
 
 from knowable_vintages.calendar.lags import Lag, after_lag
 from knowable_vintages.calendar.periods import MONTHS_IN, Frequency, later_end
 from knowable_vintages.errors import InputError
-from knowable_vintages.files.headings import Delay, numbered_heading
+from knowable_vintages.files.headings import Delay, parse_numbered_heading
 from knowable_vintages.files.opening import open_table
 from knowable_vintages.files.table import Table, fold
 from knowable_vintages.files.unpack import File
 from knowable_vintages.readers.checks.dates import ask_about_months, ask_about_weeks
-from knowable_vintages.readers.checks.layout import ask_for_lags, example_lags, numbered_families, release_columns
+from knowable_vintages.readers.checks.layout import example_lags, lags_hint, numbered_families, release_columns
 from knowable_vintages.readers.checks.values import refuse_stray_nines
-from knowable_vintages.readers.column_roles import PREPARE
-from knowable_vintages.readers.context import KEY, Changes, Copy, Part, ReadContext
-from knowable_vintages.readers.layouts.fact_rows import without_duplicates
-from knowable_vintages.readers.layouts.long import RowSource
+from knowable_vintages.readers.column_roles import PREPARE_HINT
+from knowable_vintages.readers.context import PERIOD_KEY, Changes, Copy, Part, ReadContext
+from knowable_vintages.readers.layouts.fact_rows import drop_repeated_rows
+from knowable_vintages.readers.layouts.long import LongSource
 
 _UNITS: dict[str, Frequency] = {"d": "daily", "w": "weekly", "m": "monthly", "q": "quarterly", "y": "yearly"}
 # The part of a stem that says what its number counts, and so is no part of the series' name.
@@ -31,13 +32,16 @@ _COUNTER = re.compile(r"(?i)(^|[ _.])(d|t|w|lag|day|week|month|delay|dev|develop
 _UNIT_IN_STEM = re.compile(r"(?i)(?:^|[ _.])(day|week|month|quarter|year)s?$")
 
 
-class Delays(RowSource):
+class Delays(LongSource):
+    """A table whose cells are dated by their period's end and their column's delay."""
+
     format: Literal["delays"]
     lags: dict[str, Lag] = Field({}, description="For each column, whole months or `3 days` from the period's end.")
     cells: Literal["increments", "totals"] | None = Field(None, description="What the columns by delay hold.")
 
-    def read(self, file: File, reading: ReadContext) -> Iterator[Part]:
-        table = self.unfolded(open_table(file, reading.spelling, self.is_header))
+    @override
+    def read(self, file: File, context: ReadContext) -> Iterator[Part]:
+        table = self.reshape(open_table(file, context.spelling, self.is_header))
         name, delays = self._lagged_columns(table) if self.lags else self._numbered_columns(table)
         columns = [table.need(heading) for heading in delays]
         for column in columns:
@@ -52,39 +56,39 @@ class Delays(RowSource):
         reader = self.model_copy(update={"value": name})
         parts = []
         others = [
-            place for place, heading in enumerate(table.header) if place and heading.casefold() == name.casefold()
+            column for column, heading in enumerate(table.header) if column and heading.casefold() == name.casefold()
         ]
         for delay, values in zip(delays.values(), cells, strict=True):
             one = table.with_column(name, pa.array(values), without=[*columns, *others])
-            rows = without_duplicates(reader.rows(one, reading), KEY, table.name, reading, one)
-            parts.append(rows.assign(released=self._released(rows, delay, reading), assumed=True))
-        ask_about_months(table.name, parts[0], reading)
-        ask_about_weeks(table.name, parts[0][["series", "end"]], reading)
+            rows = drop_repeated_rows(reader.rows(one, context), PERIOD_KEY, table.name, context, one)
+            parts.append(rows.assign(released=self._release_days(rows, delay, context), assumed=True))
+        ask_about_months(table.name, parts[0], context)
+        ask_about_weeks(table.name, parts[0][["series", "end"]], context)
         yield Changes(Copy(file.name, file.receipt), pd.concat(parts))
 
-    def _takes_every_column(self, table: Table) -> bool:
+    @override
+    def takes_every_column(self, table: Table) -> bool:
         return False
 
     def _lagged_columns(self, table: Table) -> tuple[str, dict[str, Delay]]:
+        """Return the series' name, and the columns that `lags` names, with their delays in order."""
         if not release_columns(table.header):
             self._ask_about_cells(table, list(self.lags))
         ordered = sorted(self.lags.items(), key=lambda pair: int(after_lag(np.array(0), pair[1])))
-        return "value", {
-            heading: Delay("", lag, "m") if isinstance(lag, int) else Delay("", int(lag.split()[0]), "d")
-            for heading, lag in ordered
-        }
+        return "value", {heading: _lag_as_delay(lag) for heading, lag in ordered}
 
     def _numbered_columns(self, table: Table) -> tuple[str, dict[str, Delay]]:
-        """The series' name, and its columns. One such as `>10w` has no day, and is left out."""
+        """Return the series' name, and its numbered columns. One such as `>10w` has no day, and is left out."""
         if releases := release_columns(table.header):
             raise InputError(
-                f"{table.name} has no release dates, so {ask_for_lags(releases)}.",
+                f"{table.name} has no release dates, so {lags_hint(releases)}.",
                 asks={"lags": example_lags(releases)},
             )
-        found = {_COUNTER.sub("", next(iter(f.values())).stem) or "value": f for f in numbered_families(table.header)}
+        found = {_series_name(family): family for family in numbered_families(table.header)}
         if not found:
             raise InputError(
-                f"{table.name} has no columns such as value_0w or delay_1. Give each one's lag with `lags`. {PREPARE}",
+                f"{table.name} has no columns such as value_0w or delay_1. Give each one's lag with `lags`. "
+                f"{PREPARE_HINT}",
                 asks={"lags": None},
             )
         name = self.value or next(iter(found))
@@ -112,31 +116,41 @@ class Delays(RowSource):
                 asks={"cells": "increments"},
             )
 
-    def _released(self, rows: pd.DataFrame, delay: Delay, reading: ReadContext) -> np.ndarray:
-        """A delay with no unit counts the series' own periods."""
+    def _release_days(self, rows: pd.DataFrame, delay: Delay, context: ReadContext) -> np.ndarray:
+        """Return each row's release day at one delay. A delay with no unit counts the series' own periods."""
         days = rows["end"].to_numpy("int64", copy=True)
-        for series, places in rows.groupby("series").indices.items():
-            unit = _UNITS.get(delay.unit, reading.frequencies[str(series)])
+        for series, positions in rows.groupby("series").indices.items():
+            unit = _UNITS.get(delay.unit, context.frequencies[str(series)])
             if unit in MONTHS_IN:
-                days[places] = after_lag(days[places], delay.number * MONTHS_IN[unit])
+                days[positions] = after_lag(days[positions], delay.number * MONTHS_IN[unit])
             else:
-                days[places] = later_end(days[places], unit, delay.number)
+                days[positions] = later_end(days[positions], unit, delay.number)
         return after_lag(days, self.release_lag or 0)
 
 
+def _lag_as_delay(lag: Lag) -> Delay:
+    return Delay("", lag, "m") if isinstance(lag, int) else Delay("", int(lag.split()[0]), "d")
+
+
+def _series_name(family: dict[str, Delay]) -> str:
+    """Return the name of the series in columns such as `cases_delay_0` and `cases_delay_1`."""
+    stem = next(iter(family.values())).stem
+    return _COUNTER.sub("", stem) or "value"
+
+
 def _with_unit(delay: Delay) -> Delay:
-    """The unit may come before the number, as in `week_2`."""
+    """Return the delay with any unit that comes before its number, as in `week_2`."""
     word = _UNIT_IN_STEM.search(delay.stem)
     return delay._replace(unit=word[1][0].lower()) if word and not delay.unit else delay
 
 
 def _refuse_unclear_steps(table: Table, delays: dict[str, Delay]) -> None:
-    """Columns of one stem must count in one unit, and with no unit must count by ones."""
+    """Ask for `lags`, unless the columns of one stem count in one unit or, with no unit, by ones."""
     stem = fold(next(iter(delays.values())).stem)
-    of_stem = [name for name in table.header if (delay := numbered_heading(name)) and fold(delay.stem) == stem]
+    of_stem = [name for name in table.header if (delay := parse_numbered_heading(name)) and fold(delay.stem) == stem]
     steps = [(later.number - earlier.number, later.unit) for earlier, later in pairwise(delays.values())]
     if len(of_stem) > len(delays) or any(step == 0 or (step > 1 and not unit) for step, unit in steps):
         raise InputError(
-            f"{table.name} does not say plainly what its delays count, so {ask_for_lags(of_stem)}.",
+            f"{table.name} does not say plainly what its delays count, so {lags_hint(of_stem)}.",
             asks={"lags": example_lags(of_stem)},
         )

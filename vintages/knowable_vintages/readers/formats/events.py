@@ -1,4 +1,4 @@
-"""One row for each thing that happened. Its series are counts, sums and the like, for each entity and period."""
+"""The `events` format: one row for each thing that happened, such as an order."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -8,34 +8,37 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 from pydantic import Field, model_validator
+from typing_extensions import override
 
 from knowable_vintages.calendar import clock
 from knowable_vintages.calendar.lags import Lag
-from knowable_vintages.calendar.periods import MONTHS_IN, WEEKDAYS, Weekday, to_day
+from knowable_vintages.calendar.periods import MONTHS_IN, WEEKDAYS, Day, Weekday, to_day
 from knowable_vintages.errors import InputError, in_yaml
 from knowable_vintages.files.header import naming
 from knowable_vintages.files.opening import open_table
 from knowable_vintages.files.table import Table, fold
 from knowable_vintages.files.unpack import File
 from knowable_vintages.readers.context import Compacted, Copy, Part, ReadContext
-from knowable_vintages.readers.entities import without_totals
-from knowable_vintages.readers.events.aggregation import Series
-from knowable_vintages.readers.events.change_log import EventLog, Timetable
-from knowable_vintages.readers.events.copies import EventList, with_shared_codes
+from knowable_vintages.readers.entities import drop_totals
+from knowable_vintages.readers.events.aggregation import MeasureOrCount
+from knowable_vintages.readers.events.change_log import EventLog, PeriodCalendar
+from knowable_vintages.readers.events.copies import EventList, share_entity_codes
 from knowable_vintages.readers.events.coverage import Coverage, Declared, Span, SpanText, ask_about_silences
-from knowable_vintages.readers.first_seen.rules import SightedSource, by_ingest
+from knowable_vintages.readers.first_seen.rules import SightedSource, group_by_ingest
 from knowable_vintages.readers.source_keys import Summary
 
 _ID_HEADING = re.compile("(order|event|transaction|invoice|visit)_?(id|no|number)")
 
 
 class Events(SightedSource):
+    """A list of events. Its series are counts, sums and the like, for each entity and period."""
+
     has_quiet_entities = True
 
     format: Literal["events"]
     entity: str
     time: str = Field(description="The column that says when each event happened.")
-    series: dict[str, Series] = Field(min_length=1)
+    series: dict[str, MeasureOrCount] = Field(min_length=1)
     recorded: str | None = Field(None, description="The column that says when each event became known.")
     settled_after: Lag = Field(0, description="Whole months, or `3 days`, from a period's end to its figures.")
     complete_from: date | None = Field(None, description="The first day from which the list has every event.")
@@ -58,52 +61,58 @@ class Events(SightedSource):
         return self
 
     @property
+    @override
     def lag(self) -> Lag:
         return self.settled_after
 
+    @override
     def fills_with_zero(self, series: str) -> bool:
         return series in self.series and self.series[series].fills_with_zero
 
+    @override
     def summaries(self, series: str) -> dict[str, str]:
-        """Only counts and sums add up."""
+        """Average any series but a count or a sum, since only those add up."""
         adds_up = self.fills_with_zero(series)
         return {period: how if adds_up or how != "sum" else "mean" for period, how in super().summaries(series).items()}
 
-    def read_all(self, copies: Iterable[File], reading: ReadContext) -> Iterator[Part]:
-        reading.frequencies |= dict.fromkeys(self.series, self.frequency or "monthly")
-        declared = self._declared(reading.timezone)
-        lists = list(reading.read_each(copies, lambda file: self._events(file, reading)))
+    @override
+    def read_all(self, copies: Iterable[File], context: ReadContext) -> Iterator[Part]:
+        context.frequencies |= dict.fromkeys(self.series, self.frequency or "monthly")
+        declared = self._declared_coverage(context.timezone)
+        lists = list(context.read_each(copies, lambda file: self._read_events(file, context)))
         if not lists:
             return
         self._ask_about_changing_columns()
-        lists, entities = with_shared_codes(lists)
-        reading.entities.ask_about_spellings(entities)
+        lists, entities = share_entity_codes(lists)
+        context.entities.ask_about_spellings(entities)
         days = np.unique(np.concatenate([events.rows["day"].unique() for events in lists]))
-        timetable = self._timetable([days[0], days[-1], declared.complete_from, declared.complete_through])
-        log = EventLog(self.series, timetable, Coverage(declared, timetable.starts, days), reading)
-        for ingest, together in by_ingest(lists, reading, self.posting_days):
+        calendar = self._period_calendar([days[0], days[-1], declared.complete_from, declared.complete_through])
+        log = EventLog(self.series, calendar, Coverage(declared, calendar.starts, days), context)
+        for ingest, together in group_by_ingest(lists, context, self.posting_days):
             log.add(ingest, together)
         if log.doubtful:
             raise ask_about_silences(log.doubtful, declared)
         self.ask_about_posting(log.late_periods, "settled_after")
-        reading.notes += log.held_back
+        context.notes += log.held_back
         yield Compacted(lists[-1].copy, log.facts(entities, assumed=not self.recorded or self.release_lag is not None))
 
-    def _declared(self, timezone: str) -> Declared:
+    def _declared_coverage(self, timezone: str) -> Declared:
         first, last = (to_day(day) if day else None for day in (self.complete_from, self.complete_through))
         if last is not None and last > clock.today(timezone):
             raise InputError(f"`complete_through` is {self.complete_through}, which is still to come. Correct it.")
         return Declared(first, last, list(map(Span.parse, self.quiet)), list(map(Span.parse, self.uncovered)))
 
-    def _timetable(self, days: list[int | None]) -> Timetable:
-        """The periods that hold all these days."""
+    def _period_calendar(self, days: list[Day | None]) -> PeriodCalendar:
+        """Return the calendar of the periods that hold all these days."""
         given = [day for day in days if day is not None]
         week_ends = WEEKDAYS.index(self.week_ends or "sunday")
         span = Span(min(given), max(given))
-        return Timetable.of(span, self.frequency or "monthly", week_ends, self.last_month, self.settled_after)
+        return PeriodCalendar.covering(
+            span, self.frequency or "monthly", week_ends, self.last_month, self.settled_after
+        )
 
     def _ask_about_changing_columns(self) -> None:
-        """A status such as `refunded` is set long after its event, and today's list shows only the last."""
+        """Ask about columns in a `where` that may change. A status such as `refunded` is set long after its event."""
         picked = dict.fromkeys([*self.where, *(column for measure in self.series.values() for column in measure.where)])
         fixed = set(map(fold, [*self.unchanging, self.entity, self.time]))
         doubtful = [column for column in picked if fold(column) not in fixed]
@@ -116,29 +125,31 @@ class Events(SightedSource):
                 asks={"unchanging": columns, "settled_after": None},
             )
 
-    def _events(self, file: File, reading: ReadContext) -> EventList:
-        table = open_table(file, reading.spelling, naming([self.time]))
+    def _read_events(self, file: File, context: ReadContext) -> EventList:
+        table = open_table(file, context.spelling, naming([self.time]))
         entity = table.need(self.entity)
-        table = without_totals(table, entity, self.no_entity, also_blanks=True)
-        entities = reading.entities.respelt(table.entities(entity)).dictionary_encode()
-        columns = {"entity": entities.indices.to_numpy()} | self._days(table, reading)
-        for place, (name, measure) in enumerate(self.series.items()):
-            columns[f"amount{place}"] = measure.amounts(table)
-            if measure.where and np.isnan(columns[f"amount{place}"]).all():
-                reading.notes.append(f"no event in {file.name} fits the `where` of {name!r}.")
-        rows = _up_to_day_seen(pd.DataFrame(columns, copy=False), table, file.receipt, reading)
-        oldest = rows["day"].idxmin()
-        newest = rows["day"].idxmax()
-        span = Span(int(columns["day"][oldest]), int(columns["day"][newest]))
+        table = drop_totals(table, entity, self.no_entity, also_blanks=True)
+        entities = context.entities.respell(table.entities(entity)).dictionary_encode()
+        columns = {"entity": entities.indices.to_numpy()} | self._days(table, context)
+        for index, (name, measure) in enumerate(self.series.items()):
+            columns[f"amount{index}"] = measure.amounts(table)
+            if measure.where and np.isnan(columns[f"amount{index}"]).all():
+                context.notes.append(f"no event in {file.name} fits the `where` of {name!r}.")
+        rows = _drop_future_events(pd.DataFrame(columns, copy=False), table, file.receipt, context)
+        oldest = int(rows["day"].idxmin())
+        newest = int(rows["day"].idxmax())
+        span = Span(columns["day"][oldest].item(), columns["day"][newest].item())
         lines = int(table.lines[oldest]), int(table.lines[newest])
         is_at_an_end = np.isin(columns["day"], span)
         moments = _moments(table.select([table.need(self.time)]), is_at_an_end)
         event_ids = _event_ids(table, entity, is_at_an_end)
         return EventList(Copy(file.name, file.receipt), rows, entities.dictionary, span, lines, moments, event_ids)
 
-    def _days(self, table: Table, reading: ReadContext) -> dict[str, np.ndarray]:
+    def _days(self, table: Table, context: ReadContext) -> dict[str, np.ndarray]:
+        """Return the `day` of each event and, if the source has that column, the day that it was `recorded`."""
         time = table.need(self.time)
-        happened, *recorded = table.dates(time, *([table.need(self.recorded)] if self.recorded else []))
+        columns = [time, table.need(self.recorded)] if self.recorded else [time]
+        happened, *recorded = table.dates(*columns)
         is_too_long = happened.months_spanned > MONTHS_IN.get(self.frequency or "monthly", 0)
         if is_too_long.any():
             raise table.error(
@@ -149,31 +160,31 @@ class Events(SightedSource):
             )
         days = {"day": happened.days.astype("int32")}
         if recorded:
-            days["recorded"] = reading.release_days(recorded[0], table.place)[0].astype("int32")
+            days["recorded"] = context.release_days(recorded[0], table.place)[0].astype("int32")
         return days
 
 
 def _moments(times: Table, is_wanted: np.ndarray) -> pd.Series:
-    """The times of some events in seconds, by their row. It is empty if the column holds only days."""
+    """Return the times of some events in seconds, by their row. It is empty if the column holds only days."""
     wanted = times.keep(is_wanted)
     return pd.Series(wanted.moments(0), np.flatnonzero(is_wanted)) if wanted.has_times(0) else pd.Series(dtype=float)
 
 
 def _event_ids(table: Table, entity: int, is_wanted: np.ndarray) -> pd.Series:
-    """The ids of some events, by their row. It is empty if no column names each event."""
+    """Return the ids of some events, by their row. It is empty if no column names each event."""
     for column, heading in enumerate(table.header):
         if column != entity and _ID_HEADING.fullmatch(fold(heading)):
             return pd.Series(table.text(column).filter(is_wanted).to_pylist(), np.flatnonzero(is_wanted))
     return pd.Series(dtype="str")
 
 
-def _up_to_day_seen(rows: pd.DataFrame, table: Table, receipt: int, reading: ReadContext) -> pd.DataFrame:
-    """One mistyped year would make every period until then look complete, and empty."""
-    is_ahead = (rows["day"] > reading.day_seen(reading.receipts[receipt])).to_numpy()
+def _drop_future_events(rows: pd.DataFrame, table: Table, receipt: int, context: ReadContext) -> pd.DataFrame:
+    """Drop events dated after their copy was seen. One mistyped year would make all until then look complete."""
+    is_ahead = (rows["day"] > context.day_seen(context.receipts[receipt])).to_numpy()
     if not is_ahead.any():
         return rows
     problem = f"{table.place(int(is_ahead.argmax()))}: the event is dated after the day that this copy was seen"
     if is_ahead.all():
         raise InputError(f"{problem}, and so are all the others. Check `time`, and this machine's clock.")
-    reading.notes.append(f"{problem}. Such events ({is_ahead.sum():,}) are left out.")
+    context.notes.append(f"{problem}. Such events ({is_ahead.sum():,}) are left out.")
     return rows[~is_ahead]

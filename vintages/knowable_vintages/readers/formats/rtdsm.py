@@ -1,45 +1,53 @@
-"""A workbook of the Philadelphia Fed's Real-Time Data Set."""
+"""The `rtdsm` format: a workbook of the Philadelphia Fed's Real-Time Data Set."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal
 
-import numpy as np
+from typing_extensions import override
 
-from knowable_vintages.calendar.periods import first_day, to_month
+from knowable_vintages.calendar.periods import to_month
 from knowable_vintages.errors import InputError
 from knowable_vintages.files.dates import Dates
 from knowable_vintages.files.header import naming
 from knowable_vintages.files.headings import SHORT_VINTAGE
 from knowable_vintages.files.opening import open_table
+from knowable_vintages.files.table import Table
 from knowable_vintages.files.unpack import File
-from knowable_vintages.readers.column_roles import choose_series
 from knowable_vintages.readers.context import Copy, Part, ReadContext
-from knowable_vintages.readers.layouts.wide import grid_snapshots, periods_first, read_grid
-from knowable_vintages.readers.source import Source
-from knowable_vintages.readers.source_keys import SeriesNames
+from knowable_vintages.readers.layouts.wide import WideSource, periods_first
 
+# Two-digit years from this one on are of the last century.
 FIRST_YEAR = 62
 
 
-class Rtdsm(Source):
-    may_have_notes = True
+class Rtdsm(WideSource):
+    """A column for each vintage, under a heading such as `EMPLOY64M12` or `ROUTPUT65Q4`."""
+
+    example_heading = "EMPLOY64M12"
 
     format: Literal["rtdsm"]
-    series: SeriesNames = None
 
-    def read(self, file: File, reading: ReadContext) -> Iterator[Part]:
-        table = periods_first(open_table(file, reading.spelling, naming(["DATE"])))
-        months: dict[str, dict[int, int]] = defaultdict(dict)
-        for column, heading in enumerate(table.header[1:], 1):
-            if not (match := SHORT_VINTAGE.fullmatch(heading)):
-                raise InputError(f"{table.name}: column {heading!r} is not a vintage such as EMPLOY64M12.")
-            year = int(match[2]) + (1900 if int(match[2]) >= FIRST_YEAR else 2000)
-            month = int(match[3]) if match[3] else 3 * int(match[4]) - 1  # a quarter's middle month
-            months[match[1]][column] = to_month(year, month)
-        if not months:
-            raise InputError(f"{table.name} has no vintage columns such as EMPLOY64M12. Check the `format`.")
-        for series, variable in choose_series(self.series, list(months), table.name).items():
-            days = first_day(list(months[variable].values()))
-            grid = read_grid(table, series, list(months[variable]), Dates(days, np.ones_like(days)), reading)
-            yield from grid_snapshots(grid, Copy(file.name, file.receipt), reading)
+    @override
+    def read(self, file: File, context: ReadContext) -> Iterator[Part]:
+        table = periods_first(open_table(file, context.spelling, naming(["DATE"])))
+        for sheets in self.read_grids([table], table.name, context):
+            (grid,) = sheets.grids
+            yield from grid.snapshots(Copy(file.name, file.receipt), context)
+
+    @override
+    def series_names(self, table: Table, context: ReadContext) -> list[str]:
+        return [_parse_heading(table, heading)[0] for heading in table.header[1:]]
+
+    @override
+    def vintage_dates(self, table: Table) -> Dates:
+        return Dates.of_months([_parse_heading(table, heading)[1] for heading in table.header[1:]])
+
+
+def _parse_heading(table: Table, heading: str) -> tuple[str, int]:
+    """Return a heading's series, and its vintage's month. A quarterly vintage is of the quarter's middle month."""
+    match = SHORT_VINTAGE.fullmatch(heading)
+    if not match:
+        raise InputError(f"{table.name}: column {heading!r} is not a vintage such as EMPLOY64M12.")
+    series, year, month, quarter = match.groups()
+    century = 1900 if int(year) >= FIRST_YEAR else 2000
+    return series, to_month(century + int(year), int(month) if month else 3 * int(quarter) - 1)

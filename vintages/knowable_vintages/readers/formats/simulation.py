@@ -1,4 +1,4 @@
-"""A generated economy whose release calendar is known exactly."""
+"""The `simulation` format: a generated economy whose release calendar is known exactly."""
 
 from collections.abc import Iterable, Iterator
 from typing import Literal, Self
@@ -6,6 +6,7 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 from pydantic import Field, model_validator
+from typing_extensions import override
 
 from knowable_vintages.calendar.periods import first_day, last_day, parse_month
 from knowable_vintages.files.unpack import File
@@ -18,6 +19,8 @@ _COPY = Copy("the simulation", 0)
 
 
 class Simulation(Source):
+    """Monthly series that follow one hidden state: `event`, `indicator`, `market` and `noise`, which does not."""
+
     files_stand_alone = False
     needs_files = False
 
@@ -35,7 +38,8 @@ class Simulation(Source):
             raise ValueError(f"these settings make more than the limit of {MAX_FACTS:,} facts.")
         return self
 
-    def read_all(self, copies: Iterable[File], reading: ReadContext) -> Iterator[Part]:
+    @override
+    def read_all(self, copies: Iterable[File], context: ReadContext) -> Iterator[Part]:
         random = np.random.default_rng(self.seed)
         shocks = random.standard_normal(self.months)
         state = np.zeros(self.months)
@@ -49,20 +53,20 @@ class Simulation(Source):
             ("noise", 0, random.standard_normal(self.months)),
         ]
         for name, delay, values in draws:
-            yield self._facts([name], np.array([delay]), values[None, None], reading)
+            yield self._facts([name], np.array([delay]), values[None, None], context)
         delays = 1 + np.arange(self.revisions + 1)
         batch = max(1, _BATCH_FACTS // (self.months * len(delays)))
         for done in range(0, self.extra_series, batch):
             names = [f"x{number + 1}" for number in range(done, min(done + batch, self.extra_series))]
             errors = random.standard_normal((len(names), len(delays), self.months)) / delays[:, None]
-            yield self._facts(names, delays, np.round(state + errors, 4), reading)
+            yield self._facts(names, delays, np.round(state + errors, 4), context)
 
-    def _facts(self, names: list[str], delays: np.ndarray, values: np.ndarray, reading: ReadContext) -> Changes:
-        """`values` is indexed by series, release and month."""
-        reading.frequencies.update(dict.fromkeys(names, "monthly"))
+    def _facts(self, names: list[str], delays: np.ndarray, values: np.ndarray, context: ReadContext) -> Changes:
+        """Return the facts of some series. `values` is indexed by series, release and month."""
+        context.frequencies.update(dict.fromkeys(names, "monthly"))
         months = parse_month(self.first_month) + np.arange(self.months)
         rows = {
-            "series": pd.Categorical.from_codes(np.repeat(np.arange(len(names)), values[0].size), names),
+            "series": pd.Categorical.from_codes(np.repeat(np.arange(len(names)), values[0].size), pd.Index(names)),
             "period": np.broadcast_to(first_day(months), values.shape).ravel(),
             "released": np.broadcast_to(last_day(months + delays[:, None]), values.shape).ravel(),
             "value": values.ravel(),

@@ -1,18 +1,21 @@
-"""Tables, each a whole snapshot. Its name dates it, or else its commit or the day of its query."""
+"""The `snapshots` format: tables that are each a whole snapshot."""
 
 import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Literal
 
+from typing_extensions import override
+
+from knowable_vintages.calendar.periods import Day
 from knowable_vintages.errors import BadCell, InputError
 from knowable_vintages.files.dates import parse_dates
 from knowable_vintages.files.opening import open_table
 from knowable_vintages.files.unpack import File
 from knowable_vintages.readers.checks.dates import ask_about_weeks, ask_for_lag, refuse_early_rows, weekly_rows
-from knowable_vintages.readers.context import Copy, Part, ReadContext, would_withdraw
-from knowable_vintages.readers.layouts.fact_rows import as_snapshots
-from knowable_vintages.readers.layouts.long import RowSource
+from knowable_vintages.readers.context import Copy, Part, ReadContext, broken_cell_question
+from knowable_vintages.readers.layouts.fact_rows import to_snapshots
+from knowable_vintages.readers.layouts.long import LongSource
 from knowable_vintages.store.manifest import Receipt
 
 # In 23-30-05 the last number is the second. It is a zone only after a time such as 23:30 or 233000.
@@ -26,7 +29,7 @@ _DATE_IN_NAME = re.compile(
 
 
 def dates_in_name(name: str) -> list[str]:
-    """The dates in the file's own name, or else in the nearest folder's."""
+    """Return the dates in a file's own name, or else in the nearest folder's."""
     for part in reversed(name.lower().split("/")):
         found = [
             re.sub("[_.]", "-", date) + (f"t{hour}:{minute}{zone}" if zone else "")
@@ -37,57 +40,65 @@ def dates_in_name(name: str) -> list[str]:
     return []
 
 
-class Snapshots(RowSource):
+class Snapshots(LongSource):
+    """A table for each vintage. Its name dates it, or else its commit or the day of its query."""
+
     snapshots_are_whole = True
     is_dated_by_query = True
 
     format: Literal["snapshots"]
 
+    @override
     def date_in_name(self, file: str) -> str:
         return " ".join(dates_in_name(file))
 
-    def read_all(self, copies: Iterable[File], reading: ReadContext) -> Iterator[Part]:
-        _refuse_side_by_side(reading.receipts.values())
-        return super().read_all(copies, reading)
+    @override
+    def read_all(self, copies: Iterable[File], context: ReadContext) -> Iterator[Part]:
+        _refuse_side_by_side(context.receipts.values())
+        return super().read_all(copies, context)
 
-    def read(self, file: File, reading: ReadContext) -> Iterator[Part]:
-        committed = None if dates_in_name(file.name) else reading.commit_day(file)
-        day, assumed = _named_day(file, reading) if committed is None else (committed, True)
-        table = self.unfolded(open_table(file, reading.spelling, self.is_header))
-        rows = self.rows(table, reading, known_on=day).assign(released=day, assumed=assumed)
+    @override
+    def read(self, file: File, context: ReadContext) -> Iterator[Part]:
+        committed = None if dates_in_name(file.name) else context.commit_day(file)
+        day, assumed = _named_day(file, context) if committed is None else (committed, True)
+        table = self.reshape(open_table(file, context.spelling, self.is_header))
+        rows = self.rows(table, context, known_on=day).assign(released=day, assumed=assumed)
         if rows.empty:
             raise InputError(f"{file.name} holds no values. Fetch or save it again.")
-        refuse_early_rows(rows, table.name, reading)
+        refuse_early_rows(rows, table.name, context)
         for problem in list(table.broken.get("", {}).values())[:1]:  # in a column whose series cannot be told
-            reading.doubt_vintage(day, would_withdraw(problem))
+            context.note_doubtful_vintage(day, broken_cell_question(problem))
         has_other_date = len(re.findall(r"\d{4,}", re.sub(_ZONED_TIME, "", file.name.lower()))) > 1
         if has_other_date and committed is None and self.release_lag is None and day == rows["end"].max():
-            reading.complain(
+            context.defer_error(
                 f"{file.name}: the date in its name only says how far the numbers reach, and its path seems to hold "
                 "another. Leave only the day of release in its name, or say how much later the numbers were public: "
                 "`release_lag: 4 days` on the source, or `release_lag: 0` if it was that same day.",
                 {"release_lag": "4 days"},
             )
-        ask_about_weeks(file.name, rows, reading)
+        ask_about_weeks(file.name, rows, context)
         if not assumed:
-            ask_for_lag(file.name, weekly_rows(rows, reading), reading)
-        yield from as_snapshots(rows, Copy(file.name, file.receipt, is_dated_by_commit=committed is not None), reading)
+            ask_for_lag(file.name, weekly_rows(rows, context), context)
+        yield from to_snapshots(rows, Copy(file.name, file.receipt, is_dated_by_commit=committed is not None), context)
 
 
-def _named_day(file: File, reading: ReadContext) -> tuple[int, bool]:
+def _named_day(file: File, context: ReadContext) -> tuple[Day, bool]:
+    """Return the release day in a file's name, and whether it is assumed."""
     found = dates_in_name(file.name)
     if len(found) != 1:
         raise InputError(f"{file.name} needs exactly one date in its name, as in sales_2020-03-31.csv.")
     try:
-        dates = parse_dates(found, reading.spelling)
+        dates = parse_dates(found, context.spelling)
     except BadCell as bad:
         raise InputError(f"{file.name}: the date in its name {bad.problem}.", asks=bad.asks) from None
-    (day,), (assumed,) = reading.release_days(dates, lambda _: file.name)
-    return day, assumed
+    return context.release_day(dates, file.name)
 
 
 def _refuse_side_by_side(receipts: Iterable[Receipt]) -> None:
-    """One file may follow another, as when it is renamed. Two that take turns would withdraw each other's values."""
+    """Refuse two undated files that change by turns, and would withdraw each other's values.
+
+    One file may follow another, as when it is renamed.
+    """
     turns = [file for file, _ in groupby(r.file for r in receipts if r.commit and not dates_in_name(r.file))]
     if len(set(turns)) < len(turns):
         first, second, *_ = dict.fromkeys(turns)

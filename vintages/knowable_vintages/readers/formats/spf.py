@@ -1,4 +1,4 @@
-"""The Survey of Professional Forecasters' mean and median files. Each survey is a whole snapshot."""
+"""The `spf` format: the Survey of Professional Forecasters' files of means and medians."""
 
 import re
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+from typing_extensions import override
 
 from knowable_vintages.calendar.periods import first_day, period_end
 from knowable_vintages.errors import InputError
@@ -16,7 +17,7 @@ from knowable_vintages.files.table import Table
 from knowable_vintages.files.unpack import File
 from knowable_vintages.readers.column_roles import choose_series
 from knowable_vintages.readers.context import Copy, Part, ReadContext
-from knowable_vintages.readers.layouts.wide import Grid, grid_snapshots
+from knowable_vintages.readers.layouts.wide import Grid
 from knowable_vintages.readers.source import Source
 from knowable_vintages.readers.source_keys import SeriesNames
 
@@ -25,30 +26,33 @@ NUMBERED_COLUMN = re.compile(r"(.+)(\d)")
 
 
 class Spf(Source):
+    """A row for each survey, which is a whole snapshot, and a column for each quarter ahead."""
+
     may_have_notes = True
 
     format: Literal["spf"]
     series: SeriesNames = None
     projections: bool = True
 
-    def read(self, file: File, reading: ReadContext) -> Iterator[Part]:
-        table = open_table(file, reading.spelling, naming(["QUARTER"]))
+    @override
+    def read(self, file: File, context: ReadContext) -> Iterator[Part]:
+        table = open_table(file, context.spelling, naming(["QUARTER"]))
         surveys = _survey_months(table)
         variables = _variables(table)
-        middle_months = Dates(first_day(surveys + 1), np.ones_like(surveys))
-        released, assumed = reading.release_days(middle_months, table.place)
+        middle_months = Dates.of_months(surveys + 1)
+        released, assumed = context.release_days(middle_months, table.place)
         order = np.argsort(released, kind="stable")
         headings = [f"row {line}" for line in table.lines[order]]
         for series, variable in choose_series(self.series, list(variables), table.name).items():
-            reading.frequencies[series] = "quarterly"
-            periods, values = _by_period(table, surveys, variables[variable])
+            context.frequencies[series] = "quarterly"
+            periods, values = _values_by_period(table, surveys, variables[variable])
             ends = period_end(periods, "quarterly")
             grid = Grid(series, headings, released[order], assumed[order], periods, ends, values[order])
-            yield from grid_snapshots(grid, Copy(file.name, file.receipt), reading)
+            yield from grid.snapshots(Copy(file.name, file.receipt), context)
 
 
 def _survey_months(table: Table) -> np.ndarray:
-    """The first month of each survey's quarter."""
+    """Return the first month of each survey's quarter."""
     year = table.need("YEAR")
     quarter = table.need("QUARTER")
     (years,) = table.numbers([year])
@@ -66,7 +70,7 @@ def _survey_months(table: Table) -> np.ndarray:
 
 
 def _variables(table: Table) -> dict[str, dict[int, int]]:
-    """For each variable, its columns by how many quarters they lie after the survey's own."""
+    """Return each variable's columns, by how many quarters they lie after the survey's own."""
     variables: dict[str, dict[int, int]] = {}
     for heading in table.header:
         if not (match := NUMBERED_COLUMN.fullmatch(heading)):
@@ -83,12 +87,12 @@ def _variables(table: Table) -> dict[str, dict[int, int]]:
     return variables
 
 
-def _by_period(table: Table, surveys: np.ndarray, columns: dict[int, int]) -> tuple[np.ndarray, np.ndarray]:
-    """The quarters forecast, and a row of their values for each survey."""
+def _values_by_period(table: Table, surveys: np.ndarray, columns: dict[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the quarters that are forecast, and a row of their values for each survey."""
     for column in columns.values():
         table.refuse_broken(column)
-    about = surveys[:, None] + 3 * np.array(list(columns))
-    months = np.unique(about)
+    target_months = surveys[:, None] + 3 * np.array(list(columns))
+    months = np.unique(target_months)
     values = np.full((len(surveys), len(months)), np.nan)
-    np.put_along_axis(values, np.searchsorted(months, about), table.numbers(list(columns.values())).T, axis=1)
+    np.put_along_axis(values, np.searchsorted(months, target_months), table.numbers(list(columns.values())).T, axis=1)
     return first_day(months), values

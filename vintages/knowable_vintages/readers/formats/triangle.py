@@ -1,4 +1,4 @@
-"""Periods down and release dates across. The headings' prefix, or else the sheet, may name the series."""
+"""The `triangle` format: periods down the side and release dates across the top."""
 
 import re
 from collections.abc import Iterator
@@ -8,24 +8,27 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+from typing_extensions import override
 
 from knowable_vintages.calendar.periods import first_day, month_of
 from knowable_vintages.errors import BadCell, InputError
 from knowable_vintages.files.dates import Dates, day_comes_first, is_period, looks_like_date, parse_dates
 from knowable_vintages.files.header import of_dates
-from knowable_vintages.files.headings import dated_heading, six_digit_patterns
-from knowable_vintages.files.opening import open_table, open_tables
+from knowable_vintages.files.headings import six_digit_patterns, split_dated_heading
+from knowable_vintages.files.opening import open_tables
 from knowable_vintages.files.table import Table, fold
 from knowable_vintages.files.unpack import File
-from knowable_vintages.files.workbook import is_workbook
 from knowable_vintages.readers.checks.dates import ask_about_weeks, ask_for_lag
 from knowable_vintages.readers.checks.layout import refuse_undated_releases
-from knowable_vintages.readers.column_roles import PREPARE, USUAL_NAMES, choose_series
+from knowable_vintages.readers.column_roles import PREPARE_HINT, USUAL_NAMES
 from knowable_vintages.readers.context import Copy, Part, ReadContext
-from knowable_vintages.readers.layouts.period_column import with_parts_joined
-from knowable_vintages.readers.layouts.wide import Grid, grid_snapshots, periods_first, read_grid, side_by_side
-from knowable_vintages.readers.source import Source
-from knowable_vintages.readers.source_keys import SeriesNames
+from knowable_vintages.readers.layouts.period_column import join_year_and_part
+from knowable_vintages.readers.layouts.wide import (
+    Grid,
+    SeriesSheets,
+    WideSource,
+    periods_first,
+)
 
 # Prefixes that name no series. R puts an X before a heading that begins with a digit.
 _NO_NAME = ("", "v", "x", "asof", *USUAL_NAMES["released"], *USUAL_NAMES["value"])
@@ -34,58 +37,85 @@ _MOST_LABELS = 10
 _VINTAGES_IN_A_PATTERN = 3
 
 
-class Triangle(Source):
-    may_have_notes = True
+class Triangle(WideSource):
+    """A column for each release date. The headings' prefix, or else the sheet, may name the series."""
+
+    example_heading = "2020-01-30"
 
     format: Literal["triangle"]
-    series: SeriesNames = None
     empty: Literal["absent", "unchanged"] | None = None
 
-    def read(self, file: File, reading: ReadContext) -> Iterator[Part]:
-        if is_workbook(file):
-            tables = list(open_tables(file, reading.spelling, of_dates))
-        else:
-            tables = [open_table(file, reading.spelling, of_dates)]
-        found: dict[str, list[Table]] = {}
-        for table in (periods_first(with_parts_joined(_with_days_below(table))) for table in tables):
-            for name, columns in _columns_by_series(table).items():
-                found.setdefault(name or table.sheet or reading.name, []).append(table.select([0, *columns]))
-        for series, theirs in choose_series(self.series, list(found), file.name).items():
-            grids = [_grid(table, series, reading) for table in found[theirs]]
-            _refuse_interleaved(file.name, theirs, grids)
-            grid = side_by_side(grids)
-            yield from self._snapshots(grid, found[theirs][0].name, Copy(file.name, file.receipt), reading)
+    @override
+    def read(self, file: File, context: ReadContext) -> Iterator[Part]:
+        tables = open_tables(file, context.spelling, of_dates)
+        tables = [periods_first(join_year_and_part(_take_days_below(table))) for table in tables]
+        for sheets in self.read_grids(tables, file.name, context):
+            _refuse_interleaved(file.name, sheets)
+            grid = sheets.join()
+            if self.empty == "unchanged":
+                grid = grid.carry_forward()
+            snapshots = list(grid.snapshots(Copy(file.name, file.receipt), context))
+            if context.frequencies[grid.series] == "weekly":
+                _check_weekly_dates(sheets.place, grid, context)
+            _ask_about_doubtful_days(sheets.place, grid, context)
+            # A mistyped date makes gaps too, so the errors about dates come first.
+            if self.empty is None and (question := grid.question_about_gap(sheets.place)):
+                context.defer_error(question.problem, question.asks)
+            yield from snapshots
 
-    def _snapshots(self, grid: Grid, place: str, copy: Copy, reading: ReadContext) -> Iterator[Part]:
-        if self.empty == "unchanged":
-            grid = replace(grid, values=grid.carried_forward())
-        snapshots = list(grid_snapshots(grid, copy, reading))
-        if reading.frequencies[grid.series] == "weekly":
-            vintage, period = np.nonzero(~np.isnan(grid.values))
-            releases = {"released": grid.released[vintage], "assumed": grid.assumed[vintage], "end": grid.ends[period]}
-            ask_about_weeks(place, pd.DataFrame(releases).assign(series=grid.series), reading)
-            ask_for_lag(place, pd.DataFrame(releases), reading)
-        _ask_about_doubtful_days(place, grid, reading)
-        # A mistyped date makes gaps too, so its complaint comes first.
-        if self.empty is None and (unclear := grid.unclear_gap(place)):
-            reading.complain(unclear.problem, unclear.asks)
-        yield from snapshots
+    @override
+    def series_names(self, table: Table, context: ReadContext) -> list[str]:
+        if not of_dates(table.header):
+            refuse_undated_releases(table)
+        prefixes = [_split_heading(heading)[0] for heading in table.header[1:]]
+        named = set(filter(None, prefixes))
+        if not named:
+            return [table.sheet or context.name] * len(prefixes)
+        if len(named) == 1:  # a spreadsheet may have turned the other headings into dates
+            return [named.pop()] * len(prefixes)
+        if "" in prefixes:
+            raise InputError(
+                f"{table.name}: some headings name a series and others do not. Name it in all. {PREPARE_HINT}"
+            )
+        return prefixes
+
+    @override
+    def vintage_dates(self, table: Table) -> Dates:
+        headings = table.header[1:]
+        texts = [_split_heading(heading)[1] for heading in headings]
+        dates = _parse_release_dates(table, texts)
+        if not table.dates_above:
+            return dates
+        texts_above = [table.dates_above.get(heading) or text for heading, text in zip(headings, texts, strict=True)]
+        above = _parse_release_dates(table, texts_above)
+        # The day above a month or quarter says when in it, or after it, the vintage came out. Of two days, the later.
+        is_exact = (above.months_spanned == 0) & (above.days >= dates.days)
+        return Dates(np.where(is_exact, above.days, dates.days), np.where(is_exact, 0, dates.months_spanned))
 
 
-def _with_days_below(table: Table) -> Table:
-    """Release days among the labels under the header count like those above it."""
+def _check_weekly_dates(place: str, grid: Grid, context: ReadContext) -> None:
+    """Ask about weeks that may be dated by their first day, and about release dates that may only name a week."""
+    vintage, period = np.nonzero(~np.isnan(grid.values))
+    columns = {"released": grid.released[vintage], "assumed": grid.assumed[vintage], "end": grid.ends[period]}
+    releases = pd.DataFrame(columns).assign(series=grid.series)
+    ask_about_weeks(place, releases, context)
+    ask_for_lag(place, releases, context)
+
+
+def _take_days_below(table: Table) -> Table:
+    """Take out a row of release days among the labels under the header, and count it like one above the header."""
     labels = table.keep(np.arange(len(table.lines)) < _MOST_LABELS)
     rows = zip(*(labels.text(column).to_pylist() for column in range(len(table.header))), strict=True)
-    for place, row in enumerate(takewhile(lambda row: not is_period(row[0], table.spelling.date_format), rows)):
+    for index, row in enumerate(takewhile(lambda row: not is_period(row[0], table.spelling.date_format), rows)):
         if of_dates(["", *row[1:]]):
             days = {heading: day for heading, day in zip(table.header, row, strict=True) if looks_like_date(day)}
-            return replace(table.keep(np.arange(len(table.lines)) != place), dates_above=days)
+            return replace(table.keep(np.arange(len(table.lines)) != index), dates_above=days)
     return table
 
 
-def _ask_about_doubtful_days(place: str, grid: Grid, reading: ReadContext) -> None:
+def _ask_about_doubtful_days(place: str, grid: Grid, context: ReadContext) -> None:
     """Ask for `release_lag` where the headings may only name the vintages, which then came out later."""
-    if len(grid.released) < _VINTAGES_IN_A_PATTERN or reading.source.release_lag is not None:
+    if len(grid.released) < _VINTAGES_IN_A_PATTERN or context.source.release_lag is not None:
         return
     newest_ends = np.where(np.isnan(grid.values), grid.ends.min(), grid.ends).max(axis=1)
     if (grid.released == first_day(month_of(grid.released))).all():
@@ -94,57 +124,35 @@ def _ask_about_doubtful_days(place: str, grid: Grid, reading: ReadContext) -> No
         doubt = "counts from the last day of its newest period, which may only say how far the numbers reach"
     else:
         return
-    reading.complain(
+    context.defer_error(
         f"{place}: every vintage of {grid.series!r} {doubt}. Say how much later they were public: "
         "`release_lag: 30 days` on the source, or `release_lag: 0` if it was that same day.",
         {"release_lag": "30 days"},
     )
 
 
-def _refuse_interleaved(file: str, name: str, grids: list[Grid]) -> None:
-    """A series that goes on over several sheets takes up on each where the last left off."""
-    spans = sorted((grid.released[0], grid.released[-1]) for grid in grids)
+def _refuse_interleaved(file: str, sheets: SeriesSheets) -> None:
+    """Refuse sheets whose vintages overlap in time. A series over several takes up on each where the last stopped."""
+    spans = sorted((grid.released[0], grid.released[-1]) for grid in sheets.grids)
     if any(later[0] < earlier[1] for earlier, later in pairwise(spans)):
         raise InputError(
-            f"{file}: several sheets hold vintages of {name!r} from the same stretch of time, so they may be different "
-            "series. Choose one with `sheet` on the source.",
+            f"{file}: several sheets hold vintages of {sheets.name!r} from the same stretch of time, so they may be "
+            "different series. Choose one with `sheet` on the source.",
             asks={"sheet": None},
         )
 
 
-def _split(heading: str) -> tuple[str, str]:
-    """Its series, if it names one, and its date."""
-    prefix, date = dated_heading(heading) or ("", heading)
+def _split_heading(heading: str) -> tuple[str, str]:
+    """Return a heading's series, or "" if it names none, and its date."""
+    prefix, date = split_dated_heading(heading) or ("", heading)
     return "" if fold(prefix) in _NO_NAME else prefix, date
 
 
-def _columns_by_series(table: Table) -> dict[str, list[int]]:
-    if not of_dates(table.header):
-        refuse_undated_releases(table)
-    names = {column: _split(heading)[0] for column, heading in enumerate(table.header[1:], 1)}
-    named = [name for name in dict.fromkeys(names.values()) if name]
-    if len(named) < 2:  # a spreadsheet may have turned some of the headings into dates
-        return {"".join(named): list(names)}
-    if "" in names.values():
-        raise InputError(f"{table.name}: some headings name a series and others do not. Name it in all. {PREPARE}")
-    return {name: [column for column in names if names[column] == name] for name in named}
-
-
-def _grid(table: Table, series: str, reading: ReadContext) -> Grid:
-    headings = table.header[1:]
-    dates = _release_dates(table, [_split(heading)[1] for heading in headings])
-    if table.dates_above:
-        above = _release_dates(table, [table.dates_above.get(heading) or _split(heading)[1] for heading in headings])
-        # The day above a month or quarter says when in it, or after it, the vintage came out. Of two days, the later.
-        is_exact = (above.months_spanned == 0) & (above.days >= dates.days)
-        dates = Dates(np.where(is_exact, above.days, dates.days), np.where(is_exact, 0, dates.months_spanned))
-    return read_grid(table, series, list(range(1, len(table.header))), dates, reading)
-
-
-def _release_dates(table: Table, texts: list[str]) -> Dates:
-    spelling = table.spelling
+def _parse_release_dates(table: Table, texts: list[str]) -> Dates:
+    """Parse the dates in the headings. Six digits are read only if they fit just one format."""
+    options = table.spelling
     short = [text for text in texts if re.fullmatch(r"\d{6}", text)]
-    if short and not spelling.date_format and spelling.weeks not in ("iso", "epi"):
+    if short and not options.date_format and options.weeks not in ("iso", "epi"):
         patterns = six_digit_patterns(short)
         if len(patterns) > 1:
             choices = " or ".join(f'`date_format: "{pattern}"`' for pattern in patterns)
@@ -152,13 +160,13 @@ def _release_dates(table: Table, texts: list[str]) -> Dates:
                 f"{table.name}: the heading {short[0]} can be read in several ways. Set {choices}.",
                 asks={"date_format": patterns[0]},
             )
-        spelling = replace(spelling, date_format=next(iter(patterns), None))
+        options = replace(options, date_format=next(iter(patterns), None))
     try:
-        return parse_dates(texts, spelling, day_comes_first([*texts, *table.text(0).to_pylist()]))
+        return parse_dates(texts, options, day_comes_first([*texts, *table.text(0).to_pylist()]))
     except BadCell as bad:
         heading = table.header[bad.position + 1]
         text = texts[bad.position]
         heading = text if text == table.dates_above.get(heading) else heading
         raise InputError(
-            f"{table.name}: the column heading {heading!r} {bad.problem}. {PREPARE}", asks=bad.asks
+            f"{table.name}: the column heading {heading!r} {bad.problem}. {PREPARE_HINT}", asks=bad.asks
         ) from None

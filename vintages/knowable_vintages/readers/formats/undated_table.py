@@ -1,30 +1,33 @@
-"""A table with no vintages. Its rows are dated by a declared lag, and its revisions by the day seen."""
+"""The `table` format: a table with no vintages."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, Literal
+from typing import Literal
 
 import pandas as pd
 from pydantic import Field, model_validator
+from typing_extensions import override
 
 from knowable_vintages.calendar.lags import Lag, after_lag
 from knowable_vintages.calendar.periods import day_text
 from knowable_vintages.files.opening import open_table
 from knowable_vintages.files.unpack import File
 from knowable_vintages.readers.checks.dates import ask_about_months, ask_about_weeks, refuse_own_release_dates
-from knowable_vintages.readers.context import KEY, Changes, Copy, Part, ReadContext
-from knowable_vintages.readers.first_seen.rules import SightedSource, by_ingest, fresh_until
+from knowable_vintages.readers.context import PERIOD_KEY, Changes, Copy, Part, ReadContext
+from knowable_vintages.readers.first_seen.rules import SightedSource, fresh_until, group_by_ingest
 from knowable_vintages.readers.first_seen.table_log import TableCopy, TableLog
-from knowable_vintages.readers.layouts.fact_rows import without_duplicates
-from knowable_vintages.readers.layouts.long import RowSource
+from knowable_vintages.readers.layouts.fact_rows import drop_repeated_rows
+from knowable_vintages.readers.layouts.long import LongSource
 
 
-class UndatedTable(SightedSource, RowSource):
+class UndatedTable(SightedSource, LongSource):
+    """A table whose rows are dated by a declared lag, and whose revisions by the day that they were seen."""
+
     format: Literal["table"]
     release_lag: Lag = Field(description="Whole months, or `3 days`, from the period's last day.")
 
     @model_validator(mode="before")
     @classmethod
-    def _needs_lag(cls, given: Any) -> Any:
+    def _needs_lag(cls, given: object) -> object:
         if isinstance(given, dict) and given.get("release_lag") is None and set(given) <= set(cls.model_fields):
             raise ValueError(
                 "a table has no vintages, so declare how long after a period's last day its value is public: "
@@ -33,41 +36,43 @@ class UndatedTable(SightedSource, RowSource):
         return given
 
     @property
+    @override
     def lag(self) -> Lag:
         return self.release_lag
 
-    def read_all(self, copies: Iterable[File], reading: ReadContext) -> Iterator[Part]:
-        table = TableLog(reading)
-        tables = reading.read_each(copies, lambda file: self._copy(file, reading))
-        for ingest, together in by_ingest(tables, reading, self.posting_days):
-            table.add(ingest, together)
-        if not (reading.complaint or reading.overturned):
-            self.ask_about_posting(table.late_periods, "release_lag")
-        if table.copies:
-            yield Changes(table.copies[-1].copy, table.log)
+    @override
+    def read_all(self, copies: Iterable[File], context: ReadContext) -> Iterator[Part]:
+        log = TableLog(context)
+        tables = context.read_each(copies, lambda file: self._read_copy(file, context))
+        for ingest, together in group_by_ingest(tables, context, self.posting_days):
+            log.add(ingest, together)
+        if not (context.complaint or context.overturned):
+            self.ask_about_posting(log.late_periods, "release_lag")
+        if log.copies:
+            yield Changes(log.copies[-1].copy, log.log)
 
-    def _copy(self, file: File, reading: ReadContext) -> TableCopy:
-        table = self.unfolded(open_table(file, reading.spelling, self.is_header))
-        refuse_own_release_dates(table, self._declared, self._names_its_columns(table))
-        rows = without_duplicates(self.rows(table, reading), KEY, table.name, reading, table)
-        ask_about_months(table.name, rows, reading)
-        ask_about_weeks(table.name, rows, reading)
+    def _read_copy(self, file: File, context: ReadContext) -> TableCopy:
+        table = self.reshape(open_table(file, context.spelling, self.is_header))
+        refuse_own_release_dates(table, self.declared_headings, self.names_its_columns(table))
+        rows = drop_repeated_rows(self.rows(table, context), PERIOD_KEY, table.name, context, table)
+        ask_about_months(table.name, rows, context)
+        ask_about_weeks(table.name, rows, context)
         if not self.projections:
-            rows = _ended_rows(rows, file, reading)
+            rows = _ended_rows(rows, file, context)
         ends = rows["end"].to_numpy()
-        frequencies = rows["series"].map(reading.frequencies)
-        rows = rows[[*KEY, "end", "value"]].assign(released=after_lag(ends, self.release_lag), assumed=True)
+        frequencies = rows["series"].map(context.frequencies)
+        rows = rows[[*PERIOD_KEY, "end", "value"]].assign(released=after_lag(ends, self.release_lag), assumed=True)
         last_ends = {frequency: ends[frequencies == frequency].max() for frequency in frequencies.unique()}
         fresh = max((fresh_until(end, frequency, self.lag) for frequency, end in last_ends.items()), default=0)
         return TableCopy(Copy(file.name, file.receipt), hash(file.data), rows, fresh)
 
 
-def _ended_rows(rows: pd.DataFrame, file: File, reading: ReadContext) -> pd.DataFrame:
+def _ended_rows(rows: pd.DataFrame, file: File, context: ReadContext) -> pd.DataFrame:
     """Leave out the periods that had not ended when the copy was seen. Their values are only those so far."""
-    seen = reading.day_seen(reading.receipts[file.receipt])
+    seen = context.day_seen(context.receipts[file.receipt])
     is_open = rows["end"] >= seen
-    if is_open.any() and file.receipt == max(reading.receipts):
-        reading.notes.append(
+    if is_open.any() and file.receipt == max(context.receipts):
+        context.notes.append(
             f"the period to {day_text(rows.loc[is_open, 'end'].min())} had not ended when {file.name} was seen, so "
             "it is left out until a later copy has it. If these are projections, set `projections: true`."
         )

@@ -1,1 +1,1 @@
-"""Find the periods, series and values in long and wide tables."""
+"""What formats with one layout share: long tables have a row for each fact, and wide ones a column for each vintage."""

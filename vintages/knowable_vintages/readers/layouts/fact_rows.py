@@ -1,4 +1,4 @@
-"""From rows of facts to one value for each period, and to whole snapshots."""
+"""Reduce rows of facts to one value for each period, and group them into whole snapshots."""
 
 from collections.abc import Iterator
 
@@ -6,45 +6,50 @@ import numpy as np
 import pandas as pd
 
 from knowable_vintages.calendar.periods import day_text
+from knowable_vintages.errors import Asks
 from knowable_vintages.files.table import Table
-from knowable_vintages.readers.checks.values import how_to_tell_apart
-from knowable_vintages.readers.conflicts import TELL_APART, TELLING_KEYS
-from knowable_vintages.readers.context import Copy, ReadContext, Snapshot, blank_grid
+from knowable_vintages.readers.checks.values import explain_clash
+from knowable_vintages.readers.conflicts import TELL_APART, TELL_APART_KEYS
+from knowable_vintages.readers.context import PERIOD_KEY, Copy, ReadContext, Snapshot, blank_grid
 
 
-def without_duplicates(
-    rows: pd.DataFrame, key: list[str], file: str, reading: ReadContext, table: Table | None = None
+def drop_repeated_rows(
+    rows: pd.DataFrame, key: list[str], file: str, context: ReadContext, table: Table | None = None
 ) -> pd.DataFrame:
-    """Exact duplicates collapse. Two values for one period are a complaint that names both rows."""
+    """Keep one row for each key. If a key has two values, defer an error that names both rows."""
     rows = rows.drop_duplicates([*key, "value"])
     clashes = rows[rows.duplicated(key, keep=False)].sort_values(key, kind="stable")
     if len(clashes):
         first = clashes.iloc[0]
         second = clashes.iloc[1]
-        mend, asks = how_to_tell_apart(table, (first["line"], second["line"])) if table else (TELL_APART, TELLING_KEYS)
-        reading.complain(
+        advice: str = TELL_APART
+        asks: Asks = TELL_APART_KEYS
+        if table:
+            advice, asks = explain_clash(table, (first["line"], second["line"]))
+        context.defer_error(
             f"{file}, rows {first['line']} and {second['line']}: two values of {first['series']!r} for "
-            f"{day_text(first['period'])}. {mend}",
+            f"{day_text(first['period'])}. {advice}",
             asks,
         )
     return rows.drop_duplicates(key)
 
 
-def as_snapshots(rows: pd.DataFrame, copy: Copy, reading: ReadContext) -> Iterator[Snapshot]:
-    for released, vintage in rows.groupby("released"):
-        key_places, keys = _numbered_keys(vintage)
-        periods, period_places = np.unique(vintage["period"], return_inverse=True)
+def to_snapshots(rows: pd.DataFrame, copy: Copy, context: ReadContext) -> Iterator[Snapshot]:
+    """Yield a snapshot for each release day among these rows."""
+    for _, vintage in rows.groupby("released"):
+        key_codes, keys = _factorize_keys(vintage)
+        periods, period_codes = np.unique(vintage["period"], return_inverse=True)
         values = blank_grid(len(keys), len(periods))
-        if not pd.Index(key_places * len(periods) + period_places).is_unique:
-            without_duplicates(vintage, ["series", "entity", "period"], copy.file, reading)  # for its complaint
-        values[key_places, period_places] = vintage["value"]
-        yield Snapshot(copy, int(released), bool(vintage["assumed"].all()), keys, periods, values)
+        if not pd.Index(key_codes * len(periods) + period_codes).is_unique:
+            drop_repeated_rows(vintage, PERIOD_KEY, copy.file, context)  # for its deferred error
+        values[key_codes, period_codes] = vintage["value"]
+        yield Snapshot(copy, int(vintage["released"].iloc[0]), bool(vintage["assumed"].all()), keys, periods, values)
 
 
-def _numbered_keys(rows: pd.DataFrame) -> tuple[np.ndarray, list[tuple[str, str]]]:
-    """Each row's place among the distinct (series, entity). A MultiIndex takes ten times as long."""
-    (series, names) = rows["series"].factorize()
-    (entity, entities) = rows["entity"].factorize()
-    places, pairs = pd.factorize(series * len(entities) + entity)
+def _factorize_keys(rows: pd.DataFrame) -> tuple[np.ndarray, list[tuple[str, str]]]:
+    """Return each row's index among the distinct (series, entity), and those. A MultiIndex takes ten times as long."""
+    series_codes, series = pd.factorize(rows["series"])
+    entity_codes, entities = pd.factorize(rows["entity"])
+    codes, pairs = pd.factorize(series_codes * len(entities) + entity_codes)
     of_series, of_entity = np.divmod(pairs, len(entities))
-    return places, list(zip(names[of_series].tolist(), entities[of_entity].tolist(), strict=True))
+    return codes, list(zip(series.take(of_series).tolist(), entities.take(of_entity).tolist(), strict=True))

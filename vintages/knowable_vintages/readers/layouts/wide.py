@@ -1,8 +1,10 @@
-"""Periods down and vintages across: what `rtdsm`, `alfred` and `triangle` share."""
+"""Read a table with periods down and vintages across. The formats `rtdsm`, `alfred` and `triangle` build on it."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -10,117 +12,165 @@ import pandas as pd
 from knowable_vintages.calendar.periods import day_text
 from knowable_vintages.errors import InputError
 from knowable_vintages.files.dates import Dates
-from knowable_vintages.files.numbers import ask_about_nines, stray_nines
-from knowable_vintages.files.reshaping import without_labels
+from knowable_vintages.files.numbers import ask_about_nines, is_outlying_nines
+from knowable_vintages.files.reshaping import drop_label_rows
 from knowable_vintages.files.table import Table
-from knowable_vintages.readers.column_roles import USUAL_NAMES
-from knowable_vintages.readers.context import Copy, ReadContext, Snapshot, would_withdraw
+from knowable_vintages.readers.column_roles import USUAL_NAMES, choose_series
+from knowable_vintages.readers.context import Copy, ReadContext, Snapshot, broken_cell_question
+from knowable_vintages.readers.source import Source
+from knowable_vintages.readers.source_keys import SeriesNames
 
 
 @dataclass(frozen=True)
 class Grid:
-    """`values` has a row for each vintage, oldest first, and a column for each period."""
+    """One series' vintages. `values` has a row for each vintage, oldest first, and a column for each period."""
 
     series: str
+    # For each vintage.
     headings: list[str]
     released: np.ndarray
     assumed: np.ndarray
+    # For each period.
     periods: np.ndarray
     ends: np.ndarray
     values: np.ndarray
 
-    def first_gap(self) -> tuple[int, int] | None:
-        """The first empty cell whose period had a value in an earlier vintage."""
-        empty = np.isnan(self.values)
-        gaps = np.argwhere(empty & np.logical_or.accumulate(~empty))
-        return (int(gaps[0, 0]), int(gaps[0, 1])) if len(gaps) else None
-
-    def unclear_gap(self, file: str) -> InputError | None:
-        if (gap := self.first_gap()) is None:
+    def question_about_gap(self, file: str) -> InputError | None:
+        """Return the question what an empty cell means, if there is one whose period had a value before."""
+        is_empty = np.isnan(self.values)
+        gaps = np.argwhere(is_empty & np.logical_or.accumulate(~is_empty))
+        if not len(gaps):
             return None
+        vintage, period = gaps[0]
         return InputError(
-            f"{file}, column {self.headings[gap[0]]!r}: {day_text(self.periods[gap[1]])} is empty, but had a "
+            f"{file}, column {self.headings[vintage]!r}: {day_text(self.periods[period])} is empty, but had a "
             "value before. Say what that means on the source: `empty: unchanged` or `empty: absent`.",
             asks={"empty": "unchanged"},
         )
 
-    def carried_forward(self) -> np.ndarray:
-        return pd.DataFrame(self.values).ffill().to_numpy()
+    def carry_forward(self) -> "Grid":
+        """Return the grid with each empty cell filled from the vintage before."""
+        return replace(self, values=pd.DataFrame(self.values).ffill().to_numpy())
+
+    def snapshots(self, copy: Copy, context: ReadContext) -> Iterator[Snapshot]:
+        """Yield a snapshot for each vintage. Empty columns before the first value are padding, not vintages."""
+        has_value = ~np.isnan(self.values)
+        for vintage, period in np.argwhere(has_value & (self.ends > self.released[:, None]))[:1]:
+            place = f"{copy.file}, column {self.headings[vintage]!r}"
+            context.defer_early_release(place, self.series, self.periods[period], self.released[vintage])
+        for vintage in np.flatnonzero(np.logical_or.accumulate(has_value.any(axis=1))):
+            released = int(self.released[vintage])
+            assumed = bool(self.assumed[vintage])
+            yield Snapshot(copy, released, assumed, [(self.series, "")], self.periods, self.values[vintage, None])
+
+
+class WideSource(Source):
+    """A source with a column for each vintage. Its formats differ in how a heading names its series and its date."""
+
+    may_have_notes = True
+    # A vintage's heading, for messages.
+    example_heading: ClassVar[str]
+
+    series: SeriesNames = None
+
+    def series_names(self, table: Table, context: ReadContext) -> list[str]:
+        """Return the file's name for the series of each column after the periods."""
+        raise NotImplementedError
+
+    def vintage_dates(self, table: Table) -> Dates:
+        """Return the date of each column after the periods."""
+        raise NotImplementedError
+
+    def _split_by_series(self, tables: list[Table], place: str, context: ReadContext) -> dict[str, list[Table]]:
+        """Return the periods and vintages of each series in the file, with a table for each sheet that has it."""
+        found = defaultdict(list)
+        for table in tables:
+            columns = defaultdict(list)
+            for column, name in enumerate(self.series_names(table, context), 1):
+                columns[name].append(column)
+            for name, vintages in columns.items():
+                found[name].append(table.select([0, *vintages]))
+        if not found:
+            raise InputError(f"{place} has no vintage columns such as {self.example_heading}. Check the `format`.")
+        return found
+
+    def read_grids(self, tables: list[Table], place: str, context: ReadContext) -> Iterator["SeriesSheets"]:
+        """Yield the vintages of each series that the source picks. The tables have their periods first."""
+        found = self._split_by_series(tables, place, context)
+        for series, name in choose_series(self.series, list(found), place).items():
+            grids = [_read_grid(table, series, self.vintage_dates(table), context) for table in found[name]]
+            yield SeriesSheets(name, found[name][0].name, grids)
+
+
+@dataclass(frozen=True)
+class SeriesSheets:
+    """One series' grid from each sheet that has it, with the file's name for it and the first sheet's place."""
+
+    name: str
+    place: str
+    grids: list[Grid]
+
+    def join(self) -> Grid:
+        """Return one grid with the vintages and periods of all the sheets."""
+        grids = self.grids
+        periods, firsts = np.unique(np.concatenate([grid.periods for grid in grids]), return_index=True)
+        blocks = [np.full((len(grid.released), len(periods)), np.nan) for grid in grids]
+        for block, grid in zip(blocks, grids, strict=True):
+            block[:, np.searchsorted(periods, grid.periods)] = grid.values
+        headings = [heading for grid in grids for heading in grid.headings]
+        released = np.concatenate([grid.released for grid in grids])
+        order = np.argsort(released, kind="stable")
+        return Grid(
+            grids[0].series,
+            [headings[vintage] for vintage in order],
+            released[order],
+            np.concatenate([grid.assumed for grid in grids])[order],
+            periods,
+            np.concatenate([grid.ends for grid in grids])[firsts],
+            np.concatenate(blocks)[order],
+        )
 
 
 def periods_first(table: Table) -> Table:
     """Move the column of periods to the front, and drop columns of remarks and rows of units."""
+
+    def is_remarks(column: int) -> bool:
+        return not re.search(r"(?i)\d|^realtime", table.header[column]) and table.has_no_numbers(column)
+
     first = table.find(*USUAL_NAMES["period"]) or 0
-    is_remarks = [
-        not re.search(r"(?i)\d|^realtime", name) and table.is_prose(place) for place, name in enumerate(table.header)
-    ]
-    others = [place for place, skip in enumerate(is_remarks) if place != first and not skip]
-    return without_labels(table.select([first, *others]))
+    others = [column for column in range(len(table.header)) if column != first and not is_remarks(column)]
+    return drop_label_rows(table.select([first, *others]))
 
 
-def read_grid(table: Table, series: str, columns: list[int], vintages: Dates, reading: ReadContext) -> Grid:
-    released, assumed = reading.release_days(vintages, lambda k: f"{table.name}, column {table.header[columns[k]]!r}")
+def _read_grid(table: Table, series: str, vintages: Dates, context: ReadContext) -> Grid:
+    """Read a table that holds only the periods and then one series' vintages."""
+    released, assumed = context.release_days(vintages, lambda k: f"{table.name}, column {table.header[k + 1]!r}")
     (dates,) = table.dates(0)
-    periods, ends = reading.calendars.periods(table.name, series, dates)
-    repeated = np.flatnonzero(pd.Index(periods).duplicated())
-    if len(repeated):
-        repeat = table.error(
-            int(repeated[0]), 0, "repeats an earlier period. Remove one row, or keep one kind with `where`"
-        )
-        reading.complain(repeat.problem, {"where": None})
+    periods, ends = context.calendars.periods(table.name, series, dates)
+    for row in np.flatnonzero(pd.Index(periods).duplicated())[:1]:
+        repeat = table.error(int(row), 0, "repeats an earlier period. Remove one row, or keep one kind with `where`")
+        context.defer_error(repeat.problem, {"where": None})
     order = np.argsort(released, kind="stable")
-    ordered = [columns[place] for place in order]
-    headings = [table.header[column] for column in ordered]
-    values = table.numbers(ordered)
-    if reading.source.missing is None:
-        for vintage, row in np.argwhere(stray_nines(values))[:1]:
+    columns = (order + 1).tolist()
+    headings = [table.header[column] for column in columns]
+    values = table.numbers(columns)
+    if context.source.missing is None:
+        for vintage, row in np.argwhere(is_outlying_nines(values))[:1]:
             raise ask_about_nines(f"{table.place(row)}, column {headings[vintage]!r}", values[vintage, row])
-    for vintage, column in enumerate(ordered):
+    for vintage, column in enumerate(columns):
         # Where an empty cell means unchanged, this one withdraws nothing, but hides a revision.
         for row, problem in table.broken_cells(column).items():
             if not np.isnan(values[:vintage, row]).all():
-                raise InputError(would_withdraw(problem))
-        doubt_broken_cells(table, column, series, dates.days, released[order[vintage]], reading)
+                raise InputError(broken_cell_question(problem))
+        note_broken_cells(table, column, series, dates.days, released[order[vintage]], context)
     return Grid(series, headings, released[order], assumed[order], periods, ends, values)
 
 
-def side_by_side(grids: list[Grid]) -> Grid:
-    """One series' vintages, from several sheets."""
-    periods, first = np.unique(np.concatenate([grid.periods for grid in grids]), return_index=True)
-    blocks = [np.full((len(grid.released), len(periods)), np.nan) for grid in grids]
-    for block, grid in zip(blocks, grids, strict=True):
-        block[:, np.searchsorted(periods, grid.periods)] = grid.values
-    headings = [name for grid in grids for name in grid.headings]
-    released = np.concatenate([g.released for g in grids])
-    order = np.argsort(released, kind="stable")
-    return Grid(
-        grids[0].series,
-        [headings[place] for place in order],
-        released[order],
-        np.concatenate([grid.assumed for grid in grids])[order],
-        periods,
-        np.concatenate([grid.ends for grid in grids])[first],
-        np.concatenate(blocks)[order],
-    )
-
-
-def doubt_broken_cells(
-    table: Table, column: int, series: str, periods: np.ndarray, released: int | np.ndarray, reading: ReadContext
+def note_broken_cells(
+    table: Table, column: int, series: str, periods: np.ndarray, released: int | np.ndarray, context: ReadContext
 ) -> None:
+    """Note a doubt about each error cell in one series' column, in case it withdraws a value."""
     if broken := table.broken_cells(column):
         rows = pd.DataFrame({"series": series, "entity": "", "period": periods, "released": released})
-        reading.doubt(rows.iloc[list(broken)].assign(question=list(map(would_withdraw, broken.values()))))
-
-
-def grid_snapshots(grid: Grid, copy: Copy, reading: ReadContext) -> Iterator[Snapshot]:
-    has_value = ~np.isnan(grid.values)
-    early = np.argwhere(has_value & (grid.ends > grid.released[:, None]))
-    if len(early):
-        vintage, period = early[0]
-        place = f"{copy.file}, column {grid.headings[vintage]!r}"
-        reading.refuse_early(place, grid.series, grid.periods[period], grid.released[vintage])
-    # Empty columns before the first value are padding, not vintages.
-    for vintage in np.flatnonzero(np.logical_or.accumulate(has_value.any(axis=1))):
-        released = int(grid.released[vintage])
-        assumed = bool(grid.assumed[vintage])
-        yield Snapshot(copy, released, assumed, [(grid.series, "")], grid.periods, grid.values[vintage, None])
+        questions = [broken_cell_question(problem) for problem in broken.values()]
+        context.note_doubts(rows.iloc[list(broken)].assign(question=questions))

@@ -1,4 +1,4 @@
-"""The day on which a written time falls, and the questions that a missing time zone raises."""
+"""Find the day on which a written time falls, and ask for the time zone where that is unclear."""
 
 import re
 import time
@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from knowable_vintages.calendar.periods import first_day, month_of, to_day
+from knowable_vintages.calendar.periods import Day, first_day, month_of, to_day
 from knowable_vintages.errors import BadCell
 from knowable_vintages.files.parse_options import ParseOptions
 
@@ -27,9 +27,21 @@ _ZONE_NAME = re.compile(
 _NAMES_OF_UTC = ("UTC", "GMT", "Z")
 # Where several zones fit, a question offers one of these.
 _FAMILIAR_ZONES = (
-    *("America/New_York", "America/Chicago", "America/Denver", "America/Los_Angeles", "Europe/London"),
-    *("Europe/Berlin", "Europe/Athens", "Europe/Moscow", "Asia/Dubai", "Asia/Kolkata", "Asia/Bangkok"),
-    *("Asia/Shanghai", "Asia/Tokyo", "Australia/Sydney", "Pacific/Auckland"),
+    "America/New_York",
+    "America/Chicago",
+    "America/Denver",
+    "America/Los_Angeles",
+    "Europe/London",
+    "Europe/Berlin",
+    "Europe/Athens",
+    "Europe/Moscow",
+    "Asia/Dubai",
+    "Asia/Kolkata",
+    "Asia/Bangkok",
+    "Asia/Shanghai",
+    "Asia/Tokyo",
+    "Australia/Sydney",
+    "Pacific/Auckland",
 )
 # One zone's midnights fall at a few times in UTC: in summer, in winter, and under its older rules.
 _MOST_TIMES_OF_MIDNIGHT = 4
@@ -37,15 +49,15 @@ _SHORTEST_MONTH_DAYS = 28
 _NOON = 12
 
 
-def days_in_zone(texts: Sequence[str], days: Sequence[int], spelling: ParseOptions, are_periods: bool) -> list[int]:
+def move_to_zone(texts: Sequence[str], days: Sequence[Day], options: ParseOptions, are_periods: bool) -> list[Day]:
     """Move one column's `days`, which are the dates as written in its `texts`, to the days on which their times fall.
 
     Programs store a plain date as a midnight: a period's in any zone, and other dates' in UTC or the source's zone.
     A column of nothing else stays on its days.
     """
-    pattern = spelling.date_format or ""
+    pattern = options.date_format or ""
     # Patterns are slow, and a time with no zone stays on its day.
-    has_zone = spelling.source_timezone or "%z" in pattern.lower() or _name_in_pattern(pattern)
+    has_zone = options.source_timezone or "%z" in pattern.lower() or _name_in_pattern(pattern)
     written = {
         position: moment
         for position, (text, day) in enumerate(zip(texts, days, strict=True))
@@ -53,15 +65,17 @@ def days_in_zone(texts: Sequence[str], days: Sequence[int], spelling: ParseOptio
     }
     if _are_plain_dates(written.values(), are_periods):
         return list(days)
-    if spelling.source_timezone:
-        own = ZoneInfo(spelling.source_timezone)
-        moments = {position: moment.replace(tzinfo=moment.tzinfo or own) for position, moment in written.items()}
-        are_dates = (are_periods and not spelling.lists_events) or _are_midnights(moments.values(), own)
-        zone = own if are_dates else ZoneInfo(spelling.timezone)
+    if options.source_timezone:
+        source_zone = ZoneInfo(options.source_timezone)
+        moments = {
+            position: moment.replace(tzinfo=moment.tzinfo or source_zone) for position, moment in written.items()
+        }
+        are_dates = (are_periods and not options.lists_events) or _are_midnights(moments.values(), source_zone)
+        zone = source_zone if are_dates else ZoneInfo(options.timezone)
     else:
-        zone = ZoneInfo(spelling.timezone)
+        zone = ZoneInfo(options.timezone)
         moments = {position: moment for position, moment in written.items() if moment.tzinfo}
-        _ask_about_name(texts, {position: written[position] for position in written.keys() - moments}, spelling)
+        _ask_about_abbreviation(texts, {position: written[position] for position in written.keys() - moments}, options)
         if _are_plain_dates(moments.values(), are_periods):
             return list(days)
         if are_periods and not _are_midnights(moments.values(), zone):
@@ -69,7 +83,7 @@ def days_in_zone(texts: Sequence[str], days: Sequence[int], spelling: ParseOptio
     return [_day_in(moments[position], zone) if position in moments else day for position, day in enumerate(days)]
 
 
-def _written_time(text: str, day: int, date_format: str | None) -> datetime | None:
+def _written_time(text: str, day: Day, date_format: str | None) -> datetime | None:
     """Return the time that a text states on its day, with a zone only if the text gives the offset."""
     midnight = datetime(1970, 1, 1) + timedelta(days=day)
     if midnight.year == datetime.max.year:  # it stands for no end
@@ -91,6 +105,7 @@ def _written_time(text: str, day: int, date_format: str | None) -> datetime | No
 
 
 def _time_by_format(text: str, midnight: datetime, date_format: str) -> datetime | None:
+    """Return the time that `date_format` finds in a text, or None."""
     with suppress(ValueError, re.error):
         if date_format == "excel" and "." in text:
             return midnight + timedelta(seconds=round(float(text) % 1 * 86400))
@@ -115,25 +130,25 @@ def _name_in_pattern(date_format: str) -> str | None:
     return match[0] if match else None
 
 
-def _ask_about_name(texts: Sequence[str], unzoned: dict[int, datetime], spelling: ParseOptions) -> None:
+def _ask_about_abbreviation(texts: Sequence[str], unzoned: dict[int, datetime], options: ParseOptions) -> None:
     """Ask which zone a name stands for, unless the study's goes by it. CST is both Chicago's and Shanghai's."""
-    if not (unzoned and spelling.date_format):
+    if not (unzoned and options.date_format):
         return
     position = min(unzoned)
-    name = _zone_name(texts[position], spelling.date_format)
+    name = _zone_name(texts[position], options.date_format)
     year = unzoned[position].year
-    if not name or name in _NAMES_OF_UTC or _goes_by(spelling.timezone, name, year):
+    if not name or name in _NAMES_OF_UTC or _has_abbreviation(options.timezone, name, year):
         return
-    example = next((zone for zone in _zones() if _goes_by(zone, name, year)), _FAMILIAR_ZONES[0])
+    example = next((zone for zone in _zones() if _has_abbreviation(zone, name, year)), _FAMILIAR_ZONES[0])
     problem = f"names its time zone only as {name}. Say which zone that is, such as `timezone: {example}` on the source"
     raise BadCell(position, problem, {"timezone": example})
 
 
-def _goes_by(zone: str, name: str, year: int) -> bool:
+def _has_abbreviation(zone: str, name: str, year: int) -> bool:
     return name in (zone, *(datetime(year, month, 1, tzinfo=ZoneInfo(zone)).tzname() for month in (1, 7)))
 
 
-def _ask_about_midnights(moments: dict[int, datetime], ours: ZoneInfo) -> None:
+def _ask_about_midnights(moments: dict[int, datetime], study_zone: ZoneInfo) -> None:
     """Ask for the zone of periods that are all midnights somewhere east of ours, where each falls a day later."""
     times = {moment.astimezone(UTC).time() for moment in moments.values()}
     if len(times) > _MOST_TIMES_OF_MIDNIGHT:
@@ -142,7 +157,7 @@ def _ask_about_midnights(moments: dict[int, datetime], ours: ZoneInfo) -> None:
     if zone is None:
         return
     days = {position: _day_in(moment, ZoneInfo(zone)) for position, moment in moments.items()}
-    moved = [position for position, moment in moments.items() if _day_in(moment, ours) != days[position]]
+    moved = [position for position, moment in moments.items() if _day_in(moment, study_zone) != days[position]]
     distinct = np.unique(list(days.values()))
     # Another day makes another month only at a month's end. And days are often stamped with a fixed morning or noon.
     begin_months = (distinct == first_day(month_of(distinct))).all()
@@ -151,13 +166,14 @@ def _ask_about_midnights(moments: dict[int, datetime], ours: ZoneInfo) -> None:
     if moved and (begin_months or (are_days_or_weeks and not is_fixed_stamp)):
         problem = (
             f"is the next day's midnight in {zone}, and its whole column is midnights there. Say in which zone these "
-            f"dates are meant: `timezone: {zone}` on the source, or `timezone: {ours.key}` for their days there"
+            f"dates are meant: `timezone: {zone}` on the source, or `timezone: {study_zone.key}` for their days there"
         )
         raise BadCell(moved[0], problem, {"timezone": zone})
 
 
 @cache
 def _zones() -> list[str]:
+    """List all time zones, with the familiar ones first."""
     return [*_FAMILIAR_ZONES, *sorted(zone for zone in available_timezones() if "/" in zone)]
 
 
@@ -166,6 +182,7 @@ def _is_midnight(moment: datetime) -> bool:
 
 
 def _are_plain_dates(moments: Iterable[datetime], are_periods: bool) -> bool:
+    """Tell whether these times only stand for dates: midnights in UTC or, for periods, in any zone."""
     return all(_is_midnight(moment) and (are_periods or not moment.utcoffset()) for moment in moments)
 
 
@@ -173,24 +190,26 @@ def _are_midnights(moments: Iterable[datetime], zone: ZoneInfo) -> bool:
     return all(_is_midnight(moment.astimezone(zone)) for moment in moments)
 
 
-def _day_in(moment: datetime, zone: ZoneInfo) -> int:
+def _day_in(moment: datetime, zone: ZoneInfo) -> Day:
     return to_day(moment.astimezone(zone).date())
 
 
-def without_times(cells: pa.Array, spelling: ParseOptions, are_periods: bool) -> pa.Array:
+def timestamps_to_days(cells: pa.Array, options: ParseOptions, are_periods: bool) -> pa.Array:
     """Turn a column of ISO timestamps into their days, because millions of distinct ones are slow to read singly."""
     times = pc.utf8_slice_codeunits(cells[:: len(cells) // 1000 + 1], len("2020-01-31"))
     if len(times.unique()) <= 100:  # it may be a column of midnights
         return cells
-    own = spelling.source_timezone
-    zone = own if own and are_periods and not spelling.lists_events else spelling.timezone
+    source_zone = options.source_timezone
+    zone = options.timezone
+    if source_zone and are_periods and not options.lists_events:
+        zone = source_zone
     with suppress(pa.ArrowInvalid):
         return _day_texts(cells.cast(pa.timestamp("ns", zone)))
     with suppress(pa.ArrowInvalid):
         unzoned = cells.cast(pa.timestamp("ns"))
-        if not own:
+        if not source_zone:
             return _day_texts(unzoned)
-        zoned = pc.assume_timezone(unzoned, own, ambiguous="earliest", nonexistent="latest")
+        zoned = pc.assume_timezone(unzoned, source_zone, ambiguous="earliest", nonexistent="latest")
         has_time = pc.greater(pc.utf8_length(cells), len("2020-01-31"))
         return pc.if_else(has_time, _day_texts(zoned.cast(pa.timestamp("ns", zone))), cells)
     return cells

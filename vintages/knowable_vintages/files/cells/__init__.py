@@ -1,0 +1,1 @@
+"""Parse the text of cells and headings: dates, periods, times and numbers."""
