@@ -4,6 +4,8 @@ import subprocess
 
 import pytest
 
+from tests.vintages.readers.in_memory import InMemoryProject
+
 
 class Repository:
     def __init__(self, folder):
@@ -32,3 +34,9 @@ def hub(tmp_path):
     if not shutil.which("git"):
         pytest.skip("git is not on the PATH")
     return Repository(tmp_path / "hub")
+
+
+@pytest.fixture
+def reader():
+    """Like `project`, but it runs only the source's reader, with no store on disk."""
+    return InMemoryProject()

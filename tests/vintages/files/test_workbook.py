@@ -31,8 +31,8 @@ def test_not_even_a_value_from_another_file(project):
 
 
 @pytest.mark.parametrize("format", ["releases", "rtdsm"])
-def test_not_available_still_means_no_value(project, format):
-    assert project.read(workbook(Data=LAYOUTS[format]("#N/A")), format, "a.xlsx")[-1][3] is None
+def test_not_available_still_means_no_value(reader, format):
+    assert reader.read(workbook(Data=LAYOUTS[format]("#N/A")), format, "a.xlsx")[-1][3] is None
 
 
 def test_a_broken_cell_where_there_never_was_a_value_is_none(project):

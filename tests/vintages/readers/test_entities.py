@@ -23,17 +23,17 @@ BLANK = "entity,month,x\na,2024-01,1.5\n,2024-02,2.5\nb,2024-01,3.5\n"
 
 
 @pytest.mark.parametrize(("answer", "owner"), [("skip", None), ("shared", ""), ("above", "a")])
-def test_a_blank_among_named_entities_is_asked_about(project, answer, owner):
+def test_a_blank_among_named_entities_is_asked_about(reader, answer, owner):
     with pytest.raises(InputError, match="row 3: this value of 'x' has no entity.*`no_entity: skip`"):
-        values(project, BLANK)
+        values(reader, BLANK)
     blank = [] if owner is None else [(owner, "02", 2.5)]
-    assert values(project, BLANK, no_entity=answer) == sorted([("a", "01", 1.5), ("b", "01", 3.5), *blank])
+    assert values(reader, BLANK, no_entity=answer) == sorted([("a", "01", 1.5), ("b", "01", 3.5), *blank])
 
 
-def test_a_pivot_tables_labels_are_repeated_before_rows_are_picked_and_its_totals_go(project):
+def test_a_pivot_tables_labels_are_repeated_before_rows_are_picked_and_its_totals_go(reader):
     text = "store,month,x\nA,2024-01,1\n,2024-02,2\nA Total,,3\nB,2024-01,4\n,2024-02,5\nB Total,,9\nGrand Total,,12\n"
-    assert [fact[2] for fact in values(project, text, entity="store", no_entity="above")] == [1, 2, 4, 5]
-    assert len(values(project, text, entity="store", no_entity="above", where={"store": "B"})) == 2
+    assert [fact[2] for fact in values(reader, text, entity="store", no_entity="above")] == [1, 2, 4, 5]
+    assert len(values(reader, text, entity="store", no_entity="above", where={"store": "B"})) == 2
 
 
 def test_a_series_that_has_no_entity_at_all_raises_no_question_and_is_not_skipped(project):
@@ -99,14 +99,14 @@ def test_a_respelt_customer_is_asked_about_before_the_events_that_it_seems_to_lo
     assert "`ids: same`" in ingest_on(project, "2024-02-03", "e.csv", "who,day\n1,2024-01-05\n1,2024-02-01\n").err
 
 
-def test_a_where_on_another_column_keeps_no_total(project):
+def test_a_where_on_another_column_keeps_no_total(reader):
     text = "month,region,sex,x\n" + "".join(f"2020-01,{region},Total,1.5\n" for region in ("a", "b", "Total"))
-    project.read(text, "table", release_lag=0, entity="region", where={"sex": "Total"}, no_entity="skip")
-    assert project.open().facts()["entity"].tolist() == ["a", "b"]
+    reader.read(text, "table", release_lag=0, entity="region", where={"sex": "Total"}, no_entity="skip")
+    assert reader.open().facts()["entity"].tolist() == ["a", "b"]
 
 
 @pytest.mark.parametrize("total", ["(All)", "All regions", "Overall", "Total North", "Total (all regions)"])
-def test_other_names_of_a_total(project, total):
+def test_other_names_of_a_total(reader, total):
     text = "month,region,x\n" + "".join(f"2020-01,{region},1.5\n" for region in ("All Saints", "North", total))
-    project.read(text, "table", release_lag=0, entity="region", no_entity="skip")
-    assert project.open().facts()["entity"].tolist() == ["All Saints", "North"]
+    reader.read(text, "table", release_lag=0, entity="region", no_entity="skip")
+    assert reader.open().facts()["entity"].tolist() == ["All Saints", "North"]

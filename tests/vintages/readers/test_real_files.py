@@ -1,4 +1,4 @@
-"""As-of views equal the publishers' own snapshots, cell for cell. The files are read here with pandas."""
+"""As-of views equal the publishers' own snapshots, cell for cell. The files are read here without our readers."""
 
 import json
 import subprocess
@@ -6,8 +6,10 @@ import tarfile
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 import pyarrow.csv
 import pytest
+from python_calamine import CalamineWorkbook
 
 from knowable import InputError
 from knowable_vintages.calendar.cadence import Months
@@ -42,10 +44,17 @@ def excel(path, **options):
     return pd.read_excel(path, engine="calamine", index_col=0, **options)
 
 
+def large_sheet(path):
+    """A first sheet of numbers. For a million cells, `read_excel` takes twice as long."""
+    header, *rows = CalamineWorkbook.from_path(path).get_sheet_by_index(0, load_merged_cells=False).to_python()
+    values = [[np.nan if cell in ("", "#N/A") else cell for cell in row[1:]] for row in rows]
+    return pd.DataFrame(np.array(values, float), [row[0] for row in rows], header[1:])
+
+
 @pytest.mark.parametrize("file", [*WORKBOOKS, "formats/ROUTPUTQvQd.xlsx"])
 def test_every_vintage_of_a_philadelphia_fed_workbook(project, file):
     project.archive(format="rtdsm", path=str(DATA / file)).ingest()
-    table = excel(DATA / file)
+    table = large_sheet(DATA / file)
     days = [
         pd.Period(
             year=int(y) + (1900 if y >= "62" else 2000), month=int(n) if kind == "M" else 3 * int(n) - 1, freq="M"
@@ -142,23 +151,32 @@ def test_the_flu_hubs_history(project):
     assert_holds("hub.q0.01", f"{ensemble}/2025-05-31-FluSight-ensemble.csv", ["target_end_date", "value"], lowest)
 
 
-def test_all_305_vintages_of_fred_md(project):
-    project.archive(format="fred-md", path=str(DATA / "fred-md.tar.xz")).ingest()
-    archive, count = project.results().archive, 0
-    facts = load_facts(archive, names := list(archive.catalog()), None)
-    first, last = month_of(facts.span(names))
+def fred_md_vintages():
+    """Each vintage's table, by the last day of its month."""
     with tarfile.open(DATA / "fred-md.tar.xz") as tar:
         for member in (member for member in tar if member.isfile()):
-            table = pyarrow.csv.read_csv(tar.extractfile(member)).to_pandas()[1:].query("sasdate != ''")
+            table = pyarrow.csv.read_csv(tar.extractfile(member))[1:]
             day = pd.Period(member.name[-11:-4].replace("m", "-")).end_time.to_datetime64().astype("M8[D]").astype(int)
-            rebuilt = np.full((len(table), len(names)), np.nan)
-            for column, view in enumerate(
-                views(facts, names, Months(), np.array([day]), np.array([last]), last - first + 1).values()
-            ):
-                rebuilt[view.columns, column] = view.facts.value
-            np.testing.assert_array_equal(rebuilt, table.reindex(columns=names).to_numpy(float), member.name)
-            count += 1
-    assert count == 305
+            yield day, table.filter(pc.field("sasdate") != "")
+
+
+def test_all_305_vintages_of_fred_md(project):
+    project.archive(format="fred-md", path=str(DATA / "fred-md.tar.xz")).ingest()
+    archive = project.results().archive
+    names = list(archive.catalog())
+    facts = load_facts(archive, names, None)
+    first, last = month_of(facts.span(names))
+    days, tables = zip(*sorted(fred_md_vintages(), key=lambda vintage: vintage[0]), strict=True)
+    assert len(tables) == 305
+    for name in names:
+        expected = np.full((len(days), last - first + 1), np.nan)
+        for row, table in zip(expected, tables, strict=True):
+            if table.schema.get_field_index(name) >= 0:
+                row[: len(table)] = table[name].cast("float64").to_numpy()
+        view = views(facts, [name], Months(), np.array(days), np.full(len(days), last), last - first + 1)[name]
+        rebuilt = np.full(expected.shape, np.nan)
+        rebuilt[view.places, view.columns] = view.facts.value
+        assert np.array_equal(rebuilt, expected, equal_nan=True), name
 
 
 def test_cdnow_orders_by_customer_and_month(project):

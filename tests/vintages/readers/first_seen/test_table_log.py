@@ -5,7 +5,7 @@ import time_machine
 
 from knowable import InputError
 from tests.support import STUDY, invented_facts, tuples
-from tests.vintages.ingesting import ingest_on
+from tests.vintages.ingesting import add_copy, ingest_on
 
 
 def months(last, **revised):
@@ -34,9 +34,9 @@ def seen(project, day, text, name="in/t.csv", **settings):
         ("09-01", {}, "05-31", "06-30"),
     ],
 )
-def test_a_row_that_a_fresh_copy_lacked_counts_from_the_day_seen(project, first_seen, settings, april, may):
-    seen(project, first_seen, months(3), **settings)
-    found = seen(project, "10-02", months(5), **settings)
+def test_a_row_that_a_fresh_copy_lacked_counts_from_the_day_seen(reader, first_seen, settings, april, may):
+    seen(reader, first_seen, months(3), **settings)
+    found = seen(reader, "10-02", months(5), **settings)
     assert (found[3], found[4], found[5]) == (["04-30"], [april], [may])
 
 
@@ -46,15 +46,15 @@ def test_an_unchanged_file_that_is_looked_at_again_shows_the_same(project):
     assert seen(project, "06-20", months(4))[4] == ["06-20"]
 
 
-def test_a_hole_that_is_filled_later_came_late_but_older_history_did_not(project):
-    seen(project, "06-05", "month,x\n2021-02,2\n2021-03,\n2021-04,4\n")
-    found = seen(project, "06-20", months(4))
+def test_a_hole_that_is_filled_later_came_late_but_older_history_did_not(reader):
+    seen(reader, "06-05", "month,x\n2021-02,2\n2021-03,\n2021-04,4\n")
+    found = seen(reader, "06-20", months(4))
     assert (found[1], found[3]) == (["02-28"], ["06-20"])
 
 
-def test_a_row_just_posted_keeps_its_lag_beside_a_revision(project):
-    seen(project, "05-05", months(3), posted_within="10 days")
-    found = seen(project, "06-05", months(4, m3=9), posted_within="10 days")
+def test_a_row_just_posted_keeps_its_lag_beside_a_revision(reader):
+    seen(reader, "05-05", months(3), posted_within="10 days")
+    found = seen(reader, "06-05", months(4, m3=9), posted_within="10 days")
     assert (found[3], found[4]) == (["04-30", "06-05"], ["05-31"])
 
 
@@ -67,20 +67,20 @@ def test_a_download_under_a_new_name_is_the_next_copy(project, last, is_gone):
     assert project.cli("verify").status == 0
 
 
-def test_saving_the_earlier_download_again_undoes_no_revision(project):
-    seen(project, "05-05", months(3))
-    facts = seen(project, "06-05", months(4, m2=9), "in/new.csv")
-    assert seen(project, "06-06", months(3) + "\n") == facts
+def test_saving_the_earlier_download_again_undoes_no_revision(reader):
+    seen(reader, "05-05", months(3))
+    facts = seen(reader, "06-05", months(4, m2=9), "in/new.csv")
+    assert seen(reader, "06-06", months(3) + "\n") == facts
 
 
 @pytest.mark.parametrize("together", [True, False])
-def test_otherwise_two_files_that_disagree_are_a_dispute(project, together):
+def test_otherwise_two_files_that_disagree_are_a_dispute(reader, together):
     if together:
-        project.write("in/t.csv", months(2))
+        reader.write("in/t.csv", months(2))
     else:
-        seen(project, "05-05", months(3))
+        seen(reader, "05-05", months(3))
     with pytest.raises(InputError, match="Two files disagree about 'x' for 2021-02-01"):
-        seen(project, "05-20", months(3, m2=9), "in/other.csv")
+        seen(reader, "05-20", months(3, m2=9), "in/other.csv")
 
 
 @pytest.mark.parametrize("is_posted", [True, False])
@@ -112,39 +112,39 @@ def test_nor_does_saving_it_again_after_its_folder_has_moved(project):
     assert seen(project, "06-07", months(3) + "\n", "in/moved/t.csv") == facts
 
 
-def test_a_new_series_is_as_late_as_its_neighbours(project):
+def test_a_new_series_is_as_late_as_its_neighbours(reader):
     first = "month,x,y\n2021-02,1,\n2021-03,2,\n"
-    seen(project, "06-05", first)
-    assert seen(project, "07-05", first + "2021-04,3,7\n")[4] == ["07-05", "07-05"]
+    seen(reader, "06-05", first)
+    assert seen(reader, "07-05", first + "2021-04,3,7\n")[4] == ["07-05", "07-05"]
 
 
-def test_a_period_that_had_not_ended_is_left_out(project):
-    assert list(seen(project, "03-15", months(3, m3=48))) == [1, 2]
-    seen(project, "03-31", months(3, m3=90))
-    assert seen(project, "04-02", months(3, m3=100))[3] == ["04-30"]
-    assert project.open().facts()["value"].tolist() == [1, 2, 100]
+def test_a_period_that_had_not_ended_is_left_out(reader):
+    assert list(seen(reader, "03-15", months(3, m3=48))) == [1, 2]
+    seen(reader, "03-31", months(3, m3=90))
+    assert seen(reader, "04-02", months(3, m3=100))[3] == ["04-30"]
+    assert reader.open().facts()["value"].tolist() == [1, 2, 100]
 
 
 def by_entity(project, day, rows, name="t.csv"):
     project.archive(format="table", path="in", release_lag=0)
-    assert ingest_on(project, f"2021-{day}", f"in/{name}", "entity,month,x\n" + rows).status == 0
+    add_copy(project, f"2021-{day}", f"in/{name}", "entity,month,x\n" + rows)
     return {
         (who, month[5:7]): day[5:] for who, month, day in tuples(project.open().facts(), "entity", "period", "released")
     }
 
 
-def test_an_entity_that_a_files_last_copy_lacked_counts_from_the_day_seen_but_another_files_does_not(project):
-    by_entity(project, "02-05", "a,2021-01,0\n")
-    assert by_entity(project, "02-20", "a,2021-01,0\nb,2021-01,2\n")["b", "01"] == "02-20"
-    assert by_entity(project, "02-25", "c,2021-01,3\n", "c.csv")["c", "01"] == "01-31"
+def test_an_entity_that_a_files_last_copy_lacked_counts_from_the_day_seen_but_another_files_does_not(reader):
+    by_entity(reader, "02-05", "a,2021-01,0\n")
+    assert by_entity(reader, "02-20", "a,2021-01,0\nb,2021-01,2\n")["b", "01"] == "02-20"
+    assert by_entity(reader, "02-25", "c,2021-01,3\n", "c.csv")["c", "01"] == "01-31"
 
 
-def test_one_entitys_lateness_or_revision_holds_back_no_other(project):
-    by_entity(project, "02-05", "a,2020-12,0\na,2021-01,0\nb,2020-12,2\nc,2021-01,3\n")
+def test_one_entitys_lateness_or_revision_holds_back_no_other(reader):
+    by_entity(reader, "02-05", "a,2020-12,0\na,2021-01,0\nb,2020-12,2\nc,2021-01,3\n")
     rows = "a,2020-12,0\nb,2020-12,2\n" + "".join(
         f"{who},2021-0{m},{x}\n" for who, x in zip("abc", "029", strict=True) for m in "12"
     )
-    known = by_entity(project, "03-05", rows)
+    known = by_entity(reader, "03-05", rows)
     assert [known[who, "02"] for who in "abc"] == ["02-28", "03-05", "03-05"]
 
 
@@ -171,12 +171,12 @@ def test_two_periods_that_came_late_raise_a_question_whose_answers_both_hold(pro
         assert str(project.open().facts()["released"].max().date()) == released
 
 
-def test_a_row_that_was_left_out_of_a_copy_on_its_due_day_counts_from_the_day_seen(project):
-    project.archive(format="table", path="t.csv", release_lag="5 days", entity="e")
+def test_a_row_that_was_left_out_of_a_copy_on_its_due_day_counts_from_the_day_seen(reader):
+    reader.archive(format="table", path="t.csv", release_lag="5 days", entity="e")
     text = "e,month,x\na,2024-01,1.5\nc,2024-01,2\na,2024-02,3\n"
-    ingest_on(project, "2024-03-05", "t.csv", text)
-    ingest_on(project, "2024-04-05", "t.csv", text + "c,2024-02,9.5\n")
-    assert tuples(project.open().facts(), "released", "value")[-1] == ("2024-04-05", 9.5)
+    add_copy(reader, "2024-03-05", "t.csv", text)
+    add_copy(reader, "2024-04-05", "t.csv", text + "c,2024-02,9.5\n")
+    assert tuples(reader.open().facts(), "released", "value")[-1] == ("2024-04-05", 9.5)
 
 
 def test_the_lag_that_is_offered_does_not_grow_while_the_question_waits(project):

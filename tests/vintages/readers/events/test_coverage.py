@@ -5,13 +5,14 @@ import pandas as pd
 import pytest
 import time_machine
 import yaml
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from benchmarks.silences import KINDS, is_asked_about, simulated
 from knowable import InputError
-from tests.support import Project, tuples
-from tests.vintages.ingesting import ingest_on
+from tests.support import tuples
+from tests.vintages.ingesting import add_copy, ingest_on
+from tests.vintages.readers.in_memory import InMemoryProject
 
 KEYS = {"format": "events", "path": "in", "entity": "who", "time": "day", "series": {"n": "count"}}
 
@@ -80,14 +81,14 @@ def totals(project, day="2026-12-31"):
         ),
     ],
 )
-def test_an_implausible_silence_is_asked_about_with_the_line_to_paste(project, files, keys, silence, answer, expected):
+def test_an_implausible_silence_is_asked_about_with_the_line_to_paste(reader, files, keys, silence, answer, expected):
     for number, events in enumerate(files):
-        project.write(f"in/{number}.csv", events)
+        reader.write(f"in/{number}.csv", events)
     with pytest.raises(InputError, match=f"no event from {silence}") as asked:
-        project.archive(**KEYS | keys).ingest()
+        reader.archive(**KEYS | keys).ingest()
     assert f"`{answer}`" in str(asked.value)
-    project.archive(**KEYS | keys | yaml.load(answer, yaml.BaseLoader)).ingest()
-    assert totals(project) == expected
+    reader.archive(**KEYS | keys | yaml.load(answer, yaml.BaseLoader)).ingest()
+    assert totals(reader) == expected
 
 
 def test_all_the_silences_and_a_changing_column_are_asked_about_at_once(project):
@@ -99,13 +100,13 @@ def test_all_the_silences_and_a_changing_column_are_asked_about_at_once(project)
     assert "`quiet: [2024-02-01..2024-02-29, 2024-04-01..2024-04-30]`" in str(asked.value)
 
 
-def test_a_missing_file_that_comes_later_counts_from_the_day_seen(project):
-    project.write("in/jan.csv", daily("2024-01-01", "2024-01-31"))
-    project.archive(**KEYS, uncovered=["2024-02"])
-    assert ingest_on(project, "2024-04-02", "in/mar.csv", daily("2024-03-01", "2024-04-01")).status == 0
-    project.archive(**KEYS)
-    assert ingest_on(project, "2024-04-20", "in/feb.csv", daily("2024-02-01", "2024-02-29")).status == 0
-    assert "2024-02" not in totals(project, "2024-04-19") and totals(project, "2024-04-20")["2024-02"] == 29
+def test_a_missing_file_that_comes_later_counts_from_the_day_seen(reader):
+    reader.write("in/jan.csv", daily("2024-01-01", "2024-01-31"))
+    reader.archive(**KEYS, uncovered=["2024-02"])
+    add_copy(reader, "2024-04-02", "in/mar.csv", daily("2024-03-01", "2024-04-01"))
+    reader.archive(**KEYS)
+    add_copy(reader, "2024-04-20", "in/feb.csv", daily("2024-02-01", "2024-02-29"))
+    assert "2024-02" not in totals(reader, "2024-04-19") and totals(reader, "2024-04-20")["2024-02"] == 29
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -146,33 +147,31 @@ def test_a_stray_row_cannot_empty_some_days_of_a_period_either(project):
 @pytest.mark.parametrize(
     ("every", "hours", "pattern"), [(1, 168, "%F %T"), (1, 168, "%F"), (7, 168, "%F %T"), (1, 40, "%F %T")]
 )
-def test_exports_that_begin_and_end_at_noon_lose_no_event(project, every, hours, pattern):
+def test_exports_that_begin_and_end_at_noon_lose_no_event(reader, every, hours, pattern):
     mornings = pd.date_range("2024-02-01 09:00", "2024-02-20", freq="D")
     times = mornings.union(mornings + pd.Timedelta(hours=6))
-    project.archive(**KEYS, frequency="weekly", week_ends="wednesday")
+    reader.archive(**KEYS, frequency="weekly", week_ends="wednesday")
     for noon in pd.date_range("2024-02-01 12:00", "2024-02-15 12:00", freq=f"{every}D"):
         window = times[(times > noon - pd.Timedelta(hours=hours)) & (times <= noon)]
-        done = ingest_on(
-            project, noon.date(), "in/e.csv", pd.DataFrame({"who": "ann", "day": window.strftime(pattern)})
-        )
-        assert done.status == 0, done.err
-    assert project.open().as_of("2024-03-01").query("entity == 'ann'")["value"].tolist() == [14, 14]
+        add_copy(reader, noon.date(), "in/e.csv", pd.DataFrame({"who": "ann", "day": window.strftime(pattern)}))
+    assert reader.open().as_of("2024-03-01").query("entity == 'ann'")["value"].tolist() == [14, 14]
 
 
 @pytest.mark.parametrize("keys", [{"settled_after": "30 days"}, {"unchanging": ["Status"]}])
-def test_a_column_in_where_must_be_settled_or_unchanging(project, keys):
-    project.write("in/e.csv", daily("2024-01-01", "2024-02-01").assign(status="refunded"))
+def test_a_column_in_where_must_be_settled_or_unchanging(reader, keys):
+    reader.write("in/e.csv", daily("2024-01-01", "2024-02-01").assign(status="refunded"))
     refunds = KEYS | {"series": {"n": {"count": True, "where": {"status": "refunded"}}}}
     with pytest.raises(InputError, match="`settled_after: 30 days`.*`unchanging: .status.`"):
-        project.archive(**refunds).ingest()
-    project.archive(**refunds | keys).ingest()
-    assert totals(project) == {"2024-01": 31}
+        reader.archive(**refunds).ingest()
+    reader.archive(**refunds | keys).ingest()
+    assert totals(reader) == {"2024-01": 31}
 
 
 @given(st.integers(0, 1000))
-def test_overlapping_copies_give_what_was_known_on_each_day(tmp_path_factory, seed):
+def test_overlapping_copies_give_what_was_known_on_each_day(seed):
     """The model: a month has the events that had been exported by then, from the first export that outlasts it."""
-    random, project = np.random.default_rng(seed), Project(tmp_path_factory.mktemp("copies"))
+    random = np.random.default_rng(seed)
+    project = InMemoryProject()
     start = pd.Timestamp("2024-01-01")
     events = pd.DataFrame({"who": random.choice(list("abcd"), 900)})
     events["day"] = start + pd.to_timedelta(np.sort(random.uniform(0, 120, 900)), "D").round("s")
@@ -182,9 +181,11 @@ def test_overlapping_copies_give_what_was_known_on_each_day(tmp_path_factory, se
     for number in range(5):
         reach = pd.Timedelta(days=random.choice([40, 200]))
         now = (now + pd.Timedelta(days=random.integers(15, 25))).normalize() + pd.Timedelta(hours=12)
+        # A long window that begins on the list's very first day cannot be told from a full export.
+        assume((now - reach).normalize() != start)
         is_in = (events["entered"] <= now) & (events["day"] > now - reach)
         name = "in/e.csv" if seed % 2 else f"in/{number}.csv"
-        assert ingest_on(project, now.date(), name, events.loc[is_in, ["who", "day"]]).status == 0
+        add_copy(project, now.date(), name, events.loc[is_in, ["who", "day"]])
         exported |= is_in
         known = events[exported].assign(period=events["day"].dt.strftime("%Y-%m-01"))
         expected[now.date()] = known[known["period"] < known["period"].max()].value_counts(["who", "period"]).to_dict()
@@ -195,24 +196,24 @@ def test_overlapping_copies_give_what_was_known_on_each_day(tmp_path_factory, se
 
 
 @pytest.mark.parametrize(("last", "days"), [("2024-03-31", "D"), ("2024-03-29", "B")])
-def test_an_export_that_is_seen_after_its_months_end_closes_it(project, last, days):
-    project.archive(**KEYS)
+def test_an_export_that_is_seen_after_its_months_end_closes_it(reader, last, days):
+    reader.archive(**KEYS)
     orders = pd.DataFrame({"who": "ann", "day": pd.date_range("2024-01-01", last, freq=days)})
-    ingest_on(project, "2024-04-03", "in/e.csv", orders)
-    assert list(totals(project)) == ["2024-01", "2024-02", "2024-03"]
+    add_copy(reader, "2024-04-03", "in/e.csv", orders)
+    assert list(totals(reader)) == ["2024-01", "2024-02", "2024-03"]
 
 
-def test_a_new_export_can_remove_an_event_of_its_first_or_last_day(project):
-    project.archive(**KEYS, changes="revisions")
+def test_a_new_export_can_remove_an_event_of_its_first_or_last_day(reader):
+    reader.archive(**KEYS, changes="revisions")
     orders = daily("2024-01-01", "2024-01-31")
-    ingest_on(project, "2024-02-03", "in/e.csv", pd.concat([orders, orders.iloc[[0, -1]]]))
-    ingest_on(project, "2024-02-05", "in/e.csv", orders)
-    assert totals(project) == {"2024-01": 31}
+    add_copy(reader, "2024-02-03", "in/e.csv", pd.concat([orders, orders.iloc[[0, -1]]]))
+    add_copy(reader, "2024-02-05", "in/e.csv", orders)
+    assert totals(reader) == {"2024-01": 31}
 
 
-def test_the_halves_of_a_day_are_told_apart_by_their_ids(project):
-    project.archive(**KEYS)
+def test_the_halves_of_a_day_are_told_apart_by_their_ids(reader):
+    reader.archive(**KEYS)
     orders = pd.concat([daily("2024-01-01", "2024-01-31")] * 2).sort_values("day").assign(order_id=range(62))
-    ingest_on(project, "2024-01-16", "in/a.csv", orders[:31])
-    ingest_on(project, "2024-02-01", "in/b.csv", orders[31:])
-    assert totals(project) == {"2024-01": 62}
+    add_copy(reader, "2024-01-16", "in/a.csv", orders[:31])
+    add_copy(reader, "2024-02-01", "in/b.csv", orders[31:])
+    assert totals(reader) == {"2024-01": 62}

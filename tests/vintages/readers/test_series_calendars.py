@@ -8,7 +8,7 @@ import pytest
 
 from knowable import InputError
 from knowable_pipeline.stages import graph
-from tests.support import HEADER, workbook
+from tests.support import HEADER, tuples, workbook
 
 
 def column(periods, heading="date"):
@@ -54,8 +54,8 @@ def spans(project, contents, **keys):
         ("Year  Jan  Feb\n2020  1  2\n", {}, ["2020-01-01 2020-01-31", "2020-02-01 2020-02-29"]),
     ],
 )
-def test_a_period_is_read(project, contents, keys, expected):
-    assert spans(project, contents, **keys) == expected
+def test_a_period_is_read(reader, contents, keys, expected):
+    assert spans(reader, contents, **keys) == expected
 
 
 @pytest.mark.parametrize(
@@ -78,10 +78,10 @@ def test_a_period_is_read(project, contents, keys, expected):
         ),
     ],
 )
-def test_an_unclear_period_is_asked_about(project, contents, key, answer, first):
+def test_an_unclear_period_is_asked_about(reader, contents, key, answer, first):
     with pytest.raises(InputError, match=f"`{key}: "):
-        spans(project, contents)
-    assert spans(project, contents, **{key: answer})[0] == first
+        spans(reader, contents)
+    assert spans(reader, contents, **{key: answer})[0] == first
 
 
 @pytest.mark.parametrize(
@@ -94,14 +94,14 @@ def test_an_unclear_period_is_asked_about(project, contents, key, answer, first)
         (column("2020-01-05|2020|2020-01-07"), {}, "several lengths"),
     ],
 )
-def test_what_is_no_period_is_refused(project, contents, keys, message):
+def test_what_is_no_period_is_refused(reader, contents, keys, message):
     with pytest.raises(InputError, match=message):
-        spans(project, contents, **keys)
+        spans(reader, contents, **keys)
 
 
-def test_a_number_cell_keeps_its_october(project):
+def test_a_number_cell_keeps_its_october(reader):
     book = workbook(A=[["Date", "x"], [2020.09, 1], [2020.10, 2]])
-    assert spans(project, book)[1] == "2020-10-01 2020-10-31"
+    assert spans(reader, book)[1] == "2020-10-01 2020-10-31"
 
 
 @pytest.mark.parametrize(
@@ -113,11 +113,11 @@ def test_a_number_cell_keeps_its_october(project):
         ("Y", "2020-01-01 2020-12-31"),
     ],
 )
-def test_pandas_periods_in_parquet(project, frequency, first):
+def test_pandas_periods_in_parquet(reader, frequency, first):
     pd.DataFrame({"x": [1, 2]}, pd.period_range(date(2020, 1, 5), periods=2, freq=frequency)).to_parquet(
         stream := io.BytesIO()
     )
-    assert spans(project, stream.getvalue())[0] == first
+    assert spans(reader, stream.getvalue())[0] == first
 
 
 @pytest.mark.parametrize(
@@ -128,21 +128,21 @@ def test_pandas_periods_in_parquet(project, frequency, first):
         ("snapshots", "week,x\n2020-01-05,1\n2020-01-12,2\n"),
     ],
 )
-def test_weeks_dated_on_sundays_may_begin_then(project, format, contents):
+def test_weeks_dated_on_sundays_may_begin_then(reader, format, contents):
     with pytest.raises(InputError, match="`weeks: starting`"):
-        project.read(contents, format, "2020-01-22.csv")
-    assert project.read(contents, format, "2020-01-22.csv", weeks="starting")[0][1] == "2020-01-11"
+        reader.read(contents, format, "2020-01-22.csv")
+    assert reader.read(contents, format, "2020-01-22.csv", weeks="starting")[0][1] == "2020-01-11"
 
 
-def test_a_release_within_six_days_shows_that_the_week_had_ended(project):
-    assert project.read(HEADER + "x,2020-01-05,2020-01-15,1\nx,2020-01-12,2020-01-15,2\n")[0][1] == "2020-01-05"
+def test_a_release_within_six_days_shows_that_the_week_had_ended(reader):
+    assert reader.read(HEADER + "x,2020-01-05,2020-01-15,1\nx,2020-01-12,2020-01-15,2\n")[0][1] == "2020-01-05"
 
 
-def test_an_issue_that_is_an_epiweek_only_names_the_data(project):
+def test_an_issue_that_is_an_epiweek_only_names_the_data(reader):
     text = "time_value,issue,value\n202053,202053,1\n202101,202101,2\n"
     with pytest.raises(InputError, match="`release_lag"):
-        project.read(text, weeks="epi")
-    assert project.read(text, weeks="epi", release_lag="6 days")[0][1:3] == ("2021-01-02", "2021-01-08")
+        reader.read(text, weeks="epi")
+    assert reader.read(text, weeks="epi", release_lag="6 days")[0][1:3] == ("2021-01-02", "2021-01-08")
 
 
 def test_files_must_agree_on_where_the_year_ends(project):
@@ -192,3 +192,21 @@ def test_a_study_goes_by_the_period_that_holds_each_step(project, ends, start, s
     assert same.tolist() == level.tolist() == total.clip(max=level).tolist()
     about = pd.to_datetime(labels["origin"].astype(str)) + pd.DateOffset(**{f"{every}s": 1})
     assert labels["outcome"].tolist() == pd.to_datetime(ends.split()).searchsorted(about).tolist() != []
+
+
+@pytest.mark.parametrize(
+    ("days", "frequency"),
+    [
+        (["2020-01-02", "2020-01-03", "2020-01-06"], "daily"),
+        (["2020-01-04", "2020-01-11", "2020-01-25"], "weekly"),
+        (["2020-01-31", "2020-02-28", "2020-03-31"], "monthly"),
+        (["2020-01-01", "2020-02-29", "2020-03-01"], "monthly"),
+        (["2020-01-01", "2020-04-01", "2020-07-01"], "quarterly"),
+    ],
+)
+def test_frequency_follows_from_the_spacing_across_files(project, days, frequency):
+    study = project.archive(format="releases", path="in")
+    for day in days:
+        project.write(f"in/{day}.csv", HEADER + f"x,{day},2021-01-01,1\n")
+        table = study.ingest()
+    assert tuples(table, "frequency", "facts") == [(frequency, 3)]

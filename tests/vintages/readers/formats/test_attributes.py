@@ -26,9 +26,9 @@ def test_unchanging_numbers_are_known_before_any_origin(project):
         project.read(PLACES.replace("7", "8"), "attributes", unchanging=True)
 
 
-def test_a_column_dates_each_row(project):
-    project.write("p.csv", "shop,known,size\na,2020-01-05,1\na,2020-03-05,2\nb,2020-02,3\n")
-    assert facts(project.archive(format="attributes", path="p.csv", entity="shop", released="known")) == [
+def test_a_column_dates_each_row(reader):
+    reader.write("p.csv", "shop,known,size\na,2020-01-05,1\na,2020-03-05,2\nb,2020-02,3\n")
+    assert facts(reader.archive(format="attributes", path="p.csv", entity="shop", released="known")) == [
         ("size", "a", "2020-01-05", 1),
         ("size", "a", "2020-03-05", 2),
         ("size", "b", "2020-02-29", 3),
@@ -103,10 +103,10 @@ def test_numbers_that_turn_to_text_are_asked_about(project, hub):
     assert held_categories(project) == {"tier": ["1", "gold"]}
 
 
-def test_two_categories_with_one_code_are_refused(project, monkeypatch):
+def test_two_categories_with_one_code_are_refused(reader, monkeypatch):
     monkeypatch.setattr(categories, "category_code", len)
     with pytest.raises(InputError, match="'North' and 'South' get the same code"):
-        project.read("location,name\na,North\nb,South\n", "attributes", unchanging=True)
+        reader.read("location,name\na,North\nb,South\n", "attributes", unchanging=True)
 
 
 def test_the_last_release_of_a_day_counts(project):
@@ -115,9 +115,9 @@ def test_the_last_release_of_a_day_counts(project):
 
 
 @pytest.mark.parametrize(("other", "names"), [("18.0", ["17", "18"]), ("17.5", ["17.0", "17.5"])])
-def test_codes_saved_as_decimals_are_the_same_entities(project, other, names):
-    project.read(f"entity,x\n17.0,1\n{other},2\n", "attributes", unchanging=True)
-    assert project.open().facts()["entity"].tolist() == names
+def test_codes_saved_as_decimals_are_the_same_entities(reader, other, names):
+    reader.read(f"entity,x\n17.0,1\n{other},2\n", "attributes", unchanging=True)
+    assert reader.open().facts()["entity"].tolist() == names
 
 
 def plans(project, day, text=None, name="p.csv", **keys):
@@ -173,9 +173,9 @@ def test_an_end_that_is_entered_late_or_moved_counts_from_the_day_seen(project):
     ]
 
 
-def test_an_end_date_beside_a_start_date_ends_the_value_and_other_dates_are_no_series(project):
+def test_an_end_date_beside_a_start_date_ends_the_value_and_other_dates_are_no_series(reader):
     text = "customer,plan,start_date,end_date\nA,pro,2024-01-05,2024-03-31\n"
-    facts = project.read(text, "attributes", entity="customer", released="start_date")
+    facts = reader.read(text, "attributes", entity="customer", released="start_date")
     assert [(series, released) for series, _, released, _ in facts] == [("plan", "2024-01-05"), ("plan", "2024-04-01")]
     with pytest.raises(InputError, match="'cancelled' holds dates"):
-        project.read(text.replace("end_date", "cancelled"), "attributes", entity="customer", released="start_date")
+        reader.read(text.replace("end_date", "cancelled"), "attributes", entity="customer", released="start_date")

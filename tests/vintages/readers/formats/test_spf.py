@@ -7,16 +7,16 @@ from tests.support import view
 LEVELS = "YEAR,QUARTER,G1,G2,G3,GA\n2019,4,#N/A,#N/A,#N/A,#N/A\n2020,1,10,11,12,99\n2020,2,20,21,#N/A,99\n"
 
 
-def test_each_survey_is_a_snapshot_known_at_the_end_of_its_middle_month(project):
-    assert {series for series, *_ in project.read(LEVELS, "spf")} == {"G"}
-    study = project.open()
+def test_each_survey_is_a_snapshot_known_at_the_end_of_its_middle_month(reader):
+    assert {series for series, *_ in reader.read(LEVELS, "spf")} == {"G"}
+    study = reader.open()
     assert view(study, "2020-02-28") == {}
     assert view(study, "2020-02-29") == {"2019-10-01": 10, "2020-01-01": 11, "2020-04-01": 12}
     assert view(study, "2020-05-31") == {"2020-01-01": 20, "2020-04-01": 21}
 
 
-def test_chances_of_a_fall_start_with_the_surveys_own_quarter(project):
-    facts = project.read("YEAR,QUARTER,RECESS1,RECESS2\n2020,4,15,25\n", "spf", series="fall")
+def test_chances_of_a_fall_start_with_the_surveys_own_quarter(reader):
+    facts = reader.read("YEAR,QUARTER,RECESS1,RECESS2\n2020,4,15,25\n", "spf", series="fall")
     assert facts == [("fall", "2020-10-01", "2020-11-30", 15), ("fall", "2021-01-01", "2020-11-30", 25)]
 
 
@@ -34,6 +34,6 @@ def test_the_format_is_recognised(project):
         ("YEAR,QUARTER,GA\n2020,1,1\n", "no columns such as RGDP1"),
     ],
 )
-def test_other_layouts_are_refused(project, text, message):
+def test_other_layouts_are_refused(reader, text, message):
     with pytest.raises(InputError, match=message):
-        project.read(text, "spf")
+        reader.read(text, "spf")

@@ -25,24 +25,24 @@ def test_a_table_needs_a_lag(project):
         ("2020-01-15", 1, "2020-02-15"),
     ],
 )
-def test_the_lag_counts_from_the_periods_last_day(project, cell, lag, released):
-    assert project.read(f"date,x\n{cell},1\n", "table", release_lag=lag)[0][2] == released
+def test_the_lag_counts_from_the_periods_last_day(reader, cell, lag, released):
+    assert reader.read(f"date,x\n{cell},1\n", "table", release_lag=lag)[0][2] == released
 
 
-def test_weeks_that_may_be_dated_by_their_start_are_asked_about(project):
+def test_weeks_that_may_be_dated_by_their_start_are_asked_about(reader):
     text = "week,x\n2020-01-06,1\n2020-01-13,2\n"
     with pytest.raises(InputError, match="weeks: starting"):
-        project.read(text, "table", release_lag="2 days")
-    assert project.read(text, "table", release_lag="2 days", weeks="starting")[0][1:3] == ("2020-01-12", "2020-01-14")
+        reader.read(text, "table", release_lag="2 days")
+    assert reader.read(text, "table", release_lag="2 days", weeks="starting")[0][1:3] == ("2020-01-12", "2020-01-14")
 
 
 @pytest.mark.parametrize("header", ["DATE", "observation_date"])
 @pytest.mark.parametrize("missing", [".", ""])
-def test_fred_csv_files_old_and_new(project, header, missing):
+def test_fred_csv_files_old_and_new(reader, header, missing):
     text = f"{header},R\n2020-01-01,1\n2020-02-01,{missing}\n2020-03-01,3\n"
-    assert [fact[3] for fact in project.read(text, "table", release_lag=0)] == [1, 3]
+    assert [fact[3] for fact in reader.read(text, "table", release_lag=0)] == [1, 3]
     with pytest.raises(InputError, match="row 3, column 'R': 'abc' is not a number"):
-        project.read(f"{header},R\n2020-01-01,1\n2020-02-01,abc\n", "table", release_lag=0)
+        reader.read(f"{header},R\n2020-01-01,1\n2020-02-01,abc\n", "table", release_lag=0)
 
 
 def test_a_value_replaced_before_its_release_never_shows(project):

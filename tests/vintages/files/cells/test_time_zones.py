@@ -23,16 +23,16 @@ def dated(project, contents, timezone="UTC", name="file.csv", format="releases",
         ("2021-03-31 23:00", "Asia/Tokyo", "2021-03-31"),
     ],
 )
-def test_a_release_falls_on_its_day_in_the_studys_zone(project, released, timezone, day):
-    assert dated(project, HEADER + f"x,2021-01,{released},1\n", timezone)[0][1] == day
+def test_a_release_falls_on_its_day_in_the_studys_zone(reader, released, timezone, day):
+    assert dated(reader, HEADER + f"x,2021-01,{released},1\n", timezone)[0][1] == day
 
 
 @pytest.mark.parametrize(
     ("period", "timezone"),
     [("2021-02-28T23:00Z", "Europe/Berlin"), ("2021-03-01T00:00+01:00", "UTC"), ("2021-03-01T00:00Z", "America/Lima")],
 )
-def test_so_does_a_period_unless_its_column_holds_only_midnights(project, period, timezone):
-    assert dated(project, HEADER + f"x,{period},2021-05-01,1\n", timezone)[0][0] == "2021-03-01"
+def test_so_does_a_period_unless_its_column_holds_only_midnights(reader, period, timezone):
+    assert dated(reader, HEADER + f"x,{period},2021-05-01,1\n", timezone)[0][0] == "2021-03-01"
 
 
 LATE = pd.Timestamp("2021-03-31 22:00", tz="America/Lima")
@@ -49,8 +49,8 @@ LATE = pd.Timestamp("2021-03-31 22:00", tz="America/Lima")
     ],
     ids=["parquet", "heading", "name", "date_format", "server log"],
 )
-def test_wherever_the_time_is_written(project, contents, settings):
-    assert dated(project, contents, **settings) == [("2021-01-01", "2021-04-01")]
+def test_wherever_the_time_is_written(reader, contents, settings):
+    assert dated(reader, contents, **settings) == [("2021-01-01", "2021-04-01")]
 
 
 def test_a_new_zone_rereads_the_kept_copies(project):
@@ -62,8 +62,8 @@ def test_a_new_zone_rereads_the_kept_copies(project):
     ("time", "day"),
     [(" 23:30:00.123456+00:00", 5), ("T23:30:00.123Z", 5), ("_2330UTC", 5), ("T23:30:00-05", 5), ("_23-30-05", 4)],
 )
-def test_zones_in_names(project, time, day):
-    facts = dated(project, "month,x\n2021-03,1\n", "Europe/Berlin", f"2021-05-04{time}.csv", "snapshots")
+def test_zones_in_names(reader, time, day):
+    facts = dated(reader, "month,x\n2021-03,1\n", "Europe/Berlin", f"2021-05-04{time}.csv", "snapshots")
     assert facts == [("2021-03-01", f"2021-05-0{day}")]
 
 
@@ -91,8 +91,8 @@ def question(project, contents, **settings):
         (["2024-01-31T18:00-05:00", "2024-03-31T18:00-04:00"], "Europe/Berlin"),
     ],
 )
-def test_periods_that_are_another_zones_midnights_raise_a_question(project, periods, zone):
-    error = question(project, with_periods(periods))
+def test_periods_that_are_another_zones_midnights_raise_a_question(reader, periods, zone):
+    error = question(reader, with_periods(periods))
     assert error.asks == {"timezone": zone}
     assert f"`timezone: {zone}`" in str(error)
 
@@ -106,8 +106,8 @@ def test_periods_that_are_another_zones_midnights_raise_a_question(project, peri
         ("UTC", "UTC", "2024-01-01"),
     ],
 )
-def test_the_source_or_the_study_answers_it(project, study_zone, source_zone, first):
-    assert dated(project, with_periods(BERLIN_MONTHS), study_zone, zone=source_zone)[0][0] == first
+def test_the_source_or_the_study_answers_it(reader, study_zone, source_zone, first):
+    assert dated(reader, with_periods(BERLIN_MONTHS), study_zone, zone=source_zone)[0][0] == first
 
 
 @pytest.mark.parametrize(
@@ -121,12 +121,12 @@ def test_the_source_or_the_study_answers_it(project, study_zone, source_zone, fi
     ],
     ids=["western midnights", "same month either way", "ends of days", "noons", "real times"],
 )
-def test_other_times_raise_none(project, periods):
-    assert dated(project, with_periods(periods))[0][0] == "2024-01-01"
+def test_other_times_raise_none(reader, periods):
+    assert dated(reader, with_periods(periods))[0][0] == "2024-01-01"
 
 
-def test_a_zone_that_the_pattern_only_names_is_asked_for(project):
-    error = question(project, HEADER + "x,2021-01,2021-02-15 22:00 EST,1\n", **SPELT_OUT)
+def test_a_zone_that_the_pattern_only_names_is_asked_for(reader):
+    error = question(reader, HEADER + "x,2021-01,2021-02-15 22:00 EST,1\n", **SPELT_OUT)
     assert error.asks == {"timezone": "America/New_York"}
     assert "`timezone: America/New_York`" in str(error)
 
@@ -146,25 +146,25 @@ def test_a_zone_that_the_pattern_only_names_is_asked_for(project):
         ("2021-02-15T22:00Z", "UTC", {"zone": "Asia/Tokyo"}, 15),
     ],
 )
-def test_a_time_in_the_sources_zone_counts_on_its_day_in_the_studys(project, released, study_zone, settings, day):
-    assert dated(project, HEADER + f"x,2021-01,{released},1\n", study_zone, **settings)[0][1] == f"2021-02-{day}"
+def test_a_time_in_the_sources_zone_counts_on_its_day_in_the_studys(reader, released, study_zone, settings, day):
+    assert dated(reader, HEADER + f"x,2021-01,{released},1\n", study_zone, **settings)[0][1] == f"2021-02-{day}"
 
 
 @pytest.mark.parametrize("count", [3, 200], ids=["read singly", "read at once"])
 @pytest.mark.parametrize("name", ["orders.csv", "orders.parquet"])
-def test_so_does_an_event(project, name, count):
+def test_so_does_an_event(reader, name, count):
     times = pd.date_range("2021-01-31 20:00", periods=count, freq="min")
     orders = pd.DataFrame({"customer": "ann", "at": times})
-    project.write(name, orders.to_csv(index=False) if name.endswith("csv") else orders.to_parquet())
+    reader.write(name, orders.to_csv(index=False) if name.endswith("csv") else orders.to_parquet())
     keys = {"entity": "customer", "time": "at", "series": {"orders": "count"}, "complete_through": "2021-02-28"}
-    project.archive(format="events", path=name, timezone="America/New_York", **keys)
-    facts = project.open().facts()
+    reader.archive(format="events", path=name, timezone="America/New_York", **keys)
+    facts = reader.open().facts()
     assert tuples(facts[facts["entity"] == "ann"], "period", "value") == [("2021-02-01", count)]
 
 
 @pytest.mark.parametrize("ours", ["America/New_York", "Europe/London"])
-def test_another_zones_midnights_are_asked_about_in_any_study(project, ours):
-    project.write("t.csv", "month,x\n2019-12-31T23:00:00Z,1\n2020-01-31T23:00:00Z,2\n2020-02-29T23:00:00Z,3\n")
-    project.archive(format="table", path="t.csv", release_lag=0)
+def test_another_zones_midnights_are_asked_about_in_any_study(reader, ours):
+    reader.write("t.csv", "month,x\n2019-12-31T23:00:00Z,1\n2020-01-31T23:00:00Z,2\n2020-02-29T23:00:00Z,3\n")
+    reader.archive(format="table", path="t.csv", release_lag=0)
     with pytest.raises(InputError, match="timezone: Europe/Berlin"):
-        project.edit(timezone=ours).open().ingest()
+        reader.edit(timezone=ours).open().ingest()

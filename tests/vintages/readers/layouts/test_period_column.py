@@ -23,8 +23,8 @@ def values(project, contents, **keys):
         ("date,x\n2020-01,1\n\nSource: a survey, 2020\n", {"2020-01-01": 1}),
     ],
 )
-def test_every_period_is_found(project, contents, expected):
-    assert values(project, contents) == expected
+def test_every_period_is_found(reader, contents, expected):
+    assert values(reader, contents) == expected
 
 
 @pytest.mark.parametrize(
@@ -41,21 +41,21 @@ def test_every_period_is_found(project, contents, expected):
         ("date,x,date.1,y\n2020-01,1,2021-01,5\n", "side by side"),
     ],
 )
-def test_no_value_goes_to_a_wrong_period(project, contents, message):
+def test_no_value_goes_to_a_wrong_period(reader, contents, message):
     with pytest.raises(InputError, match=message):
-        values(project, contents)
+        values(reader, contents)
 
 
-def test_a_second_entity_may_start_earlier_in_the_year(project):
+def test_a_second_entity_may_start_earlier_in_the_year(reader):
     rows = [("a", 11), ("a", 12), *(("b", month) for month in range(1, 13))]
     text = "entity,Year,Month,x\n" + "".join(f"{entity},2020,{month},1\n" for entity, month in rows)
-    assert len(values(project, text)) == 12
+    assert len(values(reader, text)) == 12
 
 
 @pytest.mark.parametrize("is_workbook", [False, True])
-def test_two_tables_with_years_across(project, is_workbook):
+def test_two_tables_with_years_across(reader, is_workbook):
     text = "series,2019,2020\na,1,2\n\nseries,2017,2018\nb,3,4\n"
     contents = workbook(A=[line.split(",") for line in text.splitlines()]) if is_workbook else text
     with pytest.raises(InputError, match="holds 2 tables"):
-        values(project, contents)
-    assert values(project, contents, table=2) == {"2017-01-01": 3, "2018-01-01": 4}
+        values(reader, contents)
+    assert values(reader, contents, table=2) == {"2017-01-01": 3, "2018-01-01": 4}

@@ -72,27 +72,27 @@ def test_the_format_is_recognised_and_the_targets_are_offered(project):
         (output().replace("11,mean", "12,mean"), {"target": "cases"}, "not weeks apart"),
     ],
 )
-def test_bad_model_output_is_refused(project, text, picked, message):
+def test_bad_model_output_is_refused(reader, text, picked, message):
     with pytest.raises(InputError, match=message):
-        project.read(text, "hubverse", series={"m": picked})
+        reader.read(text, "hubverse", series={"m": picked})
 
 
-def test_a_target_matches_whatever_its_kind_of_space(project):
+def test_a_target_matches_whatever_its_kind_of_space(reader):
     text = HEADER + "2020-01-11,01,0,new\N{NO-BREAK SPACE}cases,2020-01-11,mean,NA,6\n"
-    assert project.read(text, "hubverse", series={"m": {"target": "new cases"}})[0][3] == 6
+    assert reader.read(text, "hubverse", series={"m": {"target": "new cases"}})[0][3] == 6
 
 
-def test_two_models_in_a_file_are_not_taken_for_one(project):
+def test_two_models_in_a_file_are_not_taken_for_one(reader):
     text = (
         "model_id,"
         + HEADER
         + "a,2020-01-04,01,0,cases,2020-01-04,mean,NA,1\nb,2020-01-11,01,0,cases,2020-01-11,mean,NA,2\n"
     )
     with pytest.raises(InputError, match="several models.*`where: {model_id: a}`"):
-        project.read(text, "hubverse", series=CASES)
-    assert [fact[3] for fact in project.read(text, "hubverse", series=CASES, where={"model_id": "b"})] == [2]
+        reader.read(text, "hubverse", series=CASES)
+    assert [fact[3] for fact in reader.read(text, "hubverse", series=CASES, where={"model_id": "b"})] == [2]
 
 
-def test_a_month_is_not_taken_for_a_week(project):
+def test_a_month_is_not_taken_for_a_week(reader):
     with pytest.raises(InputError, match="Set `frequency`"):
-        project.read(HEADER + "2020-01-11,01,0,cases,2020-02,mean,NA,6\n", "hubverse", series=CASES)
+        reader.read(HEADER + "2020-01-11,01,0,cases,2020-02,mean,NA,6\n", "hubverse", series=CASES)

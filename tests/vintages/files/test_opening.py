@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import re
 import subprocess
 import tarfile
@@ -9,10 +10,12 @@ import zipfile
 from datetime import date
 
 import openpyxl
+import pandas as pd
 import pytest
 
 from knowable import InputError
-from tests.support import HEADER, KNOWABLE, Project, workbook
+from tests.support import HEADER, KNOWABLE, tuples, workbook
+from tests.vintages.readers.in_memory import InMemoryProject
 
 SAMPLES = {
     "releases": (HEADER + "x,2020-01-01,2020-02-13,1234.5\nx,2020-02-01,2020-03-05,-2.25\n", {}),
@@ -55,13 +58,13 @@ FORMS = {
 
 
 @pytest.mark.parametrize("format", SAMPLES)
-def test_every_form_gives_the_same_facts(tmp_path, format):
+def test_every_form_gives_the_same_facts(format):
     text, settings = SAMPLES[format]
     settings = settings | {"series": "x"}
-    clean = Project(tmp_path / "clean").read(text, format, **settings)
+    clean = InMemoryProject().read(text, format, **settings)
     assert len(clean) >= 2
     for name, change in FORMS.items():
-        assert Project(tmp_path / name).read(change(text), format, **settings) == clean, name
+        assert InMemoryProject().read(change(text), format, **settings) == clean, name
 
 
 @pytest.mark.parametrize(
@@ -78,15 +81,15 @@ def test_every_form_gives_the_same_facts(tmp_path, format):
         (b"\xe9,2020-01,2020-04-03,1", "not UTF-8.*encoding", {"encoding": "cp1252"}, ("é", "2020-04-03", 1)),
     ],
 )
-def test_an_ambiguous_file_names_the_setting_that_settles_it(project, row, message, setting, fact):
+def test_an_ambiguous_file_names_the_setting_that_settles_it(reader, row, message, setting, fact):
     with pytest.raises(InputError, match=message):
-        project.read(HEADER.encode() + row)
-    assert [(f[0], f[2], f[3]) for f in project.read(HEADER.encode() + row, **setting)] == [fact]
+        reader.read(HEADER.encode() + row)
+    assert [(f[0], f[2], f[3]) for f in reader.read(HEADER.encode() + row, **setting)] == [fact]
 
 
-def test_a_point_may_group_thousands_in_a_file_with_semicolons(project):
+def test_a_point_may_group_thousands_in_a_file_with_semicolons(reader):
     with pytest.raises(InputError, match="'1.234' leaves the decimal mark unclear"):
-        project.read("date;x\n2020-01;1.234\n2020-02;987\n", "table", release_lag=0)
+        reader.read("date;x\n2020-01;1.234\n2020-02;987\n", "table", release_lag=0)
 
 
 @pytest.mark.parametrize(
@@ -106,9 +109,9 @@ def test_a_point_may_group_thousands_in_a_file_with_semicolons(project):
         (b"PAR1 cut short", "not readable Parquet"),
     ],
 )
-def test_a_broken_file_is_refused_by_place(project, contents, message):
+def test_a_broken_file_is_refused_by_place(reader, contents, message):
     with pytest.raises(InputError, match=f"Source 's': file.csv.*{message}"):
-        project.read(contents)
+        reader.read(contents)
 
 
 def far_cell():
@@ -138,29 +141,50 @@ def huge_tar_member():
     return gzip.compress(member.tobuf())
 
 
-@pytest.mark.parametrize(
-    ("name", "make"),
-    [
-        ("a.xlsx", far_cell),
-        ("a.csv", sparse_snapshot),
-        ("a.zip", zip_of_zeros),
-        ("a.tar.gz", huge_tar_member),
-        ("a.csv.gz", lambda: gzip.compress(bytes(2**20)) * 4000),
-    ],
-)
-def test_input_past_a_limit_is_refused_under_a_memory_cap(project, name, make):
-    project.write(name, make())
-    project.archive(format="releases", path=name)
-    capped = [
-        "sh",
-        "-c",
-        'ulimit -d 2000000; exec "$@"',
-        "sh",
-        KNOWABLE,
-        "ingest",
-        project.path,
-        "--home",
-        project.home,
-    ]
-    done = subprocess.run(capped, capture_output=True, text=True)
-    assert done.returncode == 2 and "limit of" in done.stderr, done.stderr
+def test_input_past_a_limit_is_refused_under_a_memory_cap(project):
+    files = {
+        "a.xlsx": far_cell(),
+        "a.csv": sparse_snapshot(),
+        "a.zip": zip_of_zeros(),
+        "a.tar.gz": huge_tar_member(),
+        "a.csv.gz": gzip.compress(bytes(2**20)) * 4000,
+    }
+    sources = {}
+    for number, (name, contents) in enumerate(files.items()):
+        project.write(name, contents)
+        sources[f"s{number}"] = {"format": "releases", "path": name}
+    project.write("study.yaml", json.dumps({"name": "small", "sources": sources}))
+    capped = ["sh", "-c", 'ulimit -d 2000000; exec "$@"', "sh"]
+    command = [KNOWABLE, "ingest", project.path, "--home", project.home]
+    done = subprocess.run([*capped, *command], capture_output=True, text=True)
+    assert done.returncode == 2, done.stderr
+    assert re.findall(r"Source '(\w+)': .*limit of", done.stderr) == list(sources), done.stderr
+
+
+def test_excel_lock_files_and_notes_in_a_folder_are_passed_over(project):
+    for name in ("~$a.xlsx", ".hidden.csv", "README.txt", "b.csv.part"):
+        project.write(f"in/{name}", "junk")
+    project.write("in/a.csv", HEADER + "x,2020-01,2020-02-01,1\n")
+    assert len(project.archive(format="releases", path="in").facts()) == 1
+
+
+@pytest.mark.parametrize("path", ["**a.csv", "~nobody-by-this-name/a.csv"])
+def test_an_unusable_path_is_bad_input(project, path):
+    with pytest.raises(InputError, match="Source 's'"):
+        project.archive(format="releases", path=path).ingest()
+
+
+def test_parquet_workbooks_and_dataframes_give_the_same_facts_as_csv(project):
+    expected = project.read(HEADER + "x,2020-01,2020-02-03,1.5\nx,2020-02,2020-03-03,2\n")
+    frame = pd.DataFrame({"series": "x", "period": pd.to_datetime(["2020-01-01", "2020-02-01"]), "value": [1.5, 2]})
+    frame["released"] = [date(2020, 2, 3), date(2020, 3, 3)]
+    for name, contents in (
+        ("a.parquet", frame.to_parquet()),
+        ("a.xlsx", workbook(A=[list(frame), *frame.to_numpy().tolist()])),
+    ):
+        project.home = project.folder / f"home of {name}"
+        assert project.read(contents, name=name) == expected
+    project.home = project.folder / "home of the frame"
+    project.archive(format="releases")
+    study = project.open(sources={"s": frame.assign(period=frame["period"].dt.to_period("M"))})
+    assert tuples(study.facts(), "series", "period", "released", "value") == expected

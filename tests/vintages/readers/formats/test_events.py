@@ -4,7 +4,7 @@ import pytest
 
 from knowable import InputError
 from tests.support import tuples
-from tests.vintages.ingesting import ingest_on
+from tests.vintages.ingesting import add_copy, ingest_on
 
 KEYS = {"format": "events", "entity": "who", "time": "day", "series": {"n": "count"}}
 HEAD = "who,day,paid\n"
@@ -23,8 +23,7 @@ def facts(project, series="n", common=False):
 
 def seen(project, day, text, name="e.csv", **keys):
     project.archive(path="in", **KEYS | keys)
-    done = ingest_on(project, f"2021-{day}", f"in/{name}", text)
-    assert done.status == 0, done.err
+    add_copy(project, f"2021-{day}", f"in/{name}", text)
     return facts(project)
 
 
@@ -40,18 +39,18 @@ def test_complete_periods_have_figures_and_a_common_zero(project):
     assert facts(project, common=True)[-1] == ("", "05", "06-03", 0) and project.open().verify() == []
 
 
-def test_a_list_with_no_complete_period_has_no_facts(project):
-    assert seen(project, "02-01", HEAD + "a,2021-01-30,1\n") == []
+def test_a_list_with_no_complete_period_has_no_facts(reader):
+    assert seen(reader, "02-01", HEAD + "a,2021-01-30,1\n") == []
 
 
-def test_runs_of_spaces_separate_columns(project):
+def test_runs_of_spaces_separate_columns(reader):
     text = " who  day paid\r\n 001 20210105  1.50 \r\n\r\n 001 20210201   2\r\n"
-    assert seen(project, "02-05", text, series={"n": {"sum": "paid"}}) == [("001", "01", "01-31", 1.5)]
+    assert seen(reader, "02-05", text, series={"n": {"sum": "paid"}}) == [("001", "01", "01-31", 1.5)]
 
 
-def test_weeks_end_on_the_day_named(project):
+def test_weeks_end_on_the_day_named(reader):
     text = HEAD + "a,2021-01-02,1\na,2021-01-03,1\na,2021-01-09,1\na,2021-01-10,1\n"
-    assert [fact[2:] for fact in seen(project, "02-05", text, frequency="weekly", week_ends="saturday")] == [
+    assert [fact[2:] for fact in seen(reader, "02-05", text, frequency="weekly", week_ends="saturday")] == [
         ("01-02", 1),
         ("01-09", 2),
     ]
@@ -70,17 +69,17 @@ def test_an_entity_begins_with_its_first_event_whatever_its_figure(project):
     assert source.fills_with_zero("n") and not source.fills_with_zero("top") and not facts(project, "top", common=True)
 
 
-def test_every_view_is_a_group_by_of_the_events_recorded_by_then(project):
+def test_every_view_is_a_group_by_of_the_events_recorded_by_then(reader):
     random, start = np.random.default_rng(0), pd.Timestamp("2021-01-01")
     events = pd.DataFrame({"who": random.integers(0, 25, 300).astype(str), "paid": random.integers(-3, 4, 300) / 10})
     events["day"] = start + pd.to_timedelta(random.uniform(0, 120, 300), "D").round("s")
     events["known"] = (events["day"] + pd.to_timedelta(random.integers(0, 50, 300), "D")).dt.normalize()
     series = {"count": "count"} | {kind: {kind: "paid"} for kind in ("sum", "mean", "min", "max")}
-    seen(project, "09-01", events, series=series, recorded="known", complete_through="2021-04-30")
+    seen(reader, "09-01", events, series=series, recorded="known", complete_through="2021-04-30")
     events["period"] = events["day"].dt.strftime("%Y-%m-01")
     for day in ("2021-01-31", "2021-03-15", "2021-08-01"):
         known = events[(events["known"] <= day) & (events["day"].dt.normalize() + pd.offsets.MonthEnd(0) <= day)]
-        view = project.open().as_of(day).query("entity != ''")
+        view = reader.open().as_of(day).query("entity != ''")
         for kind in series:
             stored = {
                 (who, period): v for who, period, v in tuples(view[view["series"] == kind], "entity", "period", "value")
@@ -91,44 +90,44 @@ def test_every_view_is_a_group_by_of_the_events_recorded_by_then(project):
             assert {who for who, _ in stored} == set(known["who"])
 
 
-def test_many_times_with_a_zone_fall_on_their_days(project):
+def test_many_times_with_a_zone_fall_on_their_days(reader):
     times = pd.date_range("2021-01-31 17:00", periods=180, freq="min", tz="Etc/GMT+5")
     text = pd.DataFrame({"who": "a", "day": times})
-    assert seen(project, "03-05", text, complete_through="2021-02-28") == [
+    assert seen(reader, "03-05", text, complete_through="2021-02-28") == [
         ("a", "01", "01-31", 120),
         ("a", "02", "02-28", 60),
     ]
 
 
-def test_a_later_copy_revises_on_the_day_seen(project):
+def test_a_later_copy_revises_on_the_day_seen(reader):
     series = {"n": "count", "mean": {"mean": "paid"}}
-    seen(project, "04-05", ORDERS, series=series)
+    seen(reader, "04-05", ORDERS, series=series)
     later = ORDERS.replace("b,2021-01-20", "c,2021-02-20") + "a,2021-05-01,1\n"
-    assert seen(project, "05-02", later, series=series)[2:] == [
+    assert seen(reader, "05-02", later, series=series)[2:] == [
         ("b", "01", "01-31", 1),
         ("b", "01", "05-02", 0),
         ("b", "04", "05-02", 1),
         ("c", "02", "05-02", 1),
     ]
-    assert ("b", "01", "05-02", None) in facts(project, "mean")
-    before = facts(project)
-    assert seen(project, "05-03", ORDERS, series=series) == before  # the older download again
+    assert ("b", "01", "05-02", None) in facts(reader, "mean")
+    before = facts(reader)
+    assert seen(reader, "05-03", ORDERS, series=series) == before  # the older download again
 
 
-def test_a_recent_window_revises_the_part_of_a_period_that_it_covers(project):
-    before = seen(project, "04-05", ORDERS)
+def test_a_recent_window_revises_the_part_of_a_period_that_it_covers(reader):
+    before = seen(reader, "04-05", ORDERS)
     window = HEAD + "b,2021-01-20,5\nb,2021-01-25,5\na,2021-03-09,7\nb,2021-04-02,1\n"
-    assert seen(project, "04-06", window) == [*before, ("b", "01", "04-06", 2)]
+    assert seen(reader, "04-06", window) == [*before, ("b", "01", "04-06", 2)]
 
 
-def test_files_that_follow_each_other_are_one_list(project):
-    seen(project, "02-15", HEAD + "a,2021-01-05,1\na,2021-02-10,1\n", "1.csv")
-    assert seen(project, "03-02", HEAD + "a,2021-02-20,1\na,2021-03-01,1\n", "2.csv")[1] == ("a", "02", "02-28", 2)
+def test_files_that_follow_each_other_are_one_list(reader):
+    seen(reader, "02-15", HEAD + "a,2021-01-05,1\na,2021-02-10,1\n", "1.csv")
+    assert seen(reader, "03-02", HEAD + "a,2021-02-20,1\na,2021-03-01,1\n", "2.csv")[1] == ("a", "02", "02-28", 2)
 
 
-def test_downloads_that_overlap_count_no_event_twice(project):
-    project.write("in/old.csv", ORDERS.partition("a,2021-03")[0])
-    assert [fact[3] for fact in seen(project, "04-05", ORDERS)] == [2, 1, 1]
+def test_downloads_that_overlap_count_no_event_twice(reader):
+    reader.write("in/old.csv", ORDERS.partition("a,2021-03")[0])
+    assert [fact[3] for fact in seen(reader, "04-05", ORDERS)] == [2, 1, 1]
 
 
 @pytest.mark.parametrize("together", [True, False])
@@ -142,10 +141,10 @@ def test_files_of_different_events_on_the_same_days_are_refused(project, togethe
 
 
 @pytest.mark.parametrize(("posted_within", "released"), [("0 days", "05-09"), ("10 days", "04-30")])
-def test_moving_complete_through_completes_no_earlier_copy(project, posted_within, released):
-    before = seen(project, "05-03", ORDERS, complete_through="2021-03-31")
+def test_moving_complete_through_completes_no_earlier_copy(reader, posted_within, released):
+    before = seen(reader, "05-03", ORDERS, complete_through="2021-03-31")
     after = seen(
-        project, "05-09", ORDERS + "b,2021-04-20,1\n", complete_through="2021-04-30", posted_within=posted_within
+        reader, "05-09", ORDERS + "b,2021-04-20,1\n", complete_through="2021-04-30", posted_within=posted_within
     )
     assert after == [*before, ("b", "04", released, 2)]
 
