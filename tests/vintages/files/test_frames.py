@@ -1,4 +1,7 @@
+import io
+
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 from knowable import InputError
@@ -29,3 +32,12 @@ def test_fiscal_quarters_in_a_dataframe_keep_their_months(project):
     project.archive(format="releases")
     view = project.open(sources={"s": frame.assign(value=1)}).as_of(pd.Timestamp("2021-01-01"), ["s"])
     assert tuples(view, "period") == [("2020-01-01",), ("2020-04-01",), ("2020-07-01",)]
+
+
+def test_missing_text_stays_missing():
+    periods = pd.PeriodIndex(["2020-01", None], freq="M")
+    frame = pd.DataFrame({"mixed": [1, None], "name": ["a", float("nan")], "month": periods}).astype({"mixed": object})
+    assert pq.read_table(io.BytesIO(as_parquet(frame))).to_pylist() == [
+        {"mixed": "1.0", "name": "a", "month": "2020-01"},
+        {"mixed": None, "name": None, "month": None},
+    ]

@@ -39,7 +39,7 @@ class EntityNames:
         self.known = pa.array(known, pa.string())
 
     def respell(self, cells: pa.Array) -> pa.Array:
-        """With `ids: same`, write each name as it was first seen."""
+        """Write each name as it was first seen, if the source has `ids: same`."""
         if self.ids != "same":
             return cells
         encoded = cells.dictionary_encode()

@@ -19,3 +19,9 @@ def test_an_empty_cell_that_could_mean_either_is_asked_about(reader, format):
         reader.read(text, format)
     assert len(reader.read(text, format, empty="unchanged")) == 3
     assert len(reader.read(text, format, empty="absent")) == 4
+
+
+@pytest.mark.parametrize("format", ["alfred", "rtdsm", "triangle"])
+def test_a_table_of_periods_alone_is_refused(reader, format):
+    with pytest.raises(InputError, match="has no vintage columns such as"):
+        reader.read("date,remarks\n2020-01,checked\n", format)

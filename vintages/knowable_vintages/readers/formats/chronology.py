@@ -38,6 +38,8 @@ class Turn(NamedTuple):
 
 
 class _Label(NamedTuple):
+    """One release of one month's label."""
+
     month: int
     released: Day
     value: float

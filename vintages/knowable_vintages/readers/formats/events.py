@@ -136,8 +136,8 @@ class Events(SightedSource):
             if measure.where and np.isnan(columns[f"amount{index}"]).all():
                 context.notes.append(f"no event in {file.name} fits the `where` of {name!r}.")
         rows = _drop_future_events(pd.DataFrame(columns, copy=False), table, file.receipt, context)
-        oldest = int(rows["day"].idxmin())
-        newest = int(rows["day"].idxmax())
+        oldest = rows.index[int(rows["day"].argmin())]
+        newest = rows.index[int(rows["day"].argmax())]
         span = Span(columns["day"][oldest].item(), columns["day"][newest].item())
         lines = int(table.lines[oldest]), int(table.lines[newest])
         is_at_an_end = np.isin(columns["day"], span)
