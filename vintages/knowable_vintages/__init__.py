@@ -1,1 +1,4 @@
-"""The archive: readers, the Parquet store and as-of queries. No scikit-learn, no Dagster."""
+"""The archive of dated facts: file readers, the Parquet store and as-of queries.
+
+It imports neither scikit-learn nor Dagster.
+"""

@@ -3,30 +3,30 @@
 import hashlib
 import json
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 # Small enough for the processor's cache, where copies cost little.
-_BLOCK = 32_768
+_BLOCK_LENGTH = 32_768
 
 
-def digest(*parts: Any) -> str:
-    """A short hash of arrays and of anything that JSON can hold."""
+def digest(*parts: object) -> str:
+    """Return a short hash of arrays and of anything that JSON can hold."""
     hashed = hashlib.sha256()
     for part in parts:
         if isinstance(part, np.ndarray):
             hashed.update(f"{part.shape}".encode())
-            for block in _plain_blocks(part.ravel()):
+            for block in _canonical_bytes(part.ravel()):
                 hashed.update(block)
         else:
             hashed.update(json.dumps(part, default=str).encode() + b"\0")
     return hashed.hexdigest()[:24]
 
 
-def _plain_blocks(values: np.ndarray) -> Iterator[bytes]:
-    for first in range(0, len(values), _BLOCK):
-        block = values[first : first + _BLOCK]
+def _canonical_bytes(values: np.ndarray) -> Iterator[bytes]:
+    """Yield an array's bytes in blocks, such that equal numbers give equal bytes."""
+    for first in range(0, len(values), _BLOCK_LENGTH):
+        block = values[first : first + _BLOCK_LENGTH]
         if values.dtype.kind == "f":
             # NaNs and zeros each have several bit patterns.
             block = block + 0.0

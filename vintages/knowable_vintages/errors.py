@@ -1,13 +1,12 @@
-"""The errors that users are meant to see."""
+"""The errors that users are meant to see, and helpers for wording them."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
-from typing import Any
 
 # The keys of a source that would answer a question, each with a value to try, or None if only the user can tell.
-Asks = Mapping[str, Any]
+Asks = Mapping[str, object]
 
 
 class InputError(Exception):
@@ -31,7 +30,7 @@ class InputError(Exception):
 
 
 class BadCell(ValueError):
-    """A text that is no date or number. Whoever knows the table turns its position into a row."""
+    """A cell whose text is not a date or number. The caller, which knows the table, turns its position into a row."""
 
     def __init__(self, position: int, problem: str, asks: Asks | None = None) -> None:
         super().__init__(problem)
@@ -45,7 +44,7 @@ class CheckFailed(Exception):
 
 
 def combined(errors: Sequence[InputError]) -> InputError:
-    """Return one error that says what all these do. A retry may help if it may help with any."""
+    """Combine errors into one. It is transient if any of them is."""
     if len(errors) == 1:
         return errors[0]
     problems = dict.fromkeys(map(str, errors))
@@ -54,7 +53,7 @@ def combined(errors: Sequence[InputError]) -> InputError:
 
 @contextmanager
 def naming_source(name: str) -> Iterator[None]:
-    """Put any error inside down to this source."""
+    """Add the source's name to any `InputError` raised inside the block."""
     try:
         yield
     except InputError as error:
@@ -63,17 +62,19 @@ def naming_source(name: str) -> Iterator[None]:
 
 
 def in_yaml(value: str | list[str]) -> str:
-    """A name, or a list of them, as it would be typed in the study file."""
+    """Write a name, or a list of names, as it would be typed in the study file."""
     if isinstance(value, list):
         return f"[{', '.join(map(in_yaml, value))}]"
     return value if value.isidentifier() else json.dumps(value, ensure_ascii=False)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known name, or else lists some."""
+    """Return a sentence that offers the nearest known name, or else lists some."""
     by_folded = {name.casefold(): name for name in known}
     if nearest := get_close_matches(word.casefold(), by_folded, n=1):
         return f"Did you mean {by_folded[nearest[0]]!r}?"
     names = list(by_folded.values())
+    if not names:
+        return "There are none."
     more = f" and {len(names) - 20} more" if len(names) > 20 else ""
-    return f"Choose from: {', '.join(names[:20])}{more}." if names else "There are none."
+    return f"Choose from: {', '.join(names[:20])}{more}."

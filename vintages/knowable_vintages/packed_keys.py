@@ -1,4 +1,4 @@
-"""Two whole numbers as one, such as a step and an entity, for quick sorting and searching."""
+"""Pack two whole numbers, such as a step and an entity, into one key for quick sorting and searching."""
 
 import numpy as np
 
@@ -7,9 +7,10 @@ LEAST = -(2**31)
 
 
 def paired(first: np.ndarray, second: np.ndarray | int) -> np.ndarray:
-    """They sort by the first, and then by the second."""
+    """Pack two 32-bit numbers into keys that sort by the first, and then by the second."""
     return (first.astype("int64") << 32) + second - LEAST
 
 
 def unpaired(pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Unpack keys into the two numbers that they were made from."""
     return pairs >> 32, (pairs & (2**32 - 1)) + LEAST

@@ -1,4 +1,4 @@
-"""Progress and notices, on standard error."""
+"""Print notices and progress bars on standard error."""
 
 import os
 import re
@@ -11,17 +11,21 @@ T = TypeVar("T")
 
 
 def printable(text: str) -> str:
-    """A name from a data file must not be able to steer the terminal."""
+    """Escape control characters, so that a name from a data file cannot steer the terminal."""
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
 
 
 def tell(message: str) -> None:
+    """Print a notice for the user on standard error."""
     print(printable(message), file=sys.stderr, flush=True)
 
 
 @contextmanager
 def chatter_to_stderr() -> Iterator[None]:
-    """Whatever other people's code prints, from Python or from C, stays out of the results."""
+    """Send standard output to standard error, so that what other code prints stays out of the results.
+
+    This covers output from C as well as from Python.
+    """
     saved = os.dup(1)
     os.dup2(2, 1)
     try:

@@ -1,6 +1,4 @@
-"""The base of every part of the study file."""
-
-from typing import Any
+"""The base class of the models that the study file is parsed into."""
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
@@ -16,9 +14,11 @@ class Settings(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, given: Any) -> Any:
+    def _refuse_unknown_keys(cls, given: object) -> object:
+        if not isinstance(given, dict):
+            return given
         keys = [field.alias or name for name, field in cls.model_fields.items()]
-        for key in given if isinstance(given, dict) else ():
+        for key in given:
             if key not in keys:
                 raise ValueError(f"unknown key {key!r}. {suggest(str(key), keys)}")
         return given

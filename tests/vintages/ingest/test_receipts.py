@@ -3,7 +3,7 @@ import time_machine
 
 from knowable import InputError
 from tests.support import tuples
-from tests.vintages.ingesting import ingest_on
+from tests.vintages.ingest.bare import bare_project  # noqa: F401
 
 
 def copy_at(project, moment, value):
@@ -40,16 +40,18 @@ def test_a_look_at_an_unchanged_file_shows_the_time_too(project):
         copy_at(project, "2021-04-10 12:00", 2)
 
 
-def test_a_source_keeps_its_past_when_renamed_with_its_file_and_renamed_back(project):
+def test_a_source_keeps_its_past_when_renamed_with_its_file_and_renamed_back(project, capsys):
     project.archive(format="table", release_lag=0)
     for month, (name, file, value) in enumerate(
         [("s", "a", 1), ("s", "a", 2), ("t", "b", 2), ("t", "b", 3), ("s", "b", 3)], 3
     ):
         project.edit(sources={name: {"format": "table", "path": f"{file}.csv", "release_lag": 0}})
-        ingest_on(project, f"2021-0{month}-01", f"{file}.csv", f"month,x\n2021-01,{value}\n")
+        project.ingest_on(f"2021-0{month}-01", f"{file}.csv", f"month,x\n2021-01,{value}\n")
     assert tuples(project.open().facts(), "released", "value") == [
         ("2021-01-31", 1),
         ("2021-04-01", 2),
         ("2021-06-01", 3),
     ]
-    assert "takes over" not in project.cli("ingest").err
+    capsys.readouterr()
+    project.open().ingest()
+    assert "takes over" not in capsys.readouterr().err

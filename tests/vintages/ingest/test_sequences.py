@@ -4,12 +4,15 @@ import hashlib
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
+from knowable import InputError
 from knowable_vintages.ingest.forget import choose_copy, forget
-from tests.support import HEADER, Project, view
+from tests.support import HEADER, view
+from tests.vintages.ingest.bare import BareProject
 
 PERIODS = st.sampled_from(["2019-10-01", "2019-11-01", "2019-12-01"])
 VALUES = st.sampled_from([1.25, 2.25, 3.25])
@@ -25,7 +28,7 @@ class ChangeLog(RuleBasedStateMachine):
     @initialize()
     def start(self):
         self.folder = tempfile.TemporaryDirectory()
-        self.project, self.day, self.name = Project(Path(self.folder.name)), 1, "in/0.csv"
+        self.project, self.day, self.name = BareProject(Path(self.folder.name)), 1, "in/0.csv"
         self.rows, self.copies, self.forgotten = [("2020-01-01", "2019-10-01", 1.25)], [], set()
         self.cut = {}
         self.study = self.project.archive(format="releases", path="in")
@@ -60,7 +63,8 @@ class ChangeLog(RuleBasedStateMachine):
     def revise_a_released_value(self):
         *rest, (released, period, value) = self.rows
         self.project.write(self.name, text([*rest, (released, period, value + 10)]))
-        assert self.project.cli("ingest").status == 2
+        with pytest.raises(InputError):
+            self.study.ingest()
         self.project.write(self.name, text(self.rows))
 
     @rule(period=PERIODS, value=VALUES, lost=st.integers(2, 5))
@@ -75,7 +79,7 @@ class ChangeLog(RuleBasedStateMachine):
     @rule()
     def forget_the_newest(self):
         wrong = text(self.copies[-1])
-        archive = self.project.results().archive
+        archive = self.study.archive
         for contents in filter(None, (self.cut.get(wrong), wrong)):
             sha256 = hashlib.sha256(contents.encode()).hexdigest()
             forget(archive, choose_copy(archive.sources["s"], archive.store.manifest().held("s"), sha256))

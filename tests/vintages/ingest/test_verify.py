@@ -22,19 +22,21 @@ def test_an_original_that_is_cut_short_is_restored_from_the_source(project):
     assert path.read_bytes() == before[path]
 
 
-def test_an_original_that_cannot_be_restored_is_named_at_each_run(project):
-    project.small().open().run()
-    path = cut_short(project, "originals/*")
-    project.edit(sources={"facts": {"format": "releases"}})
+def test_an_original_that_cannot_be_restored_is_named_at_each_run(ran):
+    path = cut_short(ran, "originals/*")
+    ran.edit(sources={"facts": {"format": "releases"}})
     for command in ("ingest", "run", "run"):
-        assert f"{path} is damaged or missing. It is the kept copy of data/facts.csv" in project.cli(command).err
+        assert f"{path} is damaged or missing. It is the kept copy of data/facts.csv" in ran.cli(command).err
+
+
+def test_verify_passes_a_sound_store(ran):
+    assert ran.cli("verify").status == 0
 
 
 @pytest.mark.parametrize(
     "pattern", ["originals/*", "facts/*", "vintages/*", "repeats/*", "tables/scores*", "spare/hist*", "*spare.json"]
 )
 def test_verify_names_a_damaged_file_and_a_mend_that_works(ran, pattern):
-    assert ran.cli("verify").status == 0
     path = cut_short(ran, pattern)
     failed = ran.cli("verify")
     assert failed.status == 1 and str(path) in failed.err

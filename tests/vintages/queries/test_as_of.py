@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from knowable import InputError
 from knowable_vintages.calendar.cadence import Months
 from knowable_vintages.calendar.periods import day_text, parse_day, parse_month, period_start
-from knowable_vintages.queries.as_of import views
+from knowable_vintages.queries.as_of import last_release_by, series_released_by, views
 from knowable_vintages.queries.loading import load_facts
-from tests.support import HEADER, Project, tuples, view
+from tests.support import HEADER, tuples, view
+from tests.vintages.ingest.bare import BareProject, bare_project  # noqa: F401
 
 
 def test_a_value_is_unknown_before_its_release_and_unrevised_before_its_revision(project):
@@ -51,6 +52,7 @@ def test_two_files_that_disagree_are_both_named_and_duplicates_collapse(project,
     for name in ("a", "b"):
         project.write(f"in/{name}.csv", HEADER + "x,2020-01,2020-02-01,1\n")
     study = project.archive(format="releases", path="in", snapshots=snapshots, corrections="accept")
+    study.ingest()
     assert len(study.facts()) == 1
     project.write("in/c.csv", HEADER + "x,2020-01,2020-02-01,2\n")
     before = project.files()
@@ -88,10 +90,25 @@ def test_two_sources_cannot_give_one_series(project):
 def test_a_late_file_makes_a_repeated_value_matter(project):
     project.write("in/a.csv", HEADER + "x,2020-01,2020-02-01,1\nx,2020-01,2020-04-01,1\n")
     study = project.archive(format="releases", path="in")
+    study.ingest()
     assert len(study.facts()) == 1
     project.write("in/b.csv", HEADER + "x,2020-01,2020-03-01,2\n")
     study.ingest()
     assert study.facts()["value"].tolist() == [1, 2, 1]
+
+
+def test_a_release_counts_from_its_own_day(project):
+    project.read(HEADER + "x,2020-01,2020-02-10,1\ny,2020-01,2020-02-20,1\n")
+    archive = project.open().archive
+    before, first, second = map(parse_day, ["2020-02-09", "2020-02-10", "2020-02-20"])
+    assert [last_release_by(archive, day) for day in (before, first, second - 1, second)] == [
+        None,
+        first,
+        first,
+        second,
+    ]
+    assert last_release_by(archive, second, ["x"]) == first
+    assert [series_released_by(archive, day) for day in (before, first, second)] == [set(), {"x"}, {"x", "y"}]
 
 
 PERIODS = ["2019-10", "2019-11", "2019-12"]
@@ -114,18 +131,20 @@ def plain_loop(vintages, day, snapshots):
 @given(VINTAGES, st.booleans(), st.randoms())
 def test_any_order_of_arrival_agrees_with_a_plain_loop(vintages, snapshots, random):
     with tempfile.TemporaryDirectory() as folder:
-        project = Project(Path(folder))
+        project = BareProject(Path(folder))
         study = project.archive(format="releases", absent="missing", path="in", snapshots=snapshots)
         for day in random.sample(sorted(vintages), len(vintages)):
             rows = [f"{','.join(cell)},{day},{value or ''}" for cell, value in vintages[day].items()]
             project.write(f"in/{day}.csv", "\n".join(["series,entity,period,released,value", *rows]))
             study.ingest()
-        assert study.facts().equals(project.open(home=project.folder / "at once").facts())
+        at_once = project.open(home=project.folder / "at once")
+        at_once.ingest()
+        assert study.facts().equals(at_once.facts())
         for day in DAYS:
             rows = tuples(study.as_of(day), "series", "entity", "period", "value")
             assert {row[:3]: row[3] for row in rows} == plain_loop(vintages, day, snapshots)
         if ("a", "01") in tuples(study.facts(), "series", "entity"):
-            facts, days = load_facts(project.results().archive, ["a"], "01"), np.array(list(map(parse_day, DAYS)))
+            facts, days = load_facts(study.archive, ["a"], "01"), np.array(list(map(parse_day, DAYS)))
             found = views(facts, ["a"], Months(), days, np.full(len(days), parse_month("2019-12")), 3)["a"]
             # So many days are answered by the range join, and a few without it.
             many = views(facts, ["a"], Months(), np.tile(days, 2), np.full(10, parse_month("2019-12")), 3)[

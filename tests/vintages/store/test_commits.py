@@ -5,7 +5,9 @@ import shutil
 import pytest
 
 from knowable import InputError
+from knowable_vintages.store import commits
 from tests.support import HEADER, Project, cli, tuples
+from tests.vintages.ingest.bare import BareProject
 
 MANIFESTS = ("manifest.json", "manifest.spare.json")
 JANUARY, FEBRUARY = HEADER + "x,2020-01,2020-02-01,1\n", HEADER + "x,2020-02,2020-03-01,2\n"
@@ -25,7 +27,8 @@ def test_with_both_manifests_missing_nothing_is_deleted(ran):
 def test_with_an_older_manifest_restored_reads_delete_nothing_and_writers_stop(project):
     project.small().open().ingest()
     older = (project.home / "small/manifest.json").read_bytes()
-    project.open().run()
+    project.write("data/more.csv", HEADER + "x,2012-12,2013-01-10,3\n")
+    project.open().ingest()
     for name in MANIFESTS:
         (project.home / "small" / name).write_bytes(older)
     before = project.files()
@@ -84,25 +87,25 @@ def test_a_users_own_files_inside_a_store_are_never_removed(project):
     assert len(project.read(FEBRUARY)) == 2 and notes.read_text() == "mine"
 
 
-@pytest.mark.parametrize("moves", range(6))
-def test_a_writer_that_dies_at_any_step_of_a_commit_leaves_no_stray_file(project, tmp_path, monkeypatch, moves):
-    from knowable_vintages.store import commits
-
+def test_a_writer_that_dies_at_any_step_of_a_commit_leaves_no_stray_file(tmp_path, monkeypatch):
+    project = BareProject(tmp_path)
     project.read(JANUARY)
     project.write("file.csv", FEBRUARY)
-    honest, count = commits._move_durably, iter(range(100))
+    honest = commits._move_durably
+    homes_at_death = []
 
     def move(source, target):
-        if next(count) == moves:
-            shutil.copytree(project.home, tmp_path / "at death")
+        homes_at_death.append(shutil.copytree(project.home, tmp_path / f"before move {len(homes_at_death)}"))
         honest(source, target)
 
     monkeypatch.setattr(commits, "_move_durably", move)
     project.open().ingest()
     monkeypatch.undo()
-    project.home = tmp_path / "at death"
-    assert project.open().ingest()["facts"].tolist() == [2]
-    assert project.cli("verify").status == 0
+    assert len(homes_at_death) >= 6
+    for home in homes_at_death:
+        study = project.open(home)
+        study.ingest()
+        assert len(study.facts()) == 2 and study.verify() == [], home.name
 
 
 def test_the_path_of_the_store_never_changes_a_fact(tmp_path):

@@ -1,4 +1,7 @@
-"""Addresses may hold secrets. What is shown and stored is the address as written, less its query and login."""
+"""Handle addresses that may hold secrets.
+
+What is shown and stored is the address as written, without its query and login.
+"""
 
 import os
 import re
@@ -12,16 +15,18 @@ _LOGIN = re.compile(r"(?<=://)[^/?#]*@")
 
 
 def public_url(url: str) -> str:
+    """Return an address without its login, query and fragment, so that it is safe to show."""
     bare = _LOGIN.sub("", re.split("[?#]", url)[0], count=1)
     return re.sub(r"^\w+://", lambda scheme: scheme[0].lower(), bare)
 
 
 def storable_url(url: str) -> str:
+    """Return an address that is safe to store, marked if anything was left out of it."""
     return url if url == public_url(url) else public_url(url) + WITHHELD
 
 
-def expanded(url: str) -> str:
-    """The address with each `${NAME}` taken from the environment."""
+def expand_variables(url: str) -> str:
+    """Return the address with each `${NAME}` taken from the environment."""
     if url.endswith(WITHHELD):
         raise InputError(f"only the study file has the whole address of {public_url(url)}. Mend that file.")
     login = _LOGIN.search(url)

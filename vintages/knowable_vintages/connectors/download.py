@@ -1,4 +1,4 @@
-"""Downloads, with timeouts and bounded retries. A URL may hold a token, so no message or log repeats it."""
+"""Download a file, with timeouts and bounded retries. A URL may hold a token, so no message or log repeats it."""
 
 import logging
 import re
@@ -11,10 +11,11 @@ from email.utils import mktime_tz, parsedate_tz
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from knowable_vintages.connectors.addresses import expanded, public_url
-from knowable_vintages.connectors.limits import DEADLINE_SECONDS, SILENCE_SECONDS
+from knowable_vintages.connectors import DEADLINE_SECONDS, SILENCE_SECONDS
+from knowable_vintages.connectors.addresses import expand_variables, public_url
 from knowable_vintages.digest import digest
 from knowable_vintages.errors import InputError
+from knowable_vintages.store.manifest import Fingerprint
 
 if TYPE_CHECKING:
     import httpx
@@ -28,110 +29,119 @@ _RANGE = re.compile(r"(?P<first>\d+)-(?P<last>\d+)/(?P<total>\d+)")
 _LOGGERS = ("httpx", *(f"httpcore.{part}" for part in ("connection", "http11", "http2", "proxy", "socks")))
 
 
-class _Failed(Exception):
+class _DownloadFailed(Exception):
+    """One failed try. `wait` is the number of seconds that the server asks for before the next."""
+
     def __init__(self, problem: str, is_transient: bool = False, wait: float = 0) -> None:
         self.problem = problem
         self.is_transient = is_transient
         self.wait = wait
 
 
-def download(url: str, target: Path, marks: dict[str, str]) -> dict[str, str] | None:
-    """Write the file and return its marks, or return None if it still has the marks given."""
-    address = expanded(url)
+def download(url: str, target: Path, previous: Fingerprint) -> Fingerprint | None:
+    """Download a file and return its fingerprint, or return None if it still has the `previous` one."""
+    address = expand_variables(url)
     for usual_wait in (*RETRY_WAITS, None):
         try:
-            return _fetch(address, target, marks)
-        except _Failed as failed:
+            return _fetch(address, target, previous)
+        except _DownloadFailed as failed:
             failure = failed
             if usual_wait is None or not failed.is_transient or failed.wait > LONGEST_WAIT_SECONDS:
                 break
             time.sleep(max(usual_wait, failed.wait))
     # Raised out here, so that no exception that knows the whole URL is chained to it.
-    mend = "Check the address, try again later," if failure.is_transient else "Check the address,"
+    remedy = "Check the address, try again later," if failure.is_transient else "Check the address,"
     raise InputError(
-        f"cannot download {public_url(url)}: {failure.problem}. {mend} or fetch the whole file yourself and pass its "
+        f"cannot download {public_url(url)}: {failure.problem}. {remedy} or fetch the whole file yourself and pass its "
         "folder with --data.",
         is_transient=failure.is_transient,
     )
 
 
-def _fetch(address: str, target: Path, marks: dict[str, str]) -> dict[str, str] | None:
+def _fetch(address: str, target: Path, previous: Fingerprint) -> Fingerprint | None:
+    """Try the download once."""
     import httpx
 
-    this_address = digest(address)[:8]
-    known = marks if marks.get("url") == this_address else {}
-    conditions = {header: known[mark] for mark, header in _CONDITIONS.items() if mark in known}
+    address_hash = digest(address)[:8]
+    known = previous if previous.get("url") == address_hash else {}
+    conditions = {header: known[name] for name, header in _CONDITIONS.items() if name in known}
     headers = {"Accept-Encoding": "gzip, deflate", **conditions}
     request = httpx.stream("GET", address, headers=headers, timeout=SILENCE_SECONDS, follow_redirects=True)
     try:
-        with _unlogged(), request as answer:
-            if answer.status_code == 304 and conditions:
+        with _without_logging(), request as response:
+            if response.status_code == 304 and conditions:
                 return None
-            _refuse_status(answer)
-            _refuse_one_page(answer)
-            _save(answer, target)
-            return {"url": this_address} | {
-                mark: answer.headers[mark] for mark in _CONDITIONS if mark in answer.headers
-            }
+            _refuse_status(response)
+            _refuse_one_page(response)
+            _save(response, target)
+            validators = {name: response.headers[name] for name in _CONDITIONS if name in response.headers}
+            return {"url": address_hash} | validators
     except (httpx.InvalidURL, httpx.UnsupportedProtocol, UnicodeError):
-        raise _Failed("it is not an http or https address") from None
+        raise _DownloadFailed("it is not an http or https address") from None
     except httpx.HTTPError as error:
-        raise _Failed(f"the connection failed or broke off ({type(error).__name__})", is_transient=True) from None
+        raise _DownloadFailed(
+            f"the connection failed or broke off ({type(error).__name__})", is_transient=True
+        ) from None
 
 
 @contextmanager
-def _unlogged() -> Iterator[None]:
-    """httpx logs each address in full. The caller's own requests, in other threads, are logged as before."""
+def _without_logging() -> Iterator[None]:
+    """Stop httpx from logging addresses in this thread. Requests in other threads are logged as before."""
     ours = threading.get_ident()
 
-    def is_anothers(_: logging.LogRecord) -> bool:
+    def is_from_another_thread(_: logging.LogRecord) -> bool:
         return threading.get_ident() != ours
 
     for name in _LOGGERS:
-        logging.getLogger(name).addFilter(is_anothers)
+        logging.getLogger(name).addFilter(is_from_another_thread)
     try:
         yield
     finally:
         for name in _LOGGERS:
-            logging.getLogger(name).removeFilter(is_anothers)
+            logging.getLogger(name).removeFilter(is_from_another_thread)
 
 
-def _refuse_status(answer: "httpx.Response") -> None:
-    if answer.status_code == 200:
+def _refuse_status(response: "httpx.Response") -> None:
+    if response.status_code == 200:
         return
-    problem = f"the server answered {answer.status_code}"
-    wait = _seconds_asked(answer.headers.get("retry-after", ""))
+    problem = f"the server answered {response.status_code}"
+    wait = _seconds_to_wait(response.headers.get("retry-after", ""))
     if wait > LONGEST_WAIT_SECONDS:
-        raise _Failed(f"{problem}, and asks to wait {wait:,.0f} seconds", is_transient=True, wait=wait)
-    raise _Failed(problem, is_transient=answer.status_code in (408, 429) or answer.status_code >= 500, wait=wait)
+        raise _DownloadFailed(f"{problem}, and asks to wait {wait:,.0f} seconds", is_transient=True, wait=wait)
+    raise _DownloadFailed(
+        problem, is_transient=response.status_code in (408, 429) or response.status_code >= 500, wait=wait
+    )
 
 
-def _refuse_one_page(answer: "httpx.Response") -> None:
+def _refuse_one_page(response: "httpx.Response") -> None:
     """Refuse a reply that is one page of several, since the rows on the others would count as absent."""
-    relations = re.sub("<[^>]*>", "", answer.headers.get("link", ""))
-    span = _RANGE.search(answer.headers.get("content-range", ""))
+    relations = re.sub("<[^>]*>", "", response.headers.get("link", ""))
+    span = _RANGE.search(response.headers.get("content-range", ""))
     if _NEXT_PAGE.search(relations) or (span and int(span["last"]) - int(span["first"]) + 1 < int(span["total"])):
-        raise _Failed("the server sent only one page of several, and the address must give all the rows at once")
+        raise _DownloadFailed(
+            "the server sent only one page of several, and the address must give all the rows at once"
+        )
 
 
-def _seconds_asked(retry_after: str) -> float:
-    """`Retry-After` is a number of seconds, or a time."""
+def _seconds_to_wait(retry_after: str) -> float:
+    """Parse a `Retry-After` header, which is a number of seconds or a time."""
     with suppress(ValueError):
         return float(retry_after)
     when = parsedate_tz(retry_after)
     return mktime_tz(when) - time.time() if when else 0
 
 
-def _save(answer: "httpx.Response", target: Path) -> None:
-    too_large = _Failed(f"it is larger than the limit of {MAX_DOWNLOAD_BYTES // 2**20} MiB")
-    if int(answer.headers.get("content-length", 0)) > MAX_DOWNLOAD_BYTES:
+def _save(response: "httpx.Response", target: Path) -> None:
+    """Write a response's body to a file, within the limits on size and time."""
+    too_large = _DownloadFailed(f"it is larger than the limit of {MAX_DOWNLOAD_BYTES // 2**20} MiB")
+    if int(response.headers.get("content-length", 0)) > MAX_DOWNLOAD_BYTES:
         raise too_large
-    chunks = _within_deadline(answer.iter_raw())
-    for coding in reversed(answer.headers.get_list("content-encoding", split_commas=True)):
+    chunks = _within_deadline(response.iter_raw())
+    for coding in reversed(response.headers.get_list("content-encoding", split_commas=True)):
         if coding.lower() in ("gzip", "x-gzip", "deflate"):
-            chunks = _decompressed(chunks)
+            chunks = _decompress(chunks)
         elif coding.lower() in ("br", "zstd", "compress"):
-            raise _Failed(f"the server compressed it as {coding}, which was not asked for")
+            raise _DownloadFailed(f"the server compressed it as {coding}, which was not asked for")
     with target.open("wb") as stream:
         for chunk in chunks:
             stream.write(chunk)
@@ -143,11 +153,11 @@ def _within_deadline(chunks: Iterator[bytes]) -> Iterator[bytes]:
     deadline = time.monotonic() + DEADLINE_SECONDS
     for chunk in chunks:
         if time.monotonic() > deadline:
-            raise _Failed(f"it took more than {DEADLINE_SECONDS} seconds", is_transient=True)
+            raise _DownloadFailed(f"it took more than {DEADLINE_SECONDS} seconds", is_transient=True)
         yield chunk
 
 
-def _decompressed(chunks: Iterator[bytes]) -> Iterator[bytes]:
+def _decompress(chunks: Iterator[bytes]) -> Iterator[bytes]:
     """Unpack gzip or deflate. httpx would accept a stream that is cut short, and drop all parts but the first."""
     decoder = None
     for chunk in chunks:
@@ -157,10 +167,10 @@ def _decompressed(chunks: Iterator[bytes]) -> Iterator[bytes]:
             try:
                 yield decoder.decompress(chunk)
             except zlib.error:
-                raise _Failed("its compressed contents are damaged", is_transient=True) from None
+                raise _DownloadFailed("its compressed contents are damaged", is_transient=True) from None
             chunk = decoder.unused_data
     if decoder is None or not decoder.eof:
-        raise _Failed("its compressed contents broke off", is_transient=True)
+        raise _DownloadFailed("its compressed contents broke off", is_transient=True)
 
 
 def _window_bits(first_byte: int) -> int:

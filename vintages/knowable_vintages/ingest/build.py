@@ -1,40 +1,44 @@
-"""Work out a source's facts from its kept originals."""
+"""Work out a source's facts from its kept copies: read them, merge them, check the result and write it."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
-import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
 from knowable_vintages.calendar import clock
-from knowable_vintages.calendar.periods import Frequency, day_text, to_date
+from knowable_vintages.calendar.periods import Day, Frequency, day_text
 from knowable_vintages.errors import InputError
 from knowable_vintages.files.unpack import File
-from knowable_vintages.ingest.absent import ask_about_gaps, fill_with_zeros
-from knowable_vintages.ingest.altered_vintages import without_moved
-from knowable_vintages.ingest.copies import copies_cut_short, kept_file
-from knowable_vintages.ingest.entity_checks import ask_about_shared_values, entities_in, spellings_to_follow
-from knowable_vintages.ingest.frequencies import (
+from knowable_vintages.ingest.checks.altered_vintages import drop_moved_snapshots
+from knowable_vintages.ingest.checks.entities import ask_about_shared_values, entities_in, spellings_to_follow
+from knowable_vintages.ingest.checks.frequencies import (
     ask_about_mixed_frequencies,
     hold_for_all_facts,
     refuse_overlaps,
     refuse_overturned,
 )
-from knowable_vintages.ingest.merge_changes import Claims
-from knowable_vintages.ingest.merge_snapshots import HELD, merge_snapshots, replay
-from knowable_vintages.ingest.prepare_function import UserCode, prepared
+from knowable_vintages.ingest.checks.gaps import ask_about_gaps, ask_about_withdrawals, fill_with_zeros
+from knowable_vintages.ingest.kept_files import UserCode, apply_prepare, find_truncated_copies, open_copy
+from knowable_vintages.ingest.merge.change_logs import ChangeLogMerger
+from knowable_vintages.ingest.merge.snapshots import (
+    STORED_COPY,
+    FactTables,
+    add_snapshots,
+    can_add_snapshots,
+    merge_snapshots,
+)
 from knowable_vintages.progress import track
 from knowable_vintages.readers.context import Changes, Compacted, ReadContext, Snapshot
 from knowable_vintages.readers.entities import EntityNames, totals_among
 from knowable_vintages.readers.source import Source
 from knowable_vintages.store.engine import spilling_connection
 from knowable_vintages.store.folder import Store, describe_file
-from knowable_vintages.store.manifest import Blob, Build, Receipt
+from knowable_vintages.store.manifest import Build, Receipt, StoredFile
 
 _FACTS_IN_ORDER = "FROM facts ORDER BY series, entity, period, released"
 _DATES_OF_FACTS = """
@@ -49,22 +53,23 @@ FROM dates LEFT JOIN (
     FROM facts GROUP BY ALL
 ) USING (series, released)
 ORDER BY series, released"""
-_DOUBTFUL_WITHDRAWALS = """
-WITH gone AS (
-    SELECT series, entity, period - DATE '1970-01-01' AS period, released - DATE '1970-01-01' AS released
-    FROM facts WHERE value IS NULL)
-SELECT question, asks FROM (
-    FROM doubts SEMI JOIN gone USING (series, entity, period, released)
-    UNION ALL FROM doubts SEMI JOIN gone USING (released) WHERE series = ''
-) ORDER BY released, question LIMIT 1"""
 
 
-class _ReadEverything(Exception):
-    """The new files cannot be judged without the older ones."""
+class _NeedsAllCopies(Exception):
+    """The new copies cannot be judged without reading the older ones again."""
+
+
+@dataclass
+class _ReaderOutput:
+    """What a source's reader gave. Only one of the three kinds is filled."""
+
+    change_logs: ChangeLogMerger
+    snapshots: list[Snapshot] = field(default_factory=list)
+    compacted: Compacted | None = None
 
 
 class Builder:
-    """Only reads the store: the Parquet files go into `folder`. `earliest` gets each copy's first release day."""
+    """A builder of one source's facts. It only reads the store, and writes its Parquet files into `folder`."""
 
     def __init__(
         self, store: Store, name: str, source: Source, timezone: str, folder: Path, code: UserCode | None = None
@@ -75,23 +80,215 @@ class Builder:
         self.timezone = timezone
         self.folder = folder
         self.code = code
-        self.earliest: dict[int, int] = {}
+        # The first release day in each copy that has been read, by its receipt's number.
+        self.first_releases: dict[int, Day] = {}
 
-    def build(self, receipts: list[Receipt], held: Build | None = None) -> Build:
-        """Where the held facts only lack some new files, merge those in. Any doubt means reading everything."""
-        if held and self._can_extend(held, receipts):
-            with suppress(InputError, _ReadEverything):
-                return self._build(receipts, held)
+    def build(self, receipts: list[Receipt], previous: Build | None = None) -> Build:
+        """Build the facts that these copies give.
+
+        If the `previous` build only lacks some new copies, just those are read. In any doubt, all of them are.
+        """
+        if previous and self._can_extend(previous, receipts):
+            with suppress(InputError, _NeedsAllCopies):
+                return self._build(receipts, previous)
         try:
             return self._build(receipts, None)
         except InputError as error:
             self._add_skip_hint(error, receipts)
             raise
 
+    def _can_extend(self, previous: Build, receipts: list[Receipt]) -> bool:
+        """Tell whether a build can be brought up to date by reading only the copies that it lacks."""
+        if not self.source.files_stand_alone or previous.outdated_by or previous.has_doubts:
+            return False
+        if self._is_set("absent", "zero") or self._is_set("cells", "increments") or self._is_set("ids", "same"):
+            return False
+        if previous.settings != self.source.how_read() or previous.timezone != self.timezone:
+            return False
+        old = receipts[: len(previous.receipts)]
+        new = receipts[len(previous.receipts) :]
+        read_before = self.source.copies_read(old, self.timezone)
+        read_now = self.source.copies_read(receipts, self.timezone)
+        return (
+            0 < len(read_before) < len(read_now)
+            and read_before == read_now[: len(read_before)]
+            and previous.receipts == [receipt.number for receipt in old]
+            and not any(receipt.gone_by == new[0].ingest for receipt in old)
+        )
+
+    def _is_set(self, key: str, value: str | None) -> bool:
+        """Tell whether the source's format has this key, and it has this value."""
+        return key in type(self.source).model_fields and getattr(self.source, key) == value
+
+    def _build(self, receipts: list[Receipt], previous: Build | None) -> Build:
+        """Read the copies that `previous` lacks, or all of them, and write the merged facts."""
+        counted = self.source.copies_read(receipts, self.timezone)
+        known_names = spellings_to_follow(self.store, self.name) if self.source.ids == "same" else ()
+        context = ReadContext(self.name, self.source, self.timezone, counted, EntityNames(self.source.ids, known_names))
+        new = [receipt for receipt in counted if not previous or receipt.number > previous.receipts[-1]]
+        truncated, context.may_revise = find_truncated_copies(self.store, self.source, counted, new)
+        if previous and truncated:
+            raise _NeedsAllCopies
+
+        with spilling_connection(self.folder) as connection:
+            output = self._read(connection, new, truncated, context, previous)
+            doubts = context.doubts()
+            if previous and (doubts is not None or not _is_like(previous, output, context)):
+                raise _NeedsAllCopies
+            self._merge(connection, output, context, previous)
+
+            if previous and not hold_for_all_facts(connection, context.inferred):
+                raise _NeedsAllCopies
+            refuse_overturned(connection, context.inferred)
+            if not output.compacted:
+                refuse_overlaps(connection, context.frequencies)
+            if doubts is not None:
+                ask_about_withdrawals(connection, doubts)
+            frequencies = context.frequencies
+            notes = context.notes
+            inferred = set(context.inferred)
+            if previous:
+                frequencies = previous.frequencies | frequencies
+                notes = previous.notes + notes
+                inferred.update(previous.inferred)
+            frequencies = dict(sorted(frequencies.items()))
+            entities = entities_in(connection)
+            if len(entities) and not output.compacted:
+                self._check_panel(connection, entities, context, frequencies)
+
+            has_repeats = not (output.snapshots or output.compacted)
+            return Build(
+                settings=self.source.how_read(),
+                timezone=self.timezone,
+                receipts=[receipt.number for receipt in receipts],
+                facts=self._write(connection, "facts", "FROM facts" if output.compacted else _FACTS_IN_ORDER),
+                vintages=self._write(connection, "vintages", _VINTAGES),
+                repeats=self._write(connection, "repeats", "FROM repeats ORDER BY ALL") if has_repeats else None,
+                frequencies=frequencies,
+                notes=notes,
+                revised_tables=sorted(context.revised_tables),
+                late_days=context.late_days,
+                announcements=context.announcements,
+                rewrites=sorted(context.rewrites),
+                totals=totals_among(entities, context.spelling.wanted_in(self.source.entity_headings)),
+                first_copy=context.first_copy,
+                inferred=sorted(inferred),
+                categories={series: sorted(texts.values()) for series, texts in context.categories.items()},
+                has_doubts=doubts is not None,
+            )
+
+    def _read(
+        self,
+        connection: DuckDBPyConnection,
+        receipts: list[Receipt],
+        truncated: set[int],
+        context: ReadContext,
+        previous: Build | None,
+    ) -> _ReaderOutput:
+        """Run the source's reader over these copies, and again if a later one overturns a series' frequency."""
+        while True:
+            output = _ReaderOutput(ChangeLogMerger(connection))
+            if previous and previous.repeats:
+                paths = [self.store.checked(previous.facts), self.store.checked(previous.repeats)]
+                output.change_logs.add_stored(STORED_COPY, paths)
+            for part in self.source.read_all(self._files(receipts, truncated, context), context):
+                self._collect(part, output)
+            if not context.overturned:
+                break
+            context.start_again()
+        if context.complaint:
+            raise context.complaint
+        if output.snapshots and output.change_logs.copies:
+            raise InputError(
+                f"{output.snapshots[0].copy.file} holds whole vintages, but {output.change_logs.copies[0].file} holds "
+                "only changes. One source takes one kind."
+            )
+        return output
+
+    def _files(self, receipts: list[Receipt], truncated: set[int], context: ReadContext) -> Iterator[File]:
+        """Yield each copy as the file that the reader should see."""
+        for receipt in track(receipts, f"Reading {self.name}", len(receipts)):
+            file = open_copy(self.store, receipt, receipt.number in truncated, self.source.is_dated_by_sight)
+            if file is None:
+                continue
+            with context.in_copy(receipt.number):
+                if self.source.prepare and self.code:
+                    file = apply_prepare(file, self.source.prepare, self.code)
+                yield file
+
+    def _collect(self, part: Changes | Snapshot | Compacted, output: _ReaderOutput) -> None:
+        if isinstance(part, Compacted):
+            output.compacted = part
+        elif isinstance(part, Snapshot):
+            output.snapshots.append(part)
+            self._note_release(part.copy.receipt, Day(int(part.released)))
+        elif len(part.rows):
+            output.change_logs.add(part)
+            self._note_release(part.copy.receipt, Day(int(part.rows["released"].min())))
+
+    def _note_release(self, receipt: int, day: Day) -> None:
+        self.first_releases[receipt] = min(day, self.first_releases.get(receipt, day))
+
+    def _merge(
+        self, connection: DuckDBPyConnection, output: _ReaderOutput, context: ReadContext, previous: Build | None
+    ) -> None:
+        """Leave the merged change log on the connection as `facts`, and each series' vintages as `dates`."""
+        accept_corrections = self.source.corrections == "accept" and not previous
+        if output.compacted:
+            connection.register("facts", output.compacted.facts)
+            connection.execute(_DATES_OF_FACTS)
+        elif output.snapshots:
+            if previous:
+                merged = self._add_snapshots(previous, output.snapshots, context)
+            else:
+                snapshots = drop_moved_snapshots(output.snapshots, context, accept_corrections)
+                merged = merge_snapshots(snapshots, context, accept_corrections)
+            connection.register("facts", merged.facts)
+            connection.register("dates", merged.vintages)
+        else:
+            is_releases = self.source.format == "releases"  # `delays` adds up its own increments
+            are_increments = is_releases and self._is_set("cells", "increments")
+            output.change_logs.merge(context, accept_corrections, are_increments)
+            if is_releases and self._is_set("cells", None):
+                output.change_logs.refuse_increments()
+
+    def _add_snapshots(self, previous: Build, snapshots: list[Snapshot], context: ReadContext) -> FactTables:
+        stored = FactTables(
+            facts=pq.ParquetFile(self.store.checked(previous.facts)).read(),
+            vintages=pq.ParquetFile(self.store.checked(previous.vintages)).read(),
+        )
+        if not can_add_snapshots(stored, snapshots, context):
+            raise _NeedsAllCopies
+        return add_snapshots(stored, snapshots, context)
+
+    def _check_panel(
+        self,
+        connection: DuckDBPyConnection,
+        entities: pa.Array,
+        context: ReadContext,
+        frequencies: dict[str, Frequency],
+    ) -> None:
+        """Check the facts of a source that has entities, and fill its gaps with zeros if it says to."""
+        context.entities.ask_about_spellings(entities)
+        if self.source.no_entity != "shared":
+            ask_about_shared_values(connection)
+        weekly = [series for series, frequency in frequencies.items() if frequency == "weekly"]
+        if self._is_set("absent", None):
+            ask_about_mixed_frequencies(connection, frequencies, is_declared=bool(self.source.frequency))
+            ask_about_gaps(connection, context.blanks(), weekly)
+        elif self._is_set("absent", "zero"):
+            fill_with_zeros(connection, list(frequencies), context.blanks(), weekly)
+
+    def _write(self, connection: DuckDBPyConnection, name: str, query: str) -> StoredFile:
+        connection.sql(query).write_parquet(str(self.folder / name), compression="zstd")
+        return describe_file(self.folder / name)
+
     def _add_skip_hint(self, error: InputError, receipts: list[Receipt]) -> None:
-        """Say how to do without a copy that can no longer be mended."""
+        """Add to an error how to do without a copy that can no longer be corrected."""
         bad = next((receipt for receipt in receipts if receipt.number == error.receipt), None)
-        if bad and bad.commit:
+        if bad is None:
+            return
+        if bad.commit:
             day = day_text(clock.day_of(bad.public, self.timezone))
             skipped = json.dumps([*self.source.skip_commits, bad.commit[:12]])
             error.problem += (
@@ -100,187 +297,17 @@ class Builder:
             )
             error.asks["skip_commits"] = None
             error.is_transient = False
-        elif bad and any(receipt.file == bad.file and receipt.number > bad.number for receipt in receipts):
+        elif any(receipt.file == bad.file and receipt.number > bad.number for receipt in receipts):
             error.problem += (
                 f" This is about an older copy, seen {bad.seen[:10]}. To do without it, run "
                 f"`knowable forget STUDY {self.name} {bad.sha256[:12]}`."
             )
             error.is_transient = False
 
-    def _can_extend(self, held: Build, receipts: list[Receipt]) -> bool:
-        old, new = receipts[: len(held.receipts)], receipts[len(held.receipts) :]
-        read_before, read_now = (self.source.copies_read(some, self.timezone) for some in (old, receipts))
-        return (
-            self.source.files_stand_alone
-            and (held.settings, held.timezone) == (self.source.how_read(), self.timezone)
-            and not (self._says("absent", "zero") or self._says("cells", "increments") or self._says("ids", "same"))
-            and not (held.outdated_by or held.has_doubts)
-            and 0 < len(read_before) < len(read_now)
-            and read_before == read_now[: len(read_before)]
-            and held.receipts == [receipt.number for receipt in old]
-            and not any(receipt.gone_by == new[0].ingest for receipt in old)
-        )
 
-    def _says(self, key: str, value: str | None) -> bool:
-        """Whether the source's format has this key, and it is set so."""
-        return key in type(self.source).model_fields and getattr(self.source, key) == value
-
-    def _build(self, receipts: list[Receipt], held: Build | None) -> Build:
-        counted = self.source.copies_read(receipts, self.timezone)
-        known = spellings_to_follow(self.store, self.name) if self.source.ids == "same" else ()
-        reading = ReadContext(self.name, self.source, self.timezone, counted, EntityNames(self.source.ids, known))
-        new = [receipt for receipt in counted if not held or receipt.number > held.receipts[-1]]
-        cut, reading.may_revise = copies_cut_short(self.store, self.source, counted, new)
-        if held and cut:
-            raise _ReadEverything
-        accept = self.source.corrections == "accept" and not held
-        with spilling_connection(self.folder) as connection:
-            claims, snapshots, compacted = self._read(new, cut, reading, connection, held)
-            doubts = reading.doubts()
-            if held:
-                _refuse_other_kind(held, reading, bool(snapshots))
-            if compacted:
-                connection.register("facts", compacted.facts)
-                connection.execute(_DATES_OF_FACTS)
-            elif snapshots:
-                facts, dates = self._merge_snapshots(snapshots, reading, accept, held)
-                connection.register("facts", facts)
-                connection.register("dates", dates)
-            else:
-                has_cells = self.source.format == "releases"  # `delays` adds its own up
-                claims.merge(reading, accept, adds_up=has_cells and self._says("cells", "increments"))
-                if has_cells and self._says("cells", None):
-                    claims.refuse_increments()
-            if held and not hold_for_all_facts(connection, reading.inferred):
-                raise _ReadEverything
-            refuse_overturned(connection, reading.inferred)
-            if not compacted:
-                refuse_overlaps(connection, reading.frequencies)
-            if doubts is not None:
-                _ask_about_withdrawals(connection, doubts)
-            frequencies = dict(sorted(((held.frequencies if held else {}) | reading.frequencies).items()))
-            entities = entities_in(connection)
-            if len(entities) and not compacted:
-                reading.entities.ask_about_spellings(entities)
-                self._check_or_fill_gaps(connection, reading, frequencies)
-
-            def write(name: str, query: str) -> Blob:
-                connection.sql(query).write_parquet(str(self.folder / name), compression="zstd")
-                return describe_file(self.folder / name)
-
-            return Build(
-                settings=self.source.how_read(),
-                timezone=self.timezone,
-                receipts=[receipt.number for receipt in receipts],
-                facts=write("facts", "FROM facts" if compacted else _FACTS_IN_ORDER),
-                vintages=write("vintages", _VINTAGES),
-                repeats=None if snapshots or compacted else write("repeats", "FROM repeats ORDER BY ALL"),
-                frequencies=frequencies,
-                notes=(held.notes if held else []) + reading.notes,
-                revised_tables=sorted(reading.revised_tables),
-                late_days=reading.late_days,
-                announcements=reading.announcements,
-                rewrites=sorted(reading.rewrites),
-                totals=totals_among(entities, reading.spelling.wanted_in(self.source.entity_headings)),
-                first_copy=reading.first_copy,
-                inferred=sorted({*(held.inferred if held else ()), *reading.inferred}),
-                categories={series: sorted(texts.values()) for series, texts in reading.categories.items()},
-                has_doubts=doubts is not None,
-            )
-
-    def _check_or_fill_gaps(
-        self, connection: DuckDBPyConnection, reading: ReadContext, frequencies: dict[str, Frequency]
-    ) -> None:
-        """Ask what the panel's blanks and gaps mean, or go by the source's answer."""
-        weekly = [series for series, frequency in frequencies.items() if frequency == "weekly"]
-        if self.source.no_entity != "shared":
-            ask_about_shared_values(connection)
-        if self._says("absent", None):
-            ask_about_mixed_frequencies(connection, frequencies, is_declared=bool(self.source.frequency))
-            ask_about_gaps(connection, reading.blanks(), weekly)
-        elif self._says("absent", "zero"):
-            fill_with_zeros(connection, list(frequencies), reading.blanks(), weekly)
-
-    def _read(
-        self,
-        new: list[Receipt],
-        cut: set[int],
-        reading: ReadContext,
-        connection: DuckDBPyConnection,
-        held: Build | None,
-    ) -> tuple[Claims, list[Snapshot], Compacted | None]:
-        while True:
-            claims = Claims(connection)
-            snapshots = []
-            compacted = None
-            if held and held.repeats:
-                claims.add_held(HELD, [self.store.checked(held.facts), self.store.checked(held.repeats)])
-            for part in self.source.read_all(self._copies(new, cut, reading), reading):
-                if isinstance(part, Snapshot):
-                    snapshots.append(part)
-                    self._note_earliest(part.copy.receipt, [part.released])
-                elif isinstance(part, Changes):
-                    claims.add(part)
-                    self._note_earliest(part.copy.receipt, [part.rows["released"].min()] if len(part.rows) else [])
-                else:
-                    compacted = part
-            if not reading.overturned:
-                break
-            reading.start_again()
-        if reading.complaint:
-            raise reading.complaint
-        if snapshots and claims.newest:
-            raise InputError(
-                f"{snapshots[0].copy.file} holds whole vintages, but {next(iter(claims.newest)).file} holds only "
-                "changes. One source takes one kind."
-            )
-        return claims, snapshots, compacted
-
-    def _copies(self, receipts: list[Receipt], cut: set[int], reading: ReadContext) -> Iterator[File]:
-        for receipt in track(receipts, f"Reading {self.name}", len(receipts)):
-            for file in kept_file(self.store, receipt, receipt.number in cut, self.source.is_dated_by_sight):
-                with reading.in_copy(receipt.number):
-                    yield prepared(file, self.source.prepare, self.code) if self.source.prepare and self.code else file
-
-    def _note_earliest(self, receipt: int, days: Iterable[int]) -> None:
-        for day in days:
-            self.earliest[receipt] = min(int(day), self.earliest.get(receipt, int(day)))
-
-    def _merge_snapshots(
-        self, snapshots: list[Snapshot], reading: ReadContext, accept: bool, held: Build | None
-    ) -> tuple[pa.Table, pa.Table]:
-        if not held:
-            return merge_snapshots(without_moved(snapshots, reading, accept), reading, accept)
-        old = [pq.ParquetFile(self.store.checked(blob)).read() for blob in (held.facts, held.vintages)]
-        days = {snapshot.released for snapshot in snapshots}
-        held_days = old[1]["released"].cast("int32").to_pylist()
-        since = min(days)
-        is_overwritten = len({receipt.file for receipt in reading.receipts.values()}) < len(reading.receipts)
-        if is_overwritten and any(day >= since and day not in days for day in held_days):
-            raise _ReadEverything  # it may have moved that vintage
-        if self.source.entities_stand_alone and any(
-            day < max(held_days, default=day) for day in days.difference(held_days)
-        ):
-            raise _ReadEverything  # the facts do not show which entities each held vintage spoke for
-        new = merge_snapshots([*replay(old[0], old[1], since), *snapshots], reading, accept)
-        is_new = pc.field("released") >= to_date(since)
-        facts, dates = (
-            pa.concat_tables(
-                [before.filter(~is_new).select(after.column_names).cast(after.schema), after.filter(is_new)]
-            )
-            for before, after in zip(old, new, strict=True)
-        )
-        return facts, dates
-
-
-def _refuse_other_kind(held: Build, reading: ReadContext, is_snapshots: bool) -> None:
-    same_frequencies = all(held.frequencies.get(name, ours) == ours for name, ours in reading.frequencies.items())
-    is_same_kind = is_snapshots == (held.repeats is None)
-    if not same_frequencies or not is_same_kind or reading.rests_on_few_dates or reading.doubts() is not None:
-        raise _ReadEverything
-
-
-def _ask_about_withdrawals(connection: DuckDBPyConnection, doubts: pd.DataFrame) -> None:
-    connection.register("doubts", doubts)
-    for question, key in connection.sql(_DOUBTFUL_WITHDRAWALS).fetchall():
-        raise InputError(question, asks={key: "unchanged"} if key else None)
+def _is_like(previous: Build, output: _ReaderOutput, context: ReadContext) -> bool:
+    """Tell whether new copies are of the same kind as a build's, and clearly show the same frequencies."""
+    was_snapshots = previous.repeats is None
+    if bool(output.snapshots) != was_snapshots or context.rests_on_few_dates:
+        return False
+    return all(previous.frequencies.get(series, new) == new for series, new in context.frequencies.items())

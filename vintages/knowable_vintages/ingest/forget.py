@@ -1,4 +1,4 @@
-"""Take a wrong copy out of the archive, or take it back."""
+"""Remove a wrong copy from the archive, or undo that."""
 
 import re
 from pathlib import Path
@@ -7,7 +7,7 @@ from knowable_vintages.calendar import clock
 from knowable_vintages.calendar.periods import to_day
 from knowable_vintages.errors import InputError, naming_source, suggest
 from knowable_vintages.ingest.archive import Archive
-from knowable_vintages.ingest.collecting import take_copies
+from knowable_vintages.ingest.collect.copies import take_copies
 from knowable_vintages.readers.conflicts import name_fact
 from knowable_vintages.readers.first_seen.rules import SightedSource
 from knowable_vintages.readers.formats.attributes import Attributes
@@ -24,18 +24,18 @@ FROM after JOIN before USING (series, entity, period, value) GROUP BY ALL HAVING
 
 
 def choose_copy(source: Source, receipts: list[Receipt], wanted: str) -> list[Receipt]:
-    """The receipts of the one copy that a file's name, the start of a hash or commit, or `FILE@HASH` points to.
+    """Return the receipts of the one copy that a file's name, the start of a hash or commit, or `FILE@HASH` names.
 
-    Hashes with commas between them point to several.
+    Hashes with commas between them name several.
     """
     if re.fullmatch(r"[0-9a-f]+(,[0-9a-f]+)+", wanted):
         return [receipt for one in wanted.split(",") for receipt in choose_copy(source, receipts, one)]
+    matches = _with_name(receipts, wanted)
+    if not matches and len(wanted) >= SHORTEST_HASH:
+        matches = _with_hash(receipts, wanted)
     file, _, start = wanted.rpartition("@")
-    matches = (
-        _named(receipts, wanted)
-        or _hashed(receipts if len(wanted) >= SHORTEST_HASH else [], wanted)
-        or _hashed(_named(receipts, file) if start else [], start)
-    )
+    if not matches and start:
+        matches = _with_hash(_with_name(receipts, file), start)
     if not matches:
         raise InputError(f"No receipt has the file or hash {wanted!r}. {suggest(wanted, (r.file for r in receipts))}")
     if len({(receipt.sha256, source.date_in_name(receipt.file)) for receipt in matches}) > 1:
@@ -44,12 +44,15 @@ def choose_copy(source: Source, receipts: list[Receipt], wanted: str) -> list[Re
     return matches
 
 
-def _hashed(receipts: list[Receipt], start: str) -> list[Receipt]:
+def _with_hash(receipts: list[Receipt], start: str) -> list[Receipt]:
+    """Return the receipts whose hash or commit starts so."""
     return [r for r in receipts if r.sha256.startswith(start) or (r.commit or "").startswith(start)]
 
 
-def _named(receipts: list[Receipt], file: str) -> list[Receipt]:
-    return [r for r in receipts if r.file == file] or [r for r in receipts if r.file.endswith(f"/{file}")]
+def _with_name(receipts: list[Receipt], file: str) -> list[Receipt]:
+    """Return the receipts of this file or, failing those, of files of this name in any folder."""
+    exact = [receipt for receipt in receipts if receipt.file == file]
+    return exact or [receipt for receipt in receipts if receipt.file.endswith(f"/{file}")]
 
 
 def forget(archive: Archive, copy: list[Receipt], may_backdate: bool = False) -> None:
@@ -90,11 +93,15 @@ def _refuse_backdating(store: Store, before: Build, after: Build, file: str) -> 
 
 
 def take_back(archive: Archive, copy: list[Receipt], data: Path | None) -> None:
-    """The source must have the file again, since its original was deleted. It counts as seen when it first was."""
+    """Undo the forgetting of a copy, which then counts as seen when it first was.
+
+    The source must have the file again, since its original was deleted.
+    """
     name = copy[0].source
+    numbers = {receipt.number for receipt in copy}
     with naming_source(name), archive.store.edit() as manifest:
         for receipt in manifest.receipts:
-            if receipt.number in (wanted.number for wanted in copy):
+            if receipt.number in numbers:
                 receipt.forgotten_at = None
         take_copies(archive, name, data, None, check_originals(archive.store, name))
         lost = check_originals(archive.store, name)

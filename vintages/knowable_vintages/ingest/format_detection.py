@@ -17,18 +17,20 @@ from knowable_vintages.readers.formats.snapshots import dates_in_name
 
 
 def _is_header(row: Sequence[str]) -> bool:
-    return naming([*USUAL_NAMES["period"], "sasdate", "kind", REPORTED[0]])(row) or (width(row) > 2 and of_dates(row))
+    has_known_name = naming([*USUAL_NAMES["period"], "sasdate", "kind", REPORTED[0]])
+    return has_known_name(row) or (width(row) > 2 and of_dates(row))
 
 
 def detect_format(path: Path, has_dated_siblings: bool) -> str:
+    """Return the name of the format that a file most likely has."""
     outer = File(path.name, read_file(path))
     file = next(unpack(outer))
     # Latin-1 reads any bytes, and the names looked for are ASCII.
-    spelling = ParseOptions(encoding="latin-1", table=1)
+    options = ParseOptions(encoding="latin-1", table=1)
     if is_workbook(file):
-        table = sheet_tables(file, read_sheets(file, None), spelling, _is_header)[-1]
+        table = sheet_tables(file, read_sheets(file, None), options, _is_header)[-1]
     else:
-        table = open_table(File(file.name, file.data.removeprefix(b"\xef\xbb\xbf")), spelling, _is_header)
+        table = open_table(File(file.name, file.data.removeprefix(b"\xef\xbb\xbf")), options, _is_header)
     header = table.header
     names = {fold(name) for name in header}
     vintages = [name for name in header[1:] if name]

@@ -1,4 +1,4 @@
-"""Take a source's new files into the archive, or leave its facts exactly as they were."""
+"""Ingest a source: take its new files into the archive, or leave its facts exactly as they were."""
 
 import io
 from collections.abc import Callable, Mapping
@@ -9,14 +9,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from knowable_vintages.connectors.fetching import local_arrivals
+from knowable_vintages.connectors.fetching import fetch_local_files
 from knowable_vintages.errors import InputError, combined, naming_source
 from knowable_vintages.ingest.archive import Archive
-from knowable_vintages.ingest.collecting import collect_copies
-from knowable_vintages.ingest.corrected_copies import replace_mended_copies
-from knowable_vintages.ingest.entity_checks import ask_about_other_sources, ask_about_totals
+from knowable_vintages.ingest.checks.entities import ask_about_other_sources, ask_about_totals
+from knowable_vintages.ingest.collect.commits import may_have_new_commits
+from knowable_vintages.ingest.collect.copies import collect_copies
+from knowable_vintages.ingest.corrected_copies import replace_corrected_copies
 from knowable_vintages.ingest.forget import choose_copy
-from knowable_vintages.ingest.from_git import may_have_new_commits
 from knowable_vintages.ingest.questions import further_questions
 from knowable_vintages.progress import tell
 from knowable_vintages.readers.formats.events import Events
@@ -38,18 +38,19 @@ def ingest(
             notes_before = manifest.builds[name].notes if name in manifest.builds else []
             waiting = {receipt.number for receipt in manifest.kept(name) if receipt.is_waiting}
             new = collect_copies(archive, name, data, frame)
-            error = _read_or_pass_over(archive, name, waiting, replaces)
+            error = _read_or_skip_waiting(archive, name, waiting, replaces)
             if error is None:
-                for note in (note for note in manifest.builds[name].notes if note not in notes_before):
-                    tell(f"Source {name!r}: {note}")
+                for note in manifest.builds[name].notes:
+                    if note not in notes_before:
+                        tell(f"Source {name!r}: {note}")
                 return new
-            read = partial(_read, replaces=replaces)
-            error.further = further_questions(source, error, lambda answered: _try(read, archive, name, answered))
+            read = partial(_read_copies, replaces=replaces)
+            error.further = further_questions(source, error, lambda answered: _dry_run(read, archive, name, answered))
             # A question about late files rests on the days that they were seen, which would be lost too.
             is_worth_keeping = (error.asks and cannot_be_had_again) or "posted_within" in error.asks
-            if not (is_worth_keeping and _unread(manifest, name)):
+            if not (is_worth_keeping and _unread_receipts(manifest, name)):
                 raise error
-            for receipt in _unread(manifest, name):
+            for receipt in _unread_receipts(manifest, name):
                 receipt.is_waiting = True
             tell(f"Source {name!r}: its new copy is kept, and will be read once the question is answered.")
         raise error  # out here, so that the copy is committed
@@ -61,7 +62,8 @@ def ingest_all(archive: Archive, data: Path | None, frames: Mapping[str, pd.Data
     for name in archive.sources:
         try:
             if new := ingest(archive, name, data, frames.get(name), replaces):
-                tell(f"Source {name!r}: kept {len(new)} new file{'s' * (len(new) != 1)}.")
+                files = "file" if len(new) == 1 else "files"
+                tell(f"Source {name!r}: kept {len(new)} new {files}.")
         except InputError as error:
             problems.append(error)
     if problems:
@@ -69,7 +71,7 @@ def ingest_all(archive: Archive, data: Path | None, frames: Mapping[str, pd.Data
 
 
 def has_news(archive: Archive, name: str, data: Path | None) -> bool:
-    """Whether ingesting could change anything. It reads no file and asks no server."""
+    """Tell whether ingesting a source could change anything. It reads no file and asks no server."""
     source = archive.sources[name]
     manifest = archive.store.manifest()
     if source.sql or (source.is_remote and not data) or not archive.is_current(name, manifest):
@@ -79,7 +81,8 @@ def has_news(archive: Archive, name: str, data: Path | None) -> bool:
     if source.git:
         return may_have_new_commits(archive, name, data)
     with suppress(InputError):
-        return any(found.path for found in local_arrivals(source, archive.folder, data, manifest.stamps.get(name, {})))
+        files = fetch_local_files(source, archive.folder, data, manifest.stamps.get(name, {}))
+        return any(file.path for file in files)
     return True
 
 
@@ -91,26 +94,27 @@ def accept(archive: Archive, name: str, data: Path | None, frame: pd.DataFrame |
             collect_copies(archive, name, data, frame)
         copy = []
         with suppress(InputError):  # a file's name means its new copy, if it has one
-            copy = choose_copy(source, _unread(manifest, name), wanted)
+            copy = choose_copy(source, _unread_receipts(manifest, name), wanted)
         copy = copy or choose_copy(source, manifest.held(name), wanted)
         for receipt in copy:
             receipt.accepted = True
-        if _unread(manifest, name):
-            _read(archive, name)
+        if _unread_receipts(manifest, name):
+            _read_copies(archive, name)
     return copy[0].file
 
 
 def try_ingest(archive: Archive, name: str, data: Path | None, source: Source) -> InputError | None:
-    """The error, if any, from ingesting a source under other settings. Nothing is kept."""
+    """Ingest a source under other settings, keep nothing, and return the error if there is one."""
 
     def collect_and_read(archive: Archive, name: str) -> None:
         collect_copies(archive, name, data, None)
-        _read(archive, name)
+        _read_copies(archive, name)
 
-    return _try(collect_and_read, archive, name, source)
+    return _dry_run(collect_and_read, archive, name, source)
 
 
-def _try(work: Callable[[Archive, str], None], archive: Archive, name: str, source: Source) -> InputError | None:
+def _dry_run(work: Callable[[Archive, str], None], archive: Archive, name: str, source: Source) -> InputError | None:
+    """Do some work silently with other settings for a source, undo it, and return the error if there is one."""
     try:
         with archive.store.trial(), redirect_stderr(io.StringIO()):
             work(replace(archive, sources=archive.sources | {name: source}), name)
@@ -119,47 +123,48 @@ def _try(work: Callable[[Archive, str], None], archive: Archive, name: str, sour
     return None
 
 
-def _unread(manifest: Manifest, name: str) -> list[Receipt]:
-    """The copies that the source's facts do not rest on yet."""
+def _unread_receipts(manifest: Manifest, name: str) -> list[Receipt]:
+    """Return the receipts of the copies that the source's facts do not rest on yet."""
     read = set(manifest.builds[name].receipts if name in manifest.builds else ())
     return [receipt for receipt in manifest.held(name) if receipt.number not in read]
 
 
-def _read_or_pass_over(archive: Archive, name: str, waiting: set[int], replaces: bool) -> InputError | None:
+def _read_or_skip_waiting(archive: Archive, name: str, waiting: set[int], replaces: bool) -> InputError | None:
     """Read the copies, or return the first error. A copy that was `waiting` does not hold up a sound later one."""
     manifest = archive.store.manifest()
     older = waiting - {receipt.number for receipt in manifest.kept(name)[-1:]}
-    first = error = _error_from_reading(archive, name, replaces)
+    first = error = _try_reading(archive, name, replaces)
     while error and older:
-        passed_over = {error.receipt} if error.receipt in older else set(older)
-        older -= passed_over
+        skipped = {error.receipt} if error.receipt in older else set(older)
+        older -= skipped
         for receipt in manifest.kept(name):
-            receipt.is_waiting |= receipt.number in passed_over
-        error = _error_from_reading(archive, name, replaces)
+            receipt.is_waiting |= receipt.number in skipped
+        error = _try_reading(archive, name, replaces)
     if first and not error:
         tell(f"Source {name!r}: an earlier copy is kept but still unread. {first.problem}")
     return first if error else None
 
 
-def _error_from_reading(archive: Archive, name: str, replaces: bool) -> InputError | None:
+def _try_reading(archive: Archive, name: str, replaces: bool) -> InputError | None:
+    """Read the copies, or else undo the attempt and return its error."""
     try:
         with archive.store.undone_on_error():
-            _read(archive, name, replaces)
+            _read_copies(archive, name, replaces)
     except InputError as error:
         return error
     return None
 
 
-def _read(archive: Archive, name: str, replaces: bool = False) -> None:
+def _read_copies(archive: Archive, name: str, replaces: bool = False) -> None:
     """Bring the source's facts into line with its copies, and ask the questions that rest on the whole study."""
     manifest = archive.store.manifest()
     source = archive.sources[name]
     before = manifest.builds.get(name)
-    is_rebuilt = archive.rebuild(name) is not before
-    if is_rebuilt:
-        replace_mended_copies(archive, name, before.receipts if before else [], replaces)
-    if is_rebuilt and source.ids is None:
-        undecided = [other for other in archive.sources if archive.sources[other].ids is None]
-        ask_about_other_sources(archive.store, name, {n: b for n, b in manifest.builds.items() if n in undecided})
+    if archive.rebuild(name) is not before:
+        replace_corrected_copies(archive, name, before.receipts if before else [], replaces)
+        if source.ids is None:
+            undecided = [other for other in archive.sources if archive.sources[other].ids is None]
+            builds = {other: build for other, build in manifest.builds.items() if other in undecided}
+            ask_about_other_sources(archive.store, name, builds)
     if source.no_entity is None and archive.left_out is not None:
         ask_about_totals(manifest.builds[name].totals, archive.left_out)

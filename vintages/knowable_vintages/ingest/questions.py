@@ -1,8 +1,12 @@
-"""The questions that a source's files raise: asking them all at once, and telling an answer from an edit."""
+"""Find all the questions that a source's files raise, and tell an answer from any other edit.
+
+A question is an `InputError` that names the keys of the source that would resolve it.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+
+from pydantic import JsonValue
 
 from knowable_vintages.errors import Asks, InputError
 from knowable_vintages.readers.source import Source
@@ -14,18 +18,22 @@ Trial = Callable[[Source], InputError | None]
 
 
 def further_questions(source: Source, first: InputError, trial: Trial) -> list[InputError]:
-    """The questions that follow this one, found by giving each its example as a stand-in answer."""
+    """Return the questions that would follow this one, by answering each with its example."""
     questions = [first]
-    while len(questions) < MOST_QUESTIONS and (answered := _with_example(source, questions[-1].asks)):
+    while len(questions) < MOST_QUESTIONS:
+        answered = _answer_by_example(source, questions[-1].asks)
+        if answered is None:
+            break
         following = trial(answered)
-        if not following or not following.asks or any(_is_the_same(following, asked) for asked in questions):
+        if not following or not following.asks or any(_is_same_question(following, asked) for asked in questions):
             break
         questions.append(following)
         source = answered
     return questions[1:]
 
 
-def _with_example(source: Source, asks: Asks) -> Source | None:
+def _answer_by_example(source: Source, asks: Asks) -> Source | None:
+    """Return the source with the first example that is a valid answer, or None if there is none."""
     for key, example in asks.items():
         if example is not None and key != "format":
             with suppress(ValueError):
@@ -33,15 +41,20 @@ def _with_example(source: Source, asks: Asks) -> Source | None:
     return None
 
 
-def answers_in(edited: Source, frozen: Source, trial: Trial) -> dict[str, Any]:
-    """The edited keys that only answer questions. Each was asked for, and mends the error that asked for it."""
+def answers_in(edited: Source, frozen: Source, trial: Trial) -> dict[str, JsonValue]:
+    """Return the edited keys that only answer questions. Each was asked for, and resolves the error that asked."""
+    if frozen.format != edited.format:
+        return {}
     source = frozen
-    answers = dict[str, Any]()
-    question = trial(source) if source.format == edited.format else None
-    while question and (keys := _keys_answered(question, source, edited)):
+    answers: dict[str, JsonValue] = {}
+    question = trial(source)
+    while question:
+        keys = _keys_answered(question, source, edited)
+        if not keys:
+            break
         source = source.model_copy(update={key: getattr(edited, key) for key in keys})
         following = trial(source)
-        if following and _is_the_same(following, question):
+        if following and _is_same_question(following, question):
             break
         answers |= edited.model_dump(mode="json", include=keys)
         question = following
@@ -49,18 +62,19 @@ def answers_in(edited: Source, frozen: Source, trial: Trial) -> dict[str, Any]:
 
 
 def _keys_answered(question: InputError, source: Source, edited: Source) -> set[str]:
+    """Return the keys that a question asks for, and that the edit has set or added to."""
     keys = (question.asks.keys() & type(source).model_fields.keys()) - PLACE_KEYS - {"format"}
     return {key for key in keys if _adds_to(getattr(edited, key), getattr(source, key))}
 
 
-def _adds_to(answer: Any, held: Any) -> bool:
-    """Whether an answer is new, and keeps what a mapping or list held: other rows would be other data."""
-    if isinstance(held, dict):
-        return answer != held and isinstance(answer, dict) and all(answer.get(key) == held[key] for key in held)
-    if isinstance(held, list):
-        return answer != held and isinstance(answer, list) and all(item in answer for item in held)
-    return answer != held
+def _adds_to(answer: object, before: object) -> bool:
+    """Tell whether an answer is new and keeps all that a mapping or list held, since other rows would be other data."""
+    if isinstance(before, dict):
+        return answer != before and isinstance(answer, dict) and all(answer.get(key) == before[key] for key in before)
+    if isinstance(before, list):
+        return answer != before and isinstance(answer, list) and all(item in answer for item in before)
+    return answer != before
 
 
-def _is_the_same(error: InputError, other: InputError) -> bool:
+def _is_same_question(error: InputError, other: InputError) -> bool:
     return (error.receipt, error.asks.keys()) == (other.receipt, other.asks.keys())

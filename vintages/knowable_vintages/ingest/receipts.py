@@ -1,11 +1,11 @@
-"""The ledger: which copies an ingest adds to it, and when they count as seen."""
+"""Add receipts to the manifest, and decide when each copy counts as seen."""
 
 from collections.abc import Collection, Mapping
 from datetime import datetime, timedelta
 
 from knowable_vintages.calendar import clock
 from knowable_vintages.calendar.periods import day_text
-from knowable_vintages.connectors.repository import Version
+from knowable_vintages.connectors.git.history import FileVersion
 from knowable_vintages.errors import InputError
 from knowable_vintages.progress import tell
 from knowable_vintages.readers.source import Source
@@ -14,14 +14,18 @@ from knowable_vintages.store.manifest import Manifest, Receipt
 CLOCK_SLACK = timedelta(days=1)
 
 
-def same_copy(source: Source, receipt: Receipt, file: str, sha256: str) -> bool:
+def is_same_copy(source: Source, receipt: Receipt, file: str, sha256: str) -> bool:
+    """Tell whether a file has the same contents as a receipt's, and the same date in its name."""
     return receipt.sha256 == sha256 and source.date_in_name(receipt.file) == source.date_in_name(file)
 
 
 def add_receipts(
     manifest: Manifest, name: str, new: Mapping[str, str], present: Collection[str], timezone: str
 ) -> None:
-    """`new` has the hash of each new copy, and `present` names all the files that the source has now."""
+    """Add a receipt for each new copy, and mark the files that have gone.
+
+    `new` has the hash of each new copy, and `present` names all the files that the source has now.
+    """
     seen = _time_seen(manifest, timezone)
     ingest = len(manifest.receipts) + 1
     for receipt in manifest.held(name):
@@ -33,10 +37,10 @@ def add_receipts(
     ]
 
 
-def add_commit_receipts(manifest: Manifest, name: str, new: Mapping[Version, str], timezone: str) -> None:
-    """`new` has the hash of each version. The files of one commit count as having come together."""
+def add_commit_receipts(manifest: Manifest, name: str, new: Mapping[FileVersion, str], timezone: str) -> None:
+    """Add a receipt for each version, given with its hash. The files of one commit count as one ingest."""
     seen = _time_seen(manifest, timezone)
-    ingests = dict[str, int]()
+    ingests: dict[str, int] = {}
     for number, (version, sha256) in enumerate(new.items(), len(manifest.receipts) + 1):
         receipt = Receipt(
             number=number,
@@ -53,11 +57,11 @@ def add_commit_receipts(manifest: Manifest, name: str, new: Mapping[Version, str
 
 
 def _time_seen(manifest: Manifest, timezone: str) -> str:
-    """No copy is dated before an earlier look at a source."""
+    """Return the time at which new copies count as seen: now, but never before an earlier check of a source."""
     now = clock.timestamp(timezone)
-    looks = [receipt.seen for receipt in manifest.kept()]
-    looks += [clock.midnight(day, timezone) for receipt in manifest.held() for day in receipt.seen_again[-1:]]
-    newest = max(looks, key=datetime.fromisoformat, default=now)
+    checks = [receipt.seen for receipt in manifest.kept()]
+    checks += [clock.midnight(day, timezone) for receipt in manifest.held() for day in receipt.seen_again[-1:]]
+    newest = max(checks, key=datetime.fromisoformat, default=now)
     if datetime.fromisoformat(newest) - datetime.fromisoformat(now) > CLOCK_SLACK:
         raise InputError(
             f"this machine's clock says {now}, but the store saw a copy at {newest}, so no new one is taken. If the "
@@ -66,7 +70,8 @@ def _time_seen(manifest: Manifest, timezone: str) -> str:
     return max(now, newest, key=datetime.fromisoformat)
 
 
-def note_nothing_newer(manifest: Manifest, name: str, timezone: str) -> None:
+def record_nothing_newer(manifest: Manifest, name: str, timezone: str) -> None:
+    """Record that a source was checked today, and had no new copy."""
     today = day_text(clock.today(timezone))
     for receipt in manifest.held(name)[-1:]:
         if today > max([receipt.seen[:10], *receipt.seen_again]):
@@ -74,7 +79,7 @@ def note_nothing_newer(manifest: Manifest, name: str, timezone: str) -> None:
 
 
 def redate_receipts(manifest: Manifest, timezone: str) -> None:
-    """Whatever a wrong clock put in the future has been seen by now."""
+    """Move back to now every time that a wrong clock put in the future."""
     now = clock.timestamp(timezone)
     for fetch in manifest.fetches.values():
         fetch.at = min(fetch.at, now, key=datetime.fromisoformat)
@@ -83,29 +88,34 @@ def redate_receipts(manifest: Manifest, timezone: str) -> None:
         if datetime.fromisoformat(receipt.seen) > datetime.fromisoformat(now):
             tell(f"{receipt.file} now counts as seen at {now}, not {receipt.seen}.")
             receipt.seen = now
-            receipt.committed = receipt.committed and min(receipt.committed, now, key=datetime.fromisoformat)
+            if receipt.committed:
+                receipt.committed = min(receipt.committed, now, key=datetime.fromisoformat)
             if build := manifest.builds.get(receipt.source):
                 build.outdated_by = "a mended clock"
 
 
 def inherit_receipts(manifest: Manifest, name: str, files: Collection[str], in_study: Collection[str]) -> None:
-    """A source with the files of one that has left the study is that one renamed, and keeps its past.
+    """Give a renamed source the receipts of its former name.
 
-    `files` are names or hashes. A name that is used again takes over what was kept under other names meanwhile.
+    A source counts as renamed if it has the files of one that has left the study. `files` are names or hashes. A name
+    that is used again takes over what was kept under other names meanwhile.
     """
-    own = {receipt.ingest for receipt in manifest.receipts if receipt.source == name}
+    own_ingests = {receipt.ingest for receipt in manifest.receipts if receipt.source == name}
     others = [receipt for receipt in manifest.receipts if receipt.source not in in_study]
-    if own:
-        left = [receipt.source for receipt in others if receipt.ingest in own]
+    if own_ingests:
+        former_names = [receipt.source for receipt in others if receipt.ingest in own_ingests]
     else:
-        left = [receipt.source for receipt in others if receipt.file in files or receipt.sha256 in files]
-    last_own = max(own, default=0)
-    inherited = [receipt for receipt in others if receipt.source in left[-1:] and receipt.ingest > last_own]
+        former_names = [receipt.source for receipt in others if receipt.file in files or receipt.sha256 in files]
+    if not former_names:
+        return
+    former = former_names[-1]
+    last_own = max(own_ingests, default=0)
+    inherited = [receipt for receipt in others if receipt.source == former and receipt.ingest > last_own]
     if not inherited:
         return
     for receipt in inherited:
         renamed = {"source": name, "number": len(manifest.receipts) + 1}
         manifest.receipts.append(receipt.model_copy(update=renamed, deep=True))
-    if left[-1] in manifest.fetches:
-        manifest.fetches[name] = manifest.fetches[left[-1]].model_copy()
-    tell(f"Source {name!r} takes over the copies kept for {left[-1]!r}.")
+    if former in manifest.fetches:
+        manifest.fetches[name] = manifest.fetches[former].model_copy()
+    tell(f"Source {name!r} takes over the copies kept for {former!r}.")

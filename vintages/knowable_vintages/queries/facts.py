@@ -1,4 +1,7 @@
-"""The facts of the series that a study uses, for all its entities, held in memory."""
+"""The facts of the series that a study uses, held in memory as arrays.
+
+A fact is one value of one series, for one entity and period, with the day on which it was released.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -7,17 +10,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from knowable_vintages.calendar.lags import Lag
-from knowable_vintages.calendar.periods import Frequency, last_day, month_of, months_in
+from knowable_vintages.calendar.periods import Day, Frequency, last_day, month_of, months_in
 from knowable_vintages.packed_keys import paired
 from knowable_vintages.readers.formats.attributes import BEFORE_ANY_ORIGIN
 
-EVER = 10**7
+# A day later than any real one.
+EVER = Day(10**7)
+_NO_START = Day(-EVER)
 # The entity of a fact that names none, and so holds for them all.
 COMMON = -1
 
 
 class History(NamedTuple):
-    """Facts of one series, ordered by period, entity and release. NaN withdraws a value.
+    """The facts of one series, ordered by period, entity and release. NaN withdraws a value.
 
     Each holds from the day it is `released` until the day it is `superseded`. `end` is its period's last day.
     """
@@ -30,27 +35,32 @@ class History(NamedTuple):
 
     @classmethod
     def of(cls, entity: np.ndarray, end: np.ndarray, released: np.ndarray, value: np.ndarray) -> "History":
+        """Make a history from facts in any order."""
         order = np.lexsort((released, entity, end))
         return cls.of_ordered(entity[order], end[order], released[order], value[order])
 
     @classmethod
     def of_ordered(cls, entity: np.ndarray, end: np.ndarray, released: np.ndarray, value: np.ndarray) -> "History":
+        """Make a history from facts that are already in order, working out when each is superseded."""
         superseded = np.full(len(value), EVER, "int32")
         is_revised = (entity[1:] == entity[:-1]) & (end[1:] == end[:-1])
         superseded[:-1][is_revised] = released[1:][is_revised]
-        entity, end, released = (np.asarray(column, "int32") for column in (entity, end, released))
-        return cls(entity, end, released, superseded, value)
+        return cls(
+            np.asarray(entity, "int32"), np.asarray(end, "int32"), np.asarray(released, "int32"), superseded, value
+        )
 
     @classmethod
     def empty(cls) -> "History":
+        """Make a history with no facts."""
         days = np.zeros(0, "int32")
         return cls(days, days, days, days, np.zeros(0))
 
-    def pick(self, rows: Any) -> "History":
+    def pick(self, rows: np.ndarray | slice) -> "History":
+        """Return these rows as they are, still superseded by any that are left out."""
         return History(*(column[rows] for column in self))
 
     def only(self, rows: np.ndarray) -> "History":
-        """As if the other facts had never been released."""
+        """Return these rows as if the other facts had never been released."""
         return History.of_ordered(self.entity[rows], self.end[rows], self.released[rows], self.value[rows])
 
     @property
@@ -61,8 +71,11 @@ class History(NamedTuple):
 
 @dataclass(frozen=True)
 class Series:
+    """One series' history, with what its source says about it."""
+
     history: History
     frequency: Frequency
+    # Its release days, in order.
     vintages: np.ndarray
     # The name of each entity, and last the empty name of COMMON.
     entity_names: np.ndarray
@@ -75,44 +88,57 @@ class Series:
 
     # Whether its common facts are zeros, which stand for every entity that has no figure of its own.
     fills_with_zero: bool = False
+    # Whether an entity has no facts in the periods in which nothing happened to it.
     has_quiet_entities: bool = False
+    # Whether values may be released before their periods end.
     has_projections: bool = False
     # For a source with no vintages, how long after a period's last day its value is due.
     lag: Lag | None = None
     # For an attribute, the day of its source's first copy, if a commit or the day seen dates that.
-    first_copy: int | None = None
+    first_copy: Day | None = None
     # The releases that change nothing for an entity and yet speak for it: its own, and days that count for them all.
     repeats: History = field(default_factory=History.empty)
     shared_days: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     # The entities whose facts may be in other units, each with the day from which those are held back.
-    withheld: dict[str, int] = field(default_factory=dict)
+    withheld: dict[str, Day] = field(default_factory=dict)
     # From this day on, its periods have only been supposed, and for one entity.
-    supposed_from: int = EVER
+    supposed_from: Day = EVER
     # For a series of text, the text that each value stands for.
     categories: dict[float, str] = field(default_factory=dict)
 
     @property
     def is_dated(self) -> bool:
+        """Whether it has periods, unlike an entity's attribute."""
         return self.frequency != "timeless"
 
     def end_of_period_holding(self, days: np.ndarray) -> np.ndarray:
-        """For a series of months or longer periods, which need not be the calendar's."""
+        """Return the last day of the period that holds each day.
+
+        It is for series of months or longer periods, which need not be the calendar's.
+        """
         months = month_of(days)
-        if (length := months_in(self.frequency)) > 1:
-            months = months + (month_of(self.history.end[0] if len(self.history.end) else -1) - months) % length
+        length = months_in(self.frequency)
+        if length > 1:
+            # Any period's end shows in which months they end. With no facts, they follow the calendar.
+            one_end = self.history.end[0] if len(self.history.end) else Day(-1)
+            months = months + (month_of(one_end) - months) % length
         return last_day(months)
 
     @classmethod
     def of(
         cls, history: History, frequency: Frequency, entities: np.ndarray, vintages: np.ndarray, **more: Any
     ) -> "Series":
+        """Make a series, working out the day on which each entity entered it."""
         entered = np.full(len(entities) + 1, EVER, "int32")
         np.minimum.at(entered, history.entity, history.released)
         return cls(history, frequency, vintages, np.append(entities, ""), entered[:-1], **more)
 
 
 class Facts:
-    """Every read goes through these methods, so that an overlay can stand in for the archive."""
+    """Several series, for one list of entities.
+
+    Every read goes through these methods, so that the audit's overlay can stand in for the archive.
+    """
 
     def __init__(self, series: dict[str, Series], entities: np.ndarray) -> None:
         self.series = series
@@ -122,65 +148,81 @@ class Facts:
 
     @property
     def is_panel(self) -> bool:
+        """Whether the study is of many entities."""
         return self.entities[:1].tolist() != [""]
 
     def dated(self, names: Iterable[str]) -> list[str]:
+        """Return those of these series that have periods."""
         return [name for name in names if self.series[name].is_dated]
 
-    def history(self, name: str, first_day: int = -EVER, last_day: int = EVER) -> History:
-        """The facts about the periods that end in these days."""
+    def history(self, name: str, first_day: Day = _NO_START, last_day: Day = EVER) -> History:
+        """Return a series' facts about the periods that end from the first day to the last."""
         history = self.series[name].history
         bounds = np.searchsorted(history.end, np.array([first_day, last_day + 1], "int32"))
         return history.pick(slice(*bounds))
 
     def vintages(self, name: str) -> np.ndarray:
+        """Return a series' release days, in order."""
         return self.series[name].vintages
 
     def entered(self, name: str) -> np.ndarray:
+        """Return the day of each entity's first fact in a series, or EVER."""
         return self.series[name].entered
 
     def has_entered(self, names: Iterable[str], days: np.ndarray) -> np.ndarray:
-        """By day and entity: whether it has a fact of its own in any of these series that is dated."""
+        """Tell, by day and entity, whether it has a fact of its own in any of these series that is dated."""
         first = np.min([np.full(len(self.entities), EVER), *map(self.entered, self.dated(names))], axis=0)
         return first <= days[:, None]
 
     def is_named(self, days: np.ndarray) -> np.ndarray:
-        """By day and entity: whether a dated attribute has named it. An `unchanging` one may list later customers."""
+        """Tell, by day and entity, whether an attribute with a release day has named it.
+
+        An `unchanging` attribute does not count, since it may list later customers.
+        """
         entered = [self.entered(name) for name in self.series if not self.series[name].is_dated]
         dated = [np.where(days_of > BEFORE_ANY_ORIGIN, days_of, EVER) for days_of in entered]
         return np.min([np.full(len(self.entities), EVER), *dated], axis=0) <= days[:, None]
 
     def is_withheld(self, days: np.ndarray) -> np.ndarray:
-        """By day and entity: whether any of its facts are held back by then."""
+        """Tell, by day and entity, whether any of its facts are held back by then."""
         first = np.full(len(self.entities), EVER)
         for series in self.series.values():
             for entity, day in series.withheld.items():
                 np.minimum(first, day, out=first, where=(self.entities == entity) | (entity == ""))
         return first <= days[:, None]
 
-    def withholding(self, withheld: Mapping[str, dict[str, int]]) -> "Facts":
-        """Hold back, for each series, what each entity released from a day on. The empty name stands for all."""
+    def withholding(self, withheld: Mapping[str, dict[str, Day]]) -> "Facts":
+        """Return the facts without what each entity released from a day on.
+
+        `withheld` has those days by series and entity. The empty name stands for all entities.
+        """
         series = dict(self.series)
-        for name, days in ((name, days) for name, days in withheld.items() if days):
-            held = series[name]
+        for name, days in withheld.items():
+            if not days:
+                continue
+            original = series[name]
             every = days.get("", EVER)
             first = np.array([min(days.get(entity, EVER), every) for entity in [*self.entities, ""]])
-            history = held.history.only(held.history.released < first[held.history.entity])
-            series[name] = replace(held, history=history, withheld=days)
+            history = original.history.only(original.history.released < first[original.history.entity])
+            series[name] = replace(original, history=history, withheld=days)
         return Facts(series, self.entities)
 
     def first_periods(self, name: str, days: np.ndarray) -> np.ndarray:
-        """By day and entity: the last day of the first period that it is known to have, or EVER."""
+        """Return, by day and entity, the last day of the first period that it is known to have, or EVER."""
         return self._known_periods(self.advances(name, backwards=True), days, np.minimum, EVER)[:, :COMMON]
 
     def last_periods(self, name: str, days: np.ndarray) -> np.ndarray:
-        """By day and entity, with COMMON last: the last day of the newest period that holds for it, or -EVER."""
+        """Return, by day and entity, the last day of the newest period that holds for it, or -EVER.
+
+        The last column is for COMMON.
+        """
         found = self._known_periods(self.advances(name), days, np.maximum, -EVER)
         return np.where((found == -EVER) | self.series[name].fills_with_zero, found[:, COMMON:], found)
 
-    def _known_periods(self, history: History, days: np.ndarray, extreme: np.ufunc, none: int) -> np.ndarray:
+    def _known_periods(self, history: History, days: np.ndarray, extreme: np.ufunc, default: int) -> np.ndarray:
+        """Return, by day and entity, the least or greatest period end among the facts released by then."""
         distinct, places = np.unique(days, return_inverse=True)
-        found = np.full((len(distinct) + 1, len(self.entities) + 1), none, "int32")
+        found = np.full((len(distinct) + 1, len(self.entities) + 1), default, "int32")
         extreme.at(found, (np.searchsorted(distinct, history.released), history.entity), history.end)
         return extreme.accumulate(found[:-1])[places]
 
@@ -188,16 +230,17 @@ class Facts:
         """Return the facts that gave an entity a newest period, or a first one, ordered by entity and release."""
         if (name, backwards) not in self._advances:
             history = self.history(name)
-            news = history.pick(~np.isnan(history.value))
+            facts = history.pick(~np.isnan(history.value))
             # A period is an advance if it came before all those that lie beyond it.
-            news = news.pick(np.argsort(paired(news.entity, news.end if backwards else -news.end), kind="stable"))
-            cells = paired(-news.entity, news.released)
-            news = news.pick(np.append(True, cells[1:] < np.minimum.accumulate(cells)[:-1])[: len(cells)])
-            self._advances[name, backwards] = news.pick(np.lexsort((news.released, news.entity)))
+            facts = facts.pick(np.argsort(paired(facts.entity, facts.end if backwards else -facts.end), kind="stable"))
+            keys = paired(-facts.entity, facts.released)
+            is_advance = np.append(True, keys[1:] < np.minimum.accumulate(keys)[:-1])[: len(keys)]
+            facts = facts.pick(is_advance)
+            self._advances[name, backwards] = facts.pick(np.lexsort((facts.released, facts.entity)))
         return self._advances[name, backwards]
 
     def has_release(self, name: str) -> np.ndarray:
-        """By vintage and entity: whether the vintage speaks for the entity, even if it changes nothing."""
+        """Tell, by vintage and entity, whether the vintage covers the entity, even if it changes nothing."""
         series = self.series[name]
         vintages = self.vintages(name)
         history = self.history(name)
@@ -205,64 +248,67 @@ class Facts:
         for rows in (history, series.repeats.pick(np.isin(series.repeats.released, vintages))):
             found[np.searchsorted(vintages, rows.released), rows.entity] = True
         takes_common = (self.entered(name) > vintages[:, None]) | series.fills_with_zero
-        return found[:, :COMMON] | (found[:, COMMON:] & takes_common) | np.isin(vintages, series.shared_days)[:, None]
+        is_shared = np.isin(vintages, series.shared_days)[:, None]
+        return found[:, :COMMON] | (found[:, COMMON:] & takes_common) | is_shared
 
     def as_seen(self, name: str) -> Series:
-        """A series as these methods give it."""
+        """Return a series as these methods give it, which under an overlay differs from the one that is held."""
         return replace(
             self.series[name], history=self.history(name), vintages=self.vintages(name), entered=self.entered(name)
         )
 
     def of_some(self, places: np.ndarray) -> "Facts":
-        """Only these entities, which are given in order."""
+        """Return the facts of only the entities at these positions, which must be in order."""
         codes = np.full(len(self.entities) + 1, -2, "int32")
         codes[places] = np.arange(len(places))
         codes[COMMON] = COMMON
 
-        def renumbered(history: History) -> History:
+        def renumber(history: History) -> History:
             history = history._replace(entity=codes[history.entity])
             return history.pick(history.entity >= COMMON)
 
         series = {
             name: replace(
-                held,
-                history=renumbered(held.history),
-                repeats=renumbered(held.repeats),
-                entity_names=held.entity_names[[*places, COMMON]],
-                entered=held.entered[places],
+                original,
+                history=renumber(original.history),
+                repeats=renumber(original.repeats),
+                entity_names=original.entity_names[[*places, COMMON]],
+                entered=original.entered[places],
             )
-            for name, held in self.series.items()
+            for name, original in self.series.items()
         }
         return Facts(series, self.entities[places])
 
     def alone(self, place: int) -> "Facts":
-        """One entity, as a study of that entity alone has it."""
+        """Return the facts of the entity at this position, as a study of that entity alone has them."""
         return Facts(self.of_some(np.array([place])).series, np.array([""], object))
 
     def transforms(self, name: str, days: np.ndarray) -> np.ndarray:
-        """The transformation code in force on each day, or 0."""
+        """Return FRED-MD's transformation code in force on each day, or 0."""
         codes = np.append(0, self.series[name].transforms)
         return codes[np.searchsorted(self.series[name].vintages, days, "right")]
 
-    def span(self, names: Iterable[str]) -> tuple[int, int]:
-        """The last days of the first and of the last period of these series."""
-        ends = [end for name in names if len(end := self.history(name).end)]
-        return int(min((end[0] for end in ends), default=0)), int(max((end[-1] for end in ends), default=0))
+    def span(self, names: Iterable[str]) -> tuple[Day, Day]:
+        """Return the last days of the first and of the last period of these series."""
+        ends = [self.history(name).end for name in names]
+        first = min((days[0] for days in ends if len(days)), default=0)
+        last = max((days[-1] for days in ends if len(days)), default=0)
+        return Day(int(first)), Day(int(last))
 
     def of_one(self, name: str, entity: int) -> "Facts":
-        """One series for one entity: its own facts and releases, or if it has none the common ones."""
+        """Return one series for one entity: its own facts and releases or, if it has none, the common ones."""
         series = self.series[name]
         history = self.history(name)
         owner = entity if self.entered(name)[entity] < EVER else COMMON
         own = history.pick(history.entity == owner)
         if series.fills_with_zero and owner != COMMON:
-            own = _with_zeros(own, history.pick((history.entity == COMMON) & (history.end >= own.end[0])))
+            own = _add_zeros(own, history.pick((history.entity == COMMON) & (history.end >= own.end[0])))
         vintages = self.vintages(name)[self.has_release(name)[:, entity]]
         return Facts({name: replace(series, history=own, vintages=vintages)}, self.entities)
 
 
-def _with_zeros(own: History, zeros: History) -> History:
-    """One entity's facts, and a zero for each period that was released without a figure for it."""
+def _add_zeros(own: History, zeros: History) -> History:
+    """Return one entity's facts, with a zero for each period that was released without a figure for it."""
     first_own = own.pick(own.is_first)
     place = np.searchsorted(first_own.end, zeros.end).clip(max=len(first_own.end) - 1)
     zeros = zeros.pick((first_own.end[place] != zeros.end) | (first_own.released[place] > zeros.released))

@@ -1,7 +1,8 @@
-"""From the archive's Parquet files to `Facts`."""
+"""Load series from the archive's Parquet files into `Facts`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -39,47 +40,63 @@ WHERE vintage.released > news.released AND (facts = 0 OR 2 * entities > known)""
 
 @dataclass(frozen=True)
 class Entities:
-    """`only` these, or else all `but` these."""
+    """A choice of entities: `only` these, or else all `but` these."""
 
     only: tuple[str, ...] | None = None
     but: tuple[str, ...] = ()
 
 
 def load_facts(archive: Archive, names: Sequence[str], entity: str | None, checked: bool = True) -> Facts:
-    """The facts of one entity, and those that are common to all."""
+    """Load these series for one entity, with the facts that are common to all.
+
+    With no `entity`, each series must have only one, unless `checked` is false.
+    """
     sql = "SELECT series, list(DISTINCT entity ORDER BY entity) FROM stored_facts GROUP BY ALL ORDER BY ALL"
-    held = dict(query(archive, list(names), lambda db: db.sql(sql).fetchall()))
-    for series, entities in held.items() if checked else ():
-        if entity is None and len(entities) > 1:
-            raise InputError(
-                f"{series!r} has {len(entities)} entities ({', '.join(filter(None, entities[:6]))}). Pick one with "
-                "`entity`, or forecast for many with `entities`."
-            )
-        if entity is not None and not {entity, ""} & set(entities):
-            raise InputError(f"{series!r} has no entity {entity!r}. {suggest(entity, entities)}")
-    meant = {name: held.get(name, [""])[0] if entity is None else entity for name in names}
-    labels = {name: np.array([own], object) for name, own in meant.items()}
-    return Facts(_series(archive, labels, dict.fromkeys(meant.values(), 0)), np.array([""], object))
+    entities_of = dict(query(archive, list(names), lambda db: db.sql(sql).fetchall()))
+    if checked:
+        for series, entities in entities_of.items():
+            _check_entity(series, entities, entity)
+    if entity is None:
+        chosen = {name: entities_of.get(name, [""])[0] for name in names}
+    else:
+        chosen = dict.fromkeys(names, entity)
+    entity_names = {name: np.array([own], object) for name, own in chosen.items()}
+    return Facts(_load_series(archive, entity_names, dict.fromkeys(chosen.values(), 0)), np.array([""], object))
+
+
+def _check_entity(series: str, entities: list[str], entity: str | None) -> None:
+    """Check that a series has the entity that was asked for, or only one if none was."""
+    if entity is None and len(entities) > 1:
+        raise InputError(
+            f"{series!r} has {len(entities)} entities ({', '.join(filter(None, entities[:6]))}). Pick one with "
+            "`entity`, or forecast for many with `entities`."
+        )
+    if entity is not None and not {entity, ""} & set(entities):
+        raise InputError(f"{series!r} has no entity {entity!r}. {suggest(entity, entities)}")
 
 
 def load_panel(archive: Archive, names: Sequence[str], wanted: Entities, checked: bool = True) -> Facts:
+    """Load these series for many entities. If `checked`, each entity that is named must have facts."""
     sql = "SELECT DISTINCT entity FROM stored_facts WHERE entity <> '' ORDER BY entity"
-    held = pd.Index(query(archive, list(names), lambda db: db.sql(sql).fetchnumpy()["entity"]), dtype=object)
-    for name in (*(wanted.only or ()), *wanted.but) if checked else ():
-        if name not in held:
-            raise InputError(f"`entities` names {name!r}, which no series in use has. {suggest(name, held[:10_000])}")
-    entities = (
-        held[~held.isin(wanted.but)].to_numpy() if wanted.only is None else np.unique(np.array(wanted.only, object))
-    )
-    if checked and not len(entities):
-        raise InputError("`entities` leaves none to forecast for. Set `entity` on a source, to name its column.")
-    codes = dict(zip(entities, range(len(entities)), strict=True))
-    return Facts(_series(archive, dict.fromkeys(names, entities), codes), entities)
+    stored = pd.Index(query(archive, list(names), lambda db: db.sql(sql).fetchnumpy()["entity"]), dtype=object)
+    if wanted.only is None:
+        entities = stored[~stored.isin(wanted.but)].to_numpy()
+    else:
+        entities = np.unique(np.array(wanted.only, object))
+    if checked:
+        for name in chain(wanted.only or (), wanted.but):
+            if name not in stored:
+                hint = suggest(name, stored[:10_000])
+                raise InputError(f"`entities` names {name!r}, which no series in use has. {hint}")
+        if not len(entities):
+            raise InputError("`entities` leaves none to forecast for. Set `entity` on a source, to name its column.")
+    codes = {entity: code for code, entity in enumerate(entities)}
+    return Facts(_load_series(archive, dict.fromkeys(names, entities), codes), entities)
 
 
-def _series(archive: Archive, labels: Mapping[str, np.ndarray], codes: dict[str, int]) -> dict[str, Series]:
-    """`labels` names the entities of each series, and `codes` numbers them."""
-    names = list(labels)
+def _load_series(archive: Archive, entity_names: Mapping[str, np.ndarray], codes: dict[str, int]) -> dict[str, Series]:
+    """Load series by name. `entity_names` has the entities of each, and `codes` numbers them."""
+    names = list(entity_names)
     codes = codes | {"": COMMON}
 
     def fetch(db: DuckDBPyConnection) -> tuple[dict[str, np.ndarray], pd.DataFrame]:
@@ -92,8 +109,8 @@ def _series(archive: Archive, labels: Mapping[str, np.ndarray], codes: dict[str,
     vintage_rows = vintages.groupby("series").indices
     catalog = archive.catalog()
     categories = archive.categories()
-    loaded = {}
     builds = archive.builds()
+    loaded = {}
     for place, name in enumerate(names):
         rows = {column: values[bounds[place] : bounds[place + 1]] for column, values in facts.items()}
         dates = vintages.iloc[vintage_rows.get(name, [])]
@@ -105,7 +122,7 @@ def _series(archive: Archive, labels: Mapping[str, np.ndarray], codes: dict[str,
         loaded[name] = Series.of(
             History.of_ordered(rows["entity"], ends, rows["released"], rows["value"]),
             frequency,
-            labels[name],
+            entity_names[name],
             dates["released"].to_numpy("int64"),
             summary=source.summaries(name),
             has_quiet_entities=source.has_quiet_entities,
@@ -121,12 +138,11 @@ def _series(archive: Archive, labels: Mapping[str, np.ndarray], codes: dict[str,
 
 def with_unchanged_releases(archive: Archive, facts: Facts, names: Sequence[str]) -> Facts:
     """Add the releases that changed nothing for an entity. They only matter where releases are counted."""
-    return Facts(
-        facts.series | {name: _with_unchanged(archive, name, facts.series[name]) for name in names}, facts.entities
-    )
+    completed = {name: _add_unchanged_releases(archive, name, facts.series[name]) for name in names}
+    return Facts(facts.series | completed, facts.entities)
 
 
-def _with_unchanged(archive: Archive, name: str, series: Series) -> Series:
+def _add_unchanged_releases(archive: Archive, name: str, series: Series) -> Series:
     """Add one series' unchanged releases. A change log lists them, and for whole vintages they are inferred."""
     if series.has_quiet_entities:
         return series
@@ -137,8 +153,7 @@ def _with_unchanged(archive: Archive, name: str, series: Series) -> Series:
     with cursor() as connection:
         connection.register("repeats", read_parquet(connection, [archive.store.checked(repeats)]))
         rows = connection.execute(_REPEATS, [name]).df()
-    codes = (
-        rows["entity"].map({entity: code for code, entity in enumerate(series.entity_names)} | {"": COMMON}).dropna()
-    )
-    days = rows["released"][codes.index].to_numpy()
+    code_of = {entity: code for code, entity in enumerate(series.entity_names)} | {"": COMMON}
+    codes = rows["entity"].map(code_of).dropna()
+    days = rows.loc[codes.index, "released"].to_numpy()
     return replace(series, repeats=History.of(codes.to_numpy("int32"), days, days, np.zeros(len(days))))

@@ -1,4 +1,4 @@
-"""How a series was published and revised."""
+"""Measure how late a series was published, and how much it was revised."""
 
 from dataclasses import dataclass
 
@@ -18,13 +18,15 @@ SETTLED_WITHIN = 0.1
 
 
 @dataclass(frozen=True)
-class _Lookup:
+class _AsOfLookup:
+    """A way to look up one series' periods as of any day. `ends` has the last day of each period, in order."""
+
     facts: Facts
     name: str
     ends: np.ndarray
 
     def values(self, places: np.ndarray, days: np.ndarray) -> np.ndarray:
-        """The value of each period, given by its place, as of the day beside it."""
+        """Return the value of each period, given by its position, as of the day beside it."""
         ends = self.ends[places]
         view = views(self.facts, [self.name], Months(), days, month_of(ends), 1)[self.name]
         values = np.full(len(places), np.nan)
@@ -33,7 +35,7 @@ class _Lookup:
         return np.where(places >= 0, values, np.nan)
 
     def growth(self, places: np.ndarray, days: np.ndarray) -> np.ndarray:
-        """100 times the log change from the period before. Both come from one vintage, so a base cancels."""
+        """Return 100 times the log change from the period before. Both come from one vintage, so a base cancels."""
         now = self.values(places, days)
         before = self.values(places - 1, days)
         with np.errstate(all="ignore"):
@@ -46,23 +48,26 @@ def load_revisions(archive: Archive, name: str, entity: str | None) -> Facts:
 
 
 def revision_table(facts: Facts, name: str, nth: int = 3, entity: int = 0) -> pd.DataFrame:
-    """A row for each period. `first_seen` is false where the archive missed the true first release."""
+    """Return a row for each period, with its first, nth and latest values and growth.
+
+    `first_seen` is false where the archive missed the true first release.
+    """
     facts = facts.of_one(name, entity)
     history = facts.history(name)
     vintages = facts.vintages(name)
-    if nth < 1 or not len(history.end):
-        raise InputError("--nth must be 1 or more." if nth < 1 else f"{name!r} has no values.")
+    if nth < 1:
+        raise InputError("--nth must be 1 or more.")
+    if not len(history.end):
+        raise InputError(f"{name!r} has no values.")
     ends, firsts, counts = np.unique(history.end, return_index=True, return_counts=True)
     periods = period_ending(ends, facts.series[name].frequency)
-    lookup = _Lookup(facts, name, ends)
+    lookup = _AsOfLookup(facts, name, ends)
     places = np.arange(len(periods))
     first_days = history.released[firsts].astype("int64")
     nth_vintage = np.searchsorted(vintages, first_days) + nth - 1
-    days = {
-        "first": first_days,
-        "nth": vintages[np.minimum(nth_vintage, len(vintages) - 1)],
-        "latest": np.full(len(periods), vintages[-1]),
-    }
+    has_nth = nth_vintage < len(vintages)
+    nth_days = vintages[np.minimum(nth_vintage, len(vintages) - 1)]
+    latest_days = np.full(len(periods), vintages[-1])
     table = pd.DataFrame(
         {
             "period": periods.astype("M8[D]").astype("M8[s]"),
@@ -70,39 +75,43 @@ def revision_table(facts: Facts, name: str, nth: int = 3, entity: int = 0) -> pd
         }
     )
     table["delay_days"] = first_days - ends
-    for suffix, measure in (("", lookup.values), ("_growth", lookup.growth)):
-        for release, day in days.items():
-            table[f"{release}{suffix}"] = np.where(
-                (release != "nth") | (nth_vintage < len(vintages)), measure(places, day), np.nan
-            )
-        table[f"{suffix[1:]}_revision".lstrip("_")] = table[f"latest{suffix}"] - table[f"first{suffix}"]
+    for suffix, revision, measure in (("", "revision", lookup.values), ("_growth", "growth_revision", lookup.growth)):
+        table[f"first{suffix}"] = measure(places, first_days)
+        table[f"nth{suffix}"] = np.where(has_nth, measure(places, nth_days), np.nan)
+        table[f"latest{suffix}"] = measure(places, latest_days)
+        table[revision] = table[f"latest{suffix}"] - table[f"first{suffix}"]
     table["times_revised"] = counts - 1
-    table["days_to_settle"] = _settling_day(lookup, table) - first_days
+    table["days_to_settle"] = _settling_days(lookup, table) - first_days
     # History that came with the first vintage, or after later periods, was public before the archive saw it.
     earliest_of_later = np.append(np.minimum.accumulate(first_days[::-1])[::-1][1:], first_days.max() + 1)
-    table["first_seen"] = (first_days < earliest_of_later) | (
-        (first_days == earliest_of_later) & (first_days > vintages[0])
-    )
+    came_with_later = first_days == earliest_of_later
+    table["first_seen"] = (first_days < earliest_of_later) | (came_with_later & (first_days > vintages[0]))
     return table
 
 
-def _settling_day(lookup: _Lookup, table: pd.DataFrame) -> np.ndarray:
-    """By growth, so that a new base year unsettles nothing. By level for a series that has no growth."""
+def _settling_days(lookup: _AsOfLookup, table: pd.DataFrame) -> np.ndarray:
+    """Return the day from which each period stayed near its latest value.
+
+    It goes by growth, so that a new base year unsettles nothing, or by level for a series that has no growth.
+    """
     history = lookup.facts.history(lookup.name)
     by_growth = bool((history.value[~np.isnan(history.value)] > 0).all()) and table["latest_growth"].count() > 1
     latest = table["latest_growth" if by_growth else "latest"].to_numpy()
+    measure = lookup.growth if by_growth else lookup.values
+    # A fact changes the growth of its own period, and of the next.
     own = np.searchsorted(lookup.ends, history.end)
-    news = pd.DataFrame({"place": np.concatenate([own, own + 1]), "day": np.tile(history.released, 2)})
-    news = news[news["place"] < len(latest)].drop_duplicates().sort_values(["place", "day"])
-    news["value"] = (lookup.growth if by_growth else lookup.values)(news["place"].to_numpy(), news["day"].to_numpy())
-    news = news.dropna()
+    updates = pd.DataFrame({"place": np.concatenate([own, own + 1]), "day": np.tile(history.released, 2)})
+    updates = updates[updates["place"] < len(latest)].drop_duplicates().sort_values(["place", "day"])
+    updates = updates.assign(value=measure(updates["place"].to_numpy(), updates["day"].to_numpy())).dropna()
     band = SETTLED_WITHIN * np.nan_to_num(pd.Series(latest).std())
-    is_off = ~(np.abs(news["value"] - latest[news["place"]]) <= band)
-    stays = ~is_off[::-1].groupby(news["place"]).cummax()[::-1]
-    return news[stays].groupby("place")["day"].min().reindex(range(len(latest))).to_numpy(float)
+    is_off = ~((updates["value"] - latest[updates["place"].to_numpy()]).abs() <= band)
+    is_off_now_or_later = is_off[::-1].groupby(updates["place"]).cummax()[::-1]
+    settled = updates[~is_off_now_or_later]
+    return settled.groupby("place")["day"].min().reindex(range(len(latest))).to_numpy(float)
 
 
 def revision_summary(table: pd.DataFrame) -> dict[str, float]:
+    """Summarize a revision table, over the periods whose first release the archive saw."""
     seen = table[table["first_seen"]]
     return {
         "periods": len(seen),

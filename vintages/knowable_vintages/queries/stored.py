@@ -1,4 +1,4 @@
-"""SQL over the archive's Parquet files."""
+"""Run SQL over the archive's Parquet files."""
 
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
@@ -10,23 +10,23 @@ import pyarrow as pa
 
 from knowable_vintages.errors import InputError
 from knowable_vintages.ingest.archive import Archive
-from knowable_vintages.store.commits import Damaged
+from knowable_vintages.store.commits import DamagedFile
 from knowable_vintages.store.engine import cursor, read_parquet
 
 T = TypeVar("T")
-Ask = Callable[[duckdb.DuckDBPyConnection], T]
+_Fetch = Callable[[duckdb.DuckDBPyConnection], T]
 _TRIES = 3
 
 
-def query(archive: Archive, series: list[str] | None, ask: Ask[T]) -> T:
-    """Run queries over the views `stored_facts` and `stored_vintages`, cut down to these series."""
+def query(archive: Archive, series: list[str] | None, fetch: _Fetch[T]) -> T:
+    """Call `fetch` on a connection that has the views `stored_facts` and `stored_vintages`, of these series or all."""
     for _ in range(_TRIES):
-        with suppress(Damaged, duckdb.IOException):  # a writer may just have replaced a file
-            return _query(archive, series, ask, checked=False)
-    return _query(archive, series, ask, checked=True)
+        with suppress(DamagedFile, duckdb.IOException):  # a writer may just have replaced a file
+            return _query(archive, series, fetch, checked=False)
+    return _query(archive, series, fetch, checked=True)
 
 
-def _query(archive: Archive, series: list[str] | None, ask: Ask[T], checked: bool) -> T:
+def _query(archive: Archive, series: list[str] | None, fetch: _Fetch[T], checked: bool) -> T:
     builds = archive.builds(checked)
     chosen = [builds[name] for name in archive.sources_of(series)] if series else list(builds.values())
     if not chosen:
@@ -37,35 +37,46 @@ def _query(archive: Archive, series: list[str] | None, ask: Ask[T], checked: boo
             if series:
                 rows = rows.filter(duckdb.ColumnExpression("series").isin(*map(duckdb.ConstantExpression, series)))
             connection.register(f"stored_{view}", rows)
-        return ask(connection)
+        return fetch(connection)
 
 
 def frame(archive: Archive, series: list[str] | None, sql: str, **parameters: object) -> pd.DataFrame:
+    """Return the result of a query over the stored views as a DataFrame."""
     table = query(archive, series, lambda db: db.sql(sql, params=parameters or None).to_arrow_table())
     days = {field.name: "M8[s]" for field in table.schema if pa.types.is_date(field.type)}
     return table.to_pandas(date_as_object=False).astype(days)
 
 
-def readable(
+def format_for_display(
     facts: pd.DataFrame, timeless: Collection[str], categories: Mapping[str, dict[float, str]]
 ) -> pd.DataFrame:
-    """An attribute has no period, and a category has a `text` in place of its value."""
+    """Blank the period of each attribute, and give each category a `text` in place of its value.
+
+    The table is changed in place, and returned.
+    """
     if timeless:
-        facts["period"] = facts["period"].mask(facts["series"].isin(timeless))
-    if categories and (is_text := facts["series"].isin(categories)).any():
+        facts["period"] = facts["period"].mask(facts["series"].isin(list(timeless)))
+    if not categories:
+        return facts
+    is_text = facts["series"].isin(list(categories))
+    if is_text.any():
         texts = {code: text for codes in categories.values() for code, text in codes.items()}
-        facts["text"], facts["value"] = facts["value"][is_text].map(texts).astype("str"), facts["value"].mask(is_text)
+        facts["text"] = facts["value"][is_text].map(texts).dropna().astype("str")
+        facts["value"] = facts["value"].mask(is_text)
     return facts
 
 
-def shown(archive: Archive, series: list[str] | None, sql: str, **parameters: object) -> pd.DataFrame:
+def query_for_display(archive: Archive, series: list[str] | None, sql: str, **parameters: object) -> pd.DataFrame:
+    """Return the facts that a query selects, in the form that users see."""
     timeless = [name for name, info in archive.catalog().items() if info.frequency == "timeless"]
-    return readable(frame(archive, series, sql, **parameters), timeless, archive.categories())
+    return format_for_display(frame(archive, series, sql, **parameters), timeless, archive.categories())
 
 
 def stored_facts(archive: Archive, series: list[str] | None = None) -> pd.DataFrame:
-    return shown(archive, series, "FROM stored_facts ORDER BY ALL")
+    """Return the whole change log of these series, or of all."""
+    return query_for_display(archive, series, "FROM stored_facts ORDER BY ALL")
 
 
 def stored_vintages(archive: Archive, series: list[str] | None = None) -> pd.DataFrame:
+    """Return a row for each vintage of these series, or of all."""
     return frame(archive, series, "FROM stored_vintages ORDER BY ALL")

@@ -1,1 +1,1 @@
-"""One study's folder on disk, and how it changes safely."""
+"""One study's folder on disk: what it holds, and how it is changed safely."""

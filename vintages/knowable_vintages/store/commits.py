@@ -1,4 +1,4 @@
-"""How a store's folder changes. This is the only code that removes a stored file.
+"""Commit changes to a store's folder atomically. This is the only code that removes a stored file.
 
 New files wait in a draft folder. A commit first writes a journal of what it adds and what that supersedes, so
 that after a kill the next writer knows which files are the store's own, and touches no others.
@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from knowable_vintages.errors import InputError
 from knowable_vintages.store.manifest import FORMAT_VERSION, Manifest
-from knowable_vintages.store.migration import migrated, set_aside_leftovers
+from knowable_vintages.store.migration import migrate, set_aside_leftovers
 
 MANIFESTS = ("manifest.json", "manifest.spare.json")
 LOCK = "lock"
@@ -23,19 +23,23 @@ _JOURNAL = f"{DRAFT}/journal.json"
 _PATTERNS = {"originals": "*.zst"} | dict.fromkeys(("facts", "vintages", "repeats", "tables", "spare"), "*.parquet")
 
 
-class Damaged(InputError):
-    def __init__(self, path: Path, mend: str = "`knowable run` rebuilds it.") -> None:
-        super().__init__(f"{path} is damaged or missing. {mend}")
+class DamagedFile(InputError):
+    """A stored file that is missing, or does not match its hash."""
+
+    def __init__(self, path: Path, remedy: str = "`knowable run` rebuilds it.") -> None:
+        super().__init__(f"{path} is damaged or missing. {remedy}")
 
 
 class _Journal(BaseModel):
+    """The files that one commit adds and supersedes."""
+
     commit: int
     added: set[str]
     superseded: set[str]
 
 
 def write_whole(path: Path, data: bytes, partial: Path | None = None) -> None:
-    """Readers see the old contents or the new, whenever the writer dies."""
+    """Write a file atomically: readers see the old contents or the new, whenever the writer dies."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = partial or path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
@@ -46,6 +50,7 @@ def write_whole(path: Path, data: bytes, partial: Path | None = None) -> None:
 
 
 def _move_durably(source: Path, target: Path) -> None:
+    """Flush a file to disk, and then move it into place."""
     with source.open("rb+") as stream:
         os.fsync(stream.fileno())
     target.parent.mkdir(exist_ok=True)
@@ -53,19 +58,25 @@ def _move_durably(source: Path, target: Path) -> None:
 
 
 def read_manifest(root: Path) -> Manifest:
-    """The newer of the two copies. A folder that is empty or absent is a new store."""
-    copies = [path for name in MANIFESTS if (path := root / name).exists()]
+    """Read the newer of the manifest's two copies. A folder that is empty or absent is a new store."""
+    copies = [root / name for name in MANIFESTS if (root / name).exists()]
     if not copies:
         _refuse_other_contents(root, list(root.iterdir()) if root.is_dir() else [])
         return Manifest()
-    distinct = dict.fromkeys(path.read_bytes() for path in copies)
-    readable = [manifest for text in distinct if (manifest := parse_manifest(root, text))]
+    distinct_texts = dict.fromkeys(path.read_bytes() for path in copies)
+    parsed = [parse_manifest(root, text) for text in distinct_texts]
+    readable = [manifest for manifest in parsed if manifest]
     if not readable:
-        raise Damaged(copies[0], "So is its spare copy. Restore one of them from a backup.")
+        raise DamagedFile(copies[0], "So is its spare copy. Restore one of them from a backup.")
     return max(readable, key=lambda manifest: manifest.commit)
 
 
 def parse_manifest(root: Path, text: bytes) -> Manifest | None:
+    """Parse a manifest of any known format version, or return None if it is damaged."""
+    with suppress(ValueError):  # the quick way, which serves for the current format version
+        manifest = Manifest.model_validate_json(text)
+        if "format_version" in manifest.model_fields_set and manifest.format_version == FORMAT_VERSION:
+            return manifest
     with suppress(ValueError, KeyError, TypeError):
         stored = json.loads(text)
         if stored["format_version"] > FORMAT_VERSION:
@@ -73,14 +84,15 @@ def parse_manifest(root: Path, text: bytes) -> Manifest | None:
                 f"{root} has format version {stored['format_version']}, and this Knowable reads up to version "
                 f"{FORMAT_VERSION}. Upgrade Knowable."
             )
-        return Manifest.model_validate(migrated(stored))
+        return Manifest.model_validate(migrate(stored))
     return None
 
 
 def _refuse_other_contents(root: Path, entries: list[Path]) -> None:
+    """Check that a folder with no manifest is empty, and so may become a store."""
     others = sorted(path.name for path in entries if path.name != LOCK and not path.name.startswith("."))
     if {"originals", "facts"} & set(others) and root / LOCK in entries:
-        raise Damaged(
+        raise DamagedFile(
             root / MANIFESTS[0],
             "So is its spare copy, and nothing was changed. Restore one of them from a backup. With no backup, move "
             f"{root} aside and run again: the old folder keeps the originals and the record.",
@@ -93,13 +105,14 @@ def _refuse_other_contents(root: Path, entries: list[Path]) -> None:
 
 
 def unlisted_files(root: Path, manifest: Manifest) -> list[str]:
-    """Files in the store's folders that neither the manifest nor an unfinished commit accounts for."""
+    """Return the files in the store that neither the manifest nor an unfinished commit accounts for."""
     found = {f"{folder}/{path.name}" for folder, pattern in _PATTERNS.items() for path in (root / folder).glob(pattern)}
     known = manifest.files() | _left_by_last_commit(root, manifest)
     return sorted(name for name in found - known if "/." not in name)
 
 
-def unlisted_problem(root: Path, unlisted: list[str]) -> str:
+def describe_unlisted(root: Path, unlisted: list[str]) -> str:
+    """Return the message about files that the manifest does not list."""
     more = f" and {len(unlisted) - 1} more" if len(unlisted) > 1 else ""
     return (
         f"{root} holds files that its manifest does not list: {unlisted[0]}{more}. Nothing was changed. If an older "
@@ -109,16 +122,20 @@ def unlisted_problem(root: Path, unlisted: list[str]) -> str:
 
 
 def begin(root: Path) -> Manifest:
-    """Clear up after a writer that died, and make sure that the manifest accounts for every file."""
+    """Start a write, and return the manifest to change.
+
+    It clears up after a writer that died, and checks that the manifest accounts for every file.
+    """
     manifest = read_manifest(root)
     unlisted = unlisted_files(root, manifest)
-    if unlisted and (unlisted := set_aside_leftovers(root, manifest, unlisted)):
-        raise InputError(unlisted_problem(root, unlisted))
+    if unlisted and not set_aside_leftovers(root, manifest, unlisted):
+        raise InputError(describe_unlisted(root, unlisted))
     finish(root)
     return manifest
 
 
 def commit(root: Path, files_before: set[str], manifest: Manifest) -> None:
+    """Move the staged files into the store, and write the manifest that lists them."""
     files = manifest.files()
     staged = [name for name in files if (root / DRAFT / name).exists()]
     if not staged and _is_written(root, manifest):
@@ -134,7 +151,7 @@ def commit(root: Path, files_before: set[str], manifest: Manifest) -> None:
 
 
 def finish(root: Path) -> None:
-    """Remove what the last commit superseded or, if it never landed, what it added."""
+    """End a write. Remove what the last commit superseded or, if it never landed, what it added."""
     if (root / _JOURNAL).exists():
         manifest = read_manifest(root)
         if not _is_written(root, manifest):
@@ -145,21 +162,25 @@ def finish(root: Path) -> None:
 
 
 def _left_by_last_commit(root: Path, manifest: Manifest) -> set[str]:
+    """Return the files that the journal shows to be no longer needed."""
     if not (root / _JOURNAL).exists():
         return set()
     journal = _Journal.model_validate_json((root / _JOURNAL).read_bytes())
     if manifest.commit == journal.commit:
         return journal.superseded
-    never_landed = manifest.commit == journal.commit - 1 and all((root / n).exists() for n in journal.superseded)
-    return journal.added if never_landed else set()
+    if manifest.commit == journal.commit - 1 and all((root / name).exists() for name in journal.superseded):
+        return journal.added  # the commit never landed
+    return set()
 
 
 def _is_written(root: Path, manifest: Manifest) -> bool:
+    """Tell whether both copies on disk already hold exactly this manifest."""
     text = manifest.model_dump_json(indent=1).encode()
     return all((root / name).exists() and (root / name).read_bytes() == text for name in MANIFESTS)
 
 
 def _write_manifest(root: Path, manifest: Manifest) -> None:
     (root / DRAFT).mkdir(exist_ok=True)
+    text = manifest.model_dump_json(indent=1).encode()
     for name in MANIFESTS:
-        write_whole(root / name, manifest.model_dump_json(indent=1).encode(), root / DRAFT / name)
+        write_whole(root / name, text, root / DRAFT / name)

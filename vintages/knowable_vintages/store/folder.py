@@ -1,4 +1,7 @@
-"""One study's folder. Readers need no lock. Writers take one, and change everything or nothing."""
+"""The `Store`, through which a study's folder is read and written.
+
+Readers need no lock. Writers take one, and change everything or nothing.
+"""
 
 import hashlib
 import os
@@ -18,13 +21,16 @@ from filelock import FileLock, Timeout
 from knowable_vintages.errors import InputError
 from knowable_vintages.progress import tell
 from knowable_vintages.store import commits
-from knowable_vintages.store.commits import DRAFT, LOCK, Damaged
-from knowable_vintages.store.manifest import Blob, Manifest, StoredTable
+from knowable_vintages.store.commits import DRAFT, LOCK, DamagedFile
+from knowable_vintages.store.manifest import Manifest, StoredFile, StoredTable
 
+# A larger file is hashed again only if its size or time has changed.
 ALWAYS_HASHED_BYTES = 2**24
 
 
 class _Drafts(threading.local):
+    """The uncommitted manifests of each store in this thread, innermost last."""
+
     def __init__(self) -> None:
         self.by_root: dict[Path, list[Manifest]] = {}
 
@@ -33,17 +39,21 @@ _DRAFTS = _Drafts()
 
 
 def file_sha256(path: Path) -> str:
+    """Return the SHA-256 of a file's contents."""
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def describe_file(path: Path) -> Blob:
+def describe_file(path: Path) -> StoredFile:
+    """Return the manifest's entry for a file."""
     status = path.stat()
     modified = status.st_mtime_ns if status.st_size > ALWAYS_HASHED_BYTES else None
-    return Blob(path=str(path), sha256=file_sha256(path), size=status.st_size, modified=modified)
+    return StoredFile(path=str(path), sha256=file_sha256(path), size=status.st_size, modified=modified)
 
 
 class Store:
+    """One study's folder: its manifest, its kept copies, its facts and its tables."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
 
@@ -52,11 +62,12 @@ class Store:
         return _DRAFTS.by_root.setdefault(self.root, [])
 
     def manifest(self) -> Manifest:
-        """The newest commit, or inside `edit` the draft."""
+        """Return the manifest of the newest commit or, inside `edit` or `trial`, the draft."""
         return self._drafts[-1] if self._drafts else commits.read_manifest(self.root)
 
     @property
     def is_read_only(self) -> bool:
+        """Whether this process may not write to the store."""
         return any(path.exists() and not os.access(path, os.W_OK) for path in (self.root, self.root / LOCK))
 
     @contextmanager
@@ -80,7 +91,7 @@ class Store:
             lock.release()
 
     def is_busy(self) -> bool:
-        """Whether a writer holds the lock."""
+        """Tell whether a writer holds the lock."""
         try:
             with FileLock(self.root / LOCK, is_singleton=True).acquire(timeout=0):
                 return False
@@ -89,7 +100,7 @@ class Store:
 
     @contextmanager
     def trial(self) -> Iterator[Manifest]:
-        """A draft of the store that is thrown away at the end."""
+        """Yield a draft of the manifest whose changes are thrown away at the end."""
         if self.is_read_only:
             raise InputError(f"{self.root} is read-only, so nothing can be stored. To change it, work on a copy.")
         with self.lock():
@@ -115,7 +126,7 @@ class Store:
 
     @contextmanager
     def undone_on_error(self) -> Iterator[None]:
-        """Inside an edit, take back what this block changed in the manifest if it meets bad input."""
+        """Undo this block's changes to the manifest if it raises an `InputError`. Use it inside an edit."""
         manifest = self.manifest()
         before = manifest.model_copy(deep=True)
         try:
@@ -125,58 +136,69 @@ class Store:
             raise
 
     def scratch(self) -> Path:
-        """A new folder that lasts until the edit ends."""
+        """Create a temporary folder that lasts until the edit ends."""
         (self.root / DRAFT).mkdir(exist_ok=True)
         return Path(tempfile.mkdtemp(dir=self.root / DRAFT))
 
     def stage(self, path: Path, name: str) -> None:
-        """Have a scratch file enter the store under this name, if the manifest that is committed lists it."""
+        """Stage a scratch file under this name. It enters the store if the committed manifest lists it."""
         (self.root / DRAFT / name).parent.mkdir(exist_ok=True)
         path.replace(self.root / DRAFT / name)
 
-    def adopt(self, scratch_file: Blob, folder: str, label: str) -> Blob:
-        """Stage a Parquet file under a name that its contents decide."""
-        name = f"{folder}/{re.sub(r'[^A-Za-z0-9_]+', '_', label)[:40]}-{scratch_file.sha256[:16]}.parquet"
+    def adopt(self, scratch_file: StoredFile, folder: str, label: str) -> StoredFile:
+        """Stage a Parquet file under a name made from its hash, and return its entry for the manifest."""
+        safe_label = re.sub(r"[^A-Za-z0-9_]+", "_", label)[:40]
+        name = f"{folder}/{safe_label}-{scratch_file.sha256[:16]}.parquet"
         self.stage(Path(scratch_file.path), name)
         return scratch_file.model_copy(update={"path": name})
 
     def path(self, name: str) -> Path:
+        """Return where a stored file is. Inside an edit, that may be among the staged files."""
         staged = self.root / DRAFT / name
         return staged if self._drafts and staged.exists() else self.root / name
 
-    def checked(self, blob: Blob) -> Path:
-        path = self.path(blob.path)
+    def checked(self, file: StoredFile) -> Path:
+        """Return the path of a stored file, after checking it against its hash."""
+        path = self.path(file.path)
         with suppress(FileNotFoundError):
             status = path.stat()
-            if (status.st_size, status.st_mtime_ns) == (blob.size, blob.modified) or file_sha256(path) == blob.sha256:
+            if (status.st_size, status.st_mtime_ns) == (file.size, file.modified) or file_sha256(path) == file.sha256:
                 return path
-        raise Damaged(path)
+        raise DamagedFile(path)
 
-    def is_sound(self, blob: Blob) -> bool:
-        with suppress(Damaged):
-            return bool(self.checked(blob))
-        return False
+    def is_sound(self, file: StoredFile) -> bool:
+        """Tell whether a stored file exists and matches its hash."""
+        try:
+            self.checked(file)
+        except DamagedFile:
+            return False
+        return True
 
     def save(self, name: str, frame: pd.DataFrame, irreplaceable: bool = False) -> None:
+        """Store a table under a name. One that is `irreplaceable` gets a spare copy."""
         table = pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
         repeating = [field.name for field in table.schema if not pa.types.is_float64(field.type)]
+        folders = ["tables", "spare"] if irreplaceable else ["tables"]
         with self.edit() as manifest:
             copies = []
-            for folder in ("tables", "spare") if irreplaceable else ("tables",):
-                pq.write_table(table, path := self.scratch() / "table", compression="zstd", use_dictionary=repeating)
+            for folder in folders:
+                path = self.scratch() / "table"
+                pq.write_table(table, path, compression="zstd", use_dictionary=repeating)
                 copies.append(self.adopt(describe_file(path), folder, name))
             manifest.tables[name] = StoredTable(copies=copies)
 
     def load(
         self, name: str, columns: list[str] | None = None, rows: pc.Expression | None = None
     ) -> pd.DataFrame | None:
+        """Read a stored table, or return None if there is none of that name."""
         try:
             return self._load(name, columns, rows)
-        except Damaged:
+        except DamagedFile:
             with self.lock():  # a writer may just have replaced the file
                 return self._load(name, columns, rows)
 
     def require(self, name: str, columns: list[str] | None = None, rows: pc.Expression | None = None) -> pd.DataFrame:
+        """Read a stored table that must exist."""
         table = self.load(name, columns, rows)
         if table is None:
             raise InputError(f"{self.root} holds no {name} table yet. Make it with `knowable run`.")
@@ -186,21 +208,21 @@ class Store:
         stored = self.manifest().tables.get(name)
         if stored is None:
             return None
-        for blob in stored.copies:
-            with suppress(Damaged, FileNotFoundError):
-                return pq.read_table(self.checked(blob), columns=columns, filters=rows, partitioning=None).to_pandas()
+        for file in stored.copies:
+            with suppress(DamagedFile, FileNotFoundError):
+                return pq.read_table(self.checked(file), columns=columns, filters=rows, partitioning=None).to_pandas()
         path = self.root / stored.copies[0].path
         if len(stored.copies) > 1:
-            raise Damaged(path, "So is its spare copy, and it cannot be rebuilt. Restore it from a backup.")
-        raise Damaged(path)
+            raise DamagedFile(path, "So is its spare copy, and it cannot be rebuilt. Restore it from a backup.")
+        raise DamagedFile(path)
 
     def repair_tables(self) -> None:
         """Restore damaged tables from their spare copies, and drop those that a run will rebuild."""
         with self.edit() as manifest:
             for name, stored in list(manifest.tables.items()):
-                damaged = [self.root / blob.path for blob in stored.copies if not self.is_sound(blob)]
+                damaged = [self.root / file.path for file in stored.copies if not self.is_sound(file)]
                 if damaged and len(stored.copies) > 1:
-                    self.save(name, self.load(name), irreplaceable=True)
+                    self.save(name, self.require(name), irreplaceable=True)
                     tell(f"{damaged[0]} was damaged or missing. Restored it from its other copy.")
                 elif damaged:
                     del manifest.tables[name]

@@ -1,18 +1,22 @@
-"""What a store holds: the ledger of receipts, and the list of current files."""
+"""The models of `manifest.json`, which lists all that a store holds.
 
-from typing import Any
+A *copy* is one state of one of a source's files. Its bytes are kept as an *original*, and its *receipt* says when it
+was seen. A *build* is the set of Parquet files that was worked out from a source's copies.
+"""
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, SerializerFunctionWrapHandler, model_serializer
 
 from knowable_vintages.calendar.periods import Frequency
 
 FORMAT_VERSION = 3
 # The name under which the result of a query is kept.
 QUERY_NAME = "SQL result"
+# Values that change whenever a file's contents do: its size and times, or a server's `ETag` and `Last-Modified`.
+Fingerprint = dict[str, str]
 
 
-class Blob(BaseModel):
-    """A Parquet file. `path` is relative to the store."""
+class StoredFile(BaseModel):
+    """A Parquet file in the store. `path` is relative to the store's folder."""
 
     path: str
     sha256: str
@@ -22,7 +26,7 @@ class Blob(BaseModel):
 
 
 class Receipt(BaseModel):
-    """One state of one file, and when the archive saw it."""
+    """The record of one copy of a file, and of when the archive saw it."""
 
     number: int
     source: str
@@ -54,46 +58,76 @@ class Receipt(BaseModel):
 
     @property
     def is_query(self) -> bool:
+        """Whether the copy is the result of an SQL query."""
         return self.file == QUERY_NAME
 
     @property
     def original(self) -> str:
+        """The path of the kept copy, relative to the store's folder."""
         return original_name(self.sha256)
 
     def is_gone_by(self, later: "Receipt") -> bool:
+        """Tell whether this file had left the source by the time that a later copy came."""
         return self.gone_by is not None and self.gone_by <= later.ingest
 
 
 def original_name(sha256: str) -> str:
+    """Return the path, relative to the store's folder, of the original that has this hash."""
     return f"originals/{sha256}.zst"
 
 
-class Stamp(BaseModel):
-    """What a file or URL looked like when last read, so that it need not be read again."""
+class FileStamp(BaseModel):
+    """What a file or URL looked like when it was last read, so that it need not be read again."""
 
-    marks: dict[str, str]
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+    fingerprint: Fingerprint = Field(validation_alias="marks", serialization_alias="marks")
     sha256: str
 
 
+class CloneState(BaseModel):
+    """What a local clone or bundle looked like when it was last read. For a server, every field is None."""
+
+    # A bundle's size and times.
+    stat: str | None = None
+    # The newest commit of the default branch.
+    tip: str | None = None
+    # A hash of the repository's address and the source's paths.
+    place: str | None = None
+    # The latest time that any commit up to the tip states, in seconds since 1970.
+    latest_commit_time: str | None = None
+    # The last day on which it was checked for new commits.
+    looked: str | None = None
+
+    @model_serializer(mode="wrap")
+    def _omit_unknown(self, serialize: SerializerFunctionWrapHandler) -> dict[str, str]:
+        return {key: value for key, value in serialize(self).items() if value is not None}
+
+
 class Fetch(BaseModel):
-    """A server's newest commit, and when it had no later one."""
+    """The last fetch from a git server: the newest commit that it had, and when."""
 
     tip: str
     at: str
 
 
 class Build(BaseModel):
-    """The facts of one source: a pure function of these settings, this time zone and these receipts."""
+    """The stored facts of one source, and what reading its files found.
 
-    settings: dict[str, Any]
+    It is a pure function of these settings, this time zone and these receipts.
+    """
+
+    settings: dict[str, JsonValue]
     timezone: str
     receipts: list[int]
-    facts: Blob
-    vintages: Blob
+    facts: StoredFile
+    vintages: StoredFile
     # Rows of a change log that restate the value before them. A late file can make them matter.
-    repeats: Blob | None = None
+    repeats: StoredFile | None = None
     frequencies: dict[str, Frequency]
+    # What reading found worth telling the user. Each is told once.
     notes: list[str] = []
+    # The series whose old values a later copy of a table has changed.
     revised_tables: list[str] = []
     # For a table, the most days by which a row was still absent after its declared lag.
     late_days: dict[str, int] = {}
@@ -114,12 +148,13 @@ class Build(BaseModel):
     # Why the next ingest must read the kept copies again. Until then these facts serve.
     outdated_by: str | None = None
 
-    def blobs(self) -> list[Blob]:
-        return [blob for blob in (self.facts, self.vintages, self.repeats) if blob]
+    def files(self) -> list[StoredFile]:
+        """Return the build's Parquet files."""
+        return [file for file in (self.facts, self.vintages, self.repeats) if file]
 
 
 class Change(BaseModel):
-    """Why a source's facts changed, and the earliest release day that it touched."""
+    """A change in a source's facts: its causes, and the earliest release day that it touched."""
 
     source: str
     at: str
@@ -129,40 +164,46 @@ class Change(BaseModel):
 
 
 class StoredTable(BaseModel):
+    """One of the pipeline's tables, such as the features or the scores."""
+
     # Two copies where the table cannot be rebuilt.
-    copies: list[Blob]
+    copies: list[StoredFile]
 
 
 class Manifest(BaseModel):
+    """The contents of a store at one commit."""
+
     format_version: int = FORMAT_VERSION
     commit: int = 0
     study_file: str | None = None
     receipts: list[Receipt] = []
-    stamps: dict[str, dict[str, Stamp]] = {}
+    # By source and file.
+    stamps: dict[str, dict[str, FileStamp]] = {}
     # For each `git` source, its last fetch from a server, and what its clone or bundle looked like when last read.
     fetches: dict[str, Fetch] = {}
-    repository_marks: dict[str, dict[str, str]] = {}
+    repository_marks: dict[str, CloneState] = {}
     # The size and time of each original when it was last found to match its hash.
     sound_originals: dict[str, str] = {}
     builds: dict[str, Build] = {}
     changes: list[Change] = []
     tables: dict[str, StoredTable] = {}
-    documents: dict[str, Any] = {}
+    # What the pipeline keeps here, such as selections. The archive does not read it.
+    documents: dict[str, JsonValue] = {}
 
     def kept(self, source: str | None = None) -> list[Receipt]:
-        """The receipts that are not forgotten, of one source or of all."""
+        """Return the receipts that are not forgotten, of one source or of all."""
         return [r for r in self.receipts if not r.forgotten_at and source in (None, r.source)]
 
     def held(self, source: str | None = None) -> list[Receipt]:
-        """The kept receipts whose copies are read."""
+        """Return the receipts that give facts: those that are not forgotten, waiting or replaced."""
         return [r for r in self.kept(source) if not r.is_waiting and r.replaced_by is None]
 
     def forgotten(self, source: str) -> list[Receipt]:
+        """Return a source's forgotten receipts."""
         return [r for r in self.receipts if r.forgotten_at and r.source == source]
 
-    def blobs(self) -> list[Blob]:
-        of_builds = [blob for build in self.builds.values() for blob in build.blobs()]
-        return [*of_builds, *(blob for table in self.tables.values() for blob in table.copies)]
-
     def files(self) -> set[str]:
-        return {blob.path for blob in self.blobs()} | {receipt.original for receipt in self.kept()}
+        """Return the path of every file that belongs to the store, relative to its folder."""
+        paths = {file.path for build in self.builds.values() for file in build.files()}
+        paths |= {file.path for table in self.tables.values() for file in table.copies}
+        return paths | {receipt.original for receipt in self.kept()}

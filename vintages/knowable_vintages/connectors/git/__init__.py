@@ -1,0 +1,1 @@
+"""Read the past versions of files from a git repository."""

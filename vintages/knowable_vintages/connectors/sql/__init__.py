@@ -1,0 +1,1 @@
+"""Run a source's query on a database, without changing the database."""
