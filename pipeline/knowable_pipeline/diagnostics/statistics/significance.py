@@ -29,7 +29,8 @@ def adjust_p_values(p_values: ArrayLike) -> np.ndarray:
     """Correct p-values for their number, by the Holm-Šidák method. NaN is a test that was not made."""
     from statsmodels.stats.multitest import multipletests  # here, so that monitoring does not wait for it to load
 
-    adjusted = np.array(p_values, dtype=float)
+    # With pandas 2.2, np.array would return a column's own memory.
+    adjusted = np.asarray(p_values, dtype=float).copy()
     was_tested = ~np.isnan(adjusted)
     if was_tested.any():
         # Plain "holm" runs the garbage collector on each call. A p-value of 1 takes the logarithm of 0, harmlessly.

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
@@ -34,6 +35,12 @@ def test_the_correction_skips_tests_that_were_not_made():
 @pytest.mark.filterwarnings("error")
 def test_the_correction_takes_a_table_with_certainties_and_bounds_above_one():
     assert adjust_p_values([[0, 1], [1.7, np.nan]]) == pytest.approx(np.array([[0, 1], [1, np.nan]]), nan_ok=True)
+
+
+def test_the_correction_leaves_the_column_that_it_is_given():
+    p_values = pd.Series([0.01, 0.02])
+    adjust_p_values(p_values)
+    assert list(p_values) == [0.01, 0.02]
 
 
 def test_auc_agrees_with_scikit_learn_under_ties(rng):
