@@ -219,6 +219,8 @@ def _named_rows_figure(
     """Return a chart with the first `shown` names down its side."""
     if shown < len(names):
         title += f" (first {shown} of {len(names)})"
+    # On a phone, long names leave little room for the title under the bars.
+    x = x | {"title": x["title"] | {"font": {"size": 11}}}
     y = titled(str(names.name).capitalize(), range=[shown - 0.5, -0.5], showgrid=False)
     return figure(title, traces, x, y | _ticks(range(shown), names[:shown]), height, **layout)
 
