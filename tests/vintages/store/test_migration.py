@@ -76,7 +76,10 @@ def test_a_panel_of_numbers_from_events_in_version_2_opens_whole_and_keeps_its_r
     project = old_store(tmp_path, "version-2")
     expected, before = json.loads((project.folder / "tables.json").read_text()), project.files()
     for name, rows in expected.items():
-        assert shown(project, name, rows) == rows
+        # These scores are worked out when shown, and pandas' versions round a group's mean differently.
+        is_computed = name in ("validation", "selection")
+        like = [pytest.approx(row, abs=1e-12) for row in rows] if is_computed else rows
+        assert shown(project, name, rows) == like
     assert project.open().reproduce("2022-07")["same"].all()
     assert project.open().verify() == [] and project.files() == before
     project.open().run()
