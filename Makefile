@@ -1,11 +1,14 @@
 PYTHON ?= python3
+NEWEST_PYTHON ?= python3.14
 BIN := .venv/bin
 export DAGSTER_DISABLE_TELEMETRY := 1
 UI_TESTS := tests/assets/test_ui.py
-UNIT_TESTS := tests/pipeline/inputs tests/pipeline/scoring tests/pipeline/models/test_candidates.py \
-	tests/pipeline/study/test_loading.py tests/vintages/readers
+UNIT_TESTS := tests/pipeline/inputs tests/pipeline/scoring tests/pipeline/models \
+	tests/pipeline/study/test_loading.py tests/vintages/readers \
+	--ignore-glob '*_files.py' --ignore tests/pipeline/models/test_workers.py
+PYTEST := pytest -n 2 --dist worksteal
 
-.PHONY: run ui test test-fast test-ui lint docs floors bench lock
+.PHONY: run ui test test-fast test-ui test-old-pandas test-newest lint docs floors bench lock
 
 run: .venv/ready
 	$(BIN)/knowable run lab
@@ -14,14 +17,28 @@ ui: .venv/ready
 	$(BIN)/knowable ui
 
 test: .venv/ready
-	$(BIN)/pytest -n 2 --dist worksteal --ignore $(UI_TESTS) $(if $(KILLS),--kills $(KILLS))
+	$(BIN)/$(PYTEST) --ignore $(UI_TESTS) $(if $(KILLS),--kills $(KILLS))
 
 test-fast: .venv/ready
-	$(BIN)/pytest -n 2 --dist worksteal $(UNIT_TESTS) --ignore-glob '*_files.py'
+	$(BIN)/$(PYTEST) $(UNIT_TESTS)
 
 # These mostly wait for Dagster's daemon.
 test-ui: .venv/ready
 	$(BIN)/pytest -n 2 $(UI_TESTS)
+
+# mlforecast and statsforecast need pandas 2. All else is as locked.
+test-old-pandas: .venv/ready
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/old-pandas
+	sed 's/^pandas==.*/pandas==2.2.*/' requirements.lock > .venv/old-pandas/requirements.lock
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv/old-pandas/bin/python \
+		-r .venv/old-pandas/requirements.lock -e .
+	.venv/old-pandas/bin/$(PYTEST) --ignore $(UI_TESTS)
+
+# Without the lock, to meet what a new user would install.
+test-newest: .venv/ready
+	$(BIN)/uv venv --quiet --clear --python $(NEWEST_PYTHON) .venv/newest
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv/newest/bin/python -e ".[dev]"
+	.venv/newest/bin/$(PYTEST) $(UNIT_TESTS) tests/product/test_bundled.py::test_lab
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -37,7 +54,7 @@ floors: .venv/ready
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/floors
 	$(BIN)/uv pip install --quiet --python .venv/floors/bin/python --resolution lowest-direct -e ".[cluster,postgres]"
 	$(BIN)/uv pip install --quiet --python .venv/floors/bin/python -e ".[dev]"
-	.venv/floors/bin/pytest -n 2 --dist worksteal --ignore $(UI_TESTS) $(TESTS)
+	.venv/floors/bin/$(PYTEST) --ignore $(UI_TESTS) $(TESTS)
 
 bench: .venv/ready
 	$(BIN)/python -m benchmarks $(JOBS)

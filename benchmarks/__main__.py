@@ -1,3 +1,5 @@
+"""Run the benchmarks that are named on the command line, or all of them."""
+
 import sys
 from importlib import import_module
 

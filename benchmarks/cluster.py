@@ -25,6 +25,7 @@ GRID = {
 
 
 def main() -> None:
+    """Time the job beside its baseline, and print the ratio."""
     with scratch() as folder, ExitStack() as running:
 
         def start(*arguments: str | Path) -> None:

@@ -48,12 +48,14 @@ STUDY = {
 
 
 def write_study(folder: Path) -> Path:
+    """Write ten million orders and a study of them, and return its path."""
     duckdb.execute(ORDERS.format(path=folder / "orders.csv"))
     (folder / "study.yaml").write_text(json.dumps(STUDY))
     return folder / "study.yaml"
 
 
 def main() -> None:
+    """Time the job beside its baseline, and print the ratio."""
     with scratch() as folder:
         study = write_study(folder)
         home = folder / "home"

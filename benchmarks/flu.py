@@ -13,10 +13,12 @@ from benchmarks.measuring import KNOWABLE, command, real_data, report, scratch
 
 
 def git(*arguments: str | Path) -> str:
+    """Run git, and return what it prints."""
     return subprocess.check_output(["git", *arguments], text=True).strip()
 
 
 def main() -> None:
+    """Time the job beside its baseline, and print the ratio."""
     data = real_data("flu")
     with scratch() as folder:
         clone = folder / "FluSight-forecast-hub"

@@ -12,6 +12,7 @@ from knowable_pipeline.stages.workspace import RunOptions, open_workspace
 
 
 def main() -> None:
+    """Time the job beside its baseline, and print the ratio."""
     with scratch() as folder:
         with tarfile.open(real_data("fred-md.tar.xz")) as packed:
             packed.extractall(folder, filter="data")

@@ -15,6 +15,7 @@ SMALL = {"series": 50, "months": 600, "releases": 5}
 
 
 def simulated_study(folder: Path, series: int, months: int, releases: int, used: int) -> Path:
+    """Write a study of a simulated archive, and return its path."""
     first = parse_month("2020-01") - months
     economy = {"first_month": month_text(first), "months": months, "extra_series": series, "revisions": releases - 1}
     study = {
@@ -30,6 +31,8 @@ def simulated_study(folder: Path, series: int, months: int, releases: int, used:
 
 
 def measure(series: int, months: int, releases: int) -> Measured:
+    """Time the ingest and the features of an archive of this size."""
+
     def ingest_and_features() -> None:
         with scratch() as folder:
             workspace = open_workspace(
@@ -44,6 +47,7 @@ def measure(series: int, months: int, releases: int) -> Measured:
 
 
 def main() -> None:
+    """Print how the time grows with ten times the series, the facts and the origins."""
     small = measure(**SMALL)
     for setting, what in (("series", "series"), ("releases", "facts"), ("months", "origins")):
         report(f"Ten times the {what}", measure(**SMALL | {setting: 10 * SMALL[setting]}), small, "at most 12x")

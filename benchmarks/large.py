@@ -17,6 +17,7 @@ with preview(open_workspace(sys.argv[1], RunOptions.resolve(sys.argv[2]))) as ru
 
 
 def main() -> None:
+    """Time the ingest and the features of a very large archive."""
     queries = []
     for series in (6, 16_700):
         with scratch() as folder:

@@ -19,6 +19,7 @@ _DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
 def real_data(name: str) -> Path:
+    """Return the path of some of the publishers' files."""
     if not (_DATA / name).exists():
         raise FileNotFoundError(f"it needs the publishers' files in ../shared/data/{name}")
     return _DATA / name
@@ -26,23 +27,28 @@ def real_data(name: str) -> Path:
 
 @contextmanager
 def scratch() -> Iterator[Path]:
+    """Yield a folder that is deleted afterwards."""
     with tempfile.TemporaryDirectory() as folder:
         yield Path(folder)
 
 
 @dataclass(frozen=True)
 class Measured:
+    """The time, the memory and the result of one job."""
+
     seconds: float
     megabytes: float
     result: Any
 
 
 def call(function: Callable[[], Any], repeats: int = 1) -> Measured:
-    """The best of some tries. Memory is the peak resident size of this process and its children together."""
+    """Measure the best of some tries. Memory is the peak resident size of this process and its children together."""
     return min((_watch(function, include_self=True) for _ in range(repeats)), key=lambda tried: tried.seconds)
 
 
 def command(*arguments: Any, repeats: int = 1) -> Measured:
+    """Measure the best of some runs of a program."""
+
     def run() -> str:
         done = subprocess.run(list(map(str, arguments)), capture_output=True, text=True, env=environment)
         assert done.returncode == 0, done.stderr
@@ -74,6 +80,7 @@ def _watch(function: Callable[[], Any], include_self: bool) -> Measured:
 
 
 def report(job: str, ours: Measured, baseline: Measured, target: str) -> None:
+    """Print a job's time as a ratio to its baseline's, beside the target."""
     ratio = ours.seconds / baseline.seconds
     shown = f"{1 / ratio:.3g}x faster" if "faster" in target else f"{ratio:.3g}x"
     times = f"{ours.seconds:.3g} s against {baseline.seconds:.3g} s"

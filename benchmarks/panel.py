@@ -33,20 +33,22 @@ print(((made["ridge"] - made["y"]) ** 2).mean() ** 0.5)
 FEATURES_AND_FITS = """
 import sys
 from knowable_pipeline.inputs.training import Inputs
+from knowable_pipeline.models.forecaster import OriginView, answer_here
 from knowable_pipeline.stages import graph
 from knowable_pipeline.stages.previews import preview
 from knowable_pipeline.stages.workspace import RunOptions, open_workspace
 with preview(open_workspace(sys.argv[1], RunOptions.resolve(sys.argv[2]))) as run:
-    procedure, fitter = run.results.procedure, run.givens.fitter
-    inputs = Inputs.from_facts(run.output(graph.AS_OF), procedure, run.givens.origins)
-    recipe = procedure.recipes["ridge"]
+    procedure, fitter = run.results.procedure, run.context.fitter
+    inputs = Inputs.from_facts(run.output(graph.AS_OF), procedure, run.context.origins)
+    forecaster = fitter.forecasters["ridge"]
     for origin in inputs.origins[-12:]:
-        request = fitter.request(recipe, inputs.training_set(origin, 1, recipe), inputs.features.at(origin).rows)
-        fitter.apply(fitter.model(request), request)
+        wanted = [(1, inputs.features.at(origin).rows)]
+        list(answer_here(forecaster.prepare(OriginView(inputs, origin), wanted)))
 """
 
 
 def write_study(folder: Path, entities: int) -> Path:
+    """Write a panel of this many series and a study of it, and return its path."""
     random = np.random.default_rng(0)
     levels = np.zeros((len(MONTHS), entities))
     for month in range(1, len(MONTHS)):
@@ -63,11 +65,12 @@ def write_study(folder: Path, entities: int) -> Path:
 
 
 def run(study: Path) -> Measured:
+    """Measure `knowable run` from nothing."""
     return command(KNOWABLE, "run", study, "--home", study.parent / "home")
 
 
 def python_with_mlforecast(folder: Path) -> Path:
-    """It needs an older pandas than ours, so it gets an environment of its own."""
+    """Install mlforecast in an environment of its own, since it needs an older pandas than the lock has."""
     uv = Path(sys.executable).with_name("uv")
     python = folder / "bin" / "python"
     command(uv, "venv", "--python", sys.executable, folder)
@@ -76,6 +79,7 @@ def python_with_mlforecast(folder: Path) -> Path:
 
 
 def main() -> None:
+    """Time the job beside its baseline, and print the ratio."""
     with scratch() as folder:
         study = write_study(folder / "small", 10_000)
         python = python_with_mlforecast(folder / "mlforecast")

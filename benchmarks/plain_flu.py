@@ -19,7 +19,7 @@ CANDIDATES = [LOCAL, [*LOCAL, "all_level", "all_rise_1w", "winter", "spring"]]
 
 
 def copies(clone: str, path: str) -> dict[pd.Timestamp, pd.DataFrame]:
-    """The last of each day, oldest first."""
+    """Return each day's last version of a file, oldest first."""
     log = subprocess.check_output(
         ["git", "-C", clone, "log", "--first-parent", "--reverse", "--format=%H %ct", "--", path]
     )
@@ -33,7 +33,7 @@ def copies(clone: str, path: str) -> dict[pd.Timestamp, pd.DataFrame]:
 
 
 def view(origin: pd.Timestamp, counts: dict, people: pd.DataFrame) -> tuple[pd.DataFrame, dict[int, pd.Series]]:
-    """Every week's features, each shifted by its age now, and the labels."""
+    """Return every week's features, each shifted by its age now, and the labels."""
     weeks = pd.date_range(START - 4 * WEEK, origin, freq="7D")
     newest = counts[max(day for day in counts if day <= origin + pd.Timedelta(days=4))]
     admissions = newest.pivot(index="date", columns="location", values="value").rename(pd.Timestamp)
@@ -69,6 +69,7 @@ def view(origin: pd.Timestamp, counts: dict, people: pd.DataFrame) -> tuple[pd.D
 
 
 def fit(rows: pd.DataFrame, labels: pd.Series, features: list[str], origin: pd.Timestamp) -> pd.Series:
+    """Fit on the rows whose labels are known, and return the origin's probabilities."""
     known = labels.reindex(rows.index).dropna()
     model = make_pipeline(SimpleImputer(), StandardScaler(), LogisticRegression(max_iter=2000, tol=1e-8))
     model.fit(rows.loc[known.index, features], known)
@@ -76,6 +77,7 @@ def fit(rows: pd.DataFrame, labels: pd.Series, features: list[str], origin: pd.T
 
 
 def main(clone: str) -> None:
+    """Print the forecasts as csv."""
     counts = copies(clone, "target-data/target-hospital-admissions.csv")
     places = copies(clone, "auxiliary-data/locations.csv")
     people = pd.DataFrame({day: table.set_index("location")["population"] for day, table in places.items()}).T.drop(

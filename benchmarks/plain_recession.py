@@ -28,6 +28,7 @@ CANDIDATES = [
 
 
 def vintages(path: Path) -> pd.DataFrame:
+    """Read a workbook with a column for each vintage."""
     table = pd.read_excel(path, engine="calamine", index_col=0)
     table.index = pd.PeriodIndex(table.index.str.replace(":", "-"), freq="M")
     parts = table.columns.str.extract(r"(\d\d)([MQ])(\d+)$").itertuples(index=False)
@@ -41,6 +42,7 @@ def vintages(path: Path) -> pd.DataFrame:
 
 
 def feature_rows(data: Path) -> pd.DataFrame:
+    """Return each origin's features, from the vintage of its day."""
     books = [vintages(data / f"{name}.xlsx") for name in ("employMvMd", "iptMvMd", "hstartsMvMd", "rucQvMd")]
     spread = pd.read_excel(data / "allmonth.xls", engine="calamine", index_col="Date")["Spread"].to_period("M")
     rows = []
@@ -54,6 +56,7 @@ def feature_rows(data: Path) -> pd.DataFrame:
 
 
 def outcomes_known(turns: pd.DataFrame, origin: pd.Period) -> pd.Series:
+    """Return the labels that had been announced by an origin."""
     known = turns[turns["announced"] <= origin.end_time]
     months = list(pd.PeriodIndex(known["month"], freq="M"))
     last = max(months[-1], origin - 12) if known["kind"].iloc[-1] == "trough" else months[-1]
@@ -64,6 +67,7 @@ def outcomes_known(turns: pd.DataFrame, origin: pd.Period) -> pd.Series:
 
 
 def main(data: Path) -> None:
+    """Print the forecasts as csv."""
     turns = pd.read_csv(CHRONOLOGY, parse_dates=["announced"])
     features = feature_rows(data)
 

@@ -13,10 +13,11 @@ import pandas as pd
 from scipy.signal import lfilter
 
 import knowable
-from knowable_pipeline.inputs.loading import facts_of
+from knowable_pipeline.inputs.loading import load_study_facts
 from knowable_pipeline.inputs.training import Inputs
-from knowable_pipeline.models.fitting import Fitter
-from knowable_pipeline.models.workers import Workers
+from knowable_pipeline.models import trainer
+from knowable_pipeline.models.forecaster import OriginView
+from knowable_pipeline.models.tabular import TabularForecaster
 from knowable_pipeline.stages.workspace import RunOptions, open_workspace
 
 PERSISTENCE = {"noise": 0.0, "AR(0.9)": 0.9, "random walk": 1.0}
@@ -37,6 +38,8 @@ PANEL_SIZE = 50
 
 @dataclass(frozen=True)
 class Case:
+    """One kind of simulated series, and the forecast that is asked of it."""
+
     process: str
     horizon: int = 1
     within: bool = False
@@ -49,7 +52,7 @@ class Case:
 
 
 def simulated(case: Case, runs: int, seed: int) -> pd.DataFrame:
-    """An entity for each run, or a panel of them whose sizes go from 10 to 10,000."""
+    """Simulate an entity for each run, or a panel of them whose sizes go from 10 to 10,000."""
     months = pd.period_range("2000-01", periods=case.origins + case.horizon + 1, freq="M").astype(str)
     count = runs * (PANEL_SIZE if case.is_panel else 1)
     shocks = np.random.default_rng(seed).normal(size=(count, len(months)))
@@ -79,16 +82,15 @@ def covered(case: Case, model: str, runs: int, seed: int) -> np.ndarray:
         knowable.open(path, home=folder, sources={"x": simulated(case, runs, seed)})
         results = open_workspace(path, RunOptions(Path(folder))).results()
         procedure = results.procedure
-        facts = facts_of(results.archive, results.procedure)
+        facts = load_study_facts(results.archive, results.procedure)
     origins = procedure.origins(procedure.start, procedure.start + case.origins)
-    fitter = Fitter(procedure, Workers(1))
+    forecaster = TabularForecaster(procedure, procedure.recipes[model])
     found = []
     for places in np.split(np.arange(len(facts.entities)), runs):
-        inputs = Inputs.from_facts(facts.of_some(places), procedure, origins, looks_ahead=False)
-        recipe = procedure.recipes[model]
-        training = inputs.training_set(origins[-1], case.horizon, recipe)
-        request = fitter.request(recipe, training, inputs.features.at(origins[-1]).rows)
-        _, lowest, low, high, highest = fitter.apply(fitter.model(request), request).T
+        inputs = Inputs.from_facts(facts.for_entities(places), procedure, origins, prefetch_labels=False)
+        wanted = [(case.horizon, inputs.features.at(origins[-1]).rows)]
+        (request,) = forecaster.prepare(OriginView(inputs, origins[-1]), wanted)
+        _, lowest, low, high, highest = trainer.apply(trainer.fit_quietly(request), request).T
         outcomes = inputs.labels.as_of(np.array([10**6]), origins[-1:])[case.horizon][0, 0]
         found.append(
             np.column_stack([(lowest <= outcomes) & (outcomes <= highest), (low <= outcomes) & (outcomes <= high)])
@@ -97,12 +99,14 @@ def covered(case: Case, model: str, runs: int, seed: int) -> np.ndarray:
 
 
 def cases() -> Iterator[Case]:
+    """Yield every case of the table."""
     for process in PERSISTENCE:
         yield from (Case(process), Case(process, 12), Case(process, 12, within=True), Case(process, 12, origins=200))
         yield from (Case(process, origins=12), Case(process, 12, origins=24), Case(process, is_panel=True))
 
 
 def main(models: tuple[str, ...] = tuple(MODELS)) -> None:
+    """Print the coverage of each model in each case."""
     warnings.simplefilter("ignore")
     print(f"Percent of outcomes in the 95% and the 50% range, over {RUNS} series or {PANELS} panels")
     print(f"{'':58}" + "".join(f"{model:>16}" for model in models))

@@ -15,7 +15,7 @@ from benchmarks.measuring import KNOWABLE, command, real_data, report, scratch
 
 
 def with_one_more_vintage(old: Path, new: Path, folder: Path) -> Path:
-    """The old workbooks with April 2024's column, which the three monthly ones have."""
+    """Write the old workbooks with April 2024's column, which the three monthly ones have."""
     shutil.copytree(old, folder, copy_function=shutil.copyfile)
     folder.chmod(0o700)
     for file in new.glob("*MvMd.xlsx"):
@@ -30,6 +30,7 @@ def with_one_more_vintage(old: Path, new: Path, folder: Path) -> Path:
 
 
 def main() -> None:
+    """Time the job beside its baseline, and print the ratio."""
     data = real_data("us-2024-03")
     with scratch() as folder:
         later = with_one_more_vintage(data, real_data("us-2026-01"), folder / "later")

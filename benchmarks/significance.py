@@ -12,6 +12,8 @@ TRIALS = 2000
 
 
 class Case(NamedTuple):
+    """One pattern of episodes in a test period."""
+
     months: int
     episodes: int
     persistence: float = 0.9
@@ -38,6 +40,7 @@ CASES = [
 
 
 def outcomes(case: Case, random: np.random.Generator) -> np.ndarray:
+    """Simulate one test period's outcomes."""
     outcome = np.zeros(case.months)
     if case.uneven:
         room = case.months // case.episodes
@@ -52,14 +55,14 @@ def outcomes(case: Case, random: np.random.Generator) -> np.ndarray:
 
 
 def losses(case: Case, outcome: np.ndarray, random: np.random.Generator, lead: float = 0) -> np.ndarray:
-    """A forecast for each row of outcomes. It sees them through its own persistent noise."""
+    """Return the losses of a forecaster that sees each row of outcomes through its own persistent noise."""
     shocks = random.standard_normal(outcome.shape)
     noise = lfilter([np.sqrt(1 - case.persistence**2)], [1, -case.persistence], shocks)
     return (expit(-3 + (case.signal + lead) * outcome + noise) - outcome) ** 2
 
 
 def measure(case: Case, trials: int, random: np.random.Generator) -> dict[str, float]:
-    """Shares of the trials. The interval is asked for even where it would be withheld."""
+    """Return shares of the trials. The interval is asked for even where it would be withheld."""
     outcome = np.array([outcomes(case, random) for _ in range(trials)])
     ours, equal, better = (losses(case, outcome, random, lead) for lead in (0, 0, 1))
     baseline = (outcome.mean() - outcome) ** 2
@@ -78,6 +81,7 @@ def measure(case: Case, trials: int, random: np.random.Generator) -> dict[str, f
 
 
 def main() -> None:
+    """Print how often the test rejects, and the interval covers, in each case."""
     random = np.random.default_rng(0)
     for case in CASES:
         shares = measure(case, TRIALS, random)

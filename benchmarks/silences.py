@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from knowable_vintages.calendar.periods import first_day, month_of, parse_day, weekday
-from knowable_vintages.readers.events.coverage import Coverage, Declared, Span
-from knowable_vintages.readers.events.silences import Rhythm, is_christmas
+from knowable_vintages.readers.events.coverage import Coverage, DaySpan, DeclaredCoverage
+from knowable_vintages.readers.events.silences import EventRate, is_christmas
 
 KINDS = ("slow start", "closed weekends", "Christmas break", "five a month", "all of these")
 RUNS = 500
@@ -29,15 +29,19 @@ def simulated(kind: str, seed: int) -> pd.DataFrame:
 
 
 def is_asked_about(events: pd.DataFrame, is_in_monthly_files: bool = False) -> bool:
-    rhythm = Rhythm(events)
+    """Tell whether any silence in a list of events would raise a question."""
+    rhythm = EventRate(events)
     months = month_of(rhythm.days)
     parts = np.split(rhythm.days, np.flatnonzero(np.diff(months)) + 1) if is_in_monthly_files else [rhythm.days]
-    coverage = Coverage(Declared(None, None, [], []), first_day(np.arange(months[0], months[-1] + 2)), rhythm.days)
-    files = [Span(part[0], part[-1]) for part in parts]
+    coverage = Coverage(
+        DeclaredCoverage(None, None, [], []), first_day(np.arange(months[0], months[-1] + 2)), rhythm.days
+    )
+    files = [DaySpan(part[0], part[-1]) for part in parts]
     return bool(coverage.complete_periods(rhythm, files, seen=rhythm.days[-1] + 1)[1])
 
 
 def main() -> None:
+    """Print how often each kind of list raises a question."""
     print(f"Share of {RUNS} lists that are asked about: in one file, in monthly files, and with a late month cut out")
     for kind in KINDS:
         asked = np.zeros(3)

@@ -7,7 +7,7 @@ from benchmarks.measuring import call, real_data, report, scratch
 from knowable_pipeline.stages.workspace import RunOptions, open_workspace
 from knowable_vintages.calendar.cadence import Months
 from knowable_vintages.calendar.periods import last_day, parse_month
-from knowable_vintages.queries.as_of import views
+from knowable_vintages.queries.as_of import as_of_views
 from knowable_vintages.queries.facts import Facts
 from knowable_vintages.queries.loading import load_facts
 from knowable_vintages.queries.stored import stored_facts
@@ -18,6 +18,7 @@ MONTHS = parse_month("2024-03") - np.arange(696)[::-1]
 
 
 def pandas_loop(facts: pd.DataFrame) -> np.ndarray:
+    """Return each month's newest values, by filtering and grouping once for each month."""
     found = []
     for day in last_day(MONTHS).astype("M8[D]"):
         newest = facts[facts["released"] <= day].groupby(["series", "period"]).tail(1).dropna(subset="value")
@@ -26,9 +27,10 @@ def pandas_loop(facts: pd.DataFrame) -> np.ndarray:
 
 
 def one_query(facts: Facts) -> np.ndarray:
+    """Return the same values from one as-of query."""
     found = []
     # A series' newest observation is at most a few months old, so a window of 13 + 6 months holds them.
-    for view in views(facts, SERIES, Months(), last_day(MONTHS), MONTHS, NEWEST + 6).values():
+    for view in as_of_views(facts, SERIES, Months(), last_day(MONTHS), MONTHS, NEWEST + 6).values():
         view = view.in_order()
         from_end = np.searchsorted(view.places, view.places, "right") - np.arange(len(view.places))
         found.append(view.facts.value[from_end <= NEWEST])
@@ -36,6 +38,7 @@ def one_query(facts: Facts) -> np.ndarray:
 
 
 def main() -> None:
+    """Time the job beside its baseline, and print the ratio."""
     with scratch() as home:
         workspace = open_workspace("recession", RunOptions(home, real_data("us-2024-03")))
         workspace.ingest()

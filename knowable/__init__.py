@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from knowable.notebook import open_study as open  # noqa: F401
     from knowable_assets.factory import definitions as definitions
     from knowable_pipeline.audit.functions.function_audit import audit_function as audit  # noqa: F401
-    from knowable_pipeline.audit.functions.verdicts import AuditResult as AuditResult
+    from knowable_pipeline.audit.functions.result import AuditResult as AuditResult
     from knowable_pipeline.diagnostics import api as diagnostics  # noqa: F401
     from knowable_pipeline.diagnostics.api import ModelImputer as ModelImputer
     from knowable_pipeline.diagnostics.api import StratifiedTargetKFold as StratifiedTargetKFold
@@ -17,27 +17,13 @@ if TYPE_CHECKING:
     from knowable_vintages.errors import CheckFailed as CheckFailed
     from knowable_vintages.errors import InputError as InputError
 
-__all__ = [
-    "open",
-    "Study",
-    "audit",
-    "definitions",
-    "AuditResult",
-    "diagnostics",
-    "ModelImputer",
-    "StratifiedTargetKFold",
-    "LocationScale",
-    "QuantileForest",
-    "InputError",
-    "CheckFailed",
-]
 # Loaded on first use, so that the command starts quickly.
 _PUBLIC = {
     "open": ("knowable.notebook", "open_study"),
     "Study": ("knowable.notebook", "Study"),
     "audit": ("knowable_pipeline.audit.functions.function_audit", "audit_function"),
     "definitions": ("knowable_assets.factory", "definitions"),
-    "AuditResult": ("knowable_pipeline.audit.functions.verdicts", "AuditResult"),
+    "AuditResult": ("knowable_pipeline.audit.functions.result", "AuditResult"),
     "diagnostics": ("knowable_pipeline.diagnostics.api", None),
     "ModelImputer": ("knowable_pipeline.diagnostics.api", "ModelImputer"),
     "StratifiedTargetKFold": ("knowable_pipeline.diagnostics.api", "StratifiedTargetKFold"),
@@ -46,6 +32,7 @@ _PUBLIC = {
     "InputError": ("knowable_vintages.errors", "InputError"),
     "CheckFailed": ("knowable_vintages.errors", "CheckFailed"),
 }
+__all__ = list(_PUBLIC)
 
 
 if not TYPE_CHECKING:

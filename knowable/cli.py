@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from knowable.commands import audit, diagnose, export, ingest, init, run, show, today
+from knowable.commands import audit, diagnose, export, forecast, ingest, init, run, show
 
 app = typer.Typer(
     help="Forecast from late, revised data, using only what was knowable at the time.\n\n"
@@ -21,8 +21,8 @@ for command in (
     init.init,
     run.validate,
     run.run,
-    today.forecast,
-    today.status,
+    forecast.forecast,
+    forecast.status,
     run.ui,
     ingest.ingest,
     ingest.as_of,
@@ -57,6 +57,7 @@ def _options(
 
 
 def main() -> None:
+    """Run the command, and turn the errors that users are meant to see into messages and exit codes."""
     gc.set_threshold(100_000)  # loading the libraries makes millions of objects, and none is garbage
     from knowable_vintages.errors import CheckFailed, InputError
     from knowable_vintages.progress import tell
@@ -75,7 +76,7 @@ def main() -> None:
 
 
 def _disk_problem(error: BaseException | None) -> str | None:
-    """DuckDB and Dagster's SQLite each have their own way of saying that the disk is full."""
+    """Return the first line of any file error behind this one. DuckDB and SQLite each have their own class."""
     while error:
         if isinstance(error, OSError) or type(error).__name__ in ("IOException", "OperationalError"):
             return str(error).partition("\n")[0]

@@ -7,9 +7,9 @@ import pandas as pd
 
 from knowable.output import write_csv
 from knowable_pipeline.report.charts import result_charts
-from knowable_pipeline.report.pictures import pictures
-from knowable_pipeline.results.hub_files import check_suits_a_hub, hub_file, recorded_at
-from knowable_pipeline.results.stored import with_entity
+from knowable_pipeline.report.pictures import render_pictures
+from knowable_pipeline.results.hub_files import check_hub_study, hub_file, recorded_forecasts
+from knowable_pipeline.results.stored import add_entity_column
 from knowable_pipeline.results.tables import TABLES, read_table
 from knowable_pipeline.stages import graph
 from knowable_pipeline.stages.previews import preview
@@ -26,50 +26,58 @@ EXPORTED = [name for name in TABLES if name != "facts"]
 
 
 def exported_files(workspace: Workspace, layout: str, entity: str | None) -> dict[str, bytes]:
-    """By name. Each begins with the study's, so that it takes the place of no file but an earlier export."""
+    """Return the contents of each table's and chart's file, by name.
+
+    Each name begins with the study's, so that it takes the place of no file but an earlier export.
+    """
     with preview(workspace) as run:
         results = run.results
-        results.numbered()
+        results.require_selection()  # refuses a study with no selection
         results.require_audit()
-        if not run.is_current(graph.SCORES) or run.output(graph.OUTSTANDING):
+        if not run.is_current(graph.SCORES) or run.output(graph.PENDING_ORIGINS):
             raise InputError(f"{BEHIND} Run it first.")
         if entity is not None:
-            read_table(results, "forecasts", entity=entity)
-        tables = {name: _of_entity(read_table(results, name), entity) for name in EXPORTED}
+            read_table(results, "forecasts", entity=entity)  # refuses an unknown entity
+        tables = {name: _entity_rows(read_table(results, name), entity) for name in EXPORTED}
         tables |= {name: read_table(results, name, entity=entity) for name in ("scores", "skipped")}
         files = dict(_table_files(tables, layout))
-        charts = result_charts(results, run.output(graph.INPUTS), run.output(graph.OUTSIDE), entity)
+        charts = result_charts(results, run.output(graph.INPUTS), run.output(graph.BENCHMARK_FORECASTS), entity)
     study = results.study
     for name, chart in charts.items():
-        files |= {f"{name}.{suffix}": data for suffix, data in pictures(chart, study.title or study.name).items()}
+        files |= {
+            f"{name}.{suffix}": data for suffix, data in render_pictures(chart, study.title or study.name).items()
+        }
     return {f"{study.name}-{name}": data for name, data in files.items()}
 
 
 def exported_for_a_hub(
     workspace: Workspace, origin: str | None, model: str | None, target: str | None
 ) -> dict[str, bytes]:
-    """A hub's deadline is the as-of day, and a forecast is only recorded once that has ended."""
+    """Return the file that a hub accepts, by name.
+
+    A hub's deadline is the as-of day, and a forecast is only recorded once that has ended, so it may be provisional.
+    """
     results = workspace.results()
-    check_suits_a_hub(results.study)
+    check_hub_study(results.study)
     results.require_audit()
     cadence = results.study.calendar.cadence
     today = clock.today(results.study.timezone)
-    coming = int(cadence.first_to_see(today))
-    is_up_to_date = (results.record()["origin"] == cadence.name(coming - 1)).any()
+    coming = cadence.first_to_see(today)
+    is_up_to_date = cadence.name(cadence.last_complete(today)) in set(results.record()["origin"].unique())
     is_due = is_up_to_date and cadence.last_day(coming) <= today
     if origin == cadence.name(coming) or (origin is None and is_due):
-        rows = with_entity(provisional_forecast(workspace, None, {}, None, None).forecasts)
+        rows = add_entity_column(provisional_forecast(workspace, None, {}, None, None).forecasts)
         tell(
             f"The as-of day of {cadence.name(coming)} has not ended, so this is provisional, as in `knowable forecast`."
         )
     else:
-        rows = recorded_at(results, origin)
+        rows = recorded_forecasts(results, origin)
         warn_if_behind(workspace)
     name, table = hub_file(results, rows, model, target)
     return {name: table.to_csv(index=False, lineterminator="\n").encode()}
 
 
-def _of_entity(table: pd.DataFrame, entity: str | None) -> pd.DataFrame:
+def _entity_rows(table: pd.DataFrame, entity: str | None) -> pd.DataFrame:
     return table[table["entity"] == entity] if entity is not None and "entity" in table else table
 
 
@@ -82,7 +90,8 @@ def _table_files(tables: Mapping[str, pd.DataFrame], layout: str) -> Iterator[tu
 
 
 def _csv(table: pd.DataFrame) -> bytes:
-    write_csv(table, text := io.StringIO())
+    text = io.StringIO()
+    write_csv(table, text)
     return text.getvalue().encode()
 
 
@@ -93,7 +102,8 @@ def _workbook(tables: Mapping[str, pd.DataFrame]) -> bytes:
                 f"`{name}` has {len(table):,} rows, and a sheet holds {SHEET_ROWS:,}. Use --as parquet, or --entity."
             )
     as_text = {"options": {"strings_to_formulas": False, "strings_to_urls": False}}
-    with pd.ExcelWriter(stream := io.BytesIO(), engine="xlsxwriter", engine_kwargs=as_text) as book:
+    stream = io.BytesIO()
+    with pd.ExcelWriter(stream, engine="xlsxwriter", engine_kwargs=as_text) as book:
         for name, table in tables.items():
             table.to_excel(book, sheet_name=name, index=False, freeze_panes=(1, 0))
             book.sheets[name].autofit()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias, Unpack
 
 import pandas as pd
 
-from knowable_pipeline.audit.verdict import Scope, Verdict
+from knowable_pipeline.audit.verdict import AuditScope, Verdict
 from knowable_pipeline.backtest.selection import fold_scores
 from knowable_pipeline.diagnostics.diagnosis import Diagnosis, OptionKeywords
 from knowable_pipeline.results.explanation import Explanation, explain
@@ -15,14 +15,13 @@ from knowable_pipeline.results.fitted import fitted_estimator, training_table
 from knowable_pipeline.results.tables import read_table, series
 from knowable_pipeline.stages import graph, previews
 from knowable_pipeline.stages.context import RunContext
-from knowable_pipeline.stages.notifications import notifying
 from knowable_pipeline.stages.provisional_forecast import provisional_forecast
 from knowable_pipeline.stages.reproduction import reproduce
-from knowable_pipeline.stages.runner import Run, Waiting
+from knowable_pipeline.stages.runner import Run, TooEarly
 from knowable_pipeline.stages.storage import SCORE_TABLES
-from knowable_pipeline.stages.update import Executor, update, warn_if_behind
-from knowable_pipeline.stages.workspace import RunOptions, Workspace, open_workspace
-from knowable_pipeline.study.loading import find_study, load_study
+from knowable_pipeline.stages.update import Executor, running, update, warn_if_behind
+from knowable_pipeline.stages.workspace import RunOptions, Workspace, open_workspace, verify_store
+from knowable_pipeline.study.loading import find_study
 from knowable_pipeline.targets import kind_of
 from knowable_vintages.calendar.periods import parse_day
 from knowable_vintages.errors import InputError
@@ -30,7 +29,7 @@ from knowable_vintages.ingest.archive import Archive
 from knowable_vintages.ingest.ingesting import ingest
 from knowable_vintages.progress import tell
 from knowable_vintages.queries.as_of import archive_as_of
-from knowable_vintages.queries.revisions import load_revisions, revision_table
+from knowable_vintages.queries.revisions import revision_table
 from knowable_vintages.queries.stored import stored_facts
 
 if TYPE_CHECKING:
@@ -54,7 +53,7 @@ def open_study(
 
 
 class Study:
-    """The study file is read again at each call, so edits show at once."""
+    """A study and its store. The study file is read again at each call, so edits show at once."""
 
     def __init__(self, study: str | Path, options: RunOptions, frames: dict[str, pd.DataFrame]) -> None:
         self._path = find_study(study)
@@ -72,7 +71,8 @@ class Study:
         return open_workspace(self._path, self._options, {name: {"format": "releases"} for name in self._frames})
 
     def _as_last_run(self) -> Workspace:
-        warn_if_behind(workspace := self._workspace())
+        workspace = self._workspace()
+        warn_if_behind(workspace)
         return workspace
 
     def _with_sources(self) -> Workspace:
@@ -88,25 +88,26 @@ class Study:
         self._workspace().ingest(self._frames, replaces=replace)
         return series(self._archive())
 
-    def accept(self, source: str, copy: str) -> None:
-        """Say that a copy, given by its file or hash, is right although it rescales a series or removes events."""
-        self._workspace().accept(source, copy, self._frames.get(source))
+    def accept(self, source: str, copy: str) -> str:
+        """Take a copy, given by its file or hash, as right although it rescales a series or removes events."""
+        return self._workspace().accept(source, copy, self._frames.get(source))
 
     def verify(self) -> list[str]:
-        """What is wrong with the store, each with its mend. An empty list means that it is sound."""
-        return Workspace(load_study(self._path), self._path, self._options).verify()
+        """List what is wrong with the store, each with its mend. An empty list means that it is sound."""
+        _, problems = verify_store(self._path, self._options)
+        return problems
 
     def as_of(self, day: str | date, *series: str | list[str]) -> pd.DataFrame:
-        """`series, entity, period, value, released`, as known at the end of the day."""
+        """Return `series, entity, period, value, released`, as known at the end of the day."""
         return archive_as_of(self._archive(), parse_day(_text(day)), _names(series))
 
     def facts(self, *series: str | list[str]) -> pd.DataFrame:
-        """The whole change log: `series, entity, period, released, value, assumed`."""
+        """Return the whole change log: `series, entity, period, released, value, assumed`."""
         return stored_facts(self._archive(), _names(series))
 
     def revisions(self, series: str, *, entity: str | None = None, nth: int = 3) -> pd.DataFrame:
-        facts = load_revisions(self._archive(), series, entity or self._workspace().study_file.entity)
-        return revision_table(facts, series, nth)
+        """Return each period's first, nth and latest value."""
+        return revision_table(self._workspace().load_revisions(series, entity), series, nth)
 
     def table(
         self,
@@ -116,12 +117,12 @@ class Study:
         entity: str | None = None,
         by: Literal["entity", "origin"] | None = None,
     ) -> pd.DataFrame:
-        """Any table of `knowable show`."""
+        """Return any table of `knowable show`."""
         workspace = self._as_last_run() if name in SCORE_TABLES else self._workspace()
         return read_table(workspace.results(), name, selection, entity, by)
 
     def validate(self) -> pd.DataFrame:
-        """The folds' scores for the study file as it stands. It freezes nothing."""
+        """Return the folds' scores for the study file as it stands. It freezes nothing."""
         workspace = self._workspace()
         workspace.ingest(self._frames)
         validation = previews.validate_draft(workspace)
@@ -132,14 +133,14 @@ class Study:
     def run(self, *, refreeze: str | None = None) -> Path | None:
         """Bring everything up to date. Returns the report's path, or None if no selection can be made yet."""
         workspace = self._workspace()
-        with workspace.working():
-            workspace.check_refreeze(refreeze)
-            with notifying(workspace):
-                update(Executor(workspace, self._frames), refreeze=refreeze)
-            results = workspace.results()
-            if results.study.forecasts and not results.selection:
-                tell(str(Waiting(str(RunContext(results, workspace.workers).readiness.too_early))))
-            return results.report_path if results.selection else None
+        with running(workspace, refreeze):
+            update(Executor(workspace, self._frames), refreeze=refreeze)
+        results = workspace.results()
+        if results.selection:
+            return results.report_path
+        if results.study.forecasts:
+            tell(str(TooEarly(str(RunContext(results, workspace.workers).readiness.too_early))))
+        return None
 
     def audit(self, *cutoffs: Origin, refit_all: bool = False) -> Verdict:
         """Audit afresh, at every origin or at the cutoffs given."""
@@ -147,11 +148,11 @@ class Study:
         with workspace.working():
             results = workspace.results()
             only = tuple(results.study.calendar.cadence.parse(_text(cutoff)) for cutoff in cutoffs)
-            scope = Scope(reuse=False, only=only, refit_all=refit_all)
-            return Run(RunContext(results, workspace.workers, scope=scope)).make(graph.AUDIT).verdict
+            scope = AuditScope(reuse=False, only=only, refit_all=refit_all)
+            return Run(RunContext(results, workspace.workers, audit_scope=scope)).make(graph.AUDIT).verdict
 
     def hindsight(self) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Scores with and without hindsight, and the largest differences."""
+        """Return the scores with and without hindsight, and the largest differences."""
         return previews.hindsight(self._workspace())
 
     def diagnose(
@@ -162,10 +163,12 @@ class Study:
         only: str | Sequence[str] | None = None,
         **options: Unpack[OptionKeywords],
     ) -> list[Diagnosis]:
+        """Diagnose the features as they were known at an origin, by default the freeze."""
         return previews.diagnose_draft(self._with_sources(), _text(as_of) if as_of else None, horizon, only, options)
 
     def explain(self, origin: Origin, *, entity: str | None = None) -> Explanation:
-        return previews.of_a_forecast(explain, self._as_last_run(), _text(origin), entity)
+        """Return what is behind an origin's forecast, and why it moved."""
+        return previews.inspect_forecast(explain, self._as_last_run(), _text(origin), entity)
 
     def forecast(
         self,
@@ -175,9 +178,9 @@ class Study:
         entity: str | None = None,
         top: int | None = None,
     ) -> pd.DataFrame:
-        """The provisional forecast on a day, by default today. `attrs` has that `day` and the `releases` behind it."""
+        """Forecast provisionally on a day, by default today. `attrs` has that `day` and the `releases` behind it."""
         workspace = self._workspace()
-        workspace.results().numbered()
+        workspace.results().require_selection()  # refuses a study with no selection
         try:
             if as_of is None or not workspace.asks_a_server():
                 workspace.ingest(self._frames, draft=False)
@@ -188,14 +191,15 @@ class Study:
         return found.forecasts
 
     def training_set(self, origin: Origin, *, horizon: int | None = None) -> pd.DataFrame:
-        """The rows behind an origin's forecast. The last column is the `outcome`."""
-        return previews.of_a_forecast(training_table, self._as_last_run(), _text(origin), horizon)
+        """Return the rows behind an origin's forecast. The last column is the `outcome`."""
+        return previews.inspect_forecast(training_table, self._as_last_run(), _text(origin), horizon)
 
     def model(self, origin: Origin, *, horizon: int | None = None) -> "BaseEstimator":
-        """The fitted estimator that gives an origin's forecast, from the other columns of `training_set`."""
-        return previews.of_a_forecast(fitted_estimator, self._as_last_run(), _text(origin), horizon)
+        """Return the fitted estimator that gives an origin's forecast, from the other columns of `training_set`."""
+        return previews.inspect_forecast(fitted_estimator, self._as_last_run(), _text(origin), horizon)
 
     def reproduce(self, origin: Origin, *, entity: str | None = None) -> pd.DataFrame:
+        """Rebuild an origin's first forecast from the files held then, and return it beside the recorded one."""
         workspace = self._workspace()
         return reproduce(workspace.results(), workspace.workers, _text(origin), entity)
 
@@ -209,4 +213,8 @@ def _text(origin: Origin) -> str:
 
 
 def _names(series: tuple[str | list[str], ...]) -> list[str] | None:
-    return [name for given in series for name in ([given] if isinstance(given, str) else given)] or None
+    """Flatten names and lists of names. None stands for all."""
+    names: list[str] = []
+    for given in series:
+        names += [given] if isinstance(given, str) else given
+    return names or None

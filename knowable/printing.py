@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from knowable.output import print_json, print_sections, print_table, records, say
-from knowable_pipeline.backtest.selection import choose, fold_scores
+from knowable_pipeline.backtest.selection import compare_candidates, fold_scores
 from knowable_pipeline.results import summary, tables
 from knowable_pipeline.results.health import source_warnings
 from knowable_pipeline.results.readiness import readiness
@@ -54,7 +54,7 @@ def print_results(results: Results, format: str) -> None:
 def print_validation(validation: Validation, kind: TargetKind, format: str) -> None:
     """Print each candidate's validation scores, and how sure the best one's lead is."""
     predictions = validation.predictions
-    overall = choose(predictions, kind).drop(columns="threshold")
+    overall = compare_candidates(predictions, kind).drop(columns="threshold")
     overall["best"] = overall.pop("selected")
     sections = {f"The {kind.score_title} in each fold": fold_scores(predictions, kind), "Over all folds": overall}
     if len(validation.benchmarks):

@@ -44,27 +44,33 @@ def ran(_finished, tmp_path):
     return Project(tmp_path / "copy")
 
 
-@pytest.fixture
-def page():
-    """A browser page. It notes console errors, and notes and refuses requests that would leave this machine."""
+@pytest.fixture(scope="module")
+def browser():
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not on the PATH")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
-        page = browser.new_page(viewport={"width": 1500, "height": 950})
-        page.errors, page.outside = [], []
-
-        def refuse(route):
-            page.outside.append(route.request.url)
-            route.abort()
-
-        page.route(lambda url: urlsplit(url).hostname not in (None, "127.0.0.1"), refuse)
-        page.on("console", lambda message: message.type == "error" and page.errors.append(message.text))
-        page.on("pageerror", lambda error: page.errors.append(str(error)))
-        yield page
+        yield browser
         browser.close()
+
+
+@pytest.fixture
+def page(browser):
+    """A browser page. It notes console errors, and notes and refuses requests that would leave this machine."""
+    page = browser.new_page(viewport={"width": 1500, "height": 950})
+    page.errors, page.outside = [], []
+
+    def refuse(route):
+        page.outside.append(route.request.url)
+        route.abort()
+
+    page.route(lambda url: urlsplit(url).hostname not in (None, "127.0.0.1"), refuse)
+    page.on("console", lambda message: message.type == "error" and page.errors.append(message.text))
+    page.on("pageerror", lambda error: page.errors.append(str(error)))
+    yield page
+    page.close()
 
 
 @pytest.fixture

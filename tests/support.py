@@ -182,8 +182,9 @@ def cli(*arguments):
 
 def tuples(frame, *columns):
     """Rows with dates as ISO text, and None for no value."""
-    plain = frame.astype({name: str for name in columns if frame[name].dtype.kind == "M"})[list(columns)]
-    return list(plain.astype(object).where(plain.notna(), None).itertuples(index=False, name=None))
+    rows = frame[list(columns)]
+    plain = rows.astype({name: str for name in columns if rows[name].dtype.kind == "M"})
+    return list(plain.astype(object).where(rows.notna(), None).itertuples(index=False, name=None))
 
 
 def view(study, day):

@@ -1,1 +1,1 @@
-"""Dagster only: thin assets, checks, partitions, the schedule and the sensor."""
+"""Knowable in Dagster: thin assets, their checks and partitions, the schedule and the sensor."""

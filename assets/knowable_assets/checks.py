@@ -14,7 +14,7 @@ from knowable_vintages.progress import tell
 STUDY_FILE = "study_file_is_in_use"
 UNCHANGED = "validation_inputs_unchanged"
 AUDIT = "the_future_cannot_change_the_past"
-OF_STAGES = {graph.AS_OF: STUDY_FILE, graph.SELECTION: UNCHANGED, graph.AUDIT: AUDIT}
+BY_STAGE: dict[Stage, str] = {graph.AS_OF: STUDY_FILE, graph.SELECTION: UNCHANGED, graph.AUDIT: AUDIT}
 _MEANINGS = {
     STUDY_FILE: "The study file loads, and gives the frozen procedure. If not, runs keep to the frozen one: mend the "
     "file, or adopt it with `knowable run --refreeze REASON`.",
@@ -32,10 +32,12 @@ _MEANINGS = {
 
 
 def spec(name: str, key: dg.AssetKey) -> dg.AssetCheckSpec:
+    """Declare a check on an asset. Only the audit's blocks."""
     return dg.AssetCheckSpec(name, asset=key, description=_MEANINGS[name], blocking=name == AUDIT)
 
 
 def warning(key: dg.AssetKey, name: str, problem: str | None) -> dg.AssetCheckResult:
+    """Return the result of a check that only warns. It passes if there is no problem."""
     severity = dg.AssetCheckSeverity.WARN
     return dg.AssetCheckResult(
         asset_key=key, check_name=name, passed=not problem, description=problem, severity=severity
@@ -43,16 +45,17 @@ def warning(key: dg.AssetKey, name: str, problem: str | None) -> dg.AssetCheckRe
 
 
 def study_file_evaluation(key: dg.AssetKey, problem: str | None) -> dg.AssetCheckEvaluation:
-    """For the sensor, which reports it without a run."""
+    """Return the result of the study file's check, as the sensor reports it without a run."""
     severity = dg.AssetCheckSeverity.WARN
     return dg.AssetCheckEvaluation(key, STUDY_FILE, passed=not problem, description=problem, severity=severity)
 
 
 def results(stage: Stage, key: dg.AssetKey, run: Run, workspace: Workspace) -> Iterator[dg.AssetCheckResult]:
+    """Yield the results of the checks on a stage that has just been made."""
     if stage is graph.AS_OF:
         yield warning(key, STUDY_FILE, workspace.file_problem())
     elif stage is graph.SELECTION:
-        has_moved = run.results.selection is not None and run.output(graph.HAS_MOVED)
+        has_moved = run.results.selection is not None and run.output(graph.VALIDATION_CHANGED)
         if has_moved:
             tell(f"Warning: {VALIDATION_RESTATED}")
         yield warning(key, UNCHANGED, VALIDATION_RESTATED if has_moved else None)

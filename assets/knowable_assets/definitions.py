@@ -1,4 +1,4 @@
-"""What Dagster loads: the studies in KNOWABLE_STUDIES, or else the bundled ones."""
+"""The definitions that Dagster loads: the studies in KNOWABLE_STUDIES, or else the bundled ones."""
 
 import os
 

@@ -16,6 +16,7 @@ BUSY_SECONDS = 60
 
 @contextmanager
 def connections_kept_open(instance: DagsterInstance) -> Iterator[None]:
+    """Reuse one engine for each of the event log's SQLite files, until the block ends."""
     storage = instance.event_log_storage
     engines = dict[str, sqlalchemy.Engine]()
     if not isinstance(storage, SqliteEventLogStorage):

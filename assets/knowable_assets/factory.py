@@ -1,4 +1,4 @@
-"""The definitions for a list of studies."""
+"""Build the Dagster definitions for a list of studies."""
 
 import re
 from collections.abc import Sequence
@@ -7,10 +7,10 @@ from pathlib import Path
 
 import dagster as dg
 
-from knowable_assets.graph import study_assets
 from knowable_assets.job import origin_schedule, update_job
-from knowable_assets.link import Link, plain_name, remember_shape
+from knowable_assets.resources import StudyResource, dagster_name, remember_shape
 from knowable_assets.sensor import source_sensor
+from knowable_assets.stage_assets import study_assets
 from knowable_pipeline.stages.workspace import RunOptions, open_despite_edits
 from knowable_pipeline.study.loading import find_study
 from knowable_vintages.digest import digest
@@ -26,13 +26,14 @@ def definitions(
     cluster: str | None = None,
     switched_on: bool = False,
 ) -> dg.Definitions:
-    """For a code location of its own. Schedules and sensors start stopped, unless `switched_on`."""
+    """Return definitions for a code location. Schedules and sensors start stopped, unless `switched_on`."""
     if not studies:
         raise InputError("Name at least one study: a file, or a bundled name.")
     return build_definitions(list(map(str, studies)), RunOptions.resolve(home, data, workers, cluster), switched_on)
 
 
 def build_definitions(studies: Sequence[str], options: RunOptions, switched_on: bool = False) -> dg.Definitions:
+    """Return the definitions of these studies. One that does not load hides no other."""
     parts = []
     names = set()
     for study in dict.fromkeys(studies):
@@ -45,30 +46,32 @@ def build_definitions(studies: Sequence[str], options: RunOptions, switched_on: 
                     "does. Change `name`."
                 )
             names.add(name)
-            parts.append(_study_definitions(Link(loaded, reopen, options.data, remember_shape(loaded)), switched_on))
+            parts.append(
+                _study_definitions(StudyResource(loaded, reopen, options.data, remember_shape(loaded)), switched_on)
+            )
         except InputError as error:
             tell(f"Cannot load {study}: {error}")
             parts.append(_broken_study(study, str(error)))
     return dg.Definitions.merge(dg.Definitions(executor=dg.in_process_executor), *parts)
 
 
-def _study_definitions(link: Link, switched_on: bool) -> dg.Definitions:
-    job = update_job(link)
-    goes_on = link.study.forecasts and not link.study.calendar.end
+def _study_definitions(resource: StudyResource, switched_on: bool) -> dg.Definitions:
+    job = update_job(resource)
+    goes_on = resource.study.forecasts and not resource.study.calendar.end
     return dg.Definitions(
-        study_assets(link),
-        schedules=[origin_schedule(link, job, switched_on)] if goes_on else [],
-        sensors=[source_sensor(link, job, switched_on)],
+        study_assets(resource),
+        schedules=[origin_schedule(resource, job, switched_on)] if goes_on else [],
+        sensors=[source_sensor(resource, job, switched_on)],
         jobs=[job],
     )
 
 
 def _broken_study(study: str, problem: str) -> dg.Definitions:
-    """It shows in the UI with its error, beside the studies that do load."""
+    """Return an asset that shows a study's error in the UI, beside the studies that do load."""
     path = Path(study).resolve()
     key = [
         "broken_studies",
-        f"{plain_name(path.parent.name)}_{digest(study)[:4]}",
+        f"{dagster_name(path.parent.name)}_{digest(study)[:4]}",
         re.sub(r"[^\w.-]", "_", path.name, flags=re.ASCII),
     ]
     quoted = "\n".join(f"    {line}" for line in problem.splitlines())

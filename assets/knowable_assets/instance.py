@@ -7,7 +7,7 @@ from pathlib import Path
 from dagster import DagsterInstance, DagsterRun, DagsterRunStatus
 from filelock import FileLock
 
-from knowable_vintages.store.commits import write_whole
+from knowable_vintages.store.commits import write_atomically
 
 CONFIG = """\
 # Knowable writes this file once. It is yours to edit, for instance to store runs in PostgreSQL.
@@ -33,22 +33,24 @@ INTERRUPTED_TAG = "knowable/interrupted"
 
 
 def instance_folder(home: Path) -> Path:
+    """Return where Dagster keeps its runs and events."""
     return home / ".dagster"
 
 
 def open_instance(home: Path) -> DagsterInstance:
+    """Open the instance under `home`, and make it first if there is none."""
     os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
     folder = instance_folder(home)
     folder.mkdir(parents=True, exist_ok=True)
     # Dagster makes its databases in several steps. Nobody may see, or keep, a half-made one.
     with FileLock(folder / "lock"):
         if not (folder / "dagster.yaml").exists():
-            write_whole(folder / "dagster.yaml", CONFIG.encode())
+            write_atomically(folder / "dagster.yaml", CONFIG.encode())
         if (folder / "unfinished").exists():
             for name in set((folder / "unfinished").read_text().split()) & set(_DATABASES):
                 shutil.rmtree(folder / name, ignore_errors=True)
         if absent := [name for name in _DATABASES if not (folder / name).exists()]:
-            write_whole(folder / "unfinished", " ".join(absent).encode())
+            write_atomically(folder / "unfinished", " ".join(absent).encode())
         instance = DagsterInstance.from_config(str(folder))
         _ = instance.run_storage, instance.event_log_storage, instance.schedule_storage
         (folder / "unfinished").unlink(missing_ok=True)
@@ -56,5 +58,6 @@ def open_instance(home: Path) -> DagsterInstance:
 
 
 def mark_interrupted(instance: DagsterInstance, run: DagsterRun) -> None:
+    """Fail a run whose process has ended, and tag it so that the sensor takes it up at once."""
     instance.add_run_tags(run.run_id, {INTERRUPTED_TAG: "true"})
     instance.report_run_failed(run, "Its process ended before it did.")

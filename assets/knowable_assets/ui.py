@@ -12,12 +12,12 @@ import psutil
 from dagster import RunsFilter
 
 from knowable_assets.instance import UNFINISHED, instance_folder, mark_interrupted, open_instance
-from knowable_assets.link import STUDY_TAG
-from knowable_assets.reports import ADDRESS_VARIABLE, serving_reports
+from knowable_assets.report_server import ADDRESS_VARIABLE, serving_reports
+from knowable_assets.resources import STUDY_TAG
 from knowable_pipeline.stages.workspace import RunOptions
 from knowable_vintages.errors import InputError
 from knowable_vintages.progress import tell
-from knowable_vintages.store.commits import write_whole
+from knowable_vintages.store.commits import write_atomically
 from knowable_vintages.store.folder import Store
 
 HOST = "127.0.0.1"
@@ -28,13 +28,14 @@ WORKSPACE = "load_from: [{python_module: {module_name: knowable_assets.definitio
 
 
 def serve(studies: Sequence[Path], options: RunOptions, port: int) -> int:
+    """Run the UI until it is stopped, and return its exit code."""
     try:
         socket.create_server((HOST, port)).close()
     except (OSError, OverflowError):
         raise InputError(f"Port {port} is taken or not allowed. Choose another with --port.") from None
     folder = instance_folder(options.home)
     _fail_dead_runs(options.home)
-    write_whole(folder / WORKSPACE_FILE, WORKSPACE.encode())
+    write_atomically(folder / WORKSPACE_FILE, WORKSPACE.encode())
     reports = serving_reports(options.home, HOST)
     settings = {
         "DAGSTER_HOME": folder,
@@ -51,7 +52,6 @@ def serve(studies: Sequence[Path], options: RunOptions, port: int) -> int:
         signal.signal(stop, signal.default_int_handler)
     quiet = ["-W", "ignore:Function `dev_command` is superseded"]
     command = ["-m", "dagster", "dev", "-w", WORKSPACE_FILE, "-h", HOST, "-p", str(port), "--log-level", "warning"]
-    # Its own folder, so that a user's pipeline.py or assets.py shadows nothing.
     environment = os.environ | {name: str(value) for name, value in settings.items() if value}
     dagster = psutil.Popen([sys.executable, *quiet, *command], cwd=folder, env=environment, stdout=sys.stderr)
     tell(f"Starting the Dagster UI at http://{HOST}:{port}. Stop it with Ctrl-C.")
@@ -76,7 +76,7 @@ def _stop(dagster: psutil.Process) -> None:
 
 
 def _fail_dead_runs(home: Path) -> None:
-    """With no UI running, only a command that holds a store's lock can have a run going."""
+    """Fail the unfinished runs. With no UI running, only a command that holds a store's lock can have one going."""
     with open_instance(home) as instance:
         for run in instance.get_runs(RunsFilter(statuses=UNFINISHED)):
             studies = {key.path[0] for key in run.asset_selection or ()} | {run.tags.get(STUDY_TAG, "")}

@@ -1,1 +1,1 @@
-"""One function for each command."""
+"""The commands, each a function whose arguments are its options."""

@@ -68,14 +68,14 @@ def _audit_study(study: "Study", results: "Results", cutoffs: list[str], refit_a
     sources = audit_sources(results.archive, results.procedure.series if results.study.forecasts else None)
     verdict = study.audit(*cutoffs, refit_all=refit_all) if results.study.forecasts else None
     if format == "json":
-        fields = verdict.model_dump() if verdict else {}
+        fields = {} if verdict is None else verdict.model_dump()
         print_json(fields | {"sources": records(sources)})
     elif format == "csv":
         print_table(sources, format)
     else:
         lines = [f"{row['series']} ({row['verdict']}): {row['statement']}" for row in records(sources)]
         say("\n  ".join(["What perturbation cannot see, for each series:", *lines]) + "\n", format)
-    if verdict:
+    if verdict is not None:
         say(
             f"{verdict}\nAt {verdict.separately} of the cutoffs the study was also run on a separate archive, and its "
             "forecasts compared.",
@@ -97,12 +97,12 @@ def _audit_function(
 
     from knowable.output import print_json, say
     from knowable_pipeline.audit.functions.function_audit import audit_function
-    from knowable_pipeline.study.user_code import file_of, read_code
+    from knowable_pipeline.study.user_code import python_file_in, read_code
     from knowable_vintages.errors import InputError
-    from knowable_vintages.progress import chatter_to_stderr
+    from knowable_vintages.progress import stdout_to_stderr
     from knowable_vintages.queries.stored import stored_facts
 
-    file = file_of(name)
+    file = python_file_in(name)
     if not file:
         raise InputError(f"--function takes FILE.py:NAME, not {name!r}.")
     folder = Path.cwd() if Path(file).exists() else results.study.folder
@@ -110,7 +110,7 @@ def _audit_function(
     facts = stored_facts(results.archive).drop(columns="assumed")
     lag = results.study.calendar.cadence.lag if results.study.forecasts else 0
     try:
-        with chatter_to_stderr():
+        with stdout_to_stderr():
             result = audit_function(
                 code.find(name),
                 facts,

@@ -1,11 +1,14 @@
-"""`diagnose`."""
+"""The `diagnose` command, for a table or a study."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from knowable.commands.arguments import Data, Format, Home
+
+if TYPE_CHECKING:
+    from knowable_pipeline.diagnostics.diagnosis import Diagnosis
 
 
 def diagnose(
@@ -36,9 +39,7 @@ def diagnose(
 ) -> None:
     """Learn about a table by solving other prediction tasks on it."""
     from knowable.notebook import open_study
-    from knowable.output import print_json, print_table, records, say
     from knowable_pipeline.diagnostics.data.files import read_frame
-    from knowable_pipeline.diagnostics.registry import PARTS
     from knowable_pipeline.diagnostics.registry import diagnose as diagnose_table
     from knowable_pipeline.study.loading import BUNDLED
     from knowable_vintages.errors import InputError
@@ -59,20 +60,26 @@ def diagnose(
     elif as_of or horizon is not None:
         raise InputError("--as-of and --horizon are for a study, not a file.")
     else:
-        spelling = ParseOptions(encoding, decimal, date_format, sheet)
-        table, (target, time, entity) = read_frame(path, spelling, target, time, entity)
+        parse_options = ParseOptions(encoding, decimal, date_format, sheet)
+        table, (target, time, entity) = read_frame(path, parse_options, target, time, entity)
         options |= {"categorical": categorical or (), "unordered": unordered}
         results = diagnose_table(table, target=target, time=time, entity=entity, split=split, **options)
-    if only:
-        print_table(results[0].table, format)
-    elif format == "json":
-        print_json({r.name: {"findings": r.findings, "table": records(r.table)} for r in results})
-    elif format == "csv":
-        import pandas as pd
+    _print_diagnoses(results, is_one_part=bool(only), format=format)
 
-        print_table(
-            pd.DataFrame([(r.name, text) for r in results for text in r.findings], columns=["name", "finding"]),
-            format,
-        )
-    for result in results if only or format == "table" else ():
-        say("\n  ".join([f"\n{result.name}: {PARTS[result.name].question}", *result.findings]), format)
+
+def _print_diagnoses(diagnoses: "list[Diagnosis]", is_one_part: bool, format: str) -> None:
+    import pandas as pd
+
+    from knowable.output import print_json, print_table, records, say
+    from knowable_pipeline.diagnostics.registry import PARTS
+
+    if is_one_part:
+        print_table(diagnoses[0].table, format)
+    elif format == "json":
+        print_json({part.name: {"findings": part.findings, "table": records(part.table)} for part in diagnoses})
+    elif format == "csv":
+        findings = [(part.name, text) for part in diagnoses for text in part.findings]
+        print_table(pd.DataFrame(findings, columns=["name", "finding"]), format)
+    if is_one_part or format == "table":
+        for part in diagnoses:
+            say("\n  ".join([f"\n{part.name}: {PARTS[part.name].question}", *part.findings]), format)

@@ -1,4 +1,4 @@
-"""`export`."""
+"""The `export` command, which writes results as files for other programs."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -25,7 +25,7 @@ def export(
     from knowable.output import say
     from knowable_pipeline.stages.workspace import RunOptions, open_workspace
     from knowable_vintages.errors import InputError
-    from knowable_vintages.store.commits import write_whole
+    from knowable_vintages.store.commits import write_atomically
 
     workspace = open_workspace(study, RunOptions.resolve(home))
     if layout == "hubverse":
@@ -37,5 +37,5 @@ def export(
     else:
         files = exported_files(workspace, layout, entity)
     for name, data in files.items():
-        write_whole(to / name, data)
+        write_atomically(to / name, data)
         say(f"Wrote {to / name}", "table")

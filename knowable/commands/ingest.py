@@ -1,4 +1,4 @@
-"""`ingest`, `as-of`, `revisions`, `forget`, `accept` and `verify`."""
+"""The commands about the archive: `ingest`, `as-of`, `revisions`, `forget`, `accept` and `verify`."""
 
 import sys
 from typing import Annotated
@@ -21,22 +21,21 @@ def ingest(
     format: Format = "table",
 ) -> None:
     """Take new files into the archive, and list its series."""
+    from knowable.notebook import open_study
     from knowable.output import print_table
     from knowable_pipeline.results.health import source_warnings
-    from knowable_pipeline.results.tables import series
     from knowable_pipeline.stages.workspace import RunOptions, open_workspace
-    from knowable_vintages.ingest.receipts import redate_receipts
+    from knowable_vintages.ingest.collect.receipts import redate_receipts
     from knowable_vintages.progress import tell
 
     workspace = open_workspace(study, RunOptions.resolve(home, data))
-    with workspace.store.lock():
-        if clock_is_right:
-            with workspace.store.edit() as manifest:
-                redate_receipts(manifest, workspace.study_file.timezone)
-        workspace.ingest(replaces=replace)
-        for warning in source_warnings(workspace.results(draft=True)):
-            tell(f"Warning: {warning}")
-        print_table(series(workspace.results(draft=True).archive), format)
+    if clock_is_right:
+        with workspace.store.edit() as manifest:
+            redate_receipts(manifest, workspace.study_file.timezone)
+    series = open_study(study, home=home, data=data).ingest(replace=replace)
+    for warning in source_warnings(workspace.results(draft=True)):
+        tell(f"Warning: {warning}")
+    print_table(series, format)
 
 
 def as_of(
@@ -67,22 +66,22 @@ def revisions(
     import pandas as pd
 
     from knowable.output import print_sections, say
-    from knowable_pipeline.report.revisions_page import revisions_page
+    from knowable_pipeline.report.revisions_page import render_revisions_page
     from knowable_pipeline.stages.workspace import RunOptions, open_workspace
-    from knowable_vintages.queries.revisions import load_revisions, revision_summary, revision_table
-    from knowable_vintages.store.commits import write_whole
+    from knowable_vintages.queries.revisions import revision_summary, revision_table
+    from knowable_vintages.store.commits import write_atomically
 
     workspace = open_workspace(study, RunOptions.resolve(home, data))
-    workspace.ingest_untouched_sources()
-    facts = load_revisions(workspace.results(draft=True).archive, series, entity or workspace.study_file.entity)
+    facts = workspace.load_revisions(series, entity)
     table = revision_table(facts, series, nth)
     summary = pd.DataFrame(revision_summary(table).items(), columns=["measure", "value"])
     print_sections(
         {f"Each period (nth is release {nth})": table, "Periods whose first release was seen": summary},
         format,
     )
-    file, page = revisions_page(facts, series, table)
-    write_whole(path := workspace.store.root / "revisions" / file, page.encode())
+    file, page = render_revisions_page(facts, series, table)
+    path = workspace.store.root / "revisions" / file
+    write_atomically(path, page.encode())
     say(f"\nChart: {path}", format)
 
 
@@ -107,7 +106,7 @@ def forget(
     from knowable_pipeline.results.tables import receipts
     from knowable_pipeline.stages.workspace import RunOptions, open_workspace
     from knowable_vintages.errors import InputError, suggest
-    from knowable_vintages.ingest.forget import choose_copy, forget, take_back
+    from knowable_vintages.ingest.forget import choose_copy, forget, undo_forget
 
     workspace = open_workspace(study, RunOptions.resolve(home, data))
     if copy and not dry_run:
@@ -127,7 +126,8 @@ def forget(
     from knowable_pipeline.stages.previews import consequences_of_forgetting
     from knowable_pipeline.stages.update import update
 
-    chosen = choose_copy(results.study.sources[source], (manifest.forgotten if undo else manifest.kept)(source), copy)
+    options = manifest.forgotten_receipts(source) if undo else manifest.kept_receipts(source)
+    chosen = choose_copy(results.study.sources[source], options, copy)
     if not undo:
         heading = f"\nWithout {chosen[0].file} ({chosen[0].sha256[:12]}):"
         say("\n  ".join([heading, *consequences_of_forgetting(workspace, chosen, backdate)]), format)
@@ -136,7 +136,7 @@ def forget(
             return
     with workspace.store.lock():
         if undo:
-            take_back(results.archive, chosen, workspace.options.data)
+            undo_forget(results.archive, chosen, workspace.options.data)
             say(f"\nTook {chosen[0].file} back.", format)
         else:
             forget(results.archive, chosen, backdate)
@@ -157,24 +157,21 @@ def accept(
     home: Home = None,
 ) -> None:
     """Say that a copy is right, although it seems to be in other units or removes many events."""
+    from knowable.notebook import open_study
     from knowable.output import say
-    from knowable_pipeline.stages.workspace import RunOptions, open_workspace
 
-    file = open_workspace(study, RunOptions.resolve(home, data)).accept(source, copy)
+    file = open_study(study, home=home, data=data).accept(source, copy)
     say(f"Accepted {file}. The next run uses it.", "table")
 
 
 def verify(study: StudyName, home: Home = None) -> None:
     """Check every stored file against its hash, and the facts against the originals."""
     from knowable.output import say
-    from knowable_pipeline.stages.workspace import RunOptions, Workspace
-    from knowable_pipeline.study.loading import find_study, load_study
+    from knowable_pipeline.stages.workspace import RunOptions, verify_store
     from knowable_vintages.errors import CheckFailed
 
-    path = find_study(study)
-    workspace = Workspace(load_study(path), path, RunOptions.resolve(home))
-    store = workspace.store
-    if problems := workspace.verify():
+    store, problems = verify_store(study, RunOptions.resolve(home))
+    if problems:
         raise CheckFailed("\n".join(problems))
     files = len(store.manifest().files())
     say(f"All {files} files of {store.root} match their hashes, and the originals give the stored facts.", "table")

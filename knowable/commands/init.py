@@ -1,4 +1,4 @@
-"""`init` and `schema`."""
+"""The commands that help to write a study file: `init` and `schema`."""
 
 import shlex
 from pathlib import Path
@@ -25,7 +25,11 @@ def init(
 
     if bool(files) == bool(like) or (more and like):
         raise InputError("Give either --from FILE... or --like NAME.")
-    path, drafts = (init_like(folder, like), []) if like else init_from(folder, [*(files or []), *(more or [])])
+    if files:
+        path, drafts = init_from(folder, [*files, *(more or [])])
+    else:
+        path = init_like(folder, str(like))
+        drafts = []
     lines = [f"Wrote {path}."]
     for draft in drafts:
         series = ", ".join(f"{name} ({frequency})" for name, frequency in draft.series.items())

@@ -1,4 +1,4 @@
-"""`run`, `validate` and `ui`."""
+"""The commands that do the work: `run`, `validate` and `ui`."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -26,16 +26,13 @@ def run(
 ) -> None:
     """Bring everything up to date, and print the results."""
     from knowable.printing import print_results
-    from knowable_pipeline.stages.notifications import notifying
-    from knowable_pipeline.stages.update import needs_no_run
+    from knowable_pipeline.stages.update import needs_no_run, running
     from knowable_pipeline.stages.workspace import RunOptions, open_workspace
     from knowable_vintages.progress import tell
 
     workspace = open_workspace(study, RunOptions.resolve(home, data, workers, cluster))
     with workspace.working():
-        workspace.check_refreeze(refreeze)
-        workspace.claim()
-        with notifying(workspace):
+        with running(workspace, refreeze):
             if not refreeze and needs_no_run(workspace):
                 tell("Nothing has changed since the last run.")
             else:
@@ -48,6 +45,7 @@ def _update_in_dagster(workspace: "Workspace", refreeze: str | None) -> None:
 
     if _has_long_backtest_ahead(workspace.results()):
         workspace.workers.warm_up()
+    # Dagster is loaded only now, while the workers start.
     from knowable_assets.executor import DagsterExecutor
     from knowable_assets.instance import open_instance
 

@@ -1,4 +1,4 @@
-"""`show`, `explain` and `reproduce`."""
+"""The commands that look into stored results: `show`, `explain` and `reproduce`."""
 
 from typing import Annotated, Literal
 

@@ -27,17 +27,17 @@ MAX_BARS = 15
 MAX_BAR_GROUPS = 8
 MAX_TICK_LENGTH = 18
 # A layout in which the pointer shows every line at the nearest period.
-BY_PERIOD: dict[str, Any] = {"hovermode": "x unified", "hoverdistance": -1}
+HOVER_BY_PERIOD: dict[str, Any] = {"hovermode": "x unified", "hoverdistance": -1}
 # A column of a benchmark's forecasts is named by this, and then the benchmark.
-BENCHMARK = "benchmark:"
+BENCHMARK_PREFIX = "benchmark:"
 
 
-def plain(text: str) -> str:
+def escape_text(text: str) -> str:
     """Escape text, so that Plotly shows it as it is. Quotation marks stay, since Plotly would show their codes."""
     return escape(text, quote=False)
 
 
-def numbers(values: Iterable) -> list[float | None]:
+def json_numbers(values: Iterable) -> list[float | None]:
     """Convert values for JSON: None for no value, and seven digits, which keeps a page small."""
     return [_round(value) if math.isfinite(value) else None for value in np.asarray(values, float).tolist()]
 
@@ -46,7 +46,7 @@ def _round(value: float) -> float:
     return round(value) if abs(value) >= 1e6 else float(f"{value:.7g}")
 
 
-def thinned(count: int) -> np.ndarray:
+def thinned_positions(count: int) -> np.ndarray:
     """Choose evenly spread positions among `count` points, with the first and the last."""
     return np.linspace(0, count - 1, min(count, MAX_POINTS)).round().astype(int)
 
@@ -57,9 +57,9 @@ def line(name: str, x: Iterable, y: Iterable, colour: str, width: float = 2, das
     return {
         "type": "scatter",
         "mode": "lines",
-        "name": plain(name),
-        "x": numbers(along) if along.dtype.kind == "f" else along.tolist(),
-        "y": numbers(y),
+        "name": escape_text(name),
+        "x": json_numbers(along) if along.dtype.kind == "f" else along.tolist(),
+        "y": json_numbers(y),
         "line": {"color": colour, "width": width, "dash": dash},
         "marker": {"color": colour, "size": 5},
         **more,
@@ -76,7 +76,7 @@ def column_line(name: str, rows: pd.DataFrame, column: str, colour: str, *style:
 
 def forecast_line(rows: pd.DataFrame, column: str, format: str) -> Trace:
     """Return the main line of forecasts. Under the pointer, each shows in this d3 `format`, with its caption."""
-    captions = list(map(plain, rows["caption"]))
+    captions = list(map(escape_text, rows["caption"]))
     hover = f"%{{y:{format}}}, %{{customdata}}"
     return column_line("Forecast", rows, column, BLUE, customdata=captions, hovertemplate=hover, mode=line_mode(rows))
 
@@ -86,11 +86,11 @@ def line_mode(rows: pd.DataFrame) -> str:
     return "lines+markers" if len(rows) < 30 else "lines"
 
 
-def comparisons(rows: pd.DataFrame) -> list[Trace]:
+def comparison_traces(rows: pd.DataFrame) -> list[Trace]:
     """Return the benchmarks' lines, and marks on the forecasts that were made live or have a caveat."""
-    names = [column for column in rows.columns if column.startswith(BENCHMARK)]
+    names = [column for column in rows.columns if column.startswith(BENCHMARK_PREFIX)]
     traces = [
-        column_line(column.removeprefix(BENCHMARK), rows, column, COLOURS[2 + place % 4], 1.3)
+        column_line(column.removeprefix(BENCHMARK_PREFIX), rows, column, COLOURS[2 + place % 4], 1.3)
         for place, column in enumerate(names)
     ]
     diamond = {"color": BLUE, "symbol": "diamond", "size": 9}
@@ -124,7 +124,7 @@ def figure(title: str, traces: list[Trace], x: dict, y: dict, height: int = 340,
     axis = {"automargin": True, "gridcolor": "#eceff2", "zeroline": False}
     legend = {"orientation": "h", "xref": "container", "x": 0.01, "yref": "container", "y": 0, "traceorder": "normal"}
     base = {
-        "title": {"text": plain(title), "font": {"size": 14}, "x": 0.01},
+        "title": {"text": escape_text(title), "font": {"size": 14}, "x": 0.01},
         "xaxis": axis | x,
         "yaxis": axis | y,
         "legend": legend,
@@ -136,9 +136,9 @@ def figure(title: str, traces: list[Trace], x: dict, y: dict, height: int = 340,
     return {"data": traces, "layout": base | layout}
 
 
-def titled(text: str, **more: Any) -> dict[str, Any]:
+def titled_axis(text: str, **more: Any) -> dict[str, Any]:
     """Return an axis with this title, and any `more` Plotly keys."""
-    return {"title": {"text": plain(text), "standoff": 6}, **more}
+    return {"title": {"text": escape_text(text), "standoff": 6}, **more}
 
 
 def time_axis(cadence: Cadence, periods: Collection[str] = ()) -> dict[str, Any]:
@@ -154,7 +154,7 @@ def flagged_bars(title: str, axis: str, scores: pd.Series, flagged: pd.Series, l
     traces = [_bars(legend[0], ORANGE, shown.where(flagged)), _bars(legend[1], GREY, shown.mask(flagged))]
     traces = [trace for trace in traces if trace["x"]]
     height = 190 + 22 * len(shown)
-    return _named_rows_figure(title, traces, titled(axis), scores.index, len(shown), height, barmode="overlay")
+    return _named_rows_figure(title, traces, titled_axis(axis), scores.index, len(shown), height, barmode="overlay")
 
 
 def grouped_bars(title: str, axis: str, scores: pd.DataFrame) -> Chart:
@@ -162,7 +162,7 @@ def grouped_bars(title: str, axis: str, scores: pd.DataFrame) -> Chart:
     shown = scores.iloc[:MAX_BAR_GROUPS]
     traces = [_bars(name, colour, shown[name]) for name, colour in zip(shown.columns, COLOURS, strict=False)]
     height = 210 + (10 + 10 * len(traces)) * len(shown)
-    return _named_rows_figure(title, traces, titled(axis), scores.index, len(shown), height)
+    return _named_rows_figure(title, traces, titled_axis(axis), scores.index, len(shown), height)
 
 
 def heat_map(title: str, axis: str, shares: pd.DataFrame) -> Chart:
@@ -170,7 +170,7 @@ def heat_map(title: str, axis: str, shares: pd.DataFrame) -> Chart:
     shown = shares.to_numpy()[:MAX_BARS]
     trace = {
         "type": "heatmap",
-        "z": [numbers(row) for row in shown],
+        "z": [json_numbers(row) for row in shown],
         "zmin": 0,
         "colorscale": [[0, "#f2f6fa"], [1, COLOURS[-1]]],
         "showscale": False,
@@ -179,7 +179,7 @@ def heat_map(title: str, axis: str, shares: pd.DataFrame) -> Chart:
         "xgap": 2,
         "ygap": 2,
     }
-    x = titled(axis, showgrid=False) | _ticks(range(shares.shape[1]), shares.columns)
+    x = titled_axis(axis, showgrid=False) | _ticks(range(shares.shape[1]), shares.columns)
     return _named_rows_figure(title, [trace], x, shares.index, len(shown), 170 + 24 * len(shown), showlegend=False)
 
 
@@ -188,14 +188,14 @@ def line_along_rows(title: str, axis: str, row_names: np.ndarray, values: np.nda
     distance = np.nan_to_num(np.abs(values - np.nanmedian(values)), nan=-1)
     stretches = np.array_split(np.arange(len(values)), min(len(values), MAX_POINTS_ALONG_ROWS))
     rows = [int(stretch[distance[stretch].argmax()]) for stretch in stretches]
-    names = [plain(name) for name in row_names[rows]]
+    names = [escape_text(name) for name in row_names[rows]]
     hover = "%{text}: %{y:.2f}<extra></extra>"
     trace = line(axis, rows, values[rows].round(4), BLUE, 1.2, text=names, hovertemplate=hover)
     ticks = [round((len(row_names) - 1) * share) for share in (0.1, 0.5, 0.9)]
-    x = titled("Row" if row_names[0].startswith("row ") else "Time") | _ticks(ticks, row_names[ticks])
+    x = titled_axis("Row" if row_names[0].startswith("row ") else "Time") | _ticks(ticks, row_names[ticks])
     band = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "fillcolor": ORANGE, "opacity": 0.25}
     shapes = [band | {"x0": span.start - 0.5, "x1": span.stop - 0.5, "line": {"width": 0}} for span in shaded]
-    return figure(title, [trace], x, titled(axis), 300, shapes=shapes, showlegend=False)
+    return figure(title, [trace], x, titled_axis(axis), 300, shapes=shapes, showlegend=False)
 
 
 def _bars(name: str, colour: str, values: pd.Series) -> Trace:
@@ -205,9 +205,9 @@ def _bars(name: str, colour: str, values: pd.Series) -> Trace:
         "type": "bar",
         "orientation": "h",
         "name": name,
-        "x": numbers(values.iloc[positions]),
+        "x": json_numbers(values.iloc[positions]),
         "y": positions.tolist(),
-        "hovertext": [plain(label) for label in values.index[positions]],
+        "hovertext": [escape_text(label) for label in values.index[positions]],
         "hoverinfo": "x+text",
         "marker": {"color": colour},
     }
@@ -221,11 +221,11 @@ def _named_rows_figure(
         title += f" (first {shown} of {len(names)})"
     # On a phone, long names leave little room for the title under the bars.
     x = x | {"title": x["title"] | {"font": {"size": 11}}}
-    y = titled(str(names.name).capitalize(), range=[shown - 0.5, -0.5], showgrid=False)
+    y = titled_axis(str(names.name).capitalize(), range=[shown - 0.5, -0.5], showgrid=False)
     return figure(title, traces, x, y | _ticks(range(shown), names[:shown]), height, **layout)
 
 
 def _ticks(positions: Iterable[int], names: Iterable[str]) -> dict[str, Any]:
     """Return an axis' keys for names at given positions. Two long names may shorten to the same text."""
     shortened = [name if len(name) <= MAX_TICK_LENGTH else f"{name[:10]}…{name[-7:]}" for name in names]
-    return {"tickvals": list(positions), "ticktext": [plain(name) for name in shortened]}
+    return {"tickvals": list(positions), "ticktext": [escape_text(name) for name in shortened]}

@@ -8,6 +8,10 @@ import pandas as pd
 import pytest
 
 import knowable
+from knowable_pipeline.stages import graph
+from knowable_pipeline.stages.context import RunContext
+from knowable_pipeline.stages.runner import Run
+from knowable_pipeline.stages.workspace import RunOptions, open_workspace
 from knowable_vintages.store.folder import Store
 from tests.report_checks import assert_report_agrees
 from tests.support import KNOWABLE, SHARED, Project, cli, needs_real_data
@@ -67,13 +71,9 @@ def test_lab(tmp_path, request):
 
 @needs_real_data
 def test_recession(tmp_path, request):
-    def run(month):
-        done = cli("run", "recession", "--data", SHARED / f"data/us-{month}", "--home", tmp_path)
-        assert done.status == 0, done.err
-        return study.table("history")
-
+    done = cli("run", "recession", "--data", SHARED / "data/us-2024-03", "--home", tmp_path)
+    assert done.status == 0, done.err
     study = knowable.open("recession", home=tmp_path)
-    first = run("2024-03")
     for table in KEYS:
         assert_matches_expected("recession", tmp_path, table, 1e-6 if table == "features" else 1e-3)
     assert study.table("selections")["candidates"].tolist() == ["forest, forest, logistic"]
@@ -82,10 +82,19 @@ def test_recession(tmp_path, request):
     assert scores["benchmark_brier:nyfed_probit"] == [0.0788]
     assert study.table("episodes")["announced"].tolist() == ["2001-11-26", "2008-12-01", "2020-06-08"] * 3
 
-    later = run("2026-01")
+    assert_report_agrees(request.getfixturevalue("page"), study, tmp_path / "recession/report.html")
+
+    def forecast_with(month):
+        workspace = open_workspace("recession", RunOptions(tmp_path, SHARED / f"data/us-{month}"))
+        with workspace.working():
+            workspace.ingest()
+            Run(RunContext(workspace.results(), workspace.workers)).bring_up_to_date(graph.FORECASTS)
+        return study.table("history")
+
+    first, later = study.table("history"), forecast_with("2026-01")
     assert (len(first), len(later)) == (873, 873 + 3 * 22) and later[:873].equals(first)
     assert study.table("forecasts").query("missing == 'term_spread'")["origin"].min() == "2024-10"
-    assert run("2024-03").equals(later)
+    assert forecast_with("2024-03").equals(later)
     assert study.reproduce("2008-09")["same"].all()
 
     leaky = Project(tmp_path / "leaky")
@@ -95,5 +104,3 @@ def test_recession(tmp_path, request):
         manifest.study_file, manifest.documents, manifest.tables = None, {}, {}
     leaky.write("study.yaml", leaky.path.read_text().replace("{spread: Spread}", "{spread: NBER_Rec}"))
     assert "Feature 'term_spread' equals the target" in str(leaky.open().audit("1990-01"))
-
-    assert_report_agrees(request.getfixturevalue("page"), study, tmp_path / "recession/report.html")

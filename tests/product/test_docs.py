@@ -39,7 +39,7 @@ def run_commands(text):
 
 
 def run_python(text, names):
-    assert not re.search(r"(from|import) (pipeline|vintages|assets)", text)
+    assert not re.search(r"(from|import) knowable_", text)
     exec(text, names)
     for test in [names.pop(name) for name in list(names) if name.startswith("test_")]:
         test()

@@ -40,7 +40,9 @@ def assert_right(project, name, table, ours=None, only=None):
 def beside_benchmarks(project):
     results, inputs = project.results(), project.output(graph.INPUTS)
     table = benchmark_scores(
-        project.output(graph.OUTSIDE), results.forecasts(results.selection).dropna(subset="outcome"), inputs.kind
+        project.output(graph.BENCHMARK_FORECASTS),
+        results.forecasts(results.selection).dropna(subset="outcome"),
+        inputs.kind,
     )
     return table.rename(columns={inputs.kind.score_name: "ensemble", f"our_{inputs.kind.score_name}": "ours"})
 

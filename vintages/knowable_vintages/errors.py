@@ -43,7 +43,7 @@ class CheckFailed(Exception):
     """The input was sound, but what was checked does not hold."""
 
 
-def combined(errors: Sequence[InputError]) -> InputError:
+def combine_errors(errors: Sequence[InputError]) -> InputError:
     """Combine errors into one. It is transient if any of them is."""
     if len(errors) == 1:
         return errors[0]

@@ -6,11 +6,11 @@ import numpy as np
 LEAST = -(2**31)
 
 
-def paired(first: np.ndarray, second: np.ndarray | int) -> np.ndarray:
+def pack_keys(first: np.ndarray, second: np.ndarray | int) -> np.ndarray:
     """Pack two 32-bit numbers into keys that sort by the first, and then by the second."""
     return (first.astype("int64") << 32) + second - LEAST
 
 
-def unpaired(pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def unpack_keys(pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Unpack keys into the two numbers that they were made from."""
     return pairs >> 32, (pairs & (2**32 - 1)) + LEAST

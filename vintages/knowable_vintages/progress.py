@@ -21,7 +21,7 @@ def tell(message: str) -> None:
 
 
 @contextmanager
-def chatter_to_stderr() -> Iterator[None]:
+def stdout_to_stderr() -> Iterator[None]:
     """Send standard output to standard error, so that what other code prints stays out of the results.
 
     This covers output from C as well as from Python.

@@ -12,7 +12,7 @@ from knowable_pipeline.inputs.training import Inputs
 from knowable_vintages.calendar.cadence import Cadence
 from knowable_vintages.calendar.periods import Step
 from knowable_vintages.digest import digest
-from knowable_vintages.readers.context import unequal
+from knowable_vintages.readers.parts import unequal
 
 # What a leak names in place of a column, when rows come or go.
 ROWS = "which entities have a row"
@@ -28,7 +28,7 @@ def compare_features(honest: Panel, rebuilt: Panel, cadence: Cadence, cutoff: St
     cutoff_name = cadence.name(cutoff)
     if not (np.array_equal(honest.entities, rebuilt.entities) and np.array_equal(honest.origins, rebuilt.origins)):
         yield Leak("features", ROWS, cutoff_name, cutoff_name)
-    rebuilt = rebuilt.for_keys_of(honest)
+    rebuilt = rebuilt.reindex_like(honest)
     differs = unequal(honest.values, rebuilt.values) | unequal(honest.ages, rebuilt.ages)
     for column in np.flatnonzero(differs.any(axis=0)):
         first_origin = cadence.name(honest.origins[differs[:, column].argmax()])
@@ -42,9 +42,9 @@ def compare_labels(honest: Inputs, rebuilt: Inputs, cutoff: Step) -> Iterator[Le
     shared_entities: slice | np.ndarray = slice(None)
     if rebuilt.facts.entities is not honest.facts.entities:
         shared_entities = pd.Index(honest.facts.entities).get_indexer(pd.Index(rebuilt.facts.entities))
-    for horizon, labels in honest.known_at(cutoff).items():
+    for horizon, labels in honest.labels_known_at(cutoff).items():
         honest_labels = labels[:, shared_entities]
-        rebuilt_labels = rebuilt.known_at(cutoff)[horizon]
+        rebuilt_labels = rebuilt.labels_known_at(cutoff)[horizon]
         differs = unequal(honest_labels, rebuilt_labels).any(axis=1)
         if differs.any():
             first_origin = cadence.name(honest.origins[differs.argmax()])
@@ -62,7 +62,7 @@ def compare_training_sets(honest: Inputs, rebuilt: Inputs, cutoff: Step) -> Iter
 
 def hash_training_sets(inputs: Inputs, origin: Step, horizon: int) -> str:
     """Hash an origin's training sets, in each way that a candidate trains."""
-    distinct_recipes = {tuple(recipe.ways): recipe for recipe in inputs.procedure.recipes.values()}
+    distinct_recipes = {tuple(recipe.training_modes): recipe for recipe in inputs.procedure.recipes.values()}
     parts: list[object] = []
     for recipe in distinct_recipes.values():
         training = inputs.training_set(origin, horizon, recipe)

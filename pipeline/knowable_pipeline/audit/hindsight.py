@@ -6,15 +6,15 @@ import pandas as pd
 from knowable_pipeline.backtest.forecasts import forecast, plan_forecasts
 from knowable_pipeline.backtest.record import KEY, scored
 from knowable_pipeline.inputs.features import build_features
-from knowable_pipeline.inputs.hindsight_facts import with_later_values
+from knowable_pipeline.inputs.hindsight_facts import backdate_revisions
 from knowable_pipeline.inputs.labels import Labels
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.models.fitting import Fitter
-from knowable_pipeline.study.freeze import Selection
+from knowable_pipeline.study.selection import Selection
 from knowable_pipeline.targets.kind import TargetKind
 from knowable_vintages.calendar import clock
 from knowable_vintages.errors import InputError
-from knowable_vintages.queries.as_of import held_on
+from knowable_vintages.queries.as_of import facts_as_of
 from knowable_vintages.queries.facts import History
 
 LARGEST_SHOWN = 3
@@ -47,12 +47,12 @@ def _inputs_of_each_run(honest: Inputs, outcomes: Labels) -> dict[str, Inputs]:
     today = clock.today(procedure.timezone)
 
     def release_at_once(log: History) -> History:
-        newest = held_on(log, today)
-        return History.of_ordered(newest.entity, newest.end, newest.end, newest.value)
+        newest = facts_as_of(log, today)
+        return History.from_ordered(newest.entity, newest.end, newest.end, newest.value)
 
-    final_facts = with_later_values(honest.facts, today)
+    final_facts = backdate_revisions(honest.facts, today)
     final_features = build_features(final_facts, procedure, origins)
-    early_labels = outcomes.with_logs(release_at_once)
+    early_labels = outcomes.map_logs(release_at_once)
     return {
         "honest": honest,
         "hindsight: final values": Inputs(procedure, final_facts, origins, final_features, honest.labels),
@@ -80,7 +80,7 @@ def _compare_runs(runs: dict[str, pd.DataFrame], kind: TargetKind) -> tuple[pd.D
                     "n": len(rows),
                     kind.score_name: score,
                     f"{kind.score_name}_change": score - honest_score,
-                    kind.second_score: kind.scores(rows)[kind.second_score],
+                    kind.second_score: kind.other_metrics(rows)[kind.second_score],
                     "largest_difference": largest_difference,
                     "at_origin": largest["origin"].iloc[0] if largest_difference else "",
                 }

@@ -8,8 +8,8 @@ from typing_extensions import override
 
 from knowable_pipeline.audit.redraw import domain_of, redraw
 from knowable_vintages.calendar.periods import TIMELESS_PERIOD, Day, later_end, period_end
-from knowable_vintages.packed_keys import paired
-from knowable_vintages.queries.facts import COMMON, EVER, Facts, History
+from knowable_vintages.packed_keys import pack_keys
+from knowable_vintages.queries.facts import COMMON, EVER, NO_START, Facts, History
 
 # `deleted` and `altered` change what is released after a day. `control` changes what came by then.
 OverlayKind = Literal["deleted", "altered", "control"]
@@ -47,7 +47,7 @@ class Overlay(Facts):
         self.revision_day = day if kind == "control" else day + 1
 
     @override
-    def history(self, name: str, first_day: int = -EVER, last_day: int = EVER) -> History:
+    def history(self, name: str, first_day: Day = NO_START, last_day: Day = EVER) -> History:
         history = super().history(name, first_day, last_day)
         if name not in self.changed_series:
             return history
@@ -61,7 +61,7 @@ class Overlay(Facts):
         kept = kept.pick(history.released != self.revision_day)
         revised = history._replace(value=redrawn).pick(~is_later & (history.superseded > self.day))
         entities, ends = self._empty_cells(name, revised, first_day, last_day)
-        return History.of(
+        return History.from_unordered(
             np.concatenate([kept.entity, revised.entity, entities]),
             np.concatenate([kept.end, revised.end, ends]),
             np.concatenate([kept.released, np.full(len(revised.end) + len(ends), self.revision_day)]),
@@ -92,7 +92,7 @@ class Overlay(Facts):
         ends = ends[(ends >= first_day) & (ends <= last_day)]
         owners = np.flatnonzero(self.series[name].entered < EVER)
         entities, ends = np.meshgrid(owners if len(owners) else COMMON, ends)
-        is_empty = ~np.isin(paired(ends, entities), paired(known.end, known.entity))
+        is_empty = ~np.isin(pack_keys(ends, entities), pack_keys(known.end, known.entity))
         return entities[is_empty], ends[is_empty]
 
     def _nearby_period_ends(self, name: str) -> np.ndarray:

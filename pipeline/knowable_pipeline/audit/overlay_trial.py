@@ -72,8 +72,8 @@ def rebuild_inputs(honest: Inputs, facts: Facts, origin: Step) -> Inputs:
     procedure = honest.procedure
     earlier = honest.features.during(procedure.start, Step(origin - 1))
     newest = build_features(facts, procedure, np.array([origin]))
-    panel = Panel.joined(honest.features.names, [earlier, newest], len(earlier) + len(newest))
-    return Inputs(procedure, facts, honest.origins, panel, build_labels(facts, procedure), looks_ahead=False)
+    panel = Panel.concat(honest.features.names, [earlier, newest], len(earlier) + len(newest))
+    return Inputs(procedure, facts, honest.origins, panel, build_labels(facts, procedure), prefetch_labels=False)
 
 
 def _may_begin_a_fit(procedure: Procedure, origin: Step) -> bool:
@@ -121,5 +121,5 @@ def _hash_what_leaked(leak: Leak, inputs: Inputs, cutoff: Step) -> str:
         return digest(rows.entities if leak.column == ROWS else rows.values[:, rows.names.index(leak.column)])
     horizon = next(horizon for horizon in inputs.procedure.horizons if horizon_column(horizon) == leak.column)
     if leak.stage == "labels":
-        return digest(inputs.known_at(cutoff)[horizon])
+        return digest(inputs.labels_known_at(cutoff)[horizon])
     return hash_training_sets(inputs, cutoff, horizon)

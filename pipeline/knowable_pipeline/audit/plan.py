@@ -23,7 +23,7 @@ def sample_entities(inputs: Inputs, turn: int) -> Inputs:
     with_rows = np.flatnonzero(np.bincount(inputs.features.entities)) if len(inputs.features) else np.arange(SAMPLE)
     in_order = with_rows[np.argsort(pd.util.hash_array(inputs.facts.entities[with_rows]))]
     chosen = np.unique(in_order.take(turn * SAMPLE + np.arange(SAMPLE), mode="wrap"))
-    return Inputs.from_facts(inputs.facts.of_some(chosen), inputs.procedure, inputs.origins)
+    return Inputs.from_facts(inputs.facts.for_entities(chosen), inputs.procedure, inputs.origins)
 
 
 def choose_separate_cutoffs(inputs: Inputs, passed: Collection[Step]) -> list[Step]:

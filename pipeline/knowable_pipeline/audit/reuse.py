@@ -9,7 +9,7 @@ import pandas as pd
 
 from knowable_pipeline.audit.overlay_trial import CutoffResult
 from knowable_pipeline.audit.separate_trial import SeparateTrial, is_separate
-from knowable_pipeline.audit.verdict import Audit
+from knowable_pipeline.audit.verdict import StudyAudit
 from knowable_pipeline.backtest.pending_forecasts import PendingForecasts
 from knowable_pipeline.study.versions import code_version
 from knowable_vintages.calendar.cadence import Cadence
@@ -55,7 +55,7 @@ class CarriedOver:
     turn: int
 
     @classmethod
-    def from_audit(cls, earlier: Audit | None, keys: ReuseKeys, cadence: Cadence, may_reuse: bool) -> Self:
+    def from_audit(cls, earlier: StudyAudit | None, keys: ReuseKeys, cadence: Cadence, may_reuse: bool) -> Self:
         """Take the earlier failures, and if `may_reuse` the passes whose keys are unchanged."""
         if earlier is None:
             return cls({}, set(), set(), 0)

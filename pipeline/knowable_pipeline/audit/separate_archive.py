@@ -58,7 +58,7 @@ def _copy_build(original: Build, source: str, is_kept: pc.Expression, old_store:
         file = getattr(build, part)
         if not file:
             continue
-        table = pq.ParquetFile(old_store.checked(file)).read().filter(is_kept)
+        table = pq.ParquetFile(old_store.checked_path(file)).read().filter(is_kept)
         path = new_store.scratch() / part
         pq.write_table(table, path)
         setattr(build, part, new_store.adopt(describe_file(path), part, source))

@@ -17,12 +17,17 @@ from knowable_pipeline.backtest.provisional import forecast_on
 from knowable_pipeline.backtest.record import KEY
 from knowable_pipeline.backtest.validation import FoldFit, fold_fits, fold_forecasts
 from knowable_pipeline.inputs.features import build_features
+from knowable_pipeline.inputs.grids import batches
 from knowable_pipeline.inputs.labels import build_labels
-from knowable_pipeline.inputs.loading import facts_of
+from knowable_pipeline.inputs.loading import load_study_facts
 from knowable_pipeline.inputs.training import Inputs
-from knowable_pipeline.inputs.windows import batches
 from knowable_pipeline.models.fitting import Fitter
-from knowable_pipeline.scoring.benchmarks import Benchmarks, Outside, benchmark_series, outside_forecasts
+from knowable_pipeline.scoring.benchmarks import (
+    BenchmarkForecasts,
+    BenchmarkSettings,
+    benchmark_series,
+    read_benchmarks,
+)
 from knowable_vintages.calendar.periods import Step, to_day
 from knowable_vintages.errors import InputError
 from knowable_vintages.ingest.archive import Archive
@@ -47,8 +52,8 @@ class SeparateTrial:
     archive: Archive
     # None before the first selection, when there is only validation to compare.
     pending: PendingForecasts | None
-    benchmarks: Benchmarks
-    benchmark_forecasts: list[Outside]
+    benchmarks: BenchmarkSettings
+    benchmark_forecasts: list[BenchmarkForecasts]
     fitter: Fitter
     refits_all: bool
 
@@ -73,7 +78,7 @@ class SeparateTrial:
         day = self._as_of_day(origin, origins_back=1) + timedelta(days=1)
         with archive_until(self.archive, procedure.series, day) as separate:
             facts = self._load_facts(separate)
-        facts = facts.of_some(np.flatnonzero(pd.Index(facts.entities).isin(sample.entities)))
+        facts = facts.for_entities(np.flatnonzero(pd.Index(facts.entities).isin(sample.entities)))
         if not len(facts.entities):
             return []
         try:
@@ -113,7 +118,7 @@ class SeparateTrial:
     def _load_facts(self, separate: Archive) -> Facts:
         """Load a separate archive's facts, holding back the same rescaled ones as the study does."""
         withheld = {name: series.withheld for name, series in self.honest.facts.series.items()}
-        return facts_of(separate, self.honest.procedure, checked=False).withholding(withheld)
+        return load_study_facts(separate, self.honest.procedure, checked=False).withhold(withheld)
 
     def _compare_features(self, facts: Facts, cutoff: Step) -> Iterator[Leak]:
         """Compare the feature rows of every origin up to the cutoff."""
@@ -140,10 +145,10 @@ class SeparateTrial:
         procedure = inputs.procedure
         if since >= procedure.freeze - procedure.cadence.stride:
             return
-        honest = fold_forecasts(_fold_fits_between(self.honest, since, cutoff), self.honest, self.fitter)
-        fits = _fold_fits_between(inputs, since, cutoff)
+        honest = fold_forecasts(_fold_fits_between(self.honest, self.fitter, since, cutoff), self.honest, self.fitter)
+        fits = _fold_fits_between(inputs, self.fitter, since, cutoff)
         refitted = _pick_one(fits, cutoff) if cutoff < procedure.freeze else []
-        uncached = [self.fitter.key(fit.request(inputs, self.fitter)) for fit in refitted]
+        uncached = [fit.request(inputs, self.fitter).key for fit in refitted]
         rebuilt = fold_forecasts(fits, inputs, self.fitter.without(uncached))
         keys = ["candidate", "fold", *KEY]
         columns = [name for name in honest.columns if name not in (*keys, "outcome")]
@@ -154,9 +159,9 @@ class SeparateTrial:
         """At the freeze, compare the outcomes by which the candidates were chosen."""
         if cutoff != inputs.procedure.freeze:
             return
-        for honest, rebuilt in zip(fold_fits(self.honest), fold_fits(inputs), strict=False):
+        for honest, rebuilt in zip(fold_fits(self.honest, self.fitter), fold_fits(inputs, self.fitter), strict=False):
             if not np.array_equal(honest.outcomes, rebuilt.outcomes, equal_nan=True):
-                yield Leak("validation", "outcome", self._name(cutoff), self._name(Step(honest.origin)))
+                yield Leak("validation", "outcome", self._name(cutoff), self._name(honest.origin))
                 return
 
     def _compare_forecasts(self, inputs: Inputs, origins: np.ndarray, cutoff: Step) -> Iterator[Leak]:
@@ -167,7 +172,7 @@ class SeparateTrial:
         newest = [plan for plan in plans if plan.origin == plans[-1].origin]
         refitted = newest if self.refits_all else _pick_one(newest, cutoff)
         honest = _published_forecasts(self.pending, origins)
-        rebuilt = forecast(plans, inputs, self.fitter.without([plan.answer_key for plan in refitted]), "Refitting")
+        rebuilt = forecast(plans, inputs, self.fitter.without([plan.request_key for plan in refitted]), "Refitting")
         columns = [*inputs.kind.columns, *inputs.kind.baseline_columns, *_DETAILS]
         yield from compare_forecasts("forecast", honest, rebuilt, KEY, columns, self._name(cutoff))
 
@@ -176,7 +181,7 @@ class SeparateTrial:
     ) -> Iterator[Leak]:
         """Compare each benchmark's forecasts."""
         names = inputs.procedure.cadence.names(origins)
-        all_rebuilt = outside_forecasts(self.benchmarks, separate, inputs.labels, origins, checked=False)
+        all_rebuilt = read_benchmarks(self.benchmarks, separate, inputs.labels, origins, checked=False)
         for benchmark, rebuilt in zip(self.benchmark_forecasts, all_rebuilt, strict=True):
             rows = benchmark.forecasts
             # An entity that the study has no fact of yet has no row that a benchmark could stand beside.
@@ -185,9 +190,10 @@ class SeparateTrial:
             yield from compare_forecasts(stage, honest, rebuilt.forecasts, KEY, inputs.kind.columns, self._name(cutoff))
 
 
-def _fold_fits_between(inputs: Inputs, since: Step, cutoff: Step) -> list[FoldFit]:
+def _fold_fits_between(inputs: Inputs, fitter: Fitter, since: Step, cutoff: Step) -> list[FoldFit]:
     """Return the fits of validation that forecast any origin after `since`, up to the cutoff."""
-    return [fit for fit in fold_fits(inputs) if since < fit.panel.origins[-1] and fit.panel.origins[0] <= cutoff]
+    fits = fold_fits(inputs, fitter)
+    return [fit for fit in fits if since < fit.panel.origins[-1] and fit.panel.origins[0] <= cutoff]
 
 
 def _pick_one(fits: list[_Fit], cutoff: Step) -> list[_Fit]:

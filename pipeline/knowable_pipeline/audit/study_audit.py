@@ -12,12 +12,12 @@ from knowable_pipeline.audit.reuse import CarriedOver, ReuseKeys
 from knowable_pipeline.audit.separate_trial import SeparateTrial, is_separate
 from knowable_pipeline.audit.sources import audit_sources
 from knowable_pipeline.audit.target_copies import find_target_copies
-from knowable_pipeline.audit.verdict import Audit, AuditStatus, Scope, Verdict
+from knowable_pipeline.audit.verdict import AuditScope, AuditStatus, StudyAudit, Verdict
 from knowable_pipeline.backtest.pending_forecasts import PendingForecasts
 from knowable_pipeline.inputs.labels import Labels
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.models.fitting import Fitter
-from knowable_pipeline.scoring.benchmarks import Benchmarks, Outside
+from knowable_pipeline.scoring.benchmarks import BenchmarkForecasts, BenchmarkSettings
 from knowable_pipeline.study.procedure import Procedure
 from knowable_vintages.calendar.periods import Step
 from knowable_vintages.errors import InputError
@@ -30,13 +30,13 @@ def audit_study(
     outcomes: Labels,
     pending: PendingForecasts | None,
     archive: Archive,
-    benchmarks: Benchmarks,
-    benchmark_forecasts: list[Outside],
+    benchmarks: BenchmarkSettings,
+    benchmark_forecasts: list[BenchmarkForecasts],
     may_equal_target: Collection[str],
     fitter: Fitter,
-    scope: Scope,
-    earlier: Audit | None,
-) -> Audit:
+    scope: AuditScope,
+    earlier: StudyAudit | None,
+) -> StudyAudit:
     """Run both trials and the search for copies of the target, keeping the `earlier` verdicts that still stand."""
     procedure = inputs.procedure
     refits_all = bool(scope.only) or scope.refit_all
@@ -83,10 +83,10 @@ def audit_study(
     if not verdict.passed and table["passed"].all():
         # The fault lies in the study as a whole, so no cutoff may show as passed.
         table = table.assign(passed=False, verdict=verdict.status)
-    return Audit(verdict, table, audit_sources(archive, procedure.series))
+    return StudyAudit(verdict, table, audit_sources(archive, procedure.series))
 
 
-def _choose_cutoffs(inputs: Inputs, scope: Scope) -> list[Step]:
+def _choose_cutoffs(inputs: Inputs, scope: AuditScope) -> list[Step]:
     """Return the cutoffs that were asked for, which must be origins, or else every origin."""
     origins = inputs.origins.tolist()
     cadence = inputs.procedure.cadence

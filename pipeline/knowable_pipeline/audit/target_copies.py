@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from knowable_pipeline.expressions.tree import Node, series_node
 from knowable_pipeline.inputs.features import newest_values
 from knowable_pipeline.inputs.labels import Labels
 from knowable_pipeline.inputs.panel import Panel
 from knowable_pipeline.inputs.training import Inputs
-from knowable_pipeline.study.expressions import Node, series_node
-from knowable_pipeline.study.resolving import Definition
+from knowable_pipeline.study.resolving import ColumnDefinition
 from knowable_vintages.calendar.cadence import Cadence
 from knowable_vintages.queries.facts import EVER, Facts
 
@@ -62,9 +62,9 @@ def find_target_copies(inputs: Inputs, outcomes: Labels, allowed: Collection[str
 
     # A copy may also hide inside an expression, as in mean(copy, 3), so the series behind each feature are tried too.
     all_series = dict.fromkeys(name for series in suspects.values() for name in series)
-    columns = {name: Definition.of(series_node(name)) for name in all_series}
-    columns |= {original.column: Definition.of(original.tree) for original in originals}
-    newest = newest_values(columns, inputs.facts.of_some(entities), procedure, inputs.origins).for_keys_of(rows)
+    columns = {name: ColumnDefinition.from_tree(series_node(name)) for name in all_series}
+    columns |= {original.column: ColumnDefinition.from_tree(original.tree) for original in originals}
+    newest = newest_values(columns, inputs.facts.for_entities(entities), procedure, inputs.origins).reindex_like(rows)
 
     messages: dict[str, str] = {}
     for original in originals:
@@ -126,7 +126,7 @@ class _CopySearch:
 
         # The final value and the day of the first release, by step and entity.
         # An empty step stands at either end, for all that lie beyond.
-        log = original.facts.of_some(entities).history(str(original.tree))
+        log = original.facts.for_entities(entities).history(str(original.tree))
         final = log.pick(log.superseded == EVER)
         steps = cadence.step_of(log.end[log.is_first])
         self.first_step = steps.min(initial=newest.origins[0]) - 1

@@ -37,6 +37,10 @@ class Verdict(BaseModel):
         """Whether the audit passed."""
         return self.status == "passed"
 
+    def __bool__(self) -> bool:
+        """Be true only for a pass, so that `assert study.audit()` can fail."""
+        return self.passed
+
     def __str__(self) -> str:
         scope = f"{self.cutoffs} cutoff{'' if self.cutoffs == 1 else 's'}"
         if self.partial:
@@ -61,7 +65,7 @@ class Verdict(BaseModel):
 
 
 @dataclass(frozen=True)
-class Audit:
+class StudyAudit:
     """All that a study's audit gives: the verdict, a row for each cutoff, and a row for each series."""
 
     verdict: Verdict
@@ -72,7 +76,7 @@ class Audit:
 
 
 @dataclass(frozen=True)
-class Scope:
+class AuditScope:
     """How far an audit goes."""
 
     # Whether earlier verdicts may be kept.

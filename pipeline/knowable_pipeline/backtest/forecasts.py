@@ -1,47 +1,51 @@
 """Forecasts origin by origin, each from a fit of the selected candidate on what was known by then."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby, product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from knowable_pipeline.inputs.lateness import Lateness
-from knowable_pipeline.inputs.panel import Panel, texts
+from knowable_pipeline.inputs.panel import Panel, text_column
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.models.fitting import Fitter
-from knowable_pipeline.models.trainer import Request
+from knowable_pipeline.models.forecaster import Forecaster, OriginView, Request, answer_here
+from knowable_pipeline.models.tabular import Baseline
 from knowable_pipeline.study.candidates import Recipe
-from knowable_pipeline.study.freeze import Selection
+from knowable_pipeline.study.selection import Selection
 from knowable_pipeline.targets.kind import TargetKind
+from knowable_vintages.calendar.periods import Day, Step
 from knowable_vintages.digest import digest
-from knowable_vintages.queries.facts import EVER
+from knowable_vintages.queries.facts import EVER, Facts
 
 
 @dataclass(frozen=True)
 class Plan:
-    """One origin's forecasts at one horizon, ready to be fitted. It holds no training set, which may be large."""
+    """One origin's forecasts at one horizon, ready to be fitted. It holds no training data, which may be large."""
 
-    origin: int
+    origin: Step
     horizon: int
     recipe: Recipe
-    fitted_at: int
+    fitted_at: Step
     panel: Panel
     # The rows that the candidate can forecast. The others get the baseline.
     is_usable: np.ndarray
     # All of their record but the forecasts themselves: for each column one value, or one for each row.
     details: dict[str, Any]
-    answer_key: str
+    request_key: str
 
     @property
     def key(self) -> tuple[str, int]:
+        """The origin's name and the horizon, as in the record."""
         return self.details["origin"], self.horizon
 
     def request(self, inputs: Inputs, fitter: Fitter) -> Request:
-        training = inputs.training_set(self.fitted_at, self.horizon, self.recipe)
-        return fitter.request(self.recipe, training, self.panel.rows.pick(self.is_usable))
+        """Prepare the request for these forecasts again."""
+        return next(_requests([self], inputs, fitter))
 
     def forecasts(self, answers: np.ndarray, kind: TargetKind) -> np.ndarray:
         """Return a forecast for each row, given the candidate's answers for those that it can use."""
@@ -51,66 +55,86 @@ class Plan:
 
 
 def plan_forecasts(
-    inputs: Inputs, selection: Selection | None, fitter: Fitter, only: Collection[int] | None = None
+    inputs: Inputs, selection: Selection | None, fitter: Fitter, only: Collection[Step] | None = None
 ) -> list[Plan]:
-    """For every origin from the freeze on that has a row, or `only` for some."""
+    """Plan the forecasts of every origin from the freeze on that has a row, or `only` of some."""
     if selection is None:
         return []
     procedure = inputs.procedure
+    # Horizons that have the same candidate and baseline are prepared together.
+    horizons_of: dict[tuple[str, str], list[int]] = {}
+    for horizon in procedure.horizons:
+        baseline = selection.baselines.get(horizon, inputs.kind.baseline_names[0])
+        horizons_of.setdefault((selection.candidates[horizon], baseline), []).append(horizon)
+
     plans = []
     origins = inputs.origins[inputs.origins >= procedure.freeze]
-    for stretch in inputs.features.stretches(origins, procedure.calendar.refit_every or 1):
-        wanted = [origin for origin in np.unique(stretch.origins).tolist() if only is None or origin in only]
-        if not wanted:
-            continue
-        for horizon in procedure.horizons:
-            plans += _plans(inputs, selection, fitter, stretch, wanted, horizon)
+    for stretch in inputs.features.split_by_refit(origins, procedure.calendar.refit_every or 1):
+        view = OriginView(inputs, Step(int(stretch.origins[0])))
+        panels = [
+            stretch.at(origin) for origin in np.unique(stretch.origins).tolist() if only is None or origin in only
+        ]
+        planned: list[Plan] = []
+        for (candidate, baseline), horizons in horizons_of.items():
+            forecasters = fitter.forecasters[candidate], Baseline(procedure, procedure.recipes[candidate], baseline)
+            planned += _plan_one_fit(view, *forecasters, list(product(horizons, panels)))
+        plans += sorted(planned, key=lambda plan: procedure.horizons.index(plan.horizon))
     return plans
 
 
-def _plans(
-    inputs: Inputs, selection: Selection, fitter: Fitter, stretch: Panel, origins: list[int], horizon: int
-) -> list[Plan]:
-    kind = inputs.kind
-    facts = inputs.facts
-    fitted_at = int(stretch.origins[0])
-    recipe = inputs.procedure.recipes[selection.candidates[horizon]]
-    training = inputs.training_set(fitted_at, horizon, recipe)
-    plans = []
-    baseline = kind.baseline(selection.baselines.get(horizon, kind.baseline_names[0]), recipe, training)
-    for origin in origins:
-        panel = stretch.at(origin)
-        is_usable = kind.usable(recipe, panel.rows, horizon)
-        request = fitter.request(recipe, training, panel.rows.pick(is_usable))
+def _plan_one_fit(
+    view: OriginView, candidate: Forecaster, baseline: Forecaster, wanted: list[tuple[int, Panel]]
+) -> Iterator[Plan]:
+    """Plan each wanted horizon and panel, for a candidate that is fitted at the view's origin."""
+    inputs = view.inputs
+    usable = [candidate.can_forecast(panel.rows, horizon) for horizon, panel in wanted]
+    requests = candidate.prepare(
+        view, [(horizon, panel.rows.pick(rows)) for (horizon, panel), rows in zip(wanted, usable, strict=True)]
+    )
+    baselines = answer_here(baseline.prepare(view, [(horizon, panel.rows) for horizon, panel in wanted]))
+    for (horizon, panel), is_usable, request, baseline_forecasts in zip(
+        wanted, usable, requests, baselines, strict=True
+    ):
+        origin = Step(int(panel.origins[0]))
+        spec = request.spec
         details = {
             "origin": inputs.procedure.cadence.name(origin),
             "horizon": horizon,
-            "candidate": recipe.name,
-            **dict(zip(kind.baseline_columns, baseline.predict(panel.rows).T, strict=True)),
-            "train_rows": len(request.training),
-            "fallback": bool(kind.falls_back(request.training)) if is_usable.all() else ~is_usable,
+            "candidate": spec.recipe.name,
+            **dict(zip(inputs.kind.baseline_columns, baseline_forecasts.T, strict=True)),
+            "train_rows": spec.train_rows,
+            "fallback": spec.falls_back if is_usable.all() else ~is_usable,
             "label_known": ~np.isnan(inputs.labels_of(panel, horizon, origin)),
             "ages": _ages_as_text(panel, list(inputs.procedure.features)),
-            "training": request.training.fingerprint,
+            "training": spec.training_hash,
         }
-        # The record stores this hash, so its form is part of the store's format.
-        if facts.is_panel:
-            details["inputs"] = digest(
-                *map(_hashable, (*details.values(), facts.entities[panel.entities])), panel.values
-            )
-        else:
-            details["inputs"] = digest(
-                {key: np.squeeze(value).tolist() for key, value in details.items()}, panel.values
-            )
-        plans.append(Plan(origin, horizon, recipe, fitted_at, panel, is_usable, details, fitter.key(request)))
-    return plans
+        details["inputs"] = _inputs_hash(details, panel, inputs.facts)
+        yield Plan(origin, horizon, spec.recipe, view.origin, panel, is_usable, details, request.key)
 
 
-def _hashable(value: Any) -> Any:
-    return value.tolist() if isinstance(value, np.ndarray) and value.dtype == object else value
+def _inputs_hash(details: dict[str, Any], panel: Panel, facts: Facts) -> str:
+    """Hash all that a plan's forecasts rest on. The record stores this, so its form is part of the store's format."""
+    if not facts.is_panel:
+        return digest({key: np.squeeze(value).tolist() for key, value in details.items()}, panel.values)
+    parts = [*details.values(), facts.entities[panel.entities]]
+    plain = [part.tolist() if isinstance(part, np.ndarray) and part.dtype == object else part for part in parts]
+    return digest(*plain, panel.values)
+
+
+def _requests(plans: Iterable[Plan], inputs: Inputs, fitter: Fitter) -> Iterator[Request]:
+    """Yield the plans' requests, one fit after another."""
+
+    def fit_of(plan: Plan) -> tuple[Step, str]:
+        return plan.fitted_at, plan.recipe.name
+
+    in_order = sorted(plans, key=lambda plan: (fit_of(plan), plan.horizon))
+    for (fitted_at, candidate), group in groupby(in_order, key=fit_of):
+        wanted = [(plan.horizon, plan.panel.rows.pick(plan.is_usable)) for plan in group]
+        yield from fitter.forecasters[candidate].prepare(OriginView(inputs, fitted_at), wanted)
 
 
 def _ages_as_text(panel: Panel, features: list[str]) -> np.ndarray:
+    """Write each row's feature ages as JSON. Few rows differ, so each distinct one is written once."""
     cells = np.nan_to_num(panel.ages[:, : len(features)], nan=-1).astype("int16", order="C")
     places, distinct = pd.factorize(cells.view(f"V{2 * len(features)}").ravel().astype(object))
     ages = ([None if age < 0 else age for age in np.frombuffer(row, "int16").tolist()] for row in distinct)
@@ -118,17 +142,18 @@ def _ages_as_text(panel: Panel, features: list[str]) -> np.ndarray:
 
 
 def forecast(
-    plans: Sequence[Plan], inputs: Inputs, fitter: Fitter, description: str, today: int = EVER
+    plans: Sequence[Plan], inputs: Inputs, fitter: Fitter, description: str, today: Day = EVER
 ) -> pd.DataFrame:
-    """A row for each planned forecast. Give `today` if an as-of day is still to come."""
-    fitter.predict((plan.request(inputs, fitter) for plan in plans if plan.answer_key not in fitter.cache), description)
+    """Return a row for each planned forecast. Give `today` if an as-of day is still to come."""
+    unanswered = [plan for plan in plans if plan.request_key not in fitter.cache]
+    fitter.predict(_requests(unanswered, inputs, fitter), description)
     if not plans:
         return pd.DataFrame(columns=["origin", "horizon", "entity", *inputs.kind.columns])
     lateness = Lateness(inputs.facts, inputs.procedure.feature_series, inputs.procedure.cadence, today)
     sizes = [len(plan.panel) for plan in plans]
     columns: dict[str, Any] = {
-        "entity": texts(inputs.facts.entities, np.concatenate([plan.panel.entities for plan in plans])),
-        "stale": np.concatenate([lateness.of(plan.panel) for plan in plans]),
+        "entity": text_column(inputs.facts.entities, np.concatenate([plan.panel.entities for plan in plans])),
+        "stale": np.concatenate([lateness.late_series(plan.panel) for plan in plans]),
     }
     for name in plans[0].details:
         values = [plan.details[name] for plan in plans]
@@ -136,5 +161,5 @@ def forecast(
             columns[name] = np.concatenate(list(map(np.broadcast_to, values, sizes)))
         else:
             columns[name] = pd.Series(values).repeat(sizes).array
-    answers = np.concatenate([plan.forecasts(fitter.held(plan.answer_key), inputs.kind) for plan in plans])
+    answers = np.concatenate([plan.forecasts(fitter.cached(plan.request_key), inputs.kind) for plan in plans])
     return pd.DataFrame(columns | dict(zip(inputs.kind.columns, answers.T, strict=True)))

@@ -1,27 +1,28 @@
-"""What the record lacks: forecasts not yet made, and those whose numbers no longer stand."""
+"""Find what the record lacks: forecasts not yet made, and those whose numbers no longer stand."""
 
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from knowable_pipeline.backtest.forecasts import Plan, forecast
-from knowable_pipeline.backtest.record import KEY, PROVENANCE, WITHDRAWN, standing
+from knowable_pipeline.backtest.record import KEY, PROVENANCE, WITHDRAWN, newest_recorded
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.models.fitting import Fitter
-from knowable_pipeline.study.freeze import Selection
+from knowable_pipeline.study.selection import Selection
+from knowable_vintages.calendar.periods import Day
 
 # Sums in another order move a forecast by far less than this.
 TOLERANCE = 1e-9
 CODE_CHANGE = "a change in the code"
 # What has changed the facts of these sources that were released by a day, since the archive was in a given state.
-Causes = Callable[[str, Collection[str], int], list[str]]
+Causes = Callable[[str, Collection[str], Day], list[str]]
+# An origin's name and a horizon.
 Key = tuple[str, int]
 
 
-@dataclass(frozen=True)
-class Made:
+class _Recorded(NamedTuple):
     """How an origin's forecasts at one horizon were last recorded."""
 
     inputs: str
@@ -30,6 +31,8 @@ class Made:
 
 
 class PendingForecasts:
+    """Compares the planned forecasts with the recorded ones."""
+
     def __init__(
         self,
         plans: list[Plan],
@@ -45,22 +48,25 @@ class PendingForecasts:
         self.causes = causes
         self.plans = {plan.key: plan for plan in plans}
         names = inputs.procedure.cadence.names(inputs.origins)
-        rows = standing(record.drop(columns=PROVENANCE), selection.number)
+        rows = newest_recorded(record.drop(columns=PROVENANCE), selection.number)
         self.standing = rows[rows["origin"].isin(names)]
         newest = record[~record.duplicated(["selection", "origin", "horizon"], keep="last")]
-        newest = newest[(newest["selection"] == selection.number) & newest["origin"].isin(names)].itertuples()
-        self.made = {(r.origin, r.horizon): Made(r.inputs, r.archive, r.versions) for r in newest}
+        newest = newest[(newest["selection"] == selection.number) & newest["origin"].isin(names)]
+        self.recorded = {
+            (origin, horizon): _Recorded(*how)
+            for origin, horizon, *how in newest[["origin", "horizon", *_Recorded._fields]].to_numpy(object).tolist()
+        }
 
     def outstanding(self) -> dict[Key, str]:
-        """Each with its cause, which is empty for a first forecast. Nothing is fitted, so some may prove the same."""
+        """Return what is to be forecast, each with its `cause`. Nothing is fitted, so some may prove the same."""
         doubtful = self._doubtful()
-        unanswered = {key for key in doubtful & set(self.plans) if self.plans[key].answer_key not in self.fitter.cache}
+        unanswered = {key for key in doubtful & set(self.plans) if self.plans[key].request_key not in self.fitter.cache}
         changed = self._changed_rows(doubtful - unanswered)
         keys = unanswered | set(zip(changed["origin"], changed["horizon"], strict=True))
         return {key: self.cause(key) for key in sorted(keys)}
 
     def new_rows(self, origins: Collection[str] | None) -> pd.DataFrame:
-        """The rows to add for these origins, or with None for all."""
+        """Return the rows to add for these origins, or with None for all."""
         keys = {key for key in self._doubtful() if origins is None or key[0] in origins}
         rows = self._changed_rows(keys)
         causes = {key: self.cause(key) for key in keys}
@@ -68,30 +74,38 @@ class PendingForecasts:
         return rows.assign(cause=cause, selection=self.selection.number, versions=self.inputs.procedure.versions)
 
     def cause(self, key: Key) -> str:
-        if key not in self.made:
+        """Say why a recorded forecast is to be restated. It is empty for one that was never made."""
+        if key not in self.recorded:
             return ""
-        made = self.made[key]
+        recorded = self.recorded[key]
         procedure = self.inputs.procedure
         day = procedure.cadence.as_of_day(procedure.cadence.parse(key[0]))
-        causes = self.causes(made.archive, procedure.sources, day)
+        if causes := self.causes(recorded.archive, procedure.sources, day):
+            return ", ".join(causes)
         upgraded = [
-            name.replace("=", " ")
-            for name in self.inputs.procedure.versions.split()
-            if name not in made.versions.split()
+            name.replace("=", " ") for name in procedure.versions.split() if name not in recorded.versions.split()
         ]
-        return ", ".join(causes) or (f"the upgrade to {', '.join(upgraded)}" if upgraded else CODE_CHANGE)
+        return f"the upgrade to {', '.join(upgraded)}" if upgraded else CODE_CHANGE
 
     def standing_at(self, keys: list[Key]) -> pd.DataFrame:
+        """Return the newest recorded forecasts for these origins and horizons."""
         return self.standing[self.standing.set_index(["origin", "horizon"]).index.isin(keys)]
 
     def _doubtful(self) -> set[Key]:
-        sure = {key for key, made in self.made.items() if key in self.plans and self._is_as_planned(key, made)}
-        return {*self.plans, *self.made} - sure
+        """Return the keys that are not recorded with the inputs and versions that are planned for them."""
+        return {key for key in {*self.plans, *self.recorded} if not self._is_recorded_as_planned(key)}
 
-    def _is_as_planned(self, key: Key, made: Made) -> bool:
-        return (made.inputs, made.versions) == (self.plans[key].details["inputs"], self.inputs.procedure.versions)
+    def _is_recorded_as_planned(self, key: Key) -> bool:
+        if key not in self.plans or key not in self.recorded:
+            return False
+        recorded = self.recorded[key]
+        return (recorded.inputs, recorded.versions) == (
+            self.plans[key].details["inputs"],
+            self.inputs.procedure.versions,
+        )
 
     def _changed_rows(self, keys: Iterable[Key]) -> pd.DataFrame:
+        """Forecast these keys, and return the rows that differ from the record, with those to be withdrawn."""
         keys = sorted(keys)
         kind = self.inputs.kind
         new = forecast([self.plans[key] for key in keys if key in self.plans], self.inputs, self.fitter, "Forecasting")
@@ -106,7 +120,7 @@ class PendingForecasts:
         if len(new):
             before = old.reindex(new.index)
             numbers = [*kind.columns, *kind.baseline_columns]
-            is_close = np.isclose(new[numbers], before[numbers], TOLERANCE, TOLERANCE, equal_nan=True).all(axis=1)
+            is_close = np.isclose(new[numbers], before[numbers], TOLERANCE, TOLERANCE, equal_nan=True)
             notes = ["train_rows", "fallback", "label_known", "ages"]
-            new = new[~(is_close & (new[notes] == before[notes]).all(axis=1))]
+            new = new[~np.all(is_close, axis=1) | (new[notes] != before[notes]).any(axis=1)]
         return pd.concat([part for part in (gone, new) if len(part)] or [gone]).reset_index()

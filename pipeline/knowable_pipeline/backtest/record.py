@@ -34,17 +34,31 @@ WITHDRAWN = ""
 
 
 def empty_record() -> pd.DataFrame:
+    """Return a record with no rows."""
     return pd.DataFrame(columns=list(TYPES)).astype(TYPES)
 
 
-def standing(record: pd.DataFrame, selection: int) -> pd.DataFrame:
-    """The newest forecast for each key under one selection, in the order recorded."""
+def extend_record(record: pd.DataFrame, new: pd.DataFrame, live_origin: str) -> pd.DataFrame:
+    """Add rows to the record, each with its `reason`. The first forecast of the live origin is the live one."""
+    already_made = record[record["origin"] == live_origin].set_index(KEY).index
+    is_live = (new["origin"] == live_origin) & ~new.set_index(KEY).index.isin(already_made)
+    new = new.assign(
+        reason=np.select([is_live, new["cause"] != ""], ["live", "restated"], "backtest"),
+        cause=new["cause"].mask(is_live, ""),
+    ).astype(TYPES)
+    whole = pd.concat([record, new], ignore_index=True) if len(record) else new.reset_index(drop=True)
+    forecast_columns = [name for name in whole if name not in TYPES]
+    return whole[[*KEY, *forecast_columns, *DETAILS]]
+
+
+def newest_recorded(record: pd.DataFrame, selection: int) -> pd.DataFrame:
+    """Return the newest forecast for each key under one selection, in the order recorded."""
     stands = (record["selection"] == selection) & (record["candidate"] != WITHDRAWN)
     return record[stands & ~record.duplicated([*KEY, "selection"], keep="last")]
 
 
-def with_outcomes(rows: pd.DataFrame, labels: pd.DataFrame, kind: TargetKind) -> pd.DataFrame:
-    """In the order of horizon, origin and entity."""
+def add_outcomes(rows: pd.DataFrame, labels: pd.DataFrame, kind: TargetKind) -> pd.DataFrame:
+    """Add each forecast's outcome, and sort by horizon, origin and entity."""
     rows = rows.reindex(columns=list(dict.fromkeys([*rows, *kind.columns, *kind.baseline_columns])))
     labels = labels.loc[labels["origin"].isin(rows["origin"].unique()), [*KEY, "outcome"]]
     found = rows.merge(labels, on=KEY, how="left")
@@ -52,34 +66,38 @@ def with_outcomes(rows: pd.DataFrame, labels: pd.DataFrame, kind: TargetKind) ->
 
 
 def live_forecasts(record: pd.DataFrame, selections: list[int]) -> pd.DataFrame:
+    """Return the forecasts that were issued live under any of these selections."""
     return record[(record["reason"] == "live") & record["selection"].isin(selections)]
 
 
 def current_forecasts(
     record: pd.DataFrame, selection: int, alike: list[int], last_origin: str, labels: pd.DataFrame, kind: TargetKind
 ) -> pd.DataFrame:
-    """The standing forecasts with their outcomes. `live` is the official number, from a selection that is `alike`."""
+    """Return a selection's newest forecasts with their outcomes.
+
+    `live` is the official number, which may come from any selection that is `alike`.
+    """
     record = record.drop(columns=PROVENANCE)
-    rows = with_outcomes(standing(record, selection).query("origin <= @last_origin"), labels, kind)
+    rows = add_outcomes(newest_recorded(record, selection).query("origin <= @last_origin"), labels, kind)
     live = live_forecasts(record, alike).reindex(columns=[*KEY, kind.point, "selection"])
     live = live.set_axis([*KEY, "live", "live_selection"], axis=1).astype({"live_selection": "Int64"})
     return rows.merge(live, on=KEY, how="left")
 
 
 def backtests(forecasts: pd.DataFrame) -> pd.DataFrame:
-    """Those that their own selection did not make live."""
+    """Return the forecasts that were not issued live under their selection."""
     return forecasts[(forecasts["live_selection"] != forecasts["selection"]).fillna(True)]
 
 
 def scored(forecasts: pd.DataFrame) -> pd.DataFrame:
-    """The forecasts whose labels were unknown when they were made, and are settled now."""
+    """Return the forecasts whose labels were unknown when they were made, and are settled now."""
     return forecasts[forecasts["outcome"].notna() & ~forecasts["label_known"]]
 
 
 def feature_ages(forecasts: pd.DataFrame) -> pd.DataFrame:
-    """`missing`, which lists the features that had no value, then each feature's `age_NAME`."""
+    """Unpack `ages` into `missing`, which lists the features that had no value, and each feature's `age_NAME`."""
     places, texts = pd.factorize(forecasts["ages"])
     ages = pd.DataFrame([json.loads(text) for text in texts], dtype="Int64")
-    missing = pd.array([", ".join(ages.columns[row]) for row in ages.isna().to_numpy(bool)], "str")
+    missing = pd.Series([", ".join(ages.columns[row]) for row in ages.isna().to_numpy(bool)], dtype="str")
     table = pd.concat([pd.DataFrame({"missing": missing}), ages.add_prefix("age_")], axis=1)
     return table.iloc[np.asarray(places)].set_axis(forecasts.index)

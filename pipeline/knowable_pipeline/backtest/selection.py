@@ -9,7 +9,7 @@ import pandas as pd
 from knowable_pipeline.backtest.validation import validate, validation_inputs
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.models.fitting import Fitter
-from knowable_pipeline.study.freeze import Selection, storable
+from knowable_pipeline.study.selection import Selection, study_as_json
 from knowable_pipeline.study.study_file import StudyFile
 from knowable_pipeline.targets.kind import TargetKind
 from knowable_vintages.calendar import clock
@@ -19,42 +19,42 @@ TIE = 1e-12
 
 
 @dataclass(frozen=True)
-class Frozen:
+class ValidatedSelection:
     """A selection with the validation forecasts behind it."""
 
     selection: Selection
     predictions: pd.DataFrame
 
 
-def validation_forecasts(inputs: Inputs, fitter: Fitter, frozen: Frozen | None) -> pd.DataFrame:
+def validation_forecasts(inputs: Inputs, fitter: Fitter, frozen: ValidatedSelection | None) -> pd.DataFrame:
     """Return the validation forecasts behind the selection, or make them if there is no selection yet."""
     return frozen.predictions if frozen else validate(inputs, fitter)
 
 
-def freeze(
+def make_selection(
     predictions: pd.DataFrame, inputs: Inputs, fitter: Fitter, study: StudyFile, number: int, reason: str
-) -> Frozen:
+) -> ValidatedSelection:
     """Make a selection: freeze the study with each horizon's best candidate, its threshold and its baseline."""
-    chosen = choose(predictions, inputs.kind).query("selected").to_dict("records")
+    chosen = compare_candidates(predictions, inputs.kind).query("selected").to_dict("records")
     selection = Selection(
         number=number,
         made_at=clock.timestamp(study.timezone),
         reason=reason,
-        study=storable(study),
+        study=study_as_json(study),
         sources=inputs.procedure.sources,
         candidates={row["horizon"]: row["candidate"] for row in chosen},
         thresholds={row["horizon"]: row["threshold"] for row in chosen},
         baselines={row["horizon"]: _best_baseline(row, inputs.kind) for row in chosen},
         validation_inputs=validation_inputs(inputs, fitter),
     )
-    return Frozen(selection, predictions)
+    return ValidatedSelection(selection, predictions)
 
 
 def _best_baseline(scores: Mapping[Hashable, float], kind: TargetKind) -> str:
     return min(kind.baseline_names, key=lambda name: scores[f"{name}_{kind.score_name}"])
 
 
-def validation_has_moved(inputs: Inputs, selection: Selection, fitter: Fitter) -> bool:
+def validation_data_has_changed(inputs: Inputs, selection: Selection, fitter: Fitter) -> bool:
     """Tell whether the data behind the selection has changed since it was made."""
     reaches_the_freeze = len(inputs.origins) and inputs.origins[-1] >= inputs.procedure.freeze
     return not reaches_the_freeze or validation_inputs(inputs, fitter) != selection.validation_inputs
@@ -77,7 +77,7 @@ def fold_scores(predictions: pd.DataFrame, kind: TargetKind) -> pd.DataFrame:
     return _scores_by(predictions, kind, ["horizon", "candidate", "fold"])
 
 
-def choose(predictions: pd.DataFrame, kind: TargetKind) -> pd.DataFrame:
+def compare_candidates(predictions: pd.DataFrame, kind: TargetKind) -> pd.DataFrame:
     """Score each candidate over all the folds, and mark the best at each horizon as `selected`.
 
     The best also gets its alert `threshold`. A tie goes to the candidate listed first.
@@ -94,7 +94,7 @@ def choose(predictions: pd.DataFrame, kind: TargetKind) -> pd.DataFrame:
 
 def selected_rows(predictions: pd.DataFrame, kind: TargetKind) -> pd.DataFrame:
     """Return the validation forecasts of the best candidate at each horizon."""
-    return predictions.merge(choose(predictions, kind).query("selected")[["horizon", "candidate"]])
+    return predictions.merge(compare_candidates(predictions, kind).query("selected")[["horizon", "candidate"]])
 
 
 def _alert_threshold(predictions: pd.DataFrame, kind: TargetKind) -> float:

@@ -1,6 +1,6 @@
 """Validation in time order: each candidate is fitted at a fold's first origin and forecasts the fold."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,66 +9,98 @@ import pandas as pd
 from knowable_pipeline.inputs.panel import Panel
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.models.fitting import Fitter
-from knowable_pipeline.models.trainer import Request
+from knowable_pipeline.models.forecaster import OriginView, Request, answer_here
+from knowable_pipeline.models.tabular import Baseline
 from knowable_pipeline.study.candidates import Recipe
+from knowable_pipeline.targets.training_set import FeatureRows
+from knowable_vintages.calendar.periods import Step
 from knowable_vintages.digest import digest
 from knowable_vintages.errors import InputError
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class FoldFit:
+    """One fit of a candidate in validation, at one horizon, with the rows that it forecasts."""
+
     horizon: int
     recipe: Recipe
-    fold: int
-    # The rows that this fit forecasts, with their `scored_outcomes`.
+    fold: Step
     panel: Panel
+    # The rows' `scored_outcomes`.
     outcomes: np.ndarray
 
     @property
-    def origin(self) -> int:
-        return int(self.panel.origins[0])
+    def origin(self) -> Step:
+        """The origin at which it is fitted."""
+        return Step(int(self.panel.origins[0]))
 
     def request(self, inputs: Inputs, fitter: Fitter) -> Request:
-        return fitter.request(self.recipe, inputs.training_set(self.origin, self.horizon, self.recipe), self.panel.rows)
+        """Prepare the request for this fit's forecasts."""
+        _, request = next(_requests([self], inputs, fitter))
+        return request
 
 
-def fold_fits(inputs: Inputs) -> Iterator[FoldFit]:
+def fold_fits(inputs: Inputs, fitter: Fitter) -> Iterator[FoldFit]:
     """Yield every fit of validation. Candidates are compared on the rows that all of them can use."""
     procedure = inputs.procedure
-    rows = inputs.features.during(procedure.fold_starts[0], procedure.freeze - 1)
+    rows = inputs.features.during(procedure.fold_starts[0], Step(procedure.freeze - 1))
     if not len(rows):
         return
     for horizon in procedure.horizons:
-        usable = [inputs.kind.usable(recipe, rows.rows, horizon) for recipe in procedure.recipes.values()]
+        usable = [forecaster.can_forecast(rows.rows, horizon) for forecaster in fitter.forecasters.values()]
         shared = rows.pick(np.logical_and.reduce(usable))
         outcomes = scored_outcomes(inputs, shared, horizon) if len(shared) else np.zeros(0)
-        parts = [
-            (int(fold[0]), panel, outcomes[np.searchsorted(shared.origins, panel.origins[0]) :][: len(panel)])
-            for fold in procedure.folds
-            for panel in shared.stretches(fold, procedure.calendar.refit_every or len(fold))
-        ]
-        yield from (FoldFit(horizon, recipe, *part) for recipe in procedure.recipes.values() for part in parts)
+        stretches = []
+        for fold in procedure.folds:
+            for panel in shared.split_by_refit(fold, procedure.calendar.refit_every or len(fold)):
+                first = np.searchsorted(shared.origins, panel.origins[0])
+                stretches.append((Step(int(fold[0])), panel, outcomes[first : first + len(panel)]))
+        for recipe in procedure.recipes.values():
+            yield from (FoldFit(horizon, recipe, *stretch) for stretch in stretches)
+
+
+def _by_candidate_and_origin(fits: Iterable[FoldFit], inputs: Inputs) -> Iterator[tuple[OriginView, list[FoldFit]]]:
+    """Group the fits that differ only in their horizon, each with the view that they are fitted on."""
+    groups: dict[tuple[Step, str], list[FoldFit]] = {}
+    for fit in fits:
+        groups.setdefault((fit.origin, fit.recipe.name), []).append(fit)
+    for (origin, _), group in groups.items():
+        yield OriginView(inputs, origin), group
+
+
+def _wanted(fits: list[FoldFit]) -> list[tuple[int, FeatureRows]]:
+    return [(fit.horizon, fit.panel.rows) for fit in fits]
+
+
+def _requests(fits: Iterable[FoldFit], inputs: Inputs, fitter: Fitter) -> Iterator[tuple[FoldFit, Request]]:
+    for view, group in _by_candidate_and_origin(fits, inputs):
+        yield from zip(group, fitter.forecasters[group[0].recipe.name].prepare(view, _wanted(group)), strict=True)
 
 
 def scored_outcomes(inputs: Inputs, rows: Panel, horizon: int) -> np.ndarray:
-    """Labels as of the freeze. NaN where one was unsettled then, or already known at its own origin."""
+    """Return the labels as of the freeze, with NaN where one was unsettled then or known at its own origin."""
     at_own_origin = [inputs.labels_of(rows.at(origin), horizon, origin) for origin in np.unique(rows.origins)]
     at_freeze = inputs.labels_of(rows, horizon, min(inputs.procedure.freeze, inputs.origins[-1]))
     return np.where(np.isnan(np.concatenate(at_own_origin)), at_freeze, np.nan)
 
 
 def validation_inputs(inputs: Inputs, fitter: Fitter) -> str:
-    """A hash of all that validation reads. Selections store it, so its form is part of the store's format."""
+    """Hash all that validation reads. Selections store this, so its form is part of the store's format."""
+    fits = list(fold_fits(inputs, fitter))
+    training_hashes = {fit: request.spec.training_hash for fit, request in _requests(fits, inputs, fitter)}
     parts = []
-    for fit in fold_fits(inputs):
-        parts += [fit.request(inputs, fitter).training.fingerprint, fit.panel.values, fit.outcomes.astype("float32")]
+    for fit in fits:
+        parts += [training_hashes[fit], fit.panel.values, fit.outcomes.astype("float32")]
     return digest(*parts)
 
 
 def validate(inputs: Inputs, fitter: Fitter) -> pd.DataFrame:
-    """Every scored row: `horizon, candidate, fold, origin, entity`, the forecast, `outcome` and baselines' losses."""
+    """Forecast the folds with every candidate.
+
+    Each scored row has `horizon, candidate, fold, origin, entity`, the forecast, `outcome` and the baselines' losses.
+    """
     _refuse_empty_features(inputs)
-    fits = list(fold_fits(inputs))
+    fits = list(fold_fits(inputs, fitter))
     _refuse_empty_folds(inputs, {(fit.horizon, fit.fold) for fit in fits if not np.isnan(fit.outcomes).all()})
     table = fold_forecasts(fits, inputs, fitter).dropna(subset="outcome", ignore_index=True)
     kind = inputs.kind
@@ -84,30 +116,46 @@ def fold_forecasts(fits: list[FoldFit], inputs: Inputs, fitter: Fitter) -> pd.Da
     texts = ["candidate", "fold", "origin", "entity"]
     if not fits:
         return pd.DataFrame(columns=["horizon", *texts], dtype="str")
-    answers = fitter.predict((fit.request(inputs, fitter) for fit in fits), "Validating")
-    parts = [_columns(inputs, fit, forecasts) for fit, forecasts in zip(fits, answers, strict=True)]
+    falls_back: dict[FoldFit, bool] = {}
+
+    def requests() -> Iterator[Request]:
+        for fit, request in _requests(fits, inputs, fitter):
+            falls_back[fit] = request.spec.falls_back
+            yield request
+
+    answers = fitter.predict(requests(), "Validating")
+    forecasts = dict(zip(falls_back, answers, strict=True))
+    baselines = _baseline_columns(fits, inputs)
+    parts = [_columns(inputs, fit, forecasts[fit], falls_back[fit]) | baselines[fit] for fit in fits]
     table = pd.DataFrame({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
     return table.astype(dict.fromkeys(texts, "str"))
 
 
-def _columns(inputs: Inputs, fit: FoldFit, forecasts: np.ndarray) -> dict[str, np.ndarray]:
-    kind = inputs.kind
+def _columns(inputs: Inputs, fit: FoldFit, forecasts: np.ndarray, falls_back: bool) -> dict[str, np.ndarray]:
     cadence = inputs.procedure.cadence
-    rows = fit.panel.rows
-    training = inputs.training_set(fit.origin, fit.horizon, fit.recipe)
-    columns = {
-        "horizon": np.full(len(rows), fit.horizon),
-        "candidate": np.full(len(rows), fit.recipe.name, object),
-        "fold": cadence.names(np.full(len(rows), fit.fold)),
-        "origin": cadence.names(rows.origins),
+    count = len(fit.panel)
+    return {
+        "horizon": np.full(count, fit.horizon),
+        "candidate": np.full(count, fit.recipe.name, object),
+        "fold": cadence.names(np.full(count, fit.fold)),
+        "origin": cadence.names(fit.panel.origins),
         "entity": inputs.facts.entities[fit.panel.entities],
-        **dict(zip(kind.columns, forecasts.T, strict=True)),
+        **dict(zip(inputs.kind.columns, forecasts.T, strict=True)),
         "outcome": fit.outcomes,
-        "fallback": np.full(len(rows), kind.falls_back(training.newest(fit.recipe.window))),
+        "fallback": np.full(count, falls_back),
     }
-    for name in kind.baseline_names:
-        baseline = kind.baseline(name, fit.recipe, training).predict(rows)
-        columns |= {f"{name} {column}": values for column, values in zip(kind.columns, baseline.T, strict=True)}
+
+
+def _baseline_columns(fits: list[FoldFit], inputs: Inputs) -> dict[FoldFit, dict[str, np.ndarray]]:
+    """Return every baseline's forecasts of each fit's rows, in columns such as `mean value`."""
+    kind = inputs.kind
+    names = [f"{baseline} {column}" for baseline in kind.baseline_names for column in kind.columns]
+    columns = {}
+    for view, group in _by_candidate_and_origin(fits, inputs):
+        baselines = [Baseline(inputs.procedure, group[0].recipe, name) for name in kind.baseline_names]
+        answers = [answer_here(baseline.prepare(view, _wanted(group))) for baseline in baselines]
+        for fit, *forecasts in zip(group, *answers, strict=True):
+            columns[fit] = dict(zip(names, np.hstack(forecasts).T, strict=True))
     return columns
 
 
@@ -118,7 +166,7 @@ def _refuse_empty_features(inputs: Inputs) -> None:
             f"The archive has no release since `start` ({procedure.calendar.start}). Add data, or move it."
         )
     earlier = inputs.features.during(procedure.start, procedure.freeze)
-    if not len(earlier) and (procedure.aids or procedure.entities):
+    if not len(earlier) and (procedure.auxiliary_columns or procedure.entities):
         raise InputError(
             "No origin up to the freeze has a row. An entity has one where it is `eligible`, and a feature of its own "
             "series has a value no older than `max_age`. Check the series with `knowable as-of`."
@@ -131,7 +179,7 @@ def _refuse_empty_features(inputs: Inputs) -> None:
             )
 
 
-def _refuse_empty_folds(inputs: Inputs, scored: set[tuple[int, int]]) -> None:
+def _refuse_empty_folds(inputs: Inputs, scored: set[tuple[int, Step]]) -> None:
     for fold in inputs.procedure.fold_starts:
         name = inputs.procedure.cadence.name(fold)
         if fold > inputs.origins[-1]:

@@ -14,12 +14,11 @@ import pandas as pd
 
 from knowable_pipeline.diagnostics.diagnosis import Diagnosis, OptionKeywords
 from knowable_pipeline.inputs.features import build_features
-from knowable_pipeline.inputs.hindsight_facts import with_later_values
+from knowable_pipeline.inputs.hindsight_facts import backdate_revisions
 from knowable_pipeline.inputs.labels import build_labels
 from knowable_pipeline.inputs.panel import Panel
 from knowable_pipeline.inputs.training import Inputs
-from knowable_pipeline.study.expressions import ACROSS
-from knowable_pipeline.study.resolving import with_categories
+from knowable_pipeline.study.resolving import decode_categories
 from knowable_pipeline.study.versions import code_version
 from knowable_vintages.calendar.periods import Step
 from knowable_vintages.digest import digest
@@ -102,11 +101,11 @@ def _limit_entities(inputs: Inputs) -> Inputs:
     The diagnostics would only sample it, so its revised features need not be worked out for all.
     """
     procedure = inputs.procedure
-    compares_entities = any(tree.forms.intersection(ACROSS) for tree in procedure.outcomes.values())
+    compares_entities = any(tree.reads_across_entities for tree in procedure.outcomes.values())
     if len(inputs.facts.entities) <= MAX_ENTITIES or compares_entities:
         return inputs
     kept = np.sort(np.argsort(pd.util.hash_array(inputs.facts.entities))[:MAX_ENTITIES])
-    facts = inputs.facts.of_some(kept)
+    facts = inputs.facts.for_entities(kept)
     features = inputs.features.pick(np.isin(inputs.features.entities, kept))
     features = replace(features, entities=np.searchsorted(kept, features.entities))
     return Inputs(procedure, facts, inputs.origins, features, build_labels(facts, procedure))
@@ -132,15 +131,15 @@ def _tables_as_of(inputs: Inputs, as_of: Step, horizon: int) -> _StudyTables:
 
 
 def _feature_table(inputs: Inputs, panel: Panel) -> pd.DataFrame:
-    return with_categories(_keyed_table(inputs, panel, panel.values), inputs.procedure.features)
+    return decode_categories(_keyed_table(inputs, panel, panel.values), inputs.procedure.features)
 
 
 def _revision_table(inputs: Inputs, panel: Panel, origins: np.ndarray) -> pd.DataFrame:
     """Return how far each numeric feature value had been revised by the last of the origins."""
     procedure = inputs.procedure
     try:
-        revised_facts = with_later_values(inputs.facts, procedure.cadence.as_of_day(origins[-1]))
-        revised = build_features(revised_facts, procedure, origins).for_keys_of(panel).values
+        revised_facts = backdate_revisions(inputs.facts, procedure.cadence.as_of_day(origins[-1]))
+        revised = build_features(revised_facts, procedure, origins).reindex_like(panel).values
     except InputError:  # a feature refuses some revised value, which the forecasts never see
         revised = np.full_like(panel.values, np.nan)
     categorical = [name for name, feature in procedure.features.items() if feature.categories]
@@ -150,7 +149,7 @@ def _revision_table(inputs: Inputs, panel: Panel, origins: np.ndarray) -> pd.Dat
 def _keyed_table(inputs: Inputs, panel: Panel, values: np.ndarray) -> pd.DataFrame:
     """Put values shaped like the panel's beside their origins and entities, without the auxiliary columns."""
     table = panel.table(values, inputs.procedure.cadence, inputs.facts.entities)
-    return table.drop(columns=list(inputs.procedure.aids))
+    return table.drop(columns=list(inputs.procedure.auxiliary_columns))
 
 
 def _entity_column(inputs: Inputs) -> str | None:

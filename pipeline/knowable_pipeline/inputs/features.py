@@ -4,22 +4,22 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from knowable_pipeline.expressions.evaluation import evaluate, has_window_inputs
+from knowable_pipeline.expressions.tree import Node
 from knowable_pipeline.expressions.windows import Windows
-from knowable_pipeline.inputs.evaluation import evaluate, has_window_inputs
+from knowable_pipeline.inputs.grids import batches, build_windows, steps_read
 from knowable_pipeline.inputs.label_periods import LabelPeriods
 from knowable_pipeline.inputs.panel import AGE_DTYPE, Panel
 from knowable_pipeline.inputs.partial_steps import PartialSteps
 from knowable_pipeline.inputs.python_features import evaluate_python_feature
-from knowable_pipeline.inputs.windows import batches, steps_read, windows_for
-from knowable_pipeline.study.expressions import Node
 from knowable_pipeline.study.procedure import ELIGIBLE, Procedure
-from knowable_pipeline.study.resolving import Definition
+from knowable_pipeline.study.resolving import ColumnDefinition
 from knowable_vintages.calendar.periods import Step
 from knowable_vintages.errors import InputError
 from knowable_vintages.queries.facts import Facts
 
 MAX_CELLS = 200_000_000
-Columns = Mapping[str, Definition]
+Columns = Mapping[str, ColumnDefinition]
 
 
 def build_features(facts: Facts, procedure: Procedure, origins: np.ndarray) -> Panel:
@@ -41,7 +41,7 @@ def newest_values(
     An origin and entity is kept if any column has a value or, with `only_rows`, if the study gives it a row.
     """
     parts = _newest_in_batches(columns, facts, procedure, origins, only_rows)
-    return Panel.joined(list(columns), parts, len(origins) * len(facts.entities))
+    return Panel.concat(list(columns), parts, len(origins) * len(facts.entities))
 
 
 def newest_vintage_rows(facts: Facts, procedure: Procedure, origins: np.ndarray, now: Step) -> Panel:
@@ -66,7 +66,7 @@ def newest_vintage_rows(facts: Facts, procedure: Procedure, origins: np.ndarray,
     _scale_anchors(values, columns, facts, procedure, origins)
     has_begun = windows.has_begun(facts.series, 0, count)[0, :, origin_places]
     is_kept = _has_row(values, windows, procedure) & has_begun
-    return Panel.of_cells(list(columns), origins, values, np.where(np.isnan(values), np.nan, ages), is_kept)
+    return Panel.from_cells(list(columns), origins, values, np.where(np.isnan(values), np.nan, ages), is_kept)
 
 
 def _newest_in_batches(
@@ -85,7 +85,7 @@ def _newest_in_batches(
             values[..., place], ages[..., place] = _newest_and_age(column, windows, recent)
         _scale_anchors(values, columns, facts, procedure, origins[batch])
         is_kept = _has_row(values, windows, procedure) if only_rows else np.isfinite(values).sum(axis=-1) > 0
-        yield Panel.of_cells(list(columns), origins[batch], values, ages, is_kept)
+        yield Panel.from_cells(list(columns), origins[batch], values, ages, is_kept)
 
 
 def _trees(columns: Columns) -> list[Node]:
@@ -93,11 +93,13 @@ def _trees(columns: Columns) -> list[Node]:
 
 
 def _build_windows(columns: Columns, facts: Facts, procedure: Procedure, origins: np.ndarray, count: int) -> Windows:
-    return windows_for(_trees(columns), facts, procedure.cadence, procedure.cadence.as_of_day(origins), origins, count)
+    return build_windows(
+        _trees(columns), facts, procedure.cadence, procedure.cadence.as_of_day(origins), origins, count
+    )
 
 
 def _evaluate_column(
-    name: str, column: Definition, windows: Windows, procedure: Procedure, count: int, needs_history: bool = False
+    name: str, column: ColumnDefinition, windows: Windows, procedure: Procedure, count: int, needs_history: bool = False
 ) -> np.ndarray:
     """Return a column's last `count` steps by view, entity and step, whether it is an expression or a function."""
     if column.tree is None:
@@ -120,7 +122,7 @@ def _evaluate_on_partial_steps(tree: Node, partial_steps: PartialSteps, origins:
     return values
 
 
-def _may_be_newest(column: Definition, windows: Windows, recent: np.ndarray) -> np.ndarray:
+def _may_be_newest(column: ColumnDefinition, windows: Windows, recent: np.ndarray) -> np.ndarray:
     """Mark the steps that have a value, or would have had one but for a window that falls short."""
     has_value = ~np.isnan(recent)
     if column.tree is None:
@@ -128,14 +130,14 @@ def _may_be_newest(column: Definition, windows: Windows, recent: np.ndarray) -> 
     return has_value | has_window_inputs(column.tree, windows, recent.shape[-1])
 
 
-def _newest_and_age(column: Definition, windows: Windows, recent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _newest_and_age(column: ColumnDefinition, windows: Windows, recent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the newest of a column's recent values and its age, each by view and entity."""
     ages = _may_be_newest(column, windows, recent)[..., ::-1].argmax(axis=-1)
     values = np.take_along_axis(recent[..., ::-1], ages[..., None], axis=-1)[..., 0]
     return values, np.where(np.isnan(values), np.nan, ages)
 
 
-def _median_age(column: Definition, windows: Windows, recent: np.ndarray) -> int | None:
+def _median_age(column: ColumnDefinition, windows: Windows, recent: np.ndarray) -> int | None:
     """Return the median over the entities of a column's age in a single view, or None if no entity has a value."""
     by_entity = _may_be_newest(column, windows, recent)[0]
     newest_first = by_entity[windows.exists[0] & by_entity.any(axis=1), ::-1]
@@ -150,7 +152,7 @@ def _scale_anchors(
     """Make each anchor of a sum cover as many periods as its origin's label does, in place."""
     for place, column in enumerate(columns.values()):
         if column.summed_over:
-            _, is_counted = LabelPeriods.of(facts, procedure).covered(origins, column.summed_over)
+            _, is_counted = LabelPeriods.from_facts(facts, procedure).covered(origins, column.summed_over)
             values[..., place] *= is_counted.sum(axis=0)[:, None]
 
 
@@ -165,7 +167,7 @@ def _has_row(values: np.ndarray, windows: Windows, procedure: Procedure) -> np.n
         own_series = column.tree.own_series if column.tree else column.series
         can_make_row = facts.has_entered(own_series, windows.days) if facts.is_panel else bool(column.series)
         has_row = has_row | (can_make_row & ~np.isnan(values[..., place]))
-    if ELIGIBLE in procedure.aids:
+    if ELIGIBLE in procedure.auxiliary_columns:
         has_row &= values[..., list(procedure.columns).index(ELIGIBLE)] == 1
     return has_row & ~facts.is_withheld(windows.days)
 
@@ -173,7 +175,7 @@ def _has_row(values: np.ndarray, windows: Windows, procedure: Procedure) -> np.n
 def _is_eligible_before_any_event(windows: Windows, procedure: Procedure) -> np.ndarray:
     """Mark the entities that have had no event yet, and that a dated attribute can make `eligible` all the same."""
     facts = windows.facts
-    eligible = procedure.aids.get(ELIGIBLE)
+    eligible = procedure.auxiliary_columns.get(ELIGIBLE)
     goes_by_attributes = eligible is not None and bool(eligible.series) and not facts.dated(eligible.series)
     has_events = any(facts.series[name].has_quiet_entities for name in procedure.feature_series)
     if facts.is_panel and has_events and goes_by_attributes:

@@ -6,17 +6,17 @@ import numpy as np
 
 from knowable_vintages.calendar.cadence import Months
 from knowable_vintages.calendar.periods import Day
-from knowable_vintages.queries.as_of import views
+from knowable_vintages.queries.as_of import as_of_views
 from knowable_vintages.queries.facts import COMMON, Facts
 
 
-def with_later_values(facts: Facts, day: Day) -> Facts:
+def backdate_revisions(facts: Facts, day: Day) -> Facts:
     """Return facts in which each period appears when it really did, but with the value that it had on a later day."""
     changed = {}
     months = Months()
     for name, series in facts.series.items():
         first, last = months.step_of(np.array(facts.span([name])))
-        view = views(facts, [name], months, np.array([day]), np.array([last]), last - first + 1)[name]
+        view = as_of_views(facts, [name], months, np.array([day]), np.array([last]), last - first + 1)[name]
         history = view.history
         first_release = history.released[history.is_first][np.cumsum(history.is_first) - 1]
         if series.fills_with_zero:  # a figure that came late took the place of a zero

@@ -18,19 +18,19 @@ class LabelPeriods:
     longest: Series
 
     @classmethod
-    def of(cls, facts: Facts, procedure: Procedure) -> "LabelPeriods":
+    def from_facts(cls, facts: Facts, procedure: Procedure) -> "LabelPeriods":
         """Return the periods of a procedure's target."""
         series = (facts.series[name] for name in procedure.target_series)
         return cls(procedure, max(series, key=lambda one: procedure.cadence.steps_in(one.frequency)))
 
     @property
-    def steps_in_one(self) -> int:
+    def steps_in_period(self) -> int:
         """The most steps that one period reaches into."""
         return self.procedure.cadence.steps_in(self.longest.frequency)
 
     def last_steps(self, steps: np.ndarray) -> np.ndarray:
         """Return the last step of the period that contains each."""
-        if self.steps_in_one == 1:
+        if self.steps_in_period == 1:
             return steps
         cadence = self.procedure.cadence
         return cadence.step_of(self.longest.end_of_period_holding(cadence.last_day(steps)) + 1) - 1

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from knowable_pipeline.inputs.evaluation import evaluate
+from knowable_pipeline.expressions.evaluation import evaluate
+from knowable_pipeline.expressions.tree import Node, series_node
+from knowable_pipeline.inputs.grids import build_windows
 from knowable_pipeline.inputs.label_periods import LabelPeriods
 from knowable_pipeline.inputs.outcomes import outcome_log
-from knowable_pipeline.inputs.panel import texts
-from knowable_pipeline.inputs.windows import windows_for
-from knowable_pipeline.study.expressions import Node, series_node
+from knowable_pipeline.inputs.panel import text_column
 from knowable_pipeline.study.procedure import Procedure
 from knowable_pipeline.targets import kind_of
 from knowable_vintages.calendar import clock
@@ -41,7 +41,7 @@ class Labels:
         count = last_step - first_step + 1
         trees = list(dict.fromkeys(self.trees.values()))
         last_steps = np.full(len(days), last_step)
-        windows = windows_for(trees, self.facts, self.procedure.cadence, days, last_steps, count, for_labels=True)
+        windows = build_windows(trees, self.facts, self.procedure.cadence, days, last_steps, count, for_labels=True)
         outcomes = {tree: evaluate(tree, windows, count, strict=False).swapaxes(1, 2) for tree in trees}
 
         join = join or kind_of(self.procedure).over_periods
@@ -61,11 +61,11 @@ class Labels:
         series = {}
         for tree in dict.fromkeys(self.trees.values()):
             log = outcome_log(self.facts, tree, cadence, release, strict, clock.today(self.procedure.timezone))
-            series[str(tree)] = Series.of(log, cadence.frequency, entities, np.unique(log.released))
+            series[str(tree)] = Series.from_history(log, cadence.frequency, entities, np.unique(log.released))
         trees = {horizon: series_node(str(tree)) for horizon, tree in self.trees.items()}
         return replace(self, facts=Facts(series, entities), trees=trees)
 
-    def with_logs(self, change: Callable[[History], History]) -> "Labels":
+    def map_logs(self, change: Callable[[History], History]) -> "Labels":
         """Apply a change to each log of outcomes, in labels that are `logged`."""
         changed = {name: replace(series, history=change(series.history)) for name, series in self.facts.series.items()}
         return replace(self, facts=Facts(changed, self.facts.entities))
@@ -78,21 +78,19 @@ def build_labels(facts: Facts, procedure: Procedure) -> Labels:
     return labels if release == "newest" else labels.logged(release)
 
 
-def logged_labels(facts: Facts, procedure: Procedure) -> Labels:
+def build_logged_labels(facts: Facts, procedure: Procedure) -> Labels:
     """Build the labels from a log of outcomes, and check every outcome that the target has ever had."""
     labels = _newest_release_labels(facts, procedure).logged(procedure.target.release, strict=True)
-    _check_sums_are_even(procedure, labels.periods.steps_in_one)
+    _check_sums_are_even(procedure, labels.periods.steps_in_period)
+    kind = kind_of(procedure)
     for name, series in labels.facts.series.items():
-        is_wrong = kind_of(procedure).wrong_outcomes(series.history.value)
+        is_wrong = kind.invalid_outcomes(series.history.value)
         if is_wrong.any():
             wrong = series.history.pick(is_wrong)
             where = procedure.cadence.name(procedure.cadence.step_of(wrong.end[0]))
             if facts.is_panel:
                 where += f" in {facts.entities[wrong.entity[0]]!r}"
-            raise InputError(
-                f"The target must be 0 or 1, but {name} is {wrong.value[0]:g} for {where}. Correct it, use a "
-                f"comparison such as `expression: {name} > 0`, or forecast it with `kind: number`."
-            )
+            raise InputError(kind.describe_invalid_outcome(name, f"{wrong.value[0]:g} for {where}"))
     return labels
 
 
@@ -102,18 +100,18 @@ def label_table(logged: Labels, origins: np.ndarray, day: Day) -> pd.DataFrame:
     days = np.array([day])
     at_least_one_origin = origins if len(origins) else np.array([procedure.start])
     # With each outcome replaced by its release day, the same query says when a label's last period came out.
-    release_logs = logged.with_logs(lambda log: log._replace(value=log.released.astype(float)))
+    release_logs = logged.map_logs(lambda log: log._replace(value=log.released.astype(float)))
     released = release_logs.as_of(days, at_least_one_origin, np.maximum)
     parts = []
     for horizon, (outcomes,) in logged.as_of(days, at_least_one_origin).items():
         places, entities = np.nonzero(~np.isnan(outcomes[: len(origins)]))
         release_days, day_places = np.unique(released[horizon][0, places, entities], return_inverse=True)
         columns = {
-            "origin": texts(procedure.cadence.names(origins), places),
+            "origin": text_column(procedure.cadence.names(origins), places),
             "horizon": horizon,
-            "entity": texts(logged.facts.entities, entities),
+            "entity": text_column(logged.facts.entities, entities),
             "outcome": outcomes[places, entities].astype(kind_of(procedure).outcome_type),
-            "released": texts(release_days.astype("int64").astype("M8[D]").astype(str), day_places),
+            "released": text_column(release_days.astype("int64").astype("M8[D]").astype(str), day_places),
         }
         parts.append(pd.DataFrame(columns))
     return pd.concat(parts, ignore_index=True)
@@ -135,7 +133,7 @@ def _check_sums_are_even(procedure: Procedure, steps_in_period: int) -> None:
 
 
 def _newest_release_labels(facts: Facts, procedure: Procedure) -> Labels:
-    periods = LabelPeriods.of(facts, procedure)
+    periods = LabelPeriods.from_facts(facts, procedure)
     for name in procedure.target_series:
         if facts.series[name].has_projections:
             facts = _delay_projections(facts, name)

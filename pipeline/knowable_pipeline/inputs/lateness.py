@@ -6,7 +6,7 @@ from knowable_pipeline.inputs.panel import Panel
 from knowable_vintages.calendar.cadence import Cadence
 from knowable_vintages.calendar.lags import after_lag
 from knowable_vintages.calendar.periods import Day, Frequency, later_end
-from knowable_vintages.packed_keys import LEAST, paired
+from knowable_vintages.packed_keys import LEAST, pack_keys
 from knowable_vintages.queries.facts import COMMON, EVER, Facts
 
 RECENT_GAPS = 12
@@ -41,9 +41,9 @@ class Lateness:
         self.today = today
         # For each series, the releases that brought an entity a new period, and a sorted key of each.
         self._advances = {name: facts.advances(name) for name in facts.dated(series)}
-        self._keys = {name: paired(advances.entity, advances.released) for name, advances in self._advances.items()}
+        self._keys = {name: pack_keys(advances.entity, advances.released) for name, advances in self._advances.items()}
 
-    def of(self, rows: Panel) -> np.ndarray:
+    def late_series(self, rows: Panel) -> np.ndarray:
         """Return, for each row of one origin, the names of its late series as one text."""
         day = min(self.cadence.as_of_day(rows.origins[0]), self.today)
         names = np.full(len(rows), "", object)
@@ -58,8 +58,8 @@ class Lateness:
         has_own = (self.facts.entered(name)[entities] <= day) & (not series.has_quiet_entities)
         owners = np.where(has_own, entities, COMMON)
         # Each row's first and last advance by that day.
-        first = np.searchsorted(self._keys[name], paired(owners, LEAST))
-        last = np.searchsorted(self._keys[name], paired(owners, day), "right") - 1
+        first = np.searchsorted(self._keys[name], pack_keys(owners, LEAST))
+        last = np.searchsorted(self._keys[name], pack_keys(owners, day), "right") - 1
         has_any = np.flatnonzero(last >= first)
 
         # Few are overdue by even the shortest gap, so only their usual gaps are worked out.

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from knowable_pipeline.inputs.evaluation import evaluate
-from knowable_pipeline.inputs.windows import batches, steps_read, windows_for
-from knowable_pipeline.study.expressions import Node
+from knowable_pipeline.expressions.evaluation import evaluate
+from knowable_pipeline.expressions.tree import Node
+from knowable_pipeline.inputs.grids import batches, build_windows, steps_read
 from knowable_vintages.calendar.cadence import Cadence
 from knowable_vintages.calendar.periods import Day
-from knowable_vintages.packed_keys import paired, unpaired
+from knowable_vintages.packed_keys import pack_keys, unpack_keys
 from knowable_vintages.queries.facts import Facts, History
-from knowable_vintages.readers.context import unequal
+from knowable_vintages.readers.parts import unequal
 
 # A target of attributes alone has outcomes from their first copy on, but for no more days than this.
 _MAX_DAYS_OF_ATTRIBUTES = 36_500
@@ -33,7 +33,7 @@ def outcome_log(facts: Facts, tree: Node, cadence: Cadence, release: str, strict
     distinct, places = np.unique(np.column_stack([cadence.step_of(due.end), days]), axis=0, return_inverse=True)
     parts = _evaluate_in_batches(facts, tree, cadence, distinct[:, 0], distinct[:, 1], 1, strict)
     values = np.concatenate([np.zeros((0, len(facts.entities), 1)), *parts])[places, due.entity, 0]
-    return History.of_ordered(due.entity, due.end, days, values).only(~np.isnan(values))
+    return History.from_ordered(due.entity, due.end, days, values).only(~np.isnan(values))
 
 
 def _later_release(facts: Facts, names: list[str], first: History, later: int) -> tuple[History, np.ndarray]:
@@ -41,10 +41,10 @@ def _later_release(facts: Facts, names: list[str], first: History, later: int) -
     pairs = []
     for name in names:
         places, entities = np.nonzero(facts.has_release(name))
-        pairs.append(paired(entities, facts.vintages(name)[places]))
+        pairs.append(pack_keys(entities, facts.vintages(name)[places]))
     releases = np.unique(np.concatenate(pairs))
-    wanted = np.searchsorted(releases, paired(first.entity, first.released)) + later
-    entities, days = unpaired(releases[wanted.clip(max=len(releases) - 1)])
+    wanted = np.searchsorted(releases, pack_keys(first.entity, first.released)) + later
+    entities, days = unpack_keys(releases[wanted.clip(max=len(releases) - 1)])
     is_due = (wanted < len(releases)) & (entities == first.entity)
     return first.pick(is_due), days[is_due]
 
@@ -76,7 +76,7 @@ def _every_change(facts: Facts, tree: Node, cadence: Cadence, strict: bool, toda
         previous = values[-1:]
         done += len(values)
     entities, ends, released = np.concatenate(keys, axis=1)
-    return History.of(entities, ends, released, np.concatenate(new_values))
+    return History.from_unordered(entities, ends, released, np.concatenate(new_values))
 
 
 def _days_of_news(
@@ -88,7 +88,7 @@ def _days_of_news(
     for name in dated:
         history = facts.history(name)
         frequency = facts.series[name].frequency
-        ends, days = unpaired(pd.unique(paired(history.end, history.released)))
+        ends, days = unpack_keys(pd.unique(pack_keys(history.end, history.released)))
         steps = cadence.step_of(ends)
         # A day can show that the step before its own is complete, and a month fills the weeks before its last.
         earlier = cadence.steps_in(frequency) if cadence.is_filled_by(frequency) else int(frequency == "daily")
@@ -117,5 +117,5 @@ def _evaluate_in_batches(
     """Yield the outcomes of the `count` steps up to each last step, as of its day, by view, entity and step."""
     width = count + steps_read([tree], facts, cadence, last_steps.max(initial=0))
     for batch in batches(len(days), len(facts.entities) * width):
-        windows = windows_for([tree], facts, cadence, days[batch], last_steps[batch], count, for_labels=True)
+        windows = build_windows([tree], facts, cadence, days[batch], last_steps[batch], count, for_labels=True)
         yield evaluate(tree, windows, count, strict)

@@ -9,13 +9,13 @@ import pandas as pd
 from knowable_pipeline.targets.training_set import FeatureRows
 from knowable_vintages.calendar.cadence import Cadence
 from knowable_vintages.calendar.periods import Step
-from knowable_vintages.packed_keys import paired
+from knowable_vintages.packed_keys import pack_keys
 
 # It holds whole numbers up to 2,048 exactly, which is more than any `max_age`.
 AGE_DTYPE = "float16"
 
 
-def texts(distinct: np.ndarray, places: np.ndarray) -> pd.api.extensions.ExtensionArray:
+def text_column(distinct: np.ndarray, places: np.ndarray) -> pd.api.extensions.ExtensionArray:
     """Return `distinct[places]` as a column of text, without making a Python object for each row."""
     return pd.Series(distinct, dtype="str").array.take(places)
 
@@ -37,7 +37,7 @@ class Panel:
         return len(self.origins)
 
     @classmethod
-    def of_cells(
+    def from_cells(
         cls, names: list[str], origins: np.ndarray, values: np.ndarray, ages: np.ndarray, is_kept: np.ndarray
     ) -> "Panel":
         """Make a panel from arrays by origin, entity and column, with a row for each origin and entity that is kept."""
@@ -45,7 +45,7 @@ class Panel:
         return cls(names, origins[places], entities.astype("int32"), values[is_kept], ages[is_kept])
 
     @classmethod
-    def joined(cls, names: list[str], parts: Iterable["Panel"], max_rows: int) -> "Panel":
+    def concat(cls, names: list[str], parts: Iterable["Panel"], max_rows: int) -> "Panel":
         """Concatenate panels. Each is freed as soon as it is copied, and rows that stay unused take up no memory."""
         whole = cls(
             names,
@@ -84,7 +84,9 @@ class Panel:
     def keys(self, cadence: Cadence, entities: np.ndarray) -> pd.DataFrame:
         """Return each row's `origin` and `entity` by name."""
         places, origins = pd.factorize(self.origins)
-        return pd.DataFrame({"origin": texts(cadence.names(origins), places), "entity": texts(entities, self.entities)})
+        return pd.DataFrame(
+            {"origin": text_column(cadence.names(origins), places), "entity": text_column(entities, self.entities)}
+        )
 
     def table(self, cells: np.ndarray, cadence: Cadence, entities: np.ndarray) -> pd.DataFrame:
         """Return the keys beside `cells`, such as the values or the ages. A lone entity gets no column."""
@@ -105,7 +107,7 @@ class Panel:
         """Return the rows of one origin."""
         return self.during(origin, origin)
 
-    def stretches(self, origins: np.ndarray, length: int) -> list["Panel"]:
+    def split_by_refit(self, origins: np.ndarray, length: int) -> list["Panel"]:
         """Split the rows of these origins into runs of `length` origins, and leave out the runs that have no rows.
 
         The rows of a run share one fit, which is made at its first row's origin.
@@ -119,7 +121,7 @@ class Panel:
         """The rows without their ages, as models take them."""
         return FeatureRows(self.names, self.origins, self.entities, self.values)
 
-    def for_keys_of(self, other: "Panel") -> "Panel":
+    def reindex_like(self, other: "Panel") -> "Panel":
         """Return this panel's rows at the other's origins and entities, with NaN where it has none."""
         if np.array_equal(self._packed_keys, other._packed_keys):
             return self
@@ -132,10 +134,10 @@ class Panel:
 
     def filled_from(self, other: "Panel") -> "Panel":
         """Return this panel's rows, and the other's for the origins and entities that it lacks."""
-        both = Panel.joined(self.names, [self, other], len(self) + len(other))
+        both = Panel.concat(self.names, [self, other], len(self) + len(other))
         _, first_of_each = np.unique(both._packed_keys, return_index=True)
         return both.pick(first_of_each)
 
     @property
     def _packed_keys(self) -> np.ndarray:
-        return paired(self.origins, self.entities)
+        return pack_keys(self.origins, self.entities)

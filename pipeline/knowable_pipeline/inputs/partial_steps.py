@@ -9,10 +9,11 @@ from dataclasses import replace
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from knowable_pipeline.expressions.tree import series_node
 from knowable_pipeline.expressions.windows import Windows
-from knowable_pipeline.inputs.windows import is_summarised, windows_for
-from knowable_pipeline.study.expressions import series_node
+from knowable_pipeline.inputs.grids import build_windows, is_summarised
 from knowable_vintages.calendar.cadence import Cadence
+from knowable_vintages.queries.as_of import is_released_by
 from knowable_vintages.queries.facts import COMMON, Facts
 
 
@@ -63,9 +64,9 @@ class PartialSteps:
         newest = np.minimum(today.facts.last_periods(name, today.days)[0], cadence.last_day(today.last_steps))
         period_days = 7 if series.frequency == "weekly" else 1
         is_kept = is_within_cut(series.history.end, newest[series.history.entity], period_days, cadence)
-        if is_kept[series.history.released <= today.days[0]].all():
+        if is_kept[is_released_by(series.history, today.days[0])].all():
             return
         facts = Facts({name: replace(series, history=series.history.pick(is_kept))}, today.facts.entities)
-        cut = windows_for([series_node(name)], facts, cadence, today.days, today.last_steps, today.width)
+        cut = build_windows([series_node(name)], facts, cadence, today.days, today.last_steps, today.width)
         self._cut_grids[name] = cut.values[name]
         self._ages[name] = today.last_steps[0] - cadence.step_of(newest[:COMMON])

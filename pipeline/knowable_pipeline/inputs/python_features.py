@@ -8,25 +8,31 @@ import pandas as pd
 
 from knowable_pipeline.expressions.windows import Windows
 from knowable_pipeline.inputs.partial_steps import is_within_cut
-from knowable_pipeline.study.resolving import Definition
+from knowable_pipeline.study.resolving import ColumnDefinition
 from knowable_pipeline.study.user_code import Code
 from knowable_vintages.calendar.cadence import Cadence
 from knowable_vintages.calendar.periods import Frequency, month_of, months_in, period_end, period_start
 from knowable_vintages.errors import InputError
-from knowable_vintages.progress import chatter_to_stderr
+from knowable_vintages.progress import stdout_to_stderr
 from knowable_vintages.queries.as_of import whole_views
 from knowable_vintages.queries.facts import Facts
 
 
 def evaluate_python_feature(
-    name: str, column: Definition, code: Code, windows: Windows, is_wanted: np.ndarray, count: int, needs_history: bool
+    name: str,
+    column: ColumnDefinition,
+    code: Code,
+    windows: Windows,
+    is_wanted: np.ndarray,
+    count: int,
+    needs_history: bool,
 ) -> np.ndarray:
     """Call the function for each view and entity that is wanted. Return its last `count` steps, as `evaluate` does."""
     facts = windows.facts
     cadence = windows.cadence
     steps = windows.steps(0, count)
     values = np.full((len(windows.days), len(facts.entities), count), np.nan)
-    with chatter_to_stderr():
+    with stdout_to_stderr():
         function = code.find(column.text)
         for place, whole_view in enumerate(whole_views(facts, column.series, windows.days)):
             origin = cadence.name(windows.last_steps[place])

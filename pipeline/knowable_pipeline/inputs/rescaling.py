@@ -42,7 +42,7 @@ class Rescaling:
     message: str
 
 
-def rescalings(facts: Facts, archive: Archive, procedure: Procedure, accepted: Collection[str]) -> list[Rescaling]:
+def find_rescalings(facts: Facts, archive: Archive, procedure: Procedure, accepted: Collection[str]) -> list[Rescaling]:
     """Return the releases that seem to be in other units, and are not among the `accepted` copies.
 
     What came with a source's first files is history, such as a currency reform, unless it is the latest news.
@@ -61,7 +61,7 @@ def rescalings(facts: Facts, archive: Archive, procedure: Procedure, accepted: C
             # The first day that only the origin which was live then, and later ones, can see.
             live_origin = cadence.last_complete(clock.day_of(copy.seen, archive.timezone))
             first_live_day = Day(cadence.as_of_day(Step(live_origin - cadence.stride)) + 1)
-            is_history = day < first_live_day and copy.ingest == manifest.held(source)[0].ingest
+            is_history = day < first_live_day and copy.ingest == manifest.active_receipts(source)[0].ingest
             if not is_history:
                 entities = np.append(facts.entities, "")[jumps["entity"]].tolist()
                 message = _message(copy, name, entities, day, jumps["factor"].median())
@@ -69,7 +69,7 @@ def rescalings(facts: Facts, archive: Archive, procedure: Procedure, accepted: C
     return doubted
 
 
-def warn_of(rescaled: list[Rescaling], day: Day, has_forecasts: bool) -> None:
+def report_rescalings(rescaled: list[Rescaling], day: Day, has_forecasts: bool) -> None:
     """Say what is held back, and fail if that has left no forecast on this day."""
     in_force = [rescaling.message for rescaling in rescaled if rescaling.day <= day]
     if in_force and not has_forecasts:
@@ -78,12 +78,12 @@ def warn_of(rescaled: list[Rescaling], day: Day, has_forecasts: bool) -> None:
         tell(f"Warning: {rescaling.message}")
 
 
-def without_rescaled(facts: Facts, rescaled: list[Rescaling]) -> Facts:
+def withhold_rescaled(facts: Facts, rescaled: list[Rescaling]) -> Facts:
     """Hold the doubted values back, so that they reach no other entity's forecast through a shared model."""
-    withheld: dict[str, dict[str, int]] = {}
+    withheld: dict[str, dict[str, Day]] = {}
     for rescaling in sorted(rescaled, key=lambda rescaling: rescaling.day, reverse=True):
         withheld.setdefault(rescaling.series, {}).update(dict.fromkeys(rescaling.entities, rescaling.day))
-    return facts.withholding(withheld)
+    return facts.withhold(withheld)
 
 
 def _by_release_day(jumps: pd.DataFrame) -> Iterator[tuple[Day, pd.DataFrame]]:
@@ -159,8 +159,10 @@ def _copy_behind(manifest: Manifest, source: str, day: Day, timezone: str) -> Re
     for change in manifest.changes:
         if change.source == source:
             first_days |= change.causes
-    begun = [receipt for receipt in manifest.held(source) if first_days.get(receipt.file, "") <= day_text(day)]
-    reaching = [receipt for receipt in begun if clock.day_of(receipt.public, timezone) >= day]
+    begun = [
+        receipt for receipt in manifest.active_receipts(source) if first_days.get(receipt.file, "") <= day_text(day)
+    ]
+    reaching = [receipt for receipt in begun if clock.day_of(receipt.public_since, timezone) >= day]
     return max(reaching or begun, key=lambda receipt: first_days.get(receipt.file, ""), default=None)
 
 

@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from knowable_pipeline.inputs.features import build_features, newest_vintage_rows
+from knowable_pipeline.inputs.grids import CELLS_AT_ONCE
 from knowable_pipeline.inputs.labels import Labels, build_labels
 from knowable_pipeline.inputs.panel import Panel
-from knowable_pipeline.inputs.windows import CELLS_AT_ONCE
-from knowable_pipeline.study.candidates import Recipe, Training
+from knowable_pipeline.study.candidates import Recipe, TrainingMode
 from knowable_pipeline.study.procedure import Procedure
 from knowable_pipeline.targets import kind_of
 from knowable_pipeline.targets.training_set import TrainingSet
@@ -31,7 +31,7 @@ class Inputs:
         origins: np.ndarray,
         features: Panel,
         labels: Labels,
-        looks_ahead: bool = True,
+        prefetch_labels: bool = True,
     ) -> None:
         self.procedure = procedure
         self.facts = facts
@@ -42,7 +42,7 @@ class Inputs:
         label_cells = max(len(origins) * len(facts.entities) * len(labels.trees), 1)
         self._max_cached_origins = _MAX_CACHED_CELLS // label_cells
         # Origins are mostly asked about in order, so the next ones' labels can come with the same query.
-        prefetches = looks_ahead and self._max_cached_origins >= _LEAST_ORIGINS_TO_PREFETCH
+        prefetches = prefetch_labels and self._max_cached_origins >= _LEAST_ORIGINS_TO_PREFETCH
         self._block_size = self._max_cached_origins // 2 if prefetches else 1
         self._label_cache: dict[Step, dict[int, np.ndarray]] = {}
         self._vintage_cache: dict[Step, Panel] = {}
@@ -51,12 +51,14 @@ class Inputs:
         return vars(self) | {"_label_cache": {}, "_vintage_cache": {}}
 
     @classmethod
-    def from_facts(cls, facts: Facts, procedure: Procedure, origins: np.ndarray, looks_ahead: bool = True) -> "Inputs":
+    def from_facts(
+        cls, facts: Facts, procedure: Procedure, origins: np.ndarray, prefetch_labels: bool = True
+    ) -> "Inputs":
         """Build the features and labels of these origins."""
         features = build_features(facts, procedure, origins)
-        return cls(procedure, facts, origins, features, build_labels(facts, procedure), looks_ahead)
+        return cls(procedure, facts, origins, features, build_labels(facts, procedure), prefetch_labels)
 
-    def known_at(self, origin: Step) -> dict[int, np.ndarray]:
+    def labels_known_at(self, origin: Step) -> dict[int, np.ndarray]:
         """Return the labels of this origin and the earlier ones as known then, by horizon, origin and entity."""
         if origin not in self._label_cache:
             first = self._place(origin) // self._block_size * self._block_size
@@ -72,14 +74,14 @@ class Inputs:
 
     def labels_of(self, rows: Panel, horizon: int, known_at: Step) -> np.ndarray:
         """Return each row's label as known at an origin, or NaN where it was not settled yet."""
-        return self.known_at(known_at)[horizon][self._place(rows.origins), rows.entities]
+        return self.labels_known_at(known_at)[horizon][self._place(rows.origins), rows.entities]
 
     def training_set(self, origin: Step, horizon: int, recipe: Recipe) -> TrainingSet:
         """Return the rows of earlier origins with their labels as known at this one, in each of a recipe's modes."""
-        first, *others = (self._training_set_in_mode(origin, horizon, mode) for mode in recipe.ways)
-        return replace(first, others=tuple(others))
+        first, *others = (self._training_set_in_mode(origin, horizon, mode) for mode in recipe.training_modes)
+        return replace(first, other_modes=tuple(others))
 
-    def training_rows(self, origin: Step, mode: Training) -> Panel:
+    def training_rows(self, origin: Step, mode: TrainingMode) -> Panel:
         """Return the rows of the origins before this one, as a training mode makes them."""
         as_known = self.features.during(self.procedure.start, Step(origin - 1))
         if mode == "as_known":
@@ -103,7 +105,7 @@ class Inputs:
         """Return where each origin lies in `self.origins`."""
         return np.floor_divide(origins - self.procedure.start, self.procedure.cadence.stride)
 
-    def _training_set_in_mode(self, origin: Step, horizon: int, mode: Training) -> TrainingSet:
+    def _training_set_in_mode(self, origin: Step, horizon: int, mode: TrainingMode) -> TrainingSet:
         panel = self.training_rows(origin, mode)
         labels = self.labels_of(panel, horizon, origin)
         is_settled = ~np.isnan(labels)
@@ -125,7 +127,7 @@ class Inputs:
         has_label = np.bincount(panel.entities[is_settled], minlength=len(newest)) > 0
         is_current = has_label & (newest == panel.origins.max(initial=-EVER))
         usual = np.quantile(delays[is_current], 0.5, method="higher") if is_current.any() else 1
-        return np.maximum(np.where(is_current, delays, usual), horizon) + self.labels.periods.steps_in_one - 1
+        return np.maximum(np.where(is_current, delays, usual), horizon) + self.labels.periods.steps_in_period - 1
 
     @cached_property
     def _is_count_until(self) -> Day:

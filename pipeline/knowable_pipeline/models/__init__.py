@@ -1,1 +1,1 @@
-"""Candidates' steps, fits, and the workers that run them."""
+"""Fit candidates: their scikit-learn steps, the cache of their answers, and the workers that run them."""

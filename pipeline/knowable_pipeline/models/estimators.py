@@ -1,43 +1,69 @@
-"""From a recipe's steps to a fitted scikit-learn pipeline."""
+"""Fit a recipe's steps as a scikit-learn pipeline."""
 
-import inspect
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.pipeline import Pipeline
 
-from knowable_pipeline.models.readable_models import describe
-from knowable_pipeline.study.candidates import CLASS_NAME, SEED, Recipe
+from knowable_pipeline.models.descriptions import describe
+from knowable_pipeline.models.steps import build_step
+from knowable_pipeline.study.candidates import Recipe
 from knowable_pipeline.study.procedure import Procedure
-from knowable_pipeline.study.resolving import Definition, with_categories
-from knowable_pipeline.study.user_code import Code, file_of
+from knowable_pipeline.study.resolving import ColumnDefinition, decode_categories
+from knowable_pipeline.study.user_code import python_file_in
 from knowable_pipeline.targets import kind_of
 from knowable_pipeline.targets.training_set import FeatureRows, TrainingSet
-from knowable_vintages.errors import InputError, suggest
+from knowable_vintages.errors import InputError
 
 # The modules whose estimators forecast each row from that row alone.
 _ROW_BY_ROW = ("sklearn.", "knowable_pipeline.models.quantile_models")
+# LightGBM or XGBoost refuses these in a column's name, or takes two such names for one.
+_PUNCTUATION = re.compile(r'[][{}<:,"\s]')
 
 
-class OwnStep(BaseEstimator):
-    """Stands in for a step whose `fit` may return nothing, or also takes the unlabelled rows."""
+class PlainColumnNames(TransformerMixin, BaseEstimator):
+    """A step that takes the punctuation out of the columns' names, and keeps them distinct."""
+
+    def fit(self, table: ArrayLike, outcomes: ArrayLike | None = None) -> Self:
+        """Do nothing, since there is nothing to learn."""
+        return self
+
+    def transform(self, table: ArrayLike) -> ArrayLike:
+        """Rename a DataFrame's columns. An array has no names."""
+        if not isinstance(table, pd.DataFrame):
+            return table
+        names = [
+            f"{_PUNCTUATION.sub('_', name)}_{place}" if _PUNCTUATION.search(name) else name
+            for place, name in enumerate(map(str, table.columns))
+        ]
+        return table.set_axis(names, axis="columns")
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+
+class UserStep(BaseEstimator):
+    """Wraps a step whose `fit` may return nothing, or also takes the unlabelled rows."""
 
     def __init__(self, step: Any, unlabelled: Callable[[], Any]) -> None:
         self.step = step
         self.unlabelled = unlabelled
 
     def fit(self, table: Any, outcomes: np.ndarray) -> Self:
+        """Fit the step, and hand it the unlabelled rows if it asks for them."""
         more = {"unlabelled": self.unlabelled()} if getattr(self.step, "learns_from_unlabelled", False) else {}
         self.step.fit(table, outcomes, **more)
         return self
 
     def fit_transform(self, table: Any, outcomes: np.ndarray) -> Any:
+        """Fit the step and transform the same rows, in one call if the step has one."""
         if hasattr(self.step, "fit_transform") and not getattr(self.step, "learns_from_unlabelled", False):
             return self.step.fit_transform(table, outcomes)
         return self.fit(table, outcomes).transform(table)
@@ -52,119 +78,98 @@ class OwnStep(BaseEstimator):
 
 
 @dataclass(frozen=True)
-class Shown:
-    """The features that a candidate sees, with the categories that its training set held."""
+class FeatureEncoder:
+    """Turns feature rows into the table that a candidate sees, with the categories that its training set held."""
 
-    features: dict[str, Definition]
+    features: dict[str, ColumnDefinition]
     categories: dict[str, pd.Index] = field(default_factory=dict)
 
     @classmethod
-    def in_training(cls, features: dict[str, Definition], rows: FeatureRows) -> "Shown":
-        of_text = {name: feature for name, feature in features.items() if feature.categories}
-        table = with_categories(rows.table(list(of_text)), of_text) if of_text else {}
-        return cls(features, {name: table[name].cat.categories for name in of_text})
+    def fit(cls, features: dict[str, ColumnDefinition], rows: FeatureRows) -> "FeatureEncoder":
+        """Learn the categories of each text feature from the training rows."""
+        categorical = {name: feature for name, feature in features.items() if feature.categories}
+        if not categorical:
+            return cls(features)
+        table = decode_categories(rows.table(list(categorical)), categorical)
+        return cls(features, {name: table[name].cat.categories for name in categorical})
 
     def table(self, rows: FeatureRows) -> pd.DataFrame:
-        """A category that training lacked comes after the others, so that their codes stay the same."""
+        """Return the rows as a table. A category that training lacked comes last, so the others keep their codes."""
         table = rows.table(list(self.features))
         for name, known in self.categories.items():
-            column = with_categories(table[[name]], self.features)[name]
+            column = decode_categories(table[[name]], self.features)[name]
             table[name] = column.cat.set_categories(known.union(column.cat.categories, sort=False))
         return table
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FittedPipeline:
+    """A candidate's steps, fitted."""
+
     pipeline: Pipeline
-    shown: Shown
+    encoder: FeatureEncoder
 
     @property
     def steps(self) -> list[Any]:
-        return [step.step if isinstance(step, OwnStep) else step for _, step in self.pipeline.steps]
+        """The steps that the study names."""
+        named = [step for _, step in self.pipeline.steps if not isinstance(step, PlainColumnNames)]
+        return [step.step if isinstance(step, UserStep) else step for step in named]
 
     def call(self, method: str, rows: FeatureRows) -> np.ndarray:
+        """Call a method of the pipeline, such as `predict`, on these rows."""
         # Someone else's step might look across the rows of a fold, so it is shown one origin at a time.
         parts = [rows] if _is_plain_sklearn(self.steps) else rows.by_origin()
         return np.concatenate(
-            [np.asarray(getattr(self.pipeline, method)(self.shown.table(part)), float) for part in parts]
+            [np.asarray(getattr(self.pipeline, method)(self.encoder.table(part)), float) for part in parts]
         )
 
     def describe(self) -> list[str]:
-        return describe(self.steps, list(self.shown.features))
+        """Return lines that say what it has learnt."""
+        return describe(self.steps, list(self.encoder.features))
 
 
-def learn(procedure: Procedure, recipe: Recipe, training: TrainingSet) -> Fitted:
-    """Every fit gets new, seeded steps."""
+def learn(procedure: Procedure, recipe: Recipe, training: TrainingSet) -> FittedPipeline:
+    """Build new steps from a recipe, and fit them."""
     code = procedure.code
     kind = kind_of(procedure)
     features = {name: procedure.features[name] for name in recipe.features or procedure.features}
-    shown = Shown.in_training(features, training.rows)
+    encoder = FeatureEncoder.fit(features, training.rows)
     steps: list[tuple[str, Any]] = []
     for place, (name, settings) in enumerate(recipe.steps, 1):
-        step = _instance(code, name, settings)
+        step = build_step(code, name, settings)
         if place == len(recipe.steps):
             kind.check_last_step(name, step, is_fitted=False)
         elif not hasattr(step, "transform"):
             raise InputError(f"{name} transforms nothing, so it can only be the last step.")
-        if file_of(name) or not isinstance(step, BaseEstimator) or getattr(step, "learns_from_unlabelled", False):
-            step = OwnStep(step, partial(_passed_through, steps[:], training.unlabelled, shown))
+        if _refuses_punctuation(recipe, place) and any(map(_PUNCTUATION.search, features)):
+            steps.append((f"names{place}", PlainColumnNames()))
+        if (
+            python_file_in(name)
+            or not isinstance(step, BaseEstimator)
+            or getattr(step, "learns_from_unlabelled", False)
+        ):
+            step = UserStep(step, partial(_transform_rows, steps[:], training.unlabelled, encoder))
         steps.append((f"step{place}", step))
-    fitted = Fitted(Pipeline(steps).fit(shown.table(training.rows), training.outcomes.copy()), shown)
+    fitted = FittedPipeline(Pipeline(steps).fit(encoder.table(training.rows), training.outcomes.copy()), encoder)
     kind.check_last_step(recipe.steps[-1][0], fitted.steps[-1], is_fitted=True)
     return fitted
 
 
-def _passed_through(steps: list[tuple[str, Any]], rows: FeatureRows, shown: Shown) -> Any:
+def _refuses_punctuation(recipe: Recipe, place: int) -> bool:
+    """Tell whether a step, or a class in its settings, is LightGBM's or XGBoost's."""
+    step_alone = replace(recipe, steps=(recipe.steps[place - 1],))
+    return any(name.startswith(("lightgbm.", "xgboost.")) for name in step_alone.class_names())
+
+
+def _transform_rows(steps: list[tuple[str, Any]], rows: FeatureRows, encoder: FeatureEncoder) -> Any:
+    """Pass rows through the steps that have been fitted so far."""
     if not len(rows):
         return None
-    return Pipeline(steps).transform(shown.table(rows)) if steps else shown.table(rows)
+    return Pipeline(steps).transform(encoder.table(rows)) if steps else encoder.table(rows)
 
 
-def _instance(code: Code, name: str, settings: dict[str, Any]) -> Any:
-    cls = code.find(name)
-    if not inspect.isclass(cls):
-        raise InputError(f"{name} is not a class.")
-    parameters = inspect.signature(cls).parameters
-    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
-    given = {}
-    for key, value in settings.items():
-        if key not in parameters and not takes_any:
-            raise InputError(f"{name} has no setting {key!r}. {suggest(key, parameters)}")
-        wants_tuple = key in parameters and isinstance(parameters[key].default, tuple)
-        given[key] = tuple(value) if wants_tuple and isinstance(value, list) else _setting(code, value)
-    # A splitter that does not shuffle refuses a seed.
-    draws = not hasattr(cls, "split") or given.get("shuffle", getattr(parameters.get("shuffle"), "default", True))
-    if "random_state" in parameters and given.get("random_state") is None and draws:
-        given["random_state"] = SEED
-    step = cls(**given)
-    if isinstance(step, BaseEstimator) and getattr(step, "random_state", SEED) is None:
-        step.set_params(random_state=SEED)
-    return step
-
-
-def _setting(code: Code, value: Any) -> Any:
-    """A setting may itself name a class, with or without settings, or a function of scikit-learn."""
-    if isinstance(value, list):
-        items = [_setting(code, item) for item in value]
-        is_named_step = len(items) > 1 and isinstance(items[0], str) and _is_step(items[1])
-        return tuple(items) if is_named_step else items
-    if isinstance(value, str) and re.fullmatch(r"[-+]?\.(inf|nan)", value.lower()):
-        return float(value.replace(".", ""))  # kept as text until now, since a selection is stored as JSON
-    if isinstance(value, dict) and len(value) == 1 and CLASS_NAME.fullmatch(str(name := next(iter(value)))):
-        return _instance(code, name, value[name] or {})
-    if isinstance(value, dict):
-        # Stored as JSON, the keys of class_weight: {0: 1, 1: 5} come back as text.
-        return {int(key) if key in ("0", "1") else key: _setting(code, item) for key, item in value.items()}
-    if isinstance(value, str) and (CLASS_NAME.fullmatch(value) or value.startswith("sklearn.")):
-        return _instance(code, value, {}) if inspect.isclass(found := code.find(value)) else found
-    return value
-
-
-def _is_step(value: Any) -> bool:
-    return hasattr(value, "fit") or (isinstance(value, str) and value in ("drop", "passthrough"))
-
-
-def _is_plain_sklearn(value: Any) -> bool:
+def _is_plain_sklearn(value: object) -> bool:
+    """Tell whether steps, and all in their settings, are known to forecast each row from that row alone."""
     if isinstance(value, list | tuple):
         return all(map(_is_plain_sklearn, value))
     if isinstance(value, BaseEstimator):

@@ -1,9 +1,10 @@
 """Regressors that give all the quantiles from one fit, with ranges that depend on the features."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.ensemble import ExtraTreesRegressor
@@ -11,7 +12,7 @@ from sklearn.linear_model import GammaRegressor, Ridge
 
 
 class QuantileForest(RegressorMixin, BaseEstimator):
-    """The quantiles of the training outcomes that share a row's leaves, in a forest of extremely randomised trees.
+    """A forest of extremely randomised trees that gives the quantiles of the outcomes in a row's leaves.
 
     `predict` gives a column for each of `quantiles`, or the median alone. No forecast lies outside the outcomes seen.
     """
@@ -30,7 +31,8 @@ class QuantileForest(RegressorMixin, BaseEstimator):
         self.max_features = max_features
         self.random_state = random_state
 
-    def fit(self, table: Any, outcomes: Any) -> Self:
+    def fit(self, table: ArrayLike, outcomes: ArrayLike) -> Self:
+        """Grow the forest, and note which training rows end in each leaf."""
         self.forest_ = ExtraTreesRegressor(
             self.n_estimators,
             min_samples_leaf=self.min_samples_leaf,
@@ -44,7 +46,8 @@ class QuantileForest(RegressorMixin, BaseEstimator):
         self.shares_ = in_leaf.multiply(1 / np.maximum(in_leaf.sum(axis=0), 1)).T.tocsr()
         return self
 
-    def predict(self, table: Any) -> np.ndarray:
+    def predict(self, table: ArrayLike) -> np.ndarray:
+        """Return the quantiles of each row."""
         weights = self._leaves(table) @ self.shares_
         weights.sort_indices()
         found = []
@@ -56,10 +59,11 @@ class QuantileForest(RegressorMixin, BaseEstimator):
 
     @property
     def feature_importances_(self) -> np.ndarray:
+        """The forest's importances."""
         return self.forest_.feature_importances_
 
-    def _leaves(self, table: Any) -> sparse.csr_array:
-        """By row and node of the whole forest: 1 where the row ends."""
+    def _leaves(self, table: ArrayLike) -> sparse.csr_array:
+        """Return a matrix by row and node of the whole forest, with a 1 at each leaf in which the row ends."""
         starts = np.cumsum([0, *(tree.tree_.node_count for tree in self.forest_.estimators_)])
         nodes = self.forest_.apply(table) + starts[:-1]
         rows = np.repeat(np.arange(len(nodes)), self.n_estimators)
@@ -73,12 +77,18 @@ class LocationScale(RegressorMixin, BaseEstimator):
     `location` should be too stiff to memorise them. The defaults are a ridge and a gamma regression.
     """
 
-    def __init__(self, quantiles: Sequence[float] | float = 0.5, location: Any = None, scale: Any = None) -> None:
+    def __init__(
+        self,
+        quantiles: Sequence[float] | float = 0.5,
+        location: BaseEstimator | None = None,
+        scale: BaseEstimator | None = None,
+    ) -> None:
         self.quantiles = quantiles
         self.location = location
         self.scale = scale
 
-    def fit(self, table: Any, outcomes: Any) -> Self:
+    def fit(self, table: ArrayLike, outcomes: ArrayLike) -> Self:
+        """Fit the centre, then the size of its errors, then the quantiles of those errors over their size."""
         location = Ridge() if self.location is None else clone(self.location)
         scale = GammaRegressor(alpha=0.01, solver="newton-cholesky") if self.scale is None else clone(self.scale)
         self.location_ = location.fit(table, outcomes)
@@ -91,15 +101,18 @@ class LocationScale(RegressorMixin, BaseEstimator):
         self.offsets_ = np.quantile(errors / sizes, self.quantiles)
         return self
 
-    def predict(self, table: Any) -> np.ndarray:
+    def predict(self, table: ArrayLike) -> np.ndarray:
+        """Return the quantiles of each row."""
         # Otherwise one wild feature could stretch a range without limit.
         sizes = np.clip(self.scale_.predict(table), *self.size_range_)
         return (self.location_.predict(table) + np.multiply.outer(self.offsets_, sizes)).T
 
     @property
     def coef_(self) -> np.ndarray:
+        """The coefficients of the centre."""
         return self.location_.coef_
 
     @property
     def intercept_(self) -> float:
+        """The intercept of the centre."""
         return self.location_.intercept_

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
-from knowable_pipeline.targets.kind import Model, TargetKind
+from knowable_pipeline.targets.kind import TargetKind
+from knowable_pipeline.targets.model import Model
 from knowable_pipeline.targets.training_set import FeatureRows
 from knowable_vintages.readers.categories import category_code
 

@@ -1,40 +1,45 @@
-"""Where fits run: in this process, in a pool of local processes, or on a Dask cluster."""
+"""Run tasks where the user asked: in this process, in a pool of local processes, or on a Dask cluster."""
 
 import gc
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
 from importlib import import_module
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
-from knowable_pipeline.models.cluster import Cluster
 from knowable_vintages.errors import InputError
 from knowable_vintages.progress import track
 
+if TYPE_CHECKING:
+    from threadpoolctl import ThreadpoolController
+
+    from knowable_pipeline.models.dask_backend import Cluster
+
+T = TypeVar("T")
 # Starting a pool takes about this long, so shorter work stays in this process.
 POOL_START_SECONDS = 2.0
 
 
 @cache
-def _thread_pools() -> Any:
+def _thread_pools() -> "ThreadpoolController":
     import sklearn.base  # noqa: F401  (it loads the libraries whose threads are to be limited)
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
 
 
-def on_one_thread(function: Callable, task: tuple) -> Any:
-    """One thread for each task: cores are not oversubscribed, and sums do not depend on their number."""
+def on_one_thread(function: Callable[..., T], arguments: tuple) -> T:
+    """Call a function on one thread, so that cores are not oversubscribed and sums do not depend on their number."""
     import joblib
 
     with _thread_pools().limit(limits=1), joblib.parallel_config(backend="sequential"):
-        return function(*task)
+        return function(*arguments)
 
 
 def _start_worker(parent: int) -> None:
-    """A pool's processes would otherwise outlive a parent that is killed."""
+    """Load a new worker's libraries, and make it exit if its parent is killed."""
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -48,7 +53,7 @@ def _start_worker(parent: int) -> None:
 
 
 class Workers:
-    """Processes start when first needed, and stop when the outermost `with` ends."""
+    """The processes or the cluster that run fits. They start when first needed, and stop with the outermost `with`."""
 
     def __init__(self, count: int | None = None, cluster: str | None = None) -> None:
         if count is not None and count < 1:
@@ -76,46 +81,60 @@ class Workers:
         self._cluster = None
         self._has_pool = False
 
-    def map(self, function: Callable, tasks: Sequence[tuple], description: str) -> list[Any]:
+    def map(self, function: Callable[..., T], arguments: Sequence[tuple], description: str) -> list[T]:
+        """Call a function with each tuple of arguments, under a progress bar, and return the results in order."""
+        if not arguments:
+            return []
+        tasks = [partial(on_one_thread, function, one) for one in arguments]
         with self:
-            return list(track(self._results(function, tasks), description, len(tasks))) if tasks else []
+            return list(track(self._run(tasks), description, len(tasks)))
 
-    def connect(self) -> Cluster | None:
-        """Find out now, before any work, whether the cluster answers."""
+    def connect(self) -> "Cluster | None":
+        """Connect to any cluster now, so that one that does not answer is found before the work begins."""
         if self.address and not self._cluster:
+            try:
+                from knowable_pipeline.models.dask_backend import Cluster
+            except ImportError:
+                raise InputError('--cluster needs Dask. In the project\'s folder: pip install ".[cluster]"') from None
             self._cluster = Cluster(self.address)
         return self._cluster
 
     def warm_up(self) -> None:
         """Let the processes load their libraries while this one does work that only it can do."""
         if not self.address and self._local_count() > 1:
-            threading.Thread(target=list, args=[self._in_pool(int, [()])], daemon=True).start()
+            results = self._run_in_pool([partial(on_one_thread, int, ())])
+            threading.Thread(target=list, args=[results], daemon=True).start()
 
     def _local_count(self) -> int:
         import joblib
 
         return self.count or joblib.cpu_count()
 
-    def _results(self, function: Callable, tasks: Sequence[tuple]) -> Iterator[Any]:
+    def _run(self, tasks: Sequence[Callable[[], T]]) -> Iterator[T]:
+        """Run tasks here until their pace shows that a pool would pay for its start."""
         if cluster := self.connect():
-            yield from cluster.map(on_one_thread, function, tasks)
+            yield from cluster.map(tasks)
             return
-        count = self._local_count()
-        done = 0
+        can_share = self._local_count() > 1
         began = time.monotonic()
-        while done < len(tasks) and not self._has_pool:
+        for done, task in enumerate(tasks):
             spent = time.monotonic() - began
-            if count > 1 and spent > 0.3 and spent / done * (len(tasks) - done) > 2 * POOL_START_SECONDS:
-                break
-            yield on_one_thread(function, tasks[done])
-            done += 1
-        if done < len(tasks):
-            yield from self._in_pool(function, tasks[done:])
+            is_long = done > 0 and spent > 0.3 and spent / done * (len(tasks) - done) > 2 * POOL_START_SECONDS
+            if self._has_pool or (can_share and is_long):
+                yield from self._run_in_pool(tasks[done:])
+                return
+            yield task()
 
-    def _in_pool(self, function: Callable, tasks: Sequence[tuple]) -> Iterator[Any]:
+    def _run_in_pool(self, tasks: Iterable[Callable[[], T]]) -> Iterator[T]:
         from joblib import Parallel, delayed
 
         self._has_pool = True
-        options = {"return_as": "generator", "max_nbytes": None, "initializer": _start_worker}
-        parallel = Parallel(self._local_count(), "loky", **options, initargs=(os.getpid(),))
-        return parallel(delayed(on_one_thread)(function, task) for task in tasks)
+        parallel = Parallel(
+            self._local_count(),
+            "loky",
+            return_as="generator",
+            max_nbytes=None,
+            initializer=_start_worker,
+            initargs=(os.getpid(),),
+        )
+        return parallel(delayed(task)() for task in tasks)

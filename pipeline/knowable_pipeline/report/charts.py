@@ -5,13 +5,22 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from knowable_pipeline.charts import BENCHMARK, GREY, Chart, figure, horizon_line, line_mode, time_axis, titled
+from knowable_pipeline.charts import (
+    BENCHMARK_PREFIX,
+    GREY,
+    Chart,
+    figure,
+    horizon_line,
+    line_mode,
+    time_axis,
+    titled_axis,
+)
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.report.featured_entities import FeaturedEntities, choose_featured
 from knowable_pipeline.report.forecast_rows import forecast_rows
 from knowable_pipeline.report.revisions_page import revisions_by_period
 from knowable_pipeline.results.stored import Results
-from knowable_pipeline.scoring.benchmarks import Outside
+from knowable_pipeline.scoring.benchmarks import BenchmarkForecasts
 from knowable_pipeline.scoring.metrics import split_by_horizon
 from knowable_pipeline.scoring.sentences import counted
 from knowable_pipeline.scoring.uncertainty import mean_by_origin
@@ -22,7 +31,9 @@ MOST_SERIES_TABLED = 12
 MOST_SERIES_CHARTED = 4
 
 
-def result_charts(results: Results, inputs: Inputs, benchmarks: list[Outside], entity: str | None) -> dict[str, Chart]:
+def result_charts(
+    results: Results, inputs: Inputs, benchmarks: list[BenchmarkForecasts], entity: str | None
+) -> dict[str, Chart]:
     """Return the report's charts for export, under names that can serve as file names."""
     featured = choose_featured(results, inputs, entity)
     if not featured.entities:
@@ -44,13 +55,13 @@ def build_charts(
     procedure = inputs.procedure
     first = featured.entities[0]
     prefix = f"{featured.name(first)}: " if first else ""
-    benchmark_columns = [name for name in rows.columns if name.startswith(BENCHMARK)]
+    benchmark_columns = [name for name in rows.columns if name.startswith(BENCHMARK_PREFIX)]
     charts = {}
     for horizon, horizon_rows in split_by_horizon(rows).items():
         empty_columns = [name for name in benchmark_columns if horizon_rows[name].isna().all()]
         entity_rows = horizon_rows[horizon_rows["entity"] == first].drop(columns=empty_columns)
         title = prefix + horizon_title(procedure, horizon)
-        threshold = results.numbered().thresholds[horizon]
+        threshold = results.require_selection().thresholds[horizon]
         charts[f"forecasts-{horizon}"] = kind.path_chart(entity_rows, title, threshold, procedure.cadence)
     if featured.tested:
         charts["lead"] = _lead_chart(inputs, featured.tested)
@@ -89,7 +100,7 @@ def _lead_chart(inputs: Inputs, tested: Mapping[int, pd.DataFrame]) -> Chart:
         origins = rows[["origin"]].drop_duplicates()
         lead = (theirs - ours).cumsum() / (theirs.sum() or float("nan"))
         traces.append(horizon_line(horizon, place, origins["origin"], lead, mode=line_mode(origins)))
-    y = titled("Baseline's loss saved so far", tickformat=".0%", zeroline=True, zerolinecolor=GREY)
+    y = titled_axis("Baseline's loss saved so far", tickformat=".0%", zeroline=True, zerolinecolor=GREY)
     return figure("When did it gain on the baseline?", traces, time_axis(inputs.procedure.cadence), y, 360)
 
 
@@ -97,7 +108,11 @@ def revised_series(featured: FeaturedEntities) -> list[str]:
     """List the series that have been revised for the first entity."""
     facts = featured.facts
     place = featured.place(featured.entities[0])
-    return [name for name in facts.dated(facts.series) if not facts.of_one(name, place).history(name).is_first.all()]
+    return [
+        name
+        for name in facts.dated(facts.series)
+        if not facts.for_series_and_entity(name, place).history(name).is_first.all()
+    ]
 
 
 def revision_tables(featured: FeaturedEntities, names: list[str]) -> dict[str, pd.DataFrame]:

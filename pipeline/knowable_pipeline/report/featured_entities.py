@@ -8,7 +8,7 @@ import pandas as pd
 from knowable_pipeline.backtest.record import backtests, scored
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.results.stored import Results
-from knowable_pipeline.results.summary import with_alerts
+from knowable_pipeline.results.summary import add_alerts
 from knowable_pipeline.scoring.metrics import split_by_horizon
 from knowable_vintages.calendar import clock
 from knowable_vintages.queries.as_of import archive_as_of
@@ -49,9 +49,9 @@ class FeaturedEntities:
 
 def choose_featured(results: Results, inputs: Inputs, only: str | None = None) -> FeaturedEntities:
     """Choose as many of the most urgent entities as a page can hold, or `only` the one that is named."""
-    selection = results.numbered()
+    selection = results.require_selection()
     current = results.forecasts(selection)
-    forecasts = with_alerts(results, current)
+    forecasts = add_alerts(results, current)
     ranked = _rank_entities(forecasts)
     forecasts_per_entity = max(forecasts["origin"].nunique() * len(selection.thresholds), 1)
     most = np.clip(MOST_FORECASTS // forecasts_per_entity, 1, MOST_ENTITIES)
@@ -62,7 +62,7 @@ def choose_featured(results: Results, inputs: Inputs, only: str | None = None) -
         entity_count=len(ranked),
         entities=entities,
         forecasts=forecasts[forecasts["entity"].isin(entities)],
-        facts=inputs.facts.of_some(np.flatnonzero(pd.Index(inputs.facts.entities).isin(entities))),
+        facts=inputs.facts.for_entities(np.flatnonzero(pd.Index(inputs.facts.entities).isin(entities))),
         names=_display_names(results),
     )
 

@@ -11,20 +11,19 @@ import numpy as np
 import pandas as pd
 
 from knowable_pipeline.backtest.record import KEY
-from knowable_pipeline.charts import BENCHMARK, numbers
-from knowable_pipeline.inputs.labels import label_table, logged_labels
+from knowable_pipeline.charts import BENCHMARK_PREFIX, json_numbers
+from knowable_pipeline.inputs.labels import build_logged_labels, label_table
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.report.featured_entities import FeaturedEntities
 from knowable_pipeline.results import summary
 from knowable_pipeline.results.stored import Results
-from knowable_pipeline.scoring.benchmarks import Outside
-from knowable_pipeline.study.expressions import ACROSS
+from knowable_pipeline.scoring.benchmarks import BenchmarkForecasts
 from knowable_pipeline.targets.kind import TargetKind
 from knowable_vintages.calendar import clock
 
 
 def forecast_rows(
-    results: Results, inputs: Inputs, featured: FeaturedEntities, benchmarks: list[Outside]
+    results: Results, inputs: Inputs, featured: FeaturedEntities, benchmarks: list[BenchmarkForecasts]
 ) -> pd.DataFrame:
     """Return the featured entities' forecasts, with all that the page says of each."""
     kind = inputs.kind
@@ -36,17 +35,17 @@ def forecast_rows(
     rows["caption"] = "as of " + rows["origin"] + (": " + rows["note"]).where(rows["note"] != "", "")
     rows["with_caveat"] = rows[kind.point].where(rows["note"] != "")
     for benchmark in benchmarks:
-        rows[BENCHMARK + benchmark.name] = benchmark.at(rows)[kind.point]
+        rows[BENCHMARK_PREFIX + benchmark.name] = benchmark.at(rows)[kind.point]
     outcomes = kind.drawn_outcomes(rows, partial(_read_releases, inputs, featured, rows))
     drawn = ["period", "caption", "live", "with_caveat"]
     rows = rows.join(outcomes)
     return rows[list(dict.fromkeys([*csv_columns(kind, benchmarks), *drawn, *outcomes]))]
 
 
-def csv_columns(kind: TargetKind, benchmarks: list[Outside]) -> list[str]:
+def csv_columns(kind: TargetKind, benchmarks: list[BenchmarkForecasts]) -> list[str]:
     """Return the columns of `forecast_rows` that the report's csv has."""
     columns = [*KEY, "about", kind.point, *(bound for pair in kind.drawn_ranges.values() for bound in pair), "baseline"]
-    columns += [*(BENCHMARK + benchmark.name for benchmark in benchmarks), "outcome"]
+    columns += [*(BENCHMARK_PREFIX + benchmark.name for benchmark in benchmarks), "outcome"]
     columns += kind.extra_csv_columns
     if kind.has_events:
         columns.append("alert")
@@ -60,7 +59,7 @@ def _drawn_periods(inputs: Inputs, rows: pd.DataFrame) -> np.ndarray:
     if inputs.procedure.target.within:
         return cadence.names(steps)
     ahead = steps + rows["horizon"].to_numpy()
-    if inputs.labels.periods.steps_in_one > cadence.stride:
+    if inputs.labels.periods.steps_in_period > cadence.stride:
         return cadence.names(ahead)  # forecasts of one period from several origins stay side by side
     return cadence.names(inputs.labels.periods.last_steps(ahead))
 
@@ -68,10 +67,10 @@ def _drawn_periods(inputs: Inputs, rows: pd.DataFrame) -> np.ndarray:
 def _read_releases(inputs: Inputs, featured: FeaturedEntities, rows: pd.DataFrame) -> pd.DataFrame:
     """Return each row's outcome at its first release and at its newest, whichever the study is judged on."""
     procedure = inputs.procedure
-    reads_all = any(tree.forms.intersection(ACROSS) for tree in procedure.outcomes.values())
+    reads_all = any(tree.reads_across_entities for tree in procedure.outcomes.values())
     at_newest = replace(procedure, target=procedure.target.model_copy(update={"release": "newest"}))
-    newest = logged_labels(inputs.facts if reads_all else featured.facts, at_newest)
-    logs = {"first_published": newest.with_logs(lambda log: log.only(log.is_first)), "now_known": newest}
+    newest = build_logged_labels(inputs.facts if reads_all else featured.facts, at_newest)
+    logs = {"first_published": newest.map_logs(lambda log: log.only(log.is_first)), "now_known": newest}
     origins = inputs.origins[inputs.origins >= procedure.freeze]
     today = clock.today(procedure.timezone)
     tables = {name: label_table(log, origins, today) for name, log in logs.items()}
@@ -84,7 +83,7 @@ def pack_columns(rows: pd.DataFrame) -> dict[str, dict[str, Sequence[object]]]:
     for name in rows.columns:
         column = rows[name]
         if column.dtype.kind in "iuf":
-            columns[name] = {"values": numbers(column)}
+            columns[name] = {"values": json_numbers(column)}
         else:
             places, distinct = pd.factorize(column)
             columns[name] = {"values": distinct.tolist(), "places": places.tolist()}

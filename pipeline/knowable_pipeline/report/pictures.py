@@ -27,7 +27,7 @@ _DASHES = {"solid": "-", "dash": "--", "dot": ":", "dashdot": "-."}
 _MARKERS = {"diamond": {"marker": "D"}, "circle-open": {"marker": "o", "fillstyle": "none"}}
 
 
-def pictures(chart: Chart, heading: str) -> dict[str, bytes]:
+def render_pictures(chart: Chart, heading: str) -> dict[str, bytes]:
     """Render a chart as `{'png': bytes, 'svg': bytes}`."""
     layout = chart["layout"]
     files = {}

@@ -6,16 +6,16 @@ import numpy as np
 import pandas as pd
 
 from knowable_pipeline import charts
-from knowable_pipeline.charts import BLACK, BLUE, ORANGE, Chart, column_line, line, numbers
-from knowable_pipeline.inputs.evaluation import evaluate
+from knowable_pipeline.charts import BLACK, BLUE, ORANGE, Chart, column_line, json_numbers, line
+from knowable_pipeline.expressions.evaluation import evaluate
+from knowable_pipeline.expressions.tree import Node, series_node
+from knowable_pipeline.inputs.grids import build_windows
 from knowable_pipeline.inputs.training import Inputs
-from knowable_pipeline.inputs.windows import windows_for
 from knowable_pipeline.report.featured_entities import FeaturedEntities
-from knowable_pipeline.study.expressions import ACROSS, Node, series_node
 from knowable_pipeline.targets.number.charts import fan, value_axis
 from knowable_vintages.calendar import clock
 from knowable_vintages.calendar.periods import day_text
-from knowable_vintages.readers.context import unequal
+from knowable_vintages.readers.parts import unequal
 
 # The series and features that the reader can choose between.
 MOST_LINES = 12
@@ -72,8 +72,8 @@ def _lines_on_offer(inputs: Inputs, featured: FeaturedEntities) -> dict[str, Nod
     """Return the distinct lines that can be drawn, by name. One across entities cannot, since it needs them all."""
     names: dict[Node, str] = {}
     for name, tree in _candidate_lines(inputs, featured):
-        is_text = tree.form == "series" and featured.facts.series[tree.name].categories
-        if featured.facts.dated(tree.series) and not is_text and not tree.forms.intersection(ACROSS):
+        is_text = tree.is_series and featured.facts.series[tree.name].categories
+        if featured.facts.dated(tree.series) and not is_text and not tree.reads_across_entities:
             names.setdefault(tree, name)
     return {name: tree for tree, name in names.items()}
 
@@ -94,7 +94,9 @@ def _evaluate_on_days(
     inputs: Inputs, featured: FeaturedEntities, tree: Node, days: np.ndarray, last: np.ndarray, count: int
 ) -> np.ndarray:
     """Return the `count` values up to each `last` step as known on each day, by day, entity and step."""
-    windows = windows_for([tree], featured.facts, inputs.procedure.cadence, days, last, count, _is_target(inputs, tree))
+    windows = build_windows(
+        [tree], featured.facts, inputs.procedure.cadence, days, last, count, _is_target(inputs, tree)
+    )
     return evaluate(tree, windows, count, strict=False)
 
 
@@ -120,14 +122,18 @@ def _changes_by_origin(
 def _by_entity(featured: FeaturedEntities, changes: pd.DataFrame, today: np.ndarray) -> list[dict[str, object]]:
     """Split a line's data by entity, in rank order."""
     return [
-        {"today": numbers(today[place]), "changes": change_log(changes[changes["entity"] == place])}
+        {"today": json_numbers(today[place]), "changes": change_log(changes[changes["entity"] == place])}
         for place in map(featured.place, featured.entities)
     ]
 
 
 def change_log(changes: pd.DataFrame) -> dict[str, list]:
     """Pack changes as `viewAt` in page.js reads them: at each `step`, the period at `place` takes a `value`."""
-    return {"step": changes["step"].tolist(), "place": changes["place"].tolist(), "value": numbers(changes["value"])}
+    return {
+        "step": changes["step"].tolist(),
+        "place": changes["place"].tolist(),
+        "value": json_numbers(changes["value"]),
+    }
 
 
 def replay_chart(inputs: Inputs, rows: pd.DataFrame) -> Chart:
@@ -141,4 +147,4 @@ def replay_chart(inputs: Inputs, rows: pd.DataFrame) -> Chart:
         column_line("Forecast", no_rows, kind.point, BLUE, mode="lines+markers", marker={"color": BLUE, "size": 8}),
     ]
     x, y = charts.time_axis(inputs.procedure.cadence), value_axis("")
-    return charts.figure("What was known then, and what is known now", traces, x, y, 360, **charts.BY_PERIOD)
+    return charts.figure("What was known then, and what is known now", traces, x, y, 360, **charts.HOVER_BY_PERIOD)

@@ -5,7 +5,17 @@ import re
 import numpy as np
 import pandas as pd
 
-from knowable_pipeline.charts import BLACK, BLUE, BY_PERIOD, ORANGE, Chart, figure, line, numbers, titled
+from knowable_pipeline.charts import (
+    BLACK,
+    BLUE,
+    HOVER_BY_PERIOD,
+    ORANGE,
+    Chart,
+    figure,
+    json_numbers,
+    line,
+    titled_axis,
+)
 from knowable_pipeline.report.rendering import render
 from knowable_pipeline.report.replay import change_log
 from knowable_vintages.calendar.periods import day_text
@@ -31,13 +41,13 @@ def revisions_by_period(name: str, table: pd.DataFrame) -> Chart:
     seen = table[table["first_seen"]]
     column, unit = ("growth_revision", "Growth, percentage points") if _has_growth(seen) else ("revision", "Value")
     traces = [line("Revision", _period_names(seen), seen[column], BLUE, width=1)]
-    return figure(f"{name}: latest less first release", traces, _PERIOD_AXIS, titled(unit), 260, showlegend=False)
+    return figure(f"{name}: latest less first release", traces, _PERIOD_AXIS, titled_axis(unit), 260, showlegend=False)
 
 
-def revisions_page(facts: Facts, name: str, table: pd.DataFrame) -> tuple[str, str]:
+def render_revisions_page(facts: Facts, name: str, table: pd.DataFrame) -> tuple[str, str]:
     """Return the file name and the HTML of a series' page."""
     entity = facts.series[name].entity_names[0]
-    entity_facts = facts.of_one(name, 0)
+    entity_facts = facts.for_series_and_entity(name, 0)
     history = entity_facts.history(name)
     vintages = entity_facts.vintages(name)
     steps = np.searchsorted(vintages, history.released)
@@ -50,7 +60,7 @@ def revisions_page(facts: Facts, name: str, table: pd.DataFrame) -> tuple[str, s
         "released": table["first_released"].dt.strftime("%Y-%m-%d").where(table["first_seen"], "not seen").tolist(),
         "vintages": list(map(day_text, vintages)),
         "changes": change_log(changes),
-        **{column: numbers(measures[column]) for column in _MEASURES},
+        **{column: json_numbers(measures[column]) for column in _MEASURES},
     }
     page = render(
         "revisions.html",
@@ -68,4 +78,4 @@ def revisions_page(facts: Facts, name: str, table: pd.DataFrame) -> tuple[str, s
 def _empty_chart(title: str, earlier: str, later: str) -> Chart:
     """Return a chart of two lines with no data, for the page to fill by the reader's choices."""
     traces = [line(earlier, [], [], ORANGE), line(later, [], [], BLACK, 1.3)]
-    return figure(title, traces, _PERIOD_AXIS, titled("", hoverformat=",.6~r"), 360, **BY_PERIOD)
+    return figure(title, traces, _PERIOD_AXIS, titled_axis("", hoverformat=",.6~r"), 360, **HOVER_BY_PERIOD)

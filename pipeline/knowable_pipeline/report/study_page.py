@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from knowable_pipeline.audit.verdict import Audit
+from knowable_pipeline.audit.verdict import StudyAudit
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.report.charts import (
     build_charts,
@@ -21,8 +21,9 @@ from knowable_pipeline.report.rendering import render
 from knowable_pipeline.report.replay import replay_chart, replay_data
 from knowable_pipeline.report.trust import trust_points
 from knowable_pipeline.results import summary, tables
+from knowable_pipeline.results.documents import LOOKS
 from knowable_pipeline.results.stored import Results
-from knowable_pipeline.scoring.benchmarks import Outside
+from knowable_pipeline.scoring.benchmarks import BenchmarkForecasts
 from knowable_pipeline.scoring.margins import margin_sentences
 from knowable_pipeline.scoring.metrics import metrics_by_horizon, split_by_horizon
 from knowable_pipeline.scoring.scorecard import Scorecard
@@ -39,9 +40,9 @@ def render_report(
     results: Results,
     inputs: Inputs,
     scorecard: Scorecard,
-    audit: Audit,
+    audit: StudyAudit,
     diagnostics: pd.DataFrame,
-    benchmarks: list[Outside],
+    benchmarks: list[BenchmarkForecasts],
     warnings: list[str],
 ) -> str:
     """Return the report as one self-contained HTML page."""
@@ -113,21 +114,21 @@ def _answer_values(
         "trust": {horizon: list(trust_points(scores[horizon], benchmarks[horizon], inputs.kind)) for horizon in scores},
         "simulated": summary.SIMULATED if summary.is_simulated(results) else "",
         "selections": results.selections,
-        "looks": results.notes("looks"),
+        "looks": LOOKS.read(results.store),
     }
 
 
 def _detail_values(results: Results, inputs: Inputs, featured: FeaturedEntities) -> dict[str, Any]:
     """Return what the folded sections show of validation, training and the labels."""
     study = results.study
-    selection = results.numbered()
+    selection = results.require_selection()
     procedure = inputs.procedure
     # Only the freeze's labels are wanted, and not the later origins' with them.
-    at_freeze = Inputs(procedure, inputs.facts, inputs.origins, inputs.features, inputs.labels, looks_ahead=False)
+    at_freeze = Inputs(procedure, inputs.facts, inputs.origins, inputs.features, inputs.labels, prefetch_labels=False)
     return {
         "selection": selection,
         "validation": _rank_candidates(results, inputs.kind.score_name),
-        "margins": margin_sentences(results.predictions(selection), inputs.kind),
+        "margins": margin_sentences(results.validation_forecasts(selection), inputs.kind),
         "spans": {
             horizon: _describe_periods(at_freeze, horizon, name, featured)
             for horizon, name in selection.candidates.items()
@@ -141,7 +142,7 @@ def _detail_values(results: Results, inputs: Inputs, featured: FeaturedEntities)
 
 def _rank_candidates(results: Results, score: str) -> dict[int, list[dict[Hashable, Any]]]:
     """Return each horizon's candidates from best to worst, each with its score in every fold."""
-    selection = results.numbered()
+    selection = results.require_selection()
     folds = tables.validation(results, selection).groupby(["horizon", "candidate"])[score]
     ranked = tables.choice(results, selection).sort_values(["selected", score], ascending=[False, True])
     candidates = {}
@@ -170,7 +171,11 @@ def _describe_periods(inputs: Inputs, horizon: int, candidate: str, featured: Fe
 
 
 def _script_data(
-    results: Results, inputs: Inputs, featured: FeaturedEntities, rows: pd.DataFrame, benchmarks: list[Outside]
+    results: Results,
+    inputs: Inputs,
+    featured: FeaturedEntities,
+    rows: pd.DataFrame,
+    benchmarks: list[BenchmarkForecasts],
 ) -> dict[str, Any]:
     """Return what the page's scripts read as `data`."""
     kind = inputs.kind

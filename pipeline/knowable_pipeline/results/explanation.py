@@ -7,13 +7,15 @@ import pandas as pd
 
 from knowable_pipeline.backtest.forecasts import Plan, plan_forecasts
 from knowable_pipeline.inputs.features import build_features
-from knowable_pipeline.inputs.hindsight_facts import with_later_values
+from knowable_pipeline.inputs.hindsight_facts import backdate_revisions
 from knowable_pipeline.inputs.lateness import Lateness
 from knowable_pipeline.inputs.panel import Panel
 from knowable_pipeline.inputs.training import Inputs
+from knowable_pipeline.models import trainer
 from knowable_pipeline.models.fitting import Fitter
-from knowable_pipeline.study.freeze import Selection
+from knowable_pipeline.models.tabular import training_set_of
 from knowable_pipeline.study.procedure import Procedure
+from knowable_pipeline.study.selection import Selection
 from knowable_vintages.calendar.periods import Step, day_text, period_end
 from knowable_vintages.errors import InputError, suggest
 from knowable_vintages.queries.as_of import whole_views
@@ -38,7 +40,7 @@ class Explanation:
     models: dict[int, list[str]]
 
 
-def entity_place(facts: Facts, entity: str | None, lone_entity: str | None) -> int:
+def entity_position(facts: Facts, entity: str | None, lone_entity: str | None) -> int:
     """Return the position in `facts` of the entity that the user named. A study of one entity needs no name."""
     names = facts.entities.tolist() if facts.is_panel else [lone_entity or ""]
     if entity is None and facts.is_panel:
@@ -52,7 +54,7 @@ def explain(inputs: Inputs, selection: Selection, fitter: Fitter, origin: Step, 
     """Refit the models of one origin, and explain one entity's forecasts."""
     procedure = inputs.procedure
     cadence = procedure.cadence
-    explainer = _Explainer(inputs, selection, fitter, entity_place(inputs.facts, entity, procedure.entity))
+    explainer = _Explainer(inputs, selection, fitter, entity_position(inputs.facts, entity, procedure.entity))
     features = inputs.features
     entity_rows = features.pick((features.entities == explainer.entity) & (features.origins >= procedure.freeze))
     plans = explainer.plans_at(origin)
@@ -60,7 +62,7 @@ def explain(inputs: Inputs, selection: Selection, fitter: Fitter, origin: Step, 
         origins = cadence.spans(entity_rows.origins)
         raise InputError(f"There is no forecast at {cadence.name(origin)}. There are: {origins}.")
     row = entity_rows.at(origin)
-    stale = Lateness(inputs.facts, procedure.feature_series, cadence).of(row)[0]
+    stale = Lateness(inputs.facts, procedure.feature_series, cadence).late_series(row)[0]
     training_rows = []
     change_rows = []
     models = {}
@@ -104,15 +106,15 @@ class _Explainer:
             baseline = [plan.details[name][plan.panel.entities == self.entity] for name in kind.baseline_columns]
             return np.concatenate(baseline), [f"A fallback: {kind.fallback_reason}."]
         request = plan.request(self.inputs, self.fitter)
-        model = self.fitter.model(request)
-        forecasts = self.fitter.apply(model, request)
+        model = trainer.fit_quietly(request)
+        forecasts = trainer.apply(model, request)
         return forecasts[_usable_rows(plan).entities == self.entity][0], model.describe()
 
     def training_row(self, plan: Plan, forecast: np.ndarray) -> dict[str, object]:
         """Describe a forecast and the training set behind it."""
         kind = self.inputs.kind
         cadence = self.inputs.procedure.cadence
-        training = plan.request(self.inputs, self.fitter).training
+        training = training_set_of(plan.request(self.inputs, self.fitter))
         used = training.rows.origins
         unsettled = self.inputs.training_set(plan.fitted_at, plan.horizon, plan.recipe).unlabelled.origins
         row: dict[str, object] = {"horizon": plan.horizon, "candidate": plan.recipe.name}
@@ -160,21 +162,21 @@ class _Explainer:
         """
         procedure = self.inputs.procedure
         last_rows = _usable_rows(last_plan)
-        later_facts = with_later_values(self.inputs.facts, procedure.cadence.as_of_day(Step(plan.origin)))
-        revised = build_features(later_facts, procedure, np.array([last_plan.origin])).for_keys_of(last_rows)
+        later_facts = backdate_revisions(self.inputs.facts, procedure.cadence.as_of_day(plan.origin))
+        revised = build_features(later_facts, procedure, np.array([last_plan.origin])).reindex_like(last_rows)
         revised = replace(revised, values=np.where(np.isnan(revised.values), last_rows.values, revised.values))
 
         last_request = last_plan.request(self.inputs, self.fitter)
-        last_model = self.fitter.model(last_request)
+        last_model = trainer.fit_quietly(last_request)
         older_request = older_fit.request(self.inputs, self.fitter)
-        older_model = last_model if older_fit.horizon == last_plan.horizon else self.fitter.model(older_request)
+        older_model = last_model if older_fit.horizon == last_plan.horizon else trainer.fit_quietly(older_request)
         steps = [
             (last_model, last_request, last_rows),
             (last_model, last_request, revised),
             (older_model, older_request, _usable_rows(plan)),
         ]
         return [
-            self.fitter.apply(model, replace(request, rows=panel.rows))[panel.entities == self.entity][0, 0]
+            trainer.apply(model, replace(request, rows=panel.rows))[panel.entities == self.entity][0, 0]
             for model, request, panel in steps
         ]
 

@@ -7,12 +7,14 @@ import pandas as pd
 
 from knowable_pipeline.backtest.forecasts import Plan, plan_forecasts
 from knowable_pipeline.inputs.training import Inputs
+from knowable_pipeline.models import trainer
 from knowable_pipeline.models.fitting import Fitter
-from knowable_pipeline.results.stored import without_lone_entity
-from knowable_pipeline.study.candidates import Training
-from knowable_pipeline.study.freeze import Selection
+from knowable_pipeline.models.tabular import training_set_of
+from knowable_pipeline.results.stored import drop_lone_entity
+from knowable_pipeline.study.candidates import TrainingMode
 from knowable_pipeline.study.procedure import ELIGIBLE
-from knowable_pipeline.study.resolving import with_categories
+from knowable_pipeline.study.resolving import decode_categories
+from knowable_pipeline.study.selection import Selection
 from knowable_vintages.calendar.periods import Step
 from knowable_vintages.errors import InputError
 
@@ -38,7 +40,7 @@ def _model_columns(inputs: Inputs, plan: Plan) -> list[str]:
     leaves = plan.recipe.leaves
     columns = list(dict.fromkeys(name for leaf in leaves for name in leaf.features or inputs.procedure.features))
     if any(leaf.learns.per or leaf.learns.change for leaf in leaves):
-        columns += [name for name in inputs.procedure.aids if name != ELIGIBLE]
+        columns += [name for name in inputs.procedure.auxiliary_columns if name != ELIGIBLE]
     return columns
 
 
@@ -50,22 +52,23 @@ def training_table(
     The index is the origin and any entity. For an average that trains in several modes, `training` comes first.
     """
     plan = _find_plan(inputs, selection, fitter, origin, horizon)
-    training = plan.request(inputs, fitter).training
+    training = training_set_of(plan.request(inputs, fitter))
     tables = {
-        mode: _training_rows(inputs, plan, mode, training.for_modes([mode]).rows.origins) for mode in plan.recipe.ways
+        mode: _training_rows(inputs, plan, mode, training.for_modes([mode]).rows.origins)
+        for mode in plan.recipe.training_modes
     }
-    table = pd.concat(tables, names=["training"]) if len(tables) > 1 else tables[plan.recipe.ways[0]]
-    return with_categories(table, inputs.procedure.features)
+    table = pd.concat(tables, names=["training"]) if len(tables) > 1 else tables[plan.recipe.training_modes[0]]
+    return decode_categories(table, inputs.procedure.features)
 
 
-def _training_rows(inputs: Inputs, plan: Plan, mode: Training, origins: np.ndarray) -> pd.DataFrame:
+def _training_rows(inputs: Inputs, plan: Plan, mode: TrainingMode, origins: np.ndarray) -> pd.DataFrame:
     """Return the training rows of one mode at these origins, as a table."""
     panel = inputs.training_rows(plan.fitted_at, mode)
     labels = inputs.labels_of(panel, plan.horizon, plan.fitted_at)
     is_in_window = np.isin(panel.origins, origins)
     is_used = is_in_window & ~np.isnan(labels) & inputs.kind.trains_on(plan.recipe, panel.rows, plan.horizon)
     panel = panel.pick(is_used)
-    keys = without_lone_entity(panel.keys(inputs.procedure.cadence, inputs.facts.entities))
+    keys = drop_lone_entity(panel.keys(inputs.procedure.cadence, inputs.facts.entities))
     table = panel.rows.table(_model_columns(inputs, plan))
     table.insert(len(table.columns), "outcome", labels[is_used].astype(inputs.kind.outcome_type), allow_duplicates=True)
     return table.set_axis(keys.set_index(list(keys)).index)
@@ -78,5 +81,5 @@ def fitted_estimator(
     from knowable_pipeline.models.sklearn_wrapper import as_estimator
 
     plan = _find_plan(inputs, selection, fitter, origin, horizon)
-    model = fitter.model(plan.request(inputs, fitter))
+    model = trainer.fit_quietly(plan.request(inputs, fitter))
     return as_estimator(model, inputs.kind, _model_columns(inputs, plan), inputs.facts.entities, plan.panel.rows)

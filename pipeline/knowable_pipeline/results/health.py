@@ -92,7 +92,9 @@ def _late_since(archive: Archive, source: str, today: Day, series: list[str]) ->
     if not series:
         return {}
     frequencies = archive.builds()[source].frequencies
-    rows = query(archive.of(source), None, lambda db: db.execute(_FIRST_RELEASES, {"series": series}).fetchnumpy())
+    rows = query(
+        archive.only_source(source), None, lambda db: db.execute(_FIRST_RELEASES, {"series": series}).fetchnumpy()
+    )
     late = {}
     for name, periods, first_releases in zip(rows["series"], rows["periods"], rows["days"], strict=True):
         if frequencies[name] == "timeless":
@@ -106,8 +108,8 @@ def _late_since(archive: Archive, source: str, today: Day, series: list[str]) ->
 def _days_of_new_periods(periods: np.ndarray, first_releases: np.ndarray, frequency: Frequency) -> np.ndarray:
     """Return the days that brought a newest period, by the same rule as for one entity's forecasts."""
     one_entity = np.array([""], object)
-    history = History.of_ordered(np.zeros(len(periods), "int32"), periods, first_releases, np.ones(len(periods)))
-    pooled = Series.of(history, frequency, one_entity, np.unique(first_releases))
+    history = History.from_ordered(np.zeros(len(periods), "int32"), periods, first_releases, np.ones(len(periods)))
+    pooled = Series.from_history(history, frequency, one_entity, np.unique(first_releases))
     return Facts({"pooled": pooled}, one_entity).advances("pooled").released
 
 
@@ -138,4 +140,4 @@ def _check_chronology_is_recent(archive: Archive, source: str, today: Day, serie
 
 
 def _fetch(archive: Archive, source: str, sql: str, **parameters: object) -> list[tuple]:
-    return query(archive.of(source), None, lambda db: db.execute(sql, parameters).fetchall())
+    return query(archive.only_source(source), None, lambda db: db.execute(sql, parameters).fetchall())

@@ -5,6 +5,7 @@ import re
 
 import pandas as pd
 
+from knowable_pipeline.results.documents import HUB_TASKS
 from knowable_pipeline.results.hub_rules import HubTask, apply_rules, find_task, takes_counts
 from knowable_pipeline.results.stored import Results, TableName
 from knowable_pipeline.results.summary import official_forecasts
@@ -31,7 +32,7 @@ COLUMNS = [
 ]
 
 
-def check_suits_a_hub(study: StudyFile) -> None:
+def check_hub_study(study: StudyFile) -> None:
     """Check that a study forecasts what a hub takes: weekly quantiles for named locations."""
     # The weeks are the hubs' own rule: their horizons and reference dates count in them.
     if study.calendar.every != "week" or not study.target.quantiles or study.target.within:
@@ -120,17 +121,17 @@ def _drop_reported_weeks(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _read_tasks(results: Results, hubs: dict[str, Hubverse]) -> list[HubTask]:
     """Return the hubs' tasks, as the last ingest found them in a repository, or from the folders above their files."""
-    stored = results.store.manifest().documents.get("hub_tasks", {})
+    stored = HUB_TASKS.read(results.store)
     tasks = [task for name in hubs for task in json.loads(stored.get(name, "[]"))]
     paths = [results.study.folder / path for hub in hubs.values() if not hub.git for path in hub.paths]
     files = (folder / TASKS_FILE for path in paths for folder in (path, *path.parents[:MOST_FOLDERS_UP]))
     return tasks + [task for file in files if file.is_file() for task in quantile_tasks(file.read_bytes())]
 
 
-def recorded_at(results: Results, origin: str | None) -> pd.DataFrame:
+def recorded_forecasts(results: Results, origin: str | None) -> pd.DataFrame:
     """Return the official forecasts that are recorded for an origin, or for the newest."""
     cadence = results.study.calendar.cadence
-    forecasts = results.forecasts(results.numbered())
+    forecasts = results.forecasts(results.require_selection())
     rows = forecasts[forecasts["origin"] == (origin or forecasts["origin"].max())]
     if rows.empty:
         origins = cadence.spans(cadence.steps_named(forecasts["origin"]))

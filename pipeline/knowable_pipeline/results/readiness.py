@@ -63,7 +63,9 @@ def _last_with_data(procedure: Procedure, archive: Archive, last_ready: Step) ->
     shortest = min((catalog[name].frequency for name in dated), key=cadence.steps_in)
     first_to_see = cadence.first_to_see(released)
     due = Day(released + PERIOD_DAYS[shortest] + DAYS_OF_GRACE)
-    receipts = (receipt for source in archive.sources_of(dated) for receipt in archive.store.manifest().held(source))
+    receipts = (
+        receipt for source in archive.sources_of(dated) for receipt in archive.store.manifest().active_receipts(source)
+    )
     is_kept_up = any(day_text(released) <= receipt.seen[:10] <= day_text(due) for receipt in receipts)
     if is_kept_up and cadence.steps_in(shortest) > cadence.stride:
         return max(first_to_see, cadence.last_complete(Day(due + 1)))
@@ -75,7 +77,7 @@ def _awaited_file(procedure: Procedure, archive: Archive, origin: Step, today: D
     series = [
         name
         for source, names in procedure.sources.items()
-        if archive.sources[source].is_dated_by_sight
+        if archive.sources[source].is_dated_by_day_seen
         for name in names
     ]
     if not series:

@@ -8,7 +8,7 @@ from knowable_pipeline.results.health import late_series
 from knowable_pipeline.results.stored import Results
 from knowable_pipeline.results.summary import brief_forecasts
 from knowable_pipeline.results.tables import series
-from knowable_pipeline.study.schedule import next_turn
+from knowable_pipeline.study.schedule import next_scheduled_time
 from knowable_vintages.calendar import clock
 from knowable_vintages.calendar.periods import day_text
 
@@ -30,7 +30,7 @@ class Status:
     study_file: str | None
 
 
-def status_of(results: Results, file_problem: str | None) -> Status:
+def study_status(results: Results, file_problem: str | None) -> Status:
     """Gather the status of a study. `file_problem` says how its file differs from the frozen procedure."""
     study = results.study
     forecasts = pd.DataFrame()
@@ -43,14 +43,15 @@ def status_of(results: Results, file_problem: str | None) -> Status:
         day = cadence.as_of_day(cadence.parse(origin))
         as_of = day_text(day)
         age_days = clock.today(study.timezone) - day
-    next_run = next_turn(study, clock.now("UTC")) if results.selection else None
+    next_run = next_scheduled_time(study, clock.now("UTC")) if results.selection else None
+    verdict = results.verdict()
     return Status(
         origin=origin,
         as_of=as_of,
         age_days=age_days,
         forecasts=forecasts,
         series=_series_table(results),
-        audit=str(results.verdict() or "Not audited yet."),
+        audit="Not audited yet." if verdict is None else str(verdict),
         next_run=next_run.isoformat() if next_run else None,
         study_file=file_problem,
     )

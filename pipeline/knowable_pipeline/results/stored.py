@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 
 from knowable_pipeline.audit.verdict import Verdict
 from knowable_pipeline.backtest.record import current_forecasts, empty_record
-from knowable_pipeline.study.freeze import Selection, under_selection, what_is_forecast
-from knowable_pipeline.study.procedure import Procedure, procedure_of
+from knowable_pipeline.results import documents
+from knowable_pipeline.study.procedure import Procedure, resolve_procedure
+from knowable_pipeline.study.selection import Selection, apply_selection, target_meaning
 from knowable_pipeline.study.study_file import AllBut, StudyFile
 from knowable_pipeline.study.user_code import Code
 from knowable_pipeline.targets import kind_of
@@ -41,12 +42,12 @@ class TableName(StrEnum):
     SKIPPED = "skipped"
 
 
-def validation_table(selection: Selection) -> str:
+def validation_table_name(selection: Selection) -> str:
     """Return the name under which a selection's validation forecasts are stored."""
     return f"validation_{selection.number}"
 
 
-def with_entity(table: pd.DataFrame) -> pd.DataFrame:
+def add_entity_column(table: pd.DataFrame) -> pd.DataFrame:
     """Add an empty `entity` column, in place, to a table that lacks one.
 
     A study of one entity stores and shows no such column, but in memory every table of rows has one.
@@ -57,19 +58,14 @@ def with_entity(table: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def without_lone_entity(table: pd.DataFrame) -> pd.DataFrame:
+def drop_lone_entity(table: pd.DataFrame) -> pd.DataFrame:
     """Drop the `entity` column of a study that has only one entity."""
     return table.drop(columns="entity") if "entity" in table and (table["entity"] == "").all() else table
 
 
-def stored_selections(store: Store) -> list[Selection]:
-    """Return every selection that the store holds, oldest first."""
-    return [Selection.model_validate(stored) for stored in store.manifest().documents.get("selections", [])]
-
-
-def last_sound_study(store: Store, selection: Selection, folder: Path) -> StudyFile:
+def last_valid_study(store: Store, selection: Selection, folder: Path) -> StudyFile:
     """Return the frozen study, with what is not frozen as it was when the study was last worked on."""
-    return StudyFile.model_validate({**store.manifest().documents.get("study", selection.study), "folder": folder})
+    return StudyFile.model_validate({**(documents.LAST_SOUND_STUDY.read(store) or selection.study), "folder": folder})
 
 
 def _excluded_entities(study: StudyFile) -> tuple[str, ...] | None:
@@ -87,12 +83,12 @@ class Results:
 
     def __init__(self, store: Store, study_file: StudyFile, draft: bool = False) -> None:
         self.store = store
-        self.selections = stored_selections(store)
+        self.selections = documents.SELECTIONS.read(store)
         self.selection = self.selections[-1] if self.selections and not draft else None
         self.study = study_file
         if self.selection:
-            last_sound = last_sound_study(store, self.selection, study_file.folder)
-            self.study = under_selection(study_file, self.selection, last_sound)
+            last_sound = last_valid_study(store, self.selection, study_file.folder)
+            self.study = apply_selection(study_file, self.selection, last_sound)
         self.archive = Archive(
             store,
             dict(self.study.sources),
@@ -103,19 +99,19 @@ class Results:
             left_out=_excluded_entities(self.study),
         )
         self.report_path = store.root / "report.html"
-        self._archive_states: dict[str, dict] = {}
+        self._archive_states: dict[str, documents.ArchiveState] = {}
 
     @cached_property
     def procedure(self) -> Procedure:
         """The study, resolved against the archive's series."""
-        return procedure_of(self.study, self.archive, self.selection.sources if self.selection else None)
+        return resolve_procedure(self.study, self.archive, self.selection.sources if self.selection else None)
 
     @property
     def kind(self) -> TargetKind:
         """The kind of the study's target."""
         return kind_of(self.study)
 
-    def numbered(self, number: int | None = None) -> Selection:
+    def require_selection(self, number: int | None = None) -> Selection:
         """Return the selection with this number, or the current one. Raise an error if there is none."""
         if number is None and self.selection:
             return self.selection
@@ -131,71 +127,71 @@ class Results:
 
     def rows(self, name: TableName) -> pd.DataFrame:
         """Return a stored table, with an `entity` column even for a study of one entity."""
-        return with_entity(self.table(name))
+        return add_entity_column(self.table(name))
 
-    def predictions(self, selection: Selection) -> pd.DataFrame:
+    def validation_forecasts(self, selection: Selection) -> pd.DataFrame:
         """Return the validation forecasts behind a selection."""
-        return with_entity(self.store.require(validation_table(selection)))
+        return add_entity_column(self.store.require(validation_table_name(selection)))
 
     def record(self, only_live: bool = False) -> pd.DataFrame:
         """Return every forecast ever recorded, or only the live ones."""
         stored = self.store.load(TableName.HISTORY, rows=pc.field("reason") == "live" if only_live else None)
         if stored is None:
             return empty_record()
-        return with_entity(stored).assign(stale=stored.get("stale", ""))
+        return add_entity_column(stored).assign(stale=stored.get("stale", ""))
 
     def verdict(self) -> Verdict | None:
         """Return the verdict of the last audit, if there has been one."""
-        stored = self.store.manifest().documents.get("audit")
-        return Verdict.model_validate(stored) if stored else None
+        return documents.VERDICT.read(self.store)
 
     def forecasts(self, selection: Selection) -> pd.DataFrame:
         """Return a selection's current forecasts, with their outcomes unless the target has changed since."""
         study = selection.frozen_study
-        labels = with_entity(self.store.require(TableName.LABELS, rows=pc.field("origin") >= study.calendar.freeze))
-        if self.numbered().number not in self.alike(selection):
+        labels = add_entity_column(
+            self.store.require(TableName.LABELS, rows=pc.field("origin") >= study.calendar.freeze)
+        )
+        if self.require_selection().number not in self.comparable_selections(selection):
             labels = labels[:0]
         record = self.record()
         origins = self.store.require(TableName.FEATURES, ["origin"]) if selection == self.selection else record
         last_origin = origins["origin"].max() if len(origins) else ""
-        return current_forecasts(record, selection.number, self.alike(selection), last_origin, labels, kind_of(study))
+        return current_forecasts(
+            record, selection.number, self.comparable_selections(selection), last_origin, labels, kind_of(study)
+        )
 
-    def alike(self, selection: Selection) -> list[int]:
+    def comparable_selections(self, selection: Selection) -> list[int]:
         """Return the numbers of the selections that forecast the same thing as this one, its own among them."""
-        return [other.number for other in self.selections if what_is_forecast(other) == what_is_forecast(selection)]
+        return [other.number for other in self.selections if target_meaning(other) == target_meaning(selection)]
 
     def require_audit(self) -> None:
         """Raise an error if the last audit did not pass."""
-        if verdict := self.verdict():
+        verdict = self.verdict()
+        if verdict is not None:
             verdict.raise_unless_passed()
 
-    def accepted(self) -> list[str]:
+    def accepted_hashes(self) -> list[str]:
         """Return the hashes of the copies that the user has said are right."""
         return [receipt.sha256 for receipt in self.store.manifest().receipts if receipt.accepted]
-
-    def notes(self, name: str) -> list:
-        """Return a list that the store keeps: the `looks` at the test period, or the notices `sent`."""
-        return self.store.manifest().documents.get(name, [])
 
     def causes_since(self, state: str, sources: Collection[str], day: Day) -> list[str]:
         """List what has changed the facts released by a day, since the archive was in the given state."""
         then = self._archive_state(state)
         last_release = day_text(day)
         causes = []
-        for change in self._changes[then["changes"] :]:
+        for change in self._changes[then.changes :]:
             if change.source in sources and change.since <= last_release:
                 causes += [cause for cause, first in change.causes.items() if first <= last_release]
-        for withheld in then.get("rescaled", []):
-            if withheld["day"] <= day and withheld["sha256"] in self.accepted():
-                causes.append(f"accepting {withheld['file']}")
+        for withheld in then.rescaled:
+            if withheld.day <= day and withheld.sha256 in self.accepted_hashes():
+                causes.append(f"accepting {withheld.file}")
         return list(dict.fromkeys(causes))
 
     @cached_property
     def _changes(self) -> list[Change]:
         return self.store.manifest().changes
 
-    def _archive_state(self, state: str) -> dict:
+    def _archive_state(self, state: str) -> documents.ArchiveState:
         """Return a state of the archive that forecasts were made from, by its hash."""
         if state not in self._archive_states:
-            self._archive_states = self.store.manifest().documents["archive_states"]
+            self._archive_states = documents.ARCHIVE_STATES.read(self.store)
         return self._archive_states[state]

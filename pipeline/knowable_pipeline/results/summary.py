@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from knowable_pipeline.backtest.record import KEY, feature_ages, live_forecasts
-from knowable_pipeline.results.stored import Results, TableName, without_lone_entity
+from knowable_pipeline.results.stored import Results, TableName, drop_lone_entity
 from knowable_pipeline.scoring.margins import margin_sentences
 from knowable_pipeline.scoring.metrics import metrics_by_horizon, split_by_horizon
 from knowable_pipeline.scoring.sentences import ScoreSentences
 from knowable_pipeline.scoring.skipped import skipped_sentence
-from knowable_pipeline.study.freeze import Selection
+from knowable_pipeline.study.selection import Selection
 from knowable_pipeline.targets.kind import TargetKind
 
 SIMULATED = "This study runs on simulated data. Its result shows only that the code works."
@@ -37,7 +37,7 @@ def findings(results: Results) -> dict[int, list[str]]:
     benchmarks = results.table(TableName.BENCHMARKS)
     skipped = results.table(TableName.SKIPPED)
     writer = ScoreSentences.for_study(results.study)
-    margins = margin_sentences(results.predictions(results.numbered()), results.kind)
+    margins = margin_sentences(results.validation_forecasts(results.require_selection()), results.kind)
     by_horizon = {}
     for horizon, metrics in metrics_by_horizon(results.table(TableName.SCORES)).items():
         sentences = writer.backtests(metrics)
@@ -53,16 +53,16 @@ def official_forecasts(results: Results, forecasts: pd.DataFrame) -> pd.DataFram
     The newest point forecast, which may differ, goes in `restated`.
     """
     kind = results.kind
-    live = live_forecasts(results.record(only_live=True), [results.numbered().number]).set_index(KEY)
+    live = live_forecasts(results.record(only_live=True), [results.require_selection().number]).set_index(KEY)
     rows = forecasts.assign(restated=forecasts[kind.point]).set_index(KEY)
     rows.update(live.reindex(columns=[*kind.columns, *kind.baseline_columns, *_CAVEAT_COLUMNS]))
     return rows.reset_index()
 
 
-def with_alerts(results: Results, forecasts: pd.DataFrame) -> pd.DataFrame:
+def add_alerts(results: Results, forecasts: pd.DataFrame) -> pd.DataFrame:
     """Return the official forecasts with the `chance` of what is alerted on, `alert`, and `urgency` to break ties."""
     kind = results.kind
-    thresholds = results.numbered().thresholds
+    thresholds = results.require_selection().thresholds
     rows = official_forecasts(results, forecasts)
     rows["urgency"] = kind.urgency(rows[kind.point])
     if not kind.has_events or rows.empty:
@@ -75,7 +75,7 @@ def with_alerts(results: Results, forecasts: pd.DataFrame) -> pd.DataFrame:
 def newest_forecasts(results: Results, forecasts: pd.DataFrame, most: int) -> pd.DataFrame:
     """Return the last origin's `most` urgent forecasts at each horizon, each with its period and any caveats."""
     kind = results.kind
-    rows = with_alerts(results, forecasts[forecasts["origin"] == forecasts["origin"].max()])
+    rows = add_alerts(results, forecasts[forecasts["origin"] == forecasts["origin"].max()])
     rows = rows.sort_values(["horizon", "chance", "urgency"], ascending=[True, False, False])
     rows = rows.groupby("horizon").head(most).reset_index(drop=True)
     rows = rows.assign(about=target_periods(results, rows), note=caveat_notes(rows, kind))
@@ -90,7 +90,7 @@ def brief_forecasts(results: Results, selection: Selection) -> pd.DataFrame:
     kind = results.kind
     rows = newest_forecasts(results, results.forecasts(selection), MOST_SHOWN)
     other_quantiles = [column for column in kind.columns if column not in kind.brief_columns]
-    return without_lone_entity(rows.drop(columns=other_quantiles))
+    return drop_lone_entity(rows.drop(columns=other_quantiles))
 
 
 def target_periods(results: Results, rows: pd.DataFrame) -> pd.Series:
@@ -125,11 +125,11 @@ def _caveats(row: Mapping[Hashable, Any], kind: TargetKind) -> Iterator[str]:
     if row["label_known"]:
         yield "its outcome was already known"
     if row["restated"] != row[kind.point]:
-        yield f"the live number; restated since as {kind.in_words(row['restated'])}"
+        yield f"the live number; restated since as {kind.format_point(row['restated'])}"
     if pd.notna(row["live"]) and row["live_selection"] != row["selection"]:
-        yield f"the live number, under selection {row['live_selection']}, was {kind.in_words(row['live'])}"
+        yield f"the live number, under selection {row['live_selection']}, was {kind.format_point(row['live'])}"
 
 
 def is_simulated(results: Results) -> bool:
     """Tell whether any source in use is a simulation."""
-    return any(results.study.sources[name].format == "simulation" for name in results.numbered().sources)
+    return any(results.study.sources[name].format == "simulation" for name in results.require_selection().sources)

@@ -7,12 +7,12 @@ from functools import partial
 import pandas as pd
 
 from knowable_pipeline.backtest.record import KEY, backtests, feature_ages, scored
-from knowable_pipeline.backtest.selection import choose, fold_scores
-from knowable_pipeline.results.stored import Results, TableName, with_entity, without_lone_entity
+from knowable_pipeline.backtest.selection import compare_candidates, fold_scores
+from knowable_pipeline.results.stored import Results, TableName, add_entity_column, drop_lone_entity
 from knowable_pipeline.scoring.metrics import main_scores
 from knowable_pipeline.scoring.skipped import skipped_totals
-from knowable_pipeline.study.freeze import Selection
-from knowable_pipeline.study.resolving import with_categories
+from knowable_pipeline.study.resolving import decode_categories
+from knowable_pipeline.study.selection import Selection
 from knowable_pipeline.targets import kind_of
 from knowable_pipeline.targets.kind import TargetKind
 from knowable_vintages.errors import InputError, suggest
@@ -32,20 +32,22 @@ _AUXILIARY_COLUMN = re.compile(r"\((eligible|per .*|newest target.*)\)")
 
 def validation(results: Results, selection: Selection) -> pd.DataFrame:
     """Return each candidate's score in each fold, under a selection."""
-    return fold_scores(results.predictions(selection), kind_of(selection.frozen_study))
+    return fold_scores(results.validation_forecasts(selection), kind_of(selection.frozen_study))
 
 
 def choice(results: Results, selection: Selection) -> pd.DataFrame:
     """Return each candidate's score over all the folds, and which was selected."""
-    return choose(results.predictions(selection), kind_of(selection.frozen_study)).assign(selection=selection.number)
+    return compare_candidates(results.validation_forecasts(selection), kind_of(selection.frozen_study)).assign(
+        selection=selection.number
+    )
 
 
 def forecasts(results: Results, selection: Selection) -> pd.DataFrame:
     """Return a selection's current forecasts."""
-    return shown_forecasts(results.forecasts(selection), kind_of(selection.frozen_study))
+    return forecast_table(results.forecasts(selection), kind_of(selection.frozen_study))
 
 
-def shown_forecasts(rows: pd.DataFrame, kind: TargetKind) -> pd.DataFrame:
+def forecast_table(rows: pd.DataFrame, kind: TargetKind) -> pd.DataFrame:
     """Return the columns of forecasts that users see, with the age of each feature."""
     columns = [*KEY, "candidate", *kind.columns, "baseline", "train_rows", "outcome", "live", "fallback", "label_known"]
     table = rows[columns].astype({"outcome": "Int64" if kind.is_binary else kind.outcome_type})
@@ -57,15 +59,15 @@ def _scores_by(results: Results, key: str, entity: str | None) -> pd.DataFrame:
     if key not in ("entity", "origin"):
         raise InputError(f"Scores can be split by entity or by origin, not by {key!r}.")
     results.require_audit()
-    rows = scored(backtests(_filter_entity(results.forecasts(results.numbered()), "scores", entity)))
+    rows = scored(backtests(_filter_entity(results.forecasts(results.require_selection()), "scores", entity)))
     wide = main_scores(rows, results.kind, ["horizon", key]).rename_axis(columns="metric")
     values = pd.Series(wide.astype(float).stack(future_stack=True), name="value")
-    return without_lone_entity(values.reset_index())
+    return drop_lone_entity(values.reset_index())
 
 
 def _features(results: Results) -> pd.DataFrame:
     features = results.procedure.features if results.archive.categories() else {}
-    table = with_categories(results.table(TableName.FEATURES), features)
+    table = decode_categories(results.table(TableName.FEATURES), features)
     return table.drop(columns=[name for name in table.columns if _AUXILIARY_COLUMN.fullmatch(name)])
 
 
@@ -111,7 +113,7 @@ STUDY_TABLES: dict[str, Callable[[Results], pd.DataFrame]] = {
     "features": _features,
     "labels": lambda results: results.table(TableName.LABELS),
     "selections": _selections,
-    "history": lambda results: without_lone_entity(results.record()),
+    "history": lambda results: drop_lone_entity(results.record()),
     "scores": partial(_audited_table, TableName.SCORES),
     "benchmarks": partial(_audited_table, TableName.BENCHMARKS),
     "episodes": partial(_audited_table, TableName.EPISODES),
@@ -144,11 +146,11 @@ def read_table(
 
 def _skipped(results: Results, entity: str | None) -> pd.DataFrame:
     """Return the skipped rows of one entity, or the totals of them all."""
-    rows = with_entity(_audited_table(TableName.SKIPPED, results))
+    rows = add_entity_column(_audited_table(TableName.SKIPPED, results))
     if entity is None:
         return skipped_totals(rows)
     if not (rows["entity"] == entity).any():
-        _filter_entity(results.forecasts(results.numbered()), "skipped", entity)  # it may be misspelt
+        _filter_entity(results.forecasts(results.require_selection()), "skipped", entity)  # it may be misspelt
     return rows[rows["entity"] == entity].reset_index(drop=True)
 
 
@@ -164,7 +166,7 @@ def _filter_entity(table: pd.DataFrame, name: str, entity: str | None) -> pd.Dat
 
 def _whole_table(results: Results, name: str, selection: int | None) -> pd.DataFrame:
     if name in SELECTION_TABLES:
-        return without_lone_entity(SELECTION_TABLES[name](results, results.numbered(selection)))
+        return drop_lone_entity(SELECTION_TABLES[name](results, results.require_selection(selection)))
     if name not in STUDY_TABLES:
         raise InputError(f"There is no table {name!r}. {suggest(name, TABLES)}")
     return STUDY_TABLES[name](results)

@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 
 from knowable_pipeline.backtest.record import KEY
-from knowable_pipeline.inputs.evaluation import evaluate
+from knowable_pipeline.expressions.evaluation import evaluate
+from knowable_pipeline.expressions.tree import Node, series_node
 from knowable_pipeline.inputs.features import newest_values
+from knowable_pipeline.inputs.grids import build_windows
 from knowable_pipeline.inputs.labels import Labels
-from knowable_pipeline.inputs.loading import more_facts
+from knowable_pipeline.inputs.loading import load_more_facts
 from knowable_pipeline.inputs.panel import Panel
-from knowable_pipeline.inputs.windows import windows_for
 from knowable_pipeline.scoring.uncertainty import diebold_mariano, mean_by_origin
-from knowable_pipeline.study.expressions import Node, series_node
 from knowable_pipeline.study.procedure import Procedure
-from knowable_pipeline.study.resolving import Definition
+from knowable_pipeline.study.resolving import ColumnDefinition
 from knowable_pipeline.study.study_file import Benchmark
 from knowable_pipeline.targets import kind_of
 from knowable_pipeline.targets.kind import TargetKind
@@ -28,13 +28,13 @@ from knowable_vintages.queries.facts import Facts
 from knowable_vintages.readers.formats.hubverse import quantile_series
 
 # By name, each benchmark's settings and its parsed expression.
-Benchmarks = Mapping[str, tuple[Benchmark, Node]]
+BenchmarkSettings = Mapping[str, tuple[Benchmark, Node]]
 # A row of the table that `benchmark_scores` returns.
 BenchmarkRow = Mapping[Hashable, Any]
 
 
 @dataclass(frozen=True)
-class Outside:
+class BenchmarkForecasts:
     """One benchmark's forecasts, at every origin where it has any."""
 
     name: str
@@ -48,9 +48,9 @@ class Outside:
         return rows[KEY].merge(self.forecasts, on=KEY, how="left").set_axis(rows.index)
 
 
-def outside_forecasts(
-    benchmarks: Benchmarks, archive: Archive, outcomes: Labels, origins: np.ndarray, checked: bool = True
-) -> list[Outside]:
+def read_benchmarks(
+    benchmarks: BenchmarkSettings, archive: Archive, outcomes: Labels, origins: np.ndarray, checked: bool = True
+) -> list[BenchmarkForecasts]:
     """Read each benchmark as of each origin. Unless `checked`, a series that lacks the study's entity is no error."""
     return [
         _read_benchmark(name, benchmark, tree, archive, outcomes, origins, checked)
@@ -60,14 +60,14 @@ def outside_forecasts(
 
 def _read_benchmark(
     name: str, benchmark: Benchmark, tree: Node, archive: Archive, outcomes: Labels, origins: np.ndarray, checked: bool
-) -> Outside:
+) -> BenchmarkForecasts:
     """Read one benchmark at those origins, from the first fold on, at which it had a new release."""
     procedure = outcomes.procedure
     cadence = procedure.cadence
     kind = kind_of(procedure)
     origins = origins[origins >= max(procedure.fold_starts[0], _first_origin(name, benchmark, cadence))]
     trees = _trees_by_level(name, tree, procedure, archive)
-    facts = more_facts(archive, _series_in(trees), procedure, outcomes.facts, checked)
+    facts = load_more_facts(archive, _series_in(trees), procedure, outcomes.facts, checked)
     is_fresh = _has_new_release(facts, tree, cadence, origins)
     horizons = benchmark.horizons or procedure.horizons
     parts = []
@@ -76,17 +76,17 @@ def _read_benchmark(
             values = _values_for_label_periods(trees, facts, outcomes, origins, horizon)
         else:
             values = _newest_values(trees, facts, procedure, origins)
-        panel = Panel.of_cells(kind.columns, origins, values, values, is_fresh & ~np.isnan(values).any(axis=-1))
+        panel = Panel.from_cells(kind.columns, origins, values, values, is_fresh & ~np.isnan(values).any(axis=-1))
         keys = panel.keys(cadence, facts.entities).assign(horizon=horizon)
         parts.append(keys.join(pd.DataFrame(panel.values, columns=kind.columns)))
     forecasts = pd.concat(parts)
     kind.check_benchmark(name, forecasts)
     # An expression that falls as its series rises turns the quantiles round.
     forecasts[kind.quantile_columns] = np.sort(forecasts[kind.quantile_columns], axis=1)
-    return Outside(name, _note(benchmark, procedure), horizons, forecasts)
+    return BenchmarkForecasts(name, _note(benchmark, procedure), horizons, forecasts)
 
 
-def benchmark_series(benchmarks: Benchmarks, archive: Archive, procedure: Procedure) -> list[str]:
+def benchmark_series(benchmarks: BenchmarkSettings, archive: Archive, procedure: Procedure) -> list[str]:
     """Return the series that the benchmarks read, with their quantiles."""
     trees = []
     for name, (_, tree) in benchmarks.items():
@@ -138,7 +138,7 @@ def _has_new_release(facts: Facts, tree: Node, cadence: Cadence, origins: np.nda
 
 def _newest_values(trees: list[Node], facts: Facts, procedure: Procedure, origins: np.ndarray) -> np.ndarray:
     """Return each expression's newest known value, by origin, entity and expression."""
-    definitions = {f"level {number}": Definition.of(tree) for number, tree in enumerate(trees)}
+    definitions = {f"level {number}": ColumnDefinition.from_tree(tree) for number, tree in enumerate(trees)}
     panel = newest_values(definitions, facts, procedure, origins)
     values = np.full((len(origins), len(facts.entities), len(trees)), np.nan)
     values[np.searchsorted(origins, panel.origins), panel.entities] = panel.values
@@ -153,13 +153,13 @@ def _values_for_label_periods(
     covered = kind_of(outcomes.procedure).benchmark_steps(*outcomes.periods.covered(origins, horizon))
     terms = []
     for steps, is_counted in zip(*covered, strict=True):
-        windows = windows_for(trees, facts, cadence, cadence.as_of_day(origins), steps, 1)
+        windows = build_windows(trees, facts, cadence, cadence.as_of_day(origins), steps, 1)
         values = np.concatenate([evaluate(tree.as_target(), windows, 1, strict=False) for tree in trees], axis=-1)
         terms.append(np.where(is_counted[:, None, None], values, 0))
     return np.sum(terms, axis=0)
 
 
-def benchmark_scores(benchmarks: list[Outside], rows: pd.DataFrame, kind: TargetKind) -> pd.DataFrame:
+def benchmark_scores(benchmarks: list[BenchmarkForecasts], rows: pd.DataFrame, kind: TargetKind) -> pd.DataFrame:
     """Score each benchmark beside our forecasts, on the scored rows that both have. `ratio` is ours over theirs."""
     table = []
     for benchmark in benchmarks:

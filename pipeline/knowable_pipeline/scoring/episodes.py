@@ -16,7 +16,7 @@ from knowable_vintages.calendar import clock
 from knowable_vintages.calendar.cadence import Cadence
 from knowable_vintages.calendar.periods import last_day, parse_day, parse_month
 from knowable_vintages.ingest.archive import Archive
-from knowable_vintages.packed_keys import paired, unpaired
+from knowable_vintages.packed_keys import pack_keys, unpack_keys
 from knowable_vintages.queries.as_of import holds_on
 
 # Given entities and steps, it returns the day on which each event became official, or NaN.
@@ -148,12 +148,12 @@ def _episode_bounds(
     # The event may lie anywhere in a label's reach, so it is looked up.
     log = outcomes.facts.history(outcomes.trees[horizon].name)
     log = log.pick(holds_on(log, clock.today(procedure.timezone)) & (log.value == 1))
-    events = np.sort(paired(log.entity, procedure.cadence.step_of(log.end)))
+    events = np.sort(pack_keys(log.entity, procedure.cadence.step_of(log.end)))
     codes = pd.Index(outcomes.facts.entities).get_indexer(entities)
     last_covered = outcomes.periods.covered(last, horizon)[0].max(axis=0)
-    starts = np.searchsorted(events, paired(codes, first + 1))
-    ends = np.searchsorted(events, paired(codes, last_covered), "right") - 1
-    return unpaired(events[starts])[1], unpaired(events[ends])[1]
+    starts = np.searchsorted(events, pack_keys(codes, first + 1))
+    ends = np.searchsorted(events, pack_keys(codes, last_covered), "right") - 1
+    return unpack_keys(events[starts])[1], unpack_keys(events[ends])[1]
 
 
 def _announcement_days(
@@ -166,14 +166,14 @@ def _announcement_days(
     procedure = outcomes.procedure
     log = outcomes.facts.history(outcomes.trees[horizon].name)
     log = log.pick(kind_of(procedure).happened(log.value))
-    cells = paired(procedure.cadence.step_of(log.end), log.entity)
+    cells = pack_keys(procedure.cadence.step_of(log.end), log.entity)
     days = log.released
     series = procedure.outcomes[horizon].name
     if series and not outcomes.facts.is_panel:
         peaks = archive.builds()[archive.catalog()[series].source].announcements
         peak_steps = procedure.cadence.step_of(last_day(np.array(list(map(parse_month, peaks)), int)))
-        cells = np.append(paired(peak_steps, 0), cells)
+        cells = np.append(pack_keys(peak_steps, 0), cells)
         days = np.append(list(map(parse_day, peaks.values())), days)
     distinct, first = np.unique(cells, return_index=True)
-    wanted = paired(steps, pd.Index(outcomes.facts.entities).get_indexer(entities))
+    wanted = pack_keys(steps, pd.Index(outcomes.facts.entities).get_indexer(entities))
     return pd.Series(days[first], distinct).reindex(wanted).to_numpy(float)

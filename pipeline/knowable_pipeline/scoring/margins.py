@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from knowable_pipeline.backtest.selection import choose
+from knowable_pipeline.backtest.selection import compare_candidates
 from knowable_pipeline.scoring.metrics import split_by_horizon
 from knowable_pipeline.scoring.uncertainty import LEVEL, diebold_mariano, mean_by_origin
 from knowable_pipeline.targets.kind import TargetKind
@@ -18,7 +18,7 @@ def margin_sentences(predictions: pd.DataFrame, kind: TargetKind) -> dict[int, s
     """For each horizon with a runner-up, say how far behind it is, and whether that could be chance."""
     candidates = predictions.groupby(["horizon", "candidate"])
     sentences = {}
-    for horizon, scores in split_by_horizon(choose(predictions, kind)).items():
+    for horizon, scores in split_by_horizon(compare_candidates(predictions, kind)).items():
         if len(scores) < 2:
             continue
         ranked = scores.sort_values(["selected", kind.score_name], ascending=[False, True])

@@ -7,7 +7,7 @@ import pandas as pd
 
 from knowable_pipeline.backtest.record import scored
 from knowable_pipeline.scoring.uncertainty import mean_by_origin, uncertainty_scores
-from knowable_pipeline.targets.event_scores import count_episodes
+from knowable_pipeline.targets.event.scores import count_episodes
 from knowable_pipeline.targets.kind import TargetKind
 
 # The share of each origin's entities that make up its top, unless `alerts` gives a `top`.
@@ -49,7 +49,7 @@ def all_metrics(forecasts: pd.DataFrame, kind: TargetKind, threshold: float | pd
     main = main_scores(rows, kind, ["horizon"]).mean().fillna({"n": 0})
     metrics: dict[str, float] = dict(zip(main.index, main, strict=True))
     metrics["origins"] = rows["origin"].nunique()
-    metrics |= kind.scores(rows)
+    metrics |= kind.other_metrics(rows)
     losses = mean_by_origin(rows, kind.losses_in(rows))
     baseline_losses = mean_by_origin(rows, kind.baseline_losses_in(rows))
     metrics |= uncertainty_scores(losses, baseline_losses, kind.is_enough_to_test(rows))

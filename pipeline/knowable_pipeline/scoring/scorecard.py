@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from knowable_pipeline.backtest.record import backtests, current_forecasts, live_forecasts, scored, with_outcomes
+from knowable_pipeline.backtest.record import add_outcomes, backtests, current_forecasts, live_forecasts, scored
 from knowable_pipeline.inputs.labels import Labels, label_table
-from knowable_pipeline.inputs.panel import texts
-from knowable_pipeline.scoring.benchmarks import Outside, benchmark_scores
+from knowable_pipeline.inputs.panel import text_column
+from knowable_pipeline.scoring.benchmarks import BenchmarkForecasts, benchmark_scores
 from knowable_pipeline.scoring.episodes import alert_tables, episode_beginnings
 from knowable_pipeline.scoring.metrics import all_metrics
 from knowable_pipeline.scoring.skipped import skipped_rows
-from knowable_pipeline.study.freeze import Selection
+from knowable_pipeline.study.selection import Selection
 from knowable_pipeline.targets import kind_of
 from knowable_pipeline.targets.kind import TargetKind
 from knowable_vintages.calendar.periods import Day
@@ -42,16 +42,16 @@ def labels_to_score(outcomes: Labels, origins: np.ndarray, day: Day) -> pd.DataF
     for (labels,) in outcomes.as_of(np.array([day]), origins).values():
         beginnings = episode_beginnings(kind.happened(labels))[is_tested]
         began.append(beginnings[~np.isnan(labels[is_tested])])
-    return table.assign(began=texts(outcomes.procedure.cadence.names(origins), np.concatenate(began)))
+    return table.assign(began=text_column(outcomes.procedure.cadence.names(origins), np.concatenate(began)))
 
 
-def score(
+def score_forecasts(
     record: pd.DataFrame,
     labels: pd.DataFrame,
     selection: Selection,
     comparable: dict[int, Selection],
     outcomes: Labels,
-    benchmarks: list[Outside],
+    benchmarks: list[BenchmarkForecasts],
     origins: np.ndarray,
     archive: Archive,
     facts: Facts,
@@ -65,7 +65,7 @@ def score(
     last_origin = procedure.cadence.name(origins[-1])
     forecasts = current_forecasts(record, selection.number, list(comparable), last_origin, labels, kind)
     tested = backtests(forecasts)
-    live = with_outcomes(live_forecasts(record, list(comparable)), labels, kind)
+    live = add_outcomes(live_forecasts(record, list(comparable)), labels, kind)
     comparisons = _compare_with_benchmarks(benchmarks, scored(tested), scored(live), kind)
     scores = []
     episodes = {}
@@ -90,7 +90,7 @@ def score(
 
 
 def _compare_with_benchmarks(
-    benchmarks: list[Outside], tested: pd.DataFrame, live: pd.DataFrame, kind: TargetKind
+    benchmarks: list[BenchmarkForecasts], tested: pd.DataFrame, live: pd.DataFrame, kind: TargetKind
 ) -> pd.DataFrame:
     """Score each benchmark beside the backtests, and again beside any live forecasts."""
     on_backtests = benchmark_scores(benchmarks, tested, kind)

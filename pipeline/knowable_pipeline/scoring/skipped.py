@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from knowable_pipeline.inputs.features import newest_values
-from knowable_pipeline.inputs.panel import texts
+from knowable_pipeline.inputs.panel import text_column
 from knowable_pipeline.study.procedure import ELIGIBLE, Procedure
 from knowable_vintages.queries.facts import EVER, Facts
 
@@ -47,7 +47,7 @@ def _count_by_reason(
         entities = np.flatnonzero(counts)
         columns = {
             "horizon": horizon,
-            "entity": texts(facts.entities, entities),
+            "entity": text_column(facts.entities, entities),
             "lacks": lacks,
             "reason": reason,
             "rows": counts[entities],
@@ -62,8 +62,8 @@ def _reasons_for_no_forecast(facts: Facts, procedure: Procedure, origins: np.nda
     everywhere = np.ones((len(origins), len(facts.entities)), bool)
     has_data = facts.has_entered(procedure.feature_series, days) if facts.is_panel else everywhere
     is_eligible = everywhere.copy()
-    if ELIGIBLE in procedure.aids and len(origins):
-        eligible = newest_values({ELIGIBLE: procedure.aids[ELIGIBLE]}, facts, procedure, origins)
+    if ELIGIBLE in procedure.auxiliary_columns and len(origins):
+        eligible = newest_values({ELIGIBLE: procedure.auxiliary_columns[ELIGIBLE]}, facts, procedure, origins)
         is_eligible[:] = False
         is_eligible[np.searchsorted(origins, eligible.origins), eligible.entities] = eligible.values[:, 0] == 1
     return {

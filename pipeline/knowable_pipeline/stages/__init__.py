@@ -1,1 +1,1 @@
-"""The table of stages, the one runner, and the one rule for what is stale."""
+"""The stages of a study, from its archive to its report: their graph, their storage, and how they are run."""

@@ -1,4 +1,7 @@
-"""The table of stages, in the order that data flows. It drives both the runner and Dagster."""
+"""The graph of stages, each declared once with its inputs.
+
+The command, the notebook and Dagster all take their edges and their order of work from it.
+"""
 
 from collections.abc import Collection
 
@@ -6,197 +9,309 @@ import numpy as np
 import pandas as pd
 
 from knowable_pipeline.audit.study_audit import audit_study
-from knowable_pipeline.audit.verdict import Audit
+from knowable_pipeline.audit.verdict import StudyAudit
 from knowable_pipeline.backtest.forecasts import Plan, plan_forecasts
 from knowable_pipeline.backtest.pending_forecasts import Causes, PendingForecasts
-from knowable_pipeline.backtest.selection import freeze, validation_forecasts, validation_has_moved
+from knowable_pipeline.backtest.selection import make_selection, validation_data_has_changed, validation_forecasts
 from knowable_pipeline.diagnostics.study import study_diagnostics
 from knowable_pipeline.inputs.features import build_features
-from knowable_pipeline.inputs.labels import Labels, build_labels, label_table, logged_labels
-from knowable_pipeline.inputs.loading import facts_of
+from knowable_pipeline.inputs.labels import build_labels, build_logged_labels, label_table
+from knowable_pipeline.inputs.loading import load_study_facts
 from knowable_pipeline.inputs.panel import Panel
-from knowable_pipeline.inputs.rescaling import Rescaling, rescalings, warn_of, without_rescaled
+from knowable_pipeline.inputs.rescaling import Rescaling, find_rescalings, report_rescalings, withhold_rescaled
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.models.fitting import Fitter
 from knowable_pipeline.report.study_page import render_report
+from knowable_pipeline.results import documents
 from knowable_pipeline.results.summary import VALIDATION_RESTATED
-from knowable_pipeline.scoring.benchmarks import Outside, outside_forecasts
-from knowable_pipeline.scoring.scorecard import Scorecard, labels_to_score, score
+from knowable_pipeline.scoring.benchmarks import read_benchmarks
+from knowable_pipeline.scoring.scorecard import labels_to_score, score_forecasts
+from knowable_pipeline.stages import context_values as given
 from knowable_pipeline.stages import storage
-from knowable_pipeline.stages.stage import Stage
-from knowable_pipeline.study.freeze import Selection
+from knowable_pipeline.stages.stage import DerivedStage, LastOutput, PersistentStage, Stage, call
 from knowable_pipeline.study.procedure import Procedure
+from knowable_pipeline.study.selection import Selection
+from knowable_vintages.calendar.periods import Step
 from knowable_vintages.queries.facts import Facts
 
 
-def _inputs(procedure: Procedure, facts: Facts, origins: np.ndarray, features: Panel, labels: pd.DataFrame) -> Inputs:
-    """It takes the table of labels only so that they have been checked."""
+def _join_inputs(
+    procedure: Procedure, facts: Facts, origins: np.ndarray, features: Panel, checked_labels: pd.DataFrame
+) -> Inputs:
+    """Join features and labels. The table of labels is an input only so that its checks have been made."""
     return Inputs(procedure, facts, origins, features, build_labels(facts, procedure))
 
 
-def _backlog(
+def _required(selection: Selection | None) -> Selection:
+    assert selection, "a stage with `needs_selection` is refused until there is one"
+    return selection
+
+
+def _pending_forecasts(
     plans: list[Plan], inputs: Inputs, selection: Selection | None, fitter: Fitter, record: pd.DataFrame, causes: Causes
 ) -> PendingForecasts | None:
     return PendingForecasts(plans, inputs, selection, fitter, record, causes) if selection else None
 
 
 def _new_forecasts(
-    plans: list[Plan],
-    inputs: Inputs,
-    selection: Selection,
-    fitter: Fitter,
-    record: pd.DataFrame,
-    causes: Causes,
-    asked: Collection[str] | None,
-    rescaled: list[Rescaling],
-    live_origin: int,
+    pending: PendingForecasts, requested: Collection[str] | None, rescaled: list[Rescaling], live_origin: Step
 ) -> pd.DataFrame:
-    backlog = PendingForecasts(plans, inputs, selection, fitter, record, causes)
+    """Return the rows to add to the record, and warn if values in other units keep a live forecast back."""
+    inputs = pending.inputs
     cadence = inputs.procedure.cadence
-    live = cadence.name(live_origin)
-    if (asked is None or live in asked) and live_origin in inputs.origins:
-        warn_of(rescaled, cadence.as_of_day(live_origin), has_forecasts=len(inputs.features.at(live_origin)) > 0)
-    return backlog.new_rows(asked)
+    is_requested = requested is None or cadence.name(live_origin) in requested
+    if is_requested and live_origin in inputs.origins:
+        report_rescalings(
+            rescaled, cadence.as_of_day(live_origin), has_forecasts=len(inputs.features.at(live_origin)) > 0
+        )
+    return pending.new_rows(requested)
 
 
-def _audited(audit: Audit, record: pd.DataFrame) -> pd.DataFrame:
+def _pending_origins(pending: PendingForecasts | None) -> dict[str, str]:
+    """Return the origins still to be forecast, each with the cause of its restatement."""
+    return {origin: cause for (origin, _), cause in pending.outstanding().items()} if pending else {}
+
+
+def _audited_record(audit: StudyAudit, record: pd.DataFrame) -> pd.DataFrame:
     """Pass the record on only if the audit has passed."""
     audit.verdict.raise_unless_passed()
     return record
 
 
-def _outstanding(backlog: PendingForecasts) -> dict[str, str]:
-    """The origins to forecast, each with the cause of its restatement."""
-    return {origin: cause for (origin, _), cause in backlog.outstanding().items()}
-
-
-def _warnings(
-    of_sources: list[str], rescaled: list[Rescaling], outstanding: dict[str, str], has_moved: bool, procedure: Procedure
+def _report_warnings(
+    source_warnings: list[str],
+    rescaled: list[Rescaling],
+    pending_origins: dict[str, str],
+    validation_changed: bool,
+    procedure: Procedure,
 ) -> list[str]:
-    warnings = [*of_sources, *(rescaling.message for rescaling in rescaled)]
-    cadence = procedure.cadence
-    if outstanding:
-        warnings.append(f"Forecasts for {cadence.spans(cadence.steps_named(outstanding))} are missing or out of date.")
-    if has_moved:
+    warnings = [*source_warnings, *(rescaling.message for rescaling in rescaled)]
+    if pending_origins:
+        spans = procedure.cadence.spans(procedure.cadence.steps_named(pending_origins))
+        warnings.append(f"Forecasts for {spans} are missing or out of date.")
+    if validation_changed:
         warnings.append(VALIDATION_RESTATED)
     return warnings
 
 
-FACTS = Stage[Facts]("facts", facts_of, ("archive", "procedure"))
-RESCALED = Stage[list[Rescaling]]("rescaled", rescalings, ("facts", "archive", "procedure", "accepted"))
-AS_OF = Stage[Facts](
+FACTS = DerivedStage("facts", call(load_study_facts, given.ARCHIVE.output, given.PROCEDURE.output))
+RESCALED = DerivedStage(
+    "rescaled",
+    call(find_rescalings, FACTS.output, given.ARCHIVE.output, given.PROCEDURE.output, given.ACCEPTED_COPIES.output),
+)
+AS_OF = DerivedStage(
     "as_of",
-    without_rescaled,
-    ("facts", "rescaled"),
+    call(withhold_rescaled, FACTS.output, RESCALED.output),
     description="The series in use, as they were knowable at each origin.",
 )
-FEATURES = Stage[Panel](
+FEATURES = DerivedStage(
     "features",
-    build_features,
-    ("as_of", "procedure", "origins"),
-    storage.Features(),
-    "A row for each origin and entity, from the archive as of that origin.",
+    call(build_features, AS_OF.output, given.PROCEDURE.output, given.ORIGINS.output),
+    storage.FeatureStorage(AS_OF),
+    description="A row for each origin and entity, from the archive as of that origin.",
 )
-OUTCOMES = Stage[Labels]("outcomes", logged_labels, ("as_of", "procedure"))
-LABELS = Stage[pd.DataFrame](
+OUTCOMES = DerivedStage("outcomes", call(build_logged_labels, AS_OF.output, given.PROCEDURE.output))
+LABELS = DerivedStage(
     "labels",
-    label_table,
-    ("outcomes", "origins", "label_day"),
-    storage.Labels(),
-    "The outcome of each origin and horizon, and when it was released.",
-    is_let_go=True,
+    call(label_table, OUTCOMES.output, given.ORIGINS.output, given.LABEL_DAY.output),
+    storage.LabelStorage(),
+    description="The outcome of each origin and horizon, and when it was released.",
+    free_after_use=True,
 )
-INPUTS = Stage[Inputs]("inputs", _inputs, ("procedure", "as_of", "origins", "features", "labels"))
-DIAGNOSTICS = Stage[pd.DataFrame](
+INPUTS = DerivedStage(
+    "inputs",
+    call(_join_inputs, given.PROCEDURE.output, AS_OF.output, given.ORIGINS.output, FEATURES.output, LABELS.output),
+)
+DIAGNOSTICS = DerivedStage(
     "diagnostics",
-    study_diagnostics,
-    ("inputs", "earlier"),
-    storage.Diagnostics(),
-    "What substituted prediction tasks reveal about the features.",
+    call(study_diagnostics, INPUTS.output, LastOutput(storage.DiagnosticsStorage()).output),
+    storage.DiagnosticsStorage(),
+    description="What substituted prediction tasks reveal about the features.",
 )
-VALIDATION = Stage[pd.DataFrame](
+
+VALIDATION = DerivedStage(
     "validation_scores",
-    validation_forecasts,
-    ("inputs", "fitter", "frozen"),
+    call(validation_forecasts, INPUTS.output, given.FITTER.output, given.FROZEN_VALIDATION.output),
     description="Each candidate's score in each fold, on labels known at the freeze.",
     partitions="horizon",
 )
-SELECTION = Stage[Selection | None](
+SELECTION = PersistentStage(
     "selection",
-    freeze,
-    ("validation_scores", "inputs", "fitter", "study", "next_number", "reason"),
-    storage.Selections(),
-    "The candidate and alert threshold for each horizon. Once made, it stays until `knowable run --refreeze`.",
-    partitions="horizon",
-    lasts=True,
-)
-HAS_MOVED = Stage[bool]("has_moved", validation_has_moved, ("inputs", "selection", "fitter"), after_freeze=True)
-PLANS = Stage[list[Plan]]("plans", plan_forecasts, ("inputs", "selection", "fitter"))
-FORECASTS = Stage[pd.DataFrame](
-    "forecasts",
-    _new_forecasts,
-    ("plans", "inputs", "selection", "fitter", "earlier", "causes", "asked", "rescaled", "live_origin"),
-    storage.Record(),
-    "Each origin's forecasts, from a fit on what was known then. They are added to the record.",
-    partitions="origin",
-    lasts=True,
-    is_let_go=True,
-    after_freeze=True,
-)
-BACKLOG = Stage[PendingForecasts | None](
-    "backlog", _backlog, ("plans", "inputs", "selection", "fitter", "forecasts", "causes")
-)
-OUTSTANDING = Stage[dict[str, str]](
-    "outstanding", _outstanding, ("backlog",), storage.Document("outstanding"), after_freeze=True
-)
-OUTSIDE = Stage[list[Outside]]("outside", outside_forecasts, ("benchmarks", "archive", "outcomes", "origins"))
-AUDIT = Stage[Audit](
-    "audit",
-    audit_study,
-    (
-        "inputs",
-        "outcomes",
-        "backlog",
-        "archive",
-        "benchmarks",
-        "outside",
-        "may_equal_target",
-        "fitter",
-        "scope",
-        "earlier",
+    call(
+        make_selection,
+        VALIDATION.output,
+        INPUTS.output,
+        given.FITTER.output,
+        given.STUDY.output,
+        given.SELECTION_NUMBER.output,
+        given.SELECTION_REASON.output,
     ),
-    storage.Verdicts(),
-    "Proof that later releases change nothing earlier. Every origin from `start` is a cutoff.",
+    storage.SelectionLedger(),
+    description="The candidate and alert threshold for each horizon. Once made, it stays until "
+    "`knowable run --refreeze`.",
+    partitions="horizon",
+)
+REQUIRED_SELECTION = DerivedStage("required_selection", call(_required, SELECTION.output), needs_selection=True)
+VALIDATION_CHANGED = DerivedStage(
+    "validation_changed",
+    call(validation_data_has_changed, INPUTS.output, REQUIRED_SELECTION.output, given.FITTER.output),
+    needs_selection=True,
+)
+
+PLANS = DerivedStage("plans", call(plan_forecasts, INPUTS.output, SELECTION.output, given.FITTER.output))
+FORECASTS_TO_MAKE = DerivedStage(
+    "forecasts_to_make",
+    call(
+        PendingForecasts,
+        PLANS.output,
+        INPUTS.output,
+        REQUIRED_SELECTION.output,
+        given.FITTER.output,
+        given.RECORD_SO_FAR.output,
+        given.RESTATEMENT_CAUSES.output,
+    ),
+    # It reads the record, which changes between one range of origins and the next.
+    free_after_use=True,
+)
+FORECASTS = PersistentStage(
+    "forecasts",
+    call(
+        _new_forecasts,
+        FORECASTS_TO_MAKE.output,
+        given.REQUESTED_ORIGINS.output,
+        RESCALED.output,
+        given.LIVE_ORIGIN.output,
+    ),
+    storage.ForecastLedger(RESCALED),
+    description="Each origin's forecasts, from a fit on what was known then. They are added to the record.",
+    partitions="origin",
+    free_after_use=True,
+    needs_selection=True,
+)
+PENDING_FORECASTS = DerivedStage(
+    "pending_forecasts",
+    call(
+        _pending_forecasts,
+        PLANS.output,
+        INPUTS.output,
+        SELECTION.output,
+        given.FITTER.output,
+        FORECASTS.output,
+        given.RESTATEMENT_CAUSES.output,
+    ),
+)
+PENDING_ORIGINS = DerivedStage(
+    "pending_origins",
+    call(_pending_origins, PENDING_FORECASTS.output),
+    storage.DocumentStorage(documents.PENDING_ORIGINS),
+    needs_selection=True,
+)
+
+BENCHMARK_FORECASTS = DerivedStage(
+    "benchmark_forecasts",
+    call(read_benchmarks, given.BENCHMARKS.output, given.ARCHIVE.output, OUTCOMES.output, given.ORIGINS.output),
+)
+AUDIT = DerivedStage(
+    "audit",
+    call(
+        audit_study,
+        INPUTS.output,
+        OUTCOMES.output,
+        PENDING_FORECASTS.output,
+        given.ARCHIVE.output,
+        given.BENCHMARKS.output,
+        BENCHMARK_FORECASTS.output,
+        given.MAY_EQUAL_TARGET.output,
+        given.FITTER.output,
+        given.AUDIT_SCOPE.output,
+        LastOutput(storage.AuditStorage()).output,
+    ),
+    storage.AuditStorage(),
+    description="Proof that later releases change nothing earlier. Every origin from `start` is a cutoff.",
     partitions="origin",
 )
-AUDITED = Stage[pd.DataFrame]("audited", _audited, ("audit", "forecasts"), is_let_go=True, after_freeze=True)
-SCORED_LABELS = Stage[pd.DataFrame]("scored_labels", labels_to_score, ("outcomes", "origins", "label_day"))
-SCORES = Stage[Scorecard](
+AUDITED_RECORD = DerivedStage(
+    "audited_record", call(_audited_record, AUDIT.output, FORECASTS.output), free_after_use=True, needs_selection=True
+)
+
+SCORED_LABELS = DerivedStage(
+    "scored_labels", call(labels_to_score, OUTCOMES.output, given.ORIGINS.output, given.LABEL_DAY.output)
+)
+SCORES = DerivedStage(
     "scores",
-    score,
-    ("audited", "scored_labels", "selection", "alike", "outcomes", "outside", "origins", "archive", "as_of"),
-    storage.Scores(),
-    "How the audited forecasts fared against the newest labels.",
-    after_freeze=True,
+    call(
+        score_forecasts,
+        AUDITED_RECORD.output,
+        SCORED_LABELS.output,
+        REQUIRED_SELECTION.output,
+        given.COMPARABLE_SELECTIONS.output,
+        OUTCOMES.output,
+        BENCHMARK_FORECASTS.output,
+        given.ORIGINS.output,
+        given.ARCHIVE.output,
+        AS_OF.output,
+    ),
+    storage.ScoreStorage(),
+    description="How the audited forecasts fared against the newest labels.",
+    needs_selection=True,
 )
-WARNINGS = Stage[list[str]](
-    "warnings", _warnings, ("source_warnings", "rescaled", "outstanding", "has_moved", "procedure"), after_freeze=True
+WARNINGS = DerivedStage(
+    "warnings",
+    call(
+        _report_warnings,
+        given.SOURCE_WARNINGS.output,
+        RESCALED.output,
+        PENDING_ORIGINS.output,
+        VALIDATION_CHANGED.output,
+        given.PROCEDURE.output,
+    ),
+    needs_selection=True,
 )
-REPORT = Stage[str](
+REPORT = DerivedStage(
     "report",
-    render_report,
-    ("results", "inputs", "scores", "audit", "diagnostics", "outside", "warnings"),
-    storage.Page(),
-    "One self-contained HTML page.",
-    after_freeze=True,
+    call(
+        render_report,
+        given.RESULTS.output,
+        INPUTS.output,
+        SCORES.output,
+        AUDIT.output,
+        DIAGNOSTICS.output,
+        BENCHMARK_FORECASTS.output,
+        WARNINGS.output,
+    ),
+    storage.ReportStorage(),
+    description="One self-contained HTML page.",
+    needs_selection=True,
 )
-STAGES: dict[str, Stage] = {stage.name: stage for stage in list(globals().values()) if isinstance(stage, Stage)}
-ASSETS = [stage for stage in STAGES.values() if stage.description]
 
 
-def needs(stage: Stage) -> set[str]:
-    """The assets that a stage takes, directly or through stages that are none. "archive" stands for the sources."""
-    found = {"archive"} & set(stage.takes)
-    for taken in (STAGES[name] for name in stage.takes if name in STAGES):
-        found |= {taken.name} if taken.description else needs(taken)
+def _in_order_of_work(last: Stage) -> list[Stage]:
+    """Return a stage and all that it rests on, each after its own inputs."""
+    ordered: dict[Stage, None] = {}
+
+    def visit(stage: Stage) -> None:
+        if stage not in ordered:
+            for upstream in stage.upstream:
+                visit(upstream)
+            ordered[stage] = None
+
+    visit(last)
+    return list(ordered)
+
+
+STAGES = _in_order_of_work(REPORT)
+ASSETS = [stage for stage in STAGES if stage.description]
+
+
+def upstream_assets(stage: Stage) -> set[Stage]:
+    """Return the assets that a stage takes, directly or through stages that are not assets."""
+    found: set[Stage] = set()
+    for upstream in stage.upstream:
+        found |= {upstream} if upstream in ASSETS else upstream_assets(upstream)
     return found
+
+
+def reads_sources(stage: Stage) -> bool:
+    """Tell whether a stage reads the archive, directly or through stages that are not assets."""
+    between = [upstream for upstream in stage.upstream if upstream not in ASSETS]
+    return given.ARCHIVE in stage.make.inputs or any(map(reads_sources, between))

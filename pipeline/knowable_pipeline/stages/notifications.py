@@ -3,14 +3,17 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import pandas as pd
 
 from knowable_pipeline.backtest.record import live_forecasts
+from knowable_pipeline.results.documents import SENT_NOTIFICATIONS
 from knowable_pipeline.results.health import source_problems
 from knowable_pipeline.results.stored import Results
-from knowable_pipeline.results.summary import newest_forecasts, with_alerts
+from knowable_pipeline.results.summary import add_alerts, newest_forecasts
 from knowable_pipeline.stages.workspace import Workspace
+from knowable_pipeline.study.study_file import Notify
 from knowable_pipeline.targets import kind_of
 from knowable_pipeline.targets.kind import TargetKind
 from knowable_vintages.calendar import clock
@@ -19,38 +22,50 @@ from knowable_vintages.errors import CheckFailed, InputError
 from knowable_vintages.progress import tell
 
 MOST_LISTED = 5
-# What happened, one of the kinds of `notify.when`; what makes it the same news; and the text.
-Notice = tuple[str, str, str]
+
+
+class Notification(NamedTuple):
+    """One message."""
+
+    # One of the kinds of `notify.when`.
+    kind: str
+    # Two messages of one kind with the same subject are the same news.
+    subject: str
+    text: str
 
 
 @contextmanager
 def notifying(workspace: Workspace) -> Iterator[None]:
-    """Around a run. A failure is news again after a run has succeeded."""
-    if not workspace.study_file.notify:
+    """Send the study's notifications when the run inside ends or fails."""
+    notify = workspace.study_file.notify
+    if not notify:
         yield
         return
     try:
         yield
     except Exception as error:
-        # Only our own messages are known to hold no secret.
-        text = str(error) if isinstance(error, InputError | CheckFailed) else type(error).__name__
-        _send(workspace, [("failure", text, f"The run failed. {text[:1000]}")])
+        text = _safe_text(error)
+        _send(workspace, notify, [Notification("failure", text, f"The run failed. {text[:1000]}")])
         raise
-    with workspace.store.edit() as manifest:
-        manifest.documents["sent"] = [
-            key for key in manifest.documents.get("sent", []) if not key.startswith("failure")
-        ]
+    # A failure is news again after a run has succeeded.
+    sent = SENT_NOTIFICATIONS.read(workspace.store)
+    SENT_NOTIFICATIONS.write(workspace.store, [key for key in sent if not key.startswith("failure")])
     results = workspace.results()
-    _send(workspace, [*_of_late_series(results), *_of_live_forecasts(results)])
+    _send(workspace, notify, [*_about_late_series(results), *_about_live_forecasts(results)])
 
 
-def _of_late_series(results: Results) -> Iterator[Notice]:
+def _safe_text(error: Exception) -> str:
+    """Describe an error. Only our own messages are known to hold no secret."""
+    return str(error) if isinstance(error, InputError | CheckFailed) else type(error).__name__
+
+
+def _about_late_series(results: Results) -> Iterator[Notification]:
     for source in results.archive.builds():
         if problem := source_problems(results, source).get("release_is_on_time"):
-            yield "late", problem, problem
+            yield Notification("late", problem, problem)
 
 
-def _of_live_forecasts(results: Results) -> Iterator[Notice]:
+def _about_live_forecasts(results: Results) -> Iterator[Notification]:
     if not results.selection:
         return
     cadence = results.study.calendar.cadence
@@ -61,37 +76,38 @@ def _of_live_forecasts(results: Results) -> Iterator[Notice]:
     forecasts = results.forecasts(results.selection)
     forecasts = forecasts[forecasts["origin"] == origin]
     listed = newest_forecasts(results, forecasts, MOST_LISTED)
-    alerts = with_alerts(results, forecasts)["alert"].sum()
-    yield "forecast", origin, _listing(f"New live forecast, origin {origin}.", listed, len(forecasts), kind)
+    alerts = add_alerts(results, forecasts)["alert"].sum()
+    text = _listing(f"New live forecast, origin {origin}.", listed, len(forecasts), kind)
+    yield Notification("forecast", origin, text)
     if alerts:
-        yield "alert", origin, _listing(f"ALERT at origin {origin}.", listed[listed["alert"]], alerts, kind)
+        text = _listing(f"ALERT at origin {origin}.", listed[listed["alert"]], alerts, kind)
+        yield Notification("alert", origin, text)
 
 
 def _listing(heading: str, listed: pd.DataFrame, total: int, kind: TargetKind) -> str:
     lines = [heading]
     for row in listed.to_dict("records"):
-        parts = row["entity"], f"{row['about']}: {kind.in_words(row[kind.point])}", row["note"]
+        parts = row["entity"], f"{row['about']}: {kind.format_point(row[kind.point])}", row["note"]
         lines.append(", ".join(filter(None, parts)))
     if total > len(listed):
         lines.append(f"And {total - len(listed):,} more.")
     return "\n".join(lines)
 
 
-def _send(workspace: Workspace, notices: list[Notice]) -> None:
-    """What cannot be sent is tried again after the next run."""
+def _send(workspace: Workspace, notify: Notify, notifications: list[Notification]) -> None:
+    """Send each wanted message to each address that has not had it. What fails is tried again after the next run."""
     study = workspace.study_file
-    assert study.notify
-    for variable in study.notify.variables:
-        for kind, identity, text in (notice for notice in notices if notice[0] in study.notify.when):
-            try:
-                key = f"{kind} {digest(variable, identity)}"
-                if key not in workspace.results().notes("sent"):
-                    _deliver(variable, f"Knowable: {study.title or study.name}", text)
-                    workspace.note("sent", key)
-            except Exception as error:
-                why = str(error) if isinstance(error, InputError) else type(error).__name__
-                tell(f"Warning: could not notify ${{{variable}}} ({why}).")
-                break
+    wanted = [notification for notification in notifications if notification.kind in notify.when]
+    for variable in notify.variables:
+        try:
+            for notification in wanted:
+                key = f"{notification.kind} {digest(variable, notification.subject)}"
+                sent = SENT_NOTIFICATIONS.read(workspace.store)
+                if key not in sent:
+                    _deliver(variable, f"Knowable: {study.title or study.name}", notification.text)
+                    SENT_NOTIFICATIONS.write(workspace.store, [*sent, key])
+        except Exception as error:
+            tell(f"Warning: could not notify ${{{variable}}} ({_safe_text(error)}).")
 
 
 def _deliver(variable: str, title: str, text: str) -> None:

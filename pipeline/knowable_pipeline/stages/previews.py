@@ -1,4 +1,4 @@
-"""Questions that take some of the stages to answer, and change no result."""
+"""Run some stages to answer a question, such as a validation or an explanation, and store no result."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,15 +13,17 @@ from knowable_pipeline.diagnostics.diagnosis import Diagnosis, OptionKeywords
 from knowable_pipeline.diagnostics.study import diagnose_as_of
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.models.fitting import Fitter
-from knowable_pipeline.results.stored import without_lone_entity
+from knowable_pipeline.results.documents import LOOKS, Look
+from knowable_pipeline.results.stored import drop_lone_entity
 from knowable_pipeline.scoring.benchmarks import benchmark_scores
 from knowable_pipeline.stages import graph
 from knowable_pipeline.stages.context import RunContext
 from knowable_pipeline.stages.runner import Run
 from knowable_pipeline.stages.workspace import Workspace
-from knowable_pipeline.study.freeze import Selection
+from knowable_pipeline.study.selection import Selection
 from knowable_pipeline.targets import kind_of
-from knowable_vintages.calendar.periods import day_text
+from knowable_vintages.calendar.cadence import Cadence
+from knowable_vintages.calendar.periods import Step, day_text
 from knowable_vintages.errors import InputError
 from knowable_vintages.ingest.forget import forget
 from knowable_vintages.store.manifest import Receipt
@@ -32,6 +34,7 @@ Which = TypeVar("Which")
 
 @contextmanager
 def preview(workspace: Workspace, draft: bool = False, through: str | None = None) -> Iterator[Run]:
+    """Yield a run that stores nothing. A `draft` follows the study file, and not the frozen procedure."""
     with workspace.working():
         results = workspace.results(draft)
         last = results.study.calendar.cadence.parse(through) if through else None
@@ -40,6 +43,8 @@ def preview(workspace: Workspace, draft: bool = False, through: str | None = Non
 
 @dataclass(frozen=True)
 class Validation:
+    """What `knowable validate` found."""
+
     predictions: pd.DataFrame
     # The best candidates beside each benchmark.
     benchmarks: pd.DataFrame
@@ -48,28 +53,31 @@ class Validation:
 
 
 def validate_draft(workspace: Workspace) -> Validation:
-    """Of the study file as it stands. Only the fits are kept, and the fact of any look at a test period."""
+    """Validate the study file as it stands. Only the fits are kept, and the fact of any look at a test period."""
     calendar = workspace.study_file.calendar
     kind = kind_of(workspace.study_file)
     with preview(workspace, draft=True, through=calendar.freeze) as run:
         predictions = run.output(graph.VALIDATION)
-        run.keep_fits()
-        benchmarks = benchmark_scores(run.output(graph.OUTSIDE), selected_rows(predictions, kind), kind)
-        last_day = calendar.cadence.as_of_day(run.givens.origins[-1])
-        look = None
-        for selection in reversed(run.results.selections):
-            frozen = selection.frozen_study.calendar
-            is_later = calendar.cadence.last_day(run.givens.origins[-1]) > frozen.cadence.last_day(
-                frozen.cadence.parse(frozen.freeze)
+        run.context.save_fits()
+        benchmarks = benchmark_scores(run.output(graph.BENCHMARK_FORECASTS), selected_rows(predictions, kind), kind)
+        warning = _describe_look(calendar.cadence, Step(run.context.origins[-1]), run.results.selections)
+        look = Look(freeze=calendar.freeze, procedure=run.results.procedure.fingerprint)
+        looks = LOOKS.read(workspace.store)
+        if warning and look not in looks:
+            LOOKS.write(workspace.store, [*looks, look])
+        return Validation(predictions, benchmarks, warning)
+
+
+def _describe_look(cadence: Cadence, last_origin: Step, selections: list[Selection]) -> str | None:
+    """Say which selection's test period a validation up to this origin reaches into, if any."""
+    for selection in selections:
+        frozen = selection.frozen_study.calendar
+        if cadence.last_day(last_origin) > frozen.cadence.last_day(frozen.cadence.parse(frozen.freeze)):
+            return (
+                f"This used what was known on {day_text(cadence.as_of_day(last_origin))}, which reaches into the test "
+                f"period of selection {selection.number} (from {frozen.freeze}). The report counts this look."
             )
-            if is_later:
-                look = (
-                    f"This used what was known on {day_text(last_day)}, which reaches into the test period of "
-                    f"selection {selection.number} (from {frozen.freeze}). The report counts this look."
-                )
-        if look:
-            workspace.note("looks", {"freeze": calendar.freeze, "procedure": run.results.procedure.fingerprint})
-        return Validation(predictions, benchmarks, look)
+    return None
 
 
 def diagnose_draft(
@@ -79,35 +87,37 @@ def diagnose_draft(
     only: str | Sequence[str] | None,
     options: OptionKeywords,
 ) -> list[Diagnosis]:
+    """Diagnose the study file's features as they were known at an origin, by default the freeze."""
     calendar = workspace.study_file.calendar
-    origin, freeze = (calendar.cadence.parse(name) for name in (as_of or calendar.freeze, calendar.freeze))
-    if origin > freeze and not workspace.results().selection:
+    origin = calendar.cadence.parse(as_of or calendar.freeze)
+    if origin > calendar.cadence.parse(calendar.freeze) and not workspace.results().selection:
         raise InputError(f"--as-of {as_of} is in the test period, which stays unseen until a selection is frozen.")
     with preview(workspace, draft=True, through=as_of or calendar.freeze) as run:
         return diagnose_as_of(run.output(graph.INPUTS), origin, horizon, only, options)
 
 
-def of_a_forecast(
-    ask: Callable[[Inputs, Selection, Fitter, int, Which], T], workspace: Workspace, origin: str, which: Which
+def inspect_forecast(
+    ask: Callable[[Inputs, Selection, Fitter, Step, Which], T], workspace: Workspace, origin: str, which: Which
 ) -> T:
-    """`which` is the entity or the horizon that the question is about."""
+    """Put a question about one origin's forecast. `which` is the entity or the horizon that it is about."""
     with preview(workspace) as run:
-        selection = run.results.numbered()
+        selection = run.results.require_selection()
         cadence = run.results.procedure.cadence
-        return ask(run.output(graph.INPUTS), selection, run.givens.fitter, cadence.parse(origin), which)
+        return ask(run.output(graph.INPUTS), selection, run.context.fitter, cadence.parse(origin), which)
 
 
 def hindsight(workspace: Workspace) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the scores with and without hindsight, and the forecasts that it would move most."""
     with preview(workspace) as run:
-        selection = run.results.numbered()
+        selection = run.results.require_selection()
         scores, largest = price_of_hindsight(
             run.output(graph.INPUTS),
             run.output(graph.OUTCOMES),
             selection,
             run.results.forecasts(selection),
-            run.givens.fitter,
+            run.context.fitter,
         )
-        return scores, without_lone_entity(largest)
+        return scores, drop_lone_entity(largest)
 
 
 def consequences_of_forgetting(workspace: Workspace, copy: list[Receipt], may_backdate: bool) -> list[str]:
@@ -116,15 +126,17 @@ def consequences_of_forgetting(workspace: Workspace, copy: list[Receipt], may_ba
         changes = len(manifest.changes)
         forget(workspace.results().archive, copy, may_backdate)
         since = [change.since for change in manifest.changes[changes:]]
-        facts = (
-            f"Facts released from {since[0]} on change." if since else "No fact changes: other copies hold the same."
-        )
+        facts = "No fact changes: other copies hold the same."
+        if since:
+            facts = f"Facts released from {since[0]} on change."
         if not workspace.results().selection:
             return [facts]
         try:
             with preview(workspace) as run:
                 cadence = run.results.procedure.cadence
-                restated = [cadence.parse(origin) for origin, cause in run.output(graph.OUTSTANDING).items() if cause]
+                restated = [
+                    cadence.parse(origin) for origin, cause in run.output(graph.PENDING_ORIGINS).items() if cause
+                ]
         except InputError as error:
             return [facts, f"The study cannot run until a right copy is ingested. {error}"]
         return [

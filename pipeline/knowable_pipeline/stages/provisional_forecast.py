@@ -1,27 +1,30 @@
-"""`knowable forecast`: the selection's provisional forecast on any day."""
+"""Make the provisional forecast of `knowable forecast`, and set it beside the last recorded one."""
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from knowable_pipeline.backtest.provisional import Suppositions, forecast_on, releases_between
 from knowable_pipeline.backtest.record import KEY
 from knowable_pipeline.inputs.label_periods import LabelPeriods
-from knowable_pipeline.inputs.rescaling import warn_of
-from knowable_pipeline.results.explanation import entity_place
-from knowable_pipeline.results.stored import Results, without_lone_entity
+from knowable_pipeline.inputs.rescaling import report_rescalings
+from knowable_pipeline.results.explanation import entity_position
+from knowable_pipeline.results.stored import Results, drop_lone_entity
 from knowable_pipeline.results.summary import official_forecasts
-from knowable_pipeline.results.tables import shown_forecasts
+from knowable_pipeline.results.tables import forecast_table
 from knowable_pipeline.stages import graph
 from knowable_pipeline.stages.previews import preview
 from knowable_pipeline.stages.workspace import Workspace
 from knowable_vintages.calendar import clock
-from knowable_vintages.calendar.periods import day_text, parse_day
+from knowable_vintages.calendar.periods import Day, Step, day_text, parse_day
 from knowable_vintages.errors import InputError
 
 
 @dataclass(frozen=True)
 class Provisional:
+    """A forecast from what was known on a day. It is not recorded."""
+
     day: str
     # The columns of `forecasts`, then `provisional, last_origin, last_forecast, change`.
     forecasts: pd.DataFrame
@@ -32,42 +35,44 @@ class Provisional:
 def provisional_forecast(
     workspace: Workspace, as_of: str | None, suppositions: Suppositions, entity: str | None, top: int | None
 ) -> Provisional:
+    """Apply the selection to what was known on a day, by default today, and to what is supposed."""
     if top is not None and top < 1:
         raise InputError("--top must be 1 or more.")
     with preview(workspace) as run:
         results = run.results
-        selection = run.results.numbered()
+        selection = run.results.require_selection()
         results.require_audit()
         procedure = results.procedure
         cadence = results.procedure.cadence
         today = clock.today(results.study.timezone)
         day = parse_day(as_of) if as_of else today
-        origin = int(cadence.first_to_see(day))
+        origin = cadence.first_to_see(day)
         if day > today or origin < procedure.freeze:
-            first = day_text(cadence.as_of_day(procedure.freeze - cadence.stride) + 1)
+            first = day_text(Day(cadence.as_of_day(Step(procedure.freeze - cadence.stride)) + 1))
             raise InputError(f"--as-of must lie from {first}, in the freeze's {cadence.every}, to today.")
         rescaled = run.output(graph.RESCALED)
         facts = run.output(graph.AS_OF)
-        place = None if facts.is_panel and entity is None else entity_place(facts, entity, procedure.entity)
-        rows = forecast_on(day, facts, procedure, selection, run.givens.fitter, suppositions, place)
-    rows = rows[rows["entity"] == entity] if facts.is_panel and entity else rows
-    warn_of(rescaled, day, has_forecasts=not rows.empty)
+        place = None if facts.is_panel and entity is None else entity_position(facts, entity, procedure.entity)
+        rows = forecast_on(day, facts, procedure, selection, run.context.fitter, suppositions, place)
+    if facts.is_panel and entity:
+        rows = rows[rows["entity"] == entity]
+    report_rescalings(rescaled, day, has_forecasts=not rows.empty)
     if rows.empty:
         raise InputError(
             f"On {day_text(day)} no feature had a value for origin {cadence.name(origin)} that was no older than "
             "`max_age`, so there is no forecast. See `knowable status`, or give an earlier --as-of."
         )
-    table = _beside_the_last(results, rows, origin, LabelPeriods.of(facts, procedure))
+    table = _add_last_forecast(results, rows, origin, LabelPeriods.from_facts(facts, procedure))
     if top:
         table = table.sort_values(["horizon", results.kind.point], ascending=[True, False]).groupby("horizon").head(top)
-    last = max(cadence.steps_named(table["last_origin"].dropna()), default=origin - cadence.stride)
+    last = Step(max(cadence.steps_named(table["last_origin"].dropna()), default=origin - cadence.stride))
     releases = releases_between(facts, cadence.as_of_day(last), day, place)
-    return Provisional(day_text(day), without_lone_entity(table.reset_index(drop=True)), releases)
+    return Provisional(day_text(day), drop_lone_entity(table.reset_index(drop=True)), releases)
 
 
-def _beside_the_last(results: Results, rows: pd.DataFrame, origin: int, periods: LabelPeriods) -> pd.DataFrame:
+def _add_last_forecast(results: Results, rows: pd.DataFrame, origin: Step, periods: LabelPeriods) -> pd.DataFrame:
     """Add the newest recorded forecast of the same period, where there is one."""
-    recorded = results.forecasts(results.numbered())
+    recorded = results.forecasts(results.require_selection())
     point = results.kind.point
     procedure = results.procedure
     pairs = [
@@ -81,8 +86,10 @@ def _beside_the_last(results: Results, rows: pd.DataFrame, origin: int, periods:
     official = official_forecasts(results, recorded[recorded["origin"].isin(same["origin"])])
     last = same.merge(official[[*KEY, point]]).drop_duplicates(["now", "entity"]).drop(columns="horizon")
     last = last.rename(columns={"origin": "last_origin", "now": "horizon", point: "last_forecast"})
-    rows = rows.assign(outcome=float("nan"), live=float("nan"), live_selection=pd.NA).sort_values(["horizon", "entity"])
+    rows = rows.assign(outcome=np.nan, live=np.nan, live_selection=pd.Series(pd.NA, rows.index, object)).sort_values(
+        ["horizon", "entity"]
+    )
     table = (
-        shown_forecasts(rows, results.kind).assign(provisional=True).merge(last, on=["horizon", "entity"], how="left")
+        forecast_table(rows, results.kind).assign(provisional=True).merge(last, on=["horizon", "entity"], how="left")
     )
     return table.assign(change=table[point] - table["last_forecast"])

@@ -10,14 +10,14 @@ import pandas as pd
 from knowable_pipeline.backtest.forecasts import forecast, plan_forecasts
 from knowable_pipeline.backtest.pending_forecasts import TOLERANCE
 from knowable_pipeline.backtest.record import KEY
-from knowable_pipeline.inputs.loading import facts_of
-from knowable_pipeline.inputs.rescaling import Rescaling, without_rescaled
+from knowable_pipeline.inputs.loading import load_study_facts
+from knowable_pipeline.inputs.rescaling import withhold_rescaled
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.models.fitting import Fitter
 from knowable_pipeline.models.workers import Workers
-from knowable_pipeline.results.stored import Results, without_lone_entity
-from knowable_pipeline.study.freeze import Selection
-from knowable_pipeline.study.procedure import procedure_of
+from knowable_pipeline.results.documents import ARCHIVE_STATES
+from knowable_pipeline.results.stored import Results, drop_lone_entity
+from knowable_pipeline.study.procedure import resolve_procedure
 from knowable_pipeline.study.study_file import StudyFile
 from knowable_vintages.errors import InputError
 from knowable_vintages.ingest.archive import Archive
@@ -29,7 +29,7 @@ _SHOWN = [*KEY, "reason", "recorded_at", "selection"]
 
 
 def reproduce(results: Results, workers: Workers, origin: str, entity: str | None) -> pd.DataFrame:
-    """For each horizon and entity, the first recorded forecast beside its rebuilt one."""
+    """Return the first recorded forecast for each horizon and entity, beside its rebuilt one."""
     record = results.record()
     cadence = results.study.calendar.cadence
     name = cadence.name(cadence.parse(origin))
@@ -41,24 +41,24 @@ def reproduce(results: Results, workers: Workers, origin: str, entity: str | Non
         span = f" Forecasts run from {record['origin'].min()} to {record['origin'].max()}." if len(record) else ""
         raise InputError(f"No forecast is recorded for {name}.{span}")
     parts = []
-    for (number, state), rows in first.groupby(["selection", "archive"]):
+    for _, rows in first.groupby(["selection", "archive"]):
         with tempfile.TemporaryDirectory() as folder:
-            parts.append(_beside_rebuilt(rows, results, results.numbered(number), state, Path(folder), workers))
-    return without_lone_entity(pd.concat(parts).sort_values(["horizon", "entity"], ignore_index=True))
+            parts.append(_rebuild(rows, results, Path(folder), workers))
+    return drop_lone_entity(pd.concat(parts).sort_values(["horizon", "entity"], ignore_index=True))
 
 
-def _beside_rebuilt(
-    rows: pd.DataFrame, results: Results, selection: Selection, state_key: str, folder: Path, workers: Workers
-) -> pd.DataFrame:
-    state = results.store.manifest().documents["archive_states"][state_key]
-    sources = {name: results.numbered().answers.get(name, {}) | keys for name, keys in state["sources"].items()}
+def _rebuild(rows: pd.DataFrame, results: Results, folder: Path, workers: Workers) -> pd.DataFrame:
+    """Make again some forecasts of one selection and one state of the archive, in a scratch store in `folder`."""
+    selection = results.require_selection(int(rows["selection"].iloc[0]))
+    state = ARCHIVE_STATES.read(results.store)[rows["archive"].iloc[0]]
+    sources = {name: results.require_selection().answers.get(name, {}) | keys for name, keys in state.sources.items()}
     study = StudyFile.model_validate({**selection.study, "sources": sources, "folder": results.study.folder})
     archive = replace(results.archive, store=Store(folder), sources=dict(study.sources), timezone=study.timezone)
-    _fill(archive, results.store, state["receipts"])
-    procedure = procedure_of(study, archive, selection.sources)
+    _copy_originals(archive, results.store, state.receipts)
+    procedure = resolve_procedure(study, archive, selection.sources)
     origin = procedure.cadence.parse(rows["origin"].iloc[0])
     fitter = Fitter(procedure, workers)
-    facts = without_rescaled(facts_of(archive, procedure), [Rescaling(**found) for found in state.get("rescaled", [])])
+    facts = withhold_rescaled(load_study_facts(archive, procedure), state.rescaled)
     inputs = Inputs.from_facts(facts, procedure, procedure.origins(procedure.start, origin))
     plans = plan_forecasts(inputs, selection, fitter, [origin])
     columns = inputs.kind.columns
@@ -67,17 +67,20 @@ def _beside_rebuilt(
     rebuilt = rebuilt.reindex(rows.set_index(KEY).index).set_axis(rows.index)
     for versions in set(rows["versions"]) - {procedure.versions}:
         tell(f"It was made with {versions}, and is rebuilt with {procedure.versions}.")
-    same = np.isclose(rebuilt[columns].astype(float), rows[columns], TOLERANCE, TOLERANCE).all(axis=1)
-    if not same.all() and state.get("outdated_by"):
-        tell(f"It was made before {state['outdated_by']}, which mended a rule that it rested on.")
+    same = np.all(np.isclose(rebuilt[columns].astype(float), rows[columns], TOLERANCE, TOLERANCE), axis=1)
+    if not same.all() and state.outdated_by:
+        tell(f"It was made before {state.outdated_by}, which mended a rule that it rested on.")
     return rows[[*_SHOWN, point]].assign(
         rebuilt=rebuilt[point], same_inputs=rows["inputs"] == rebuilt["inputs"], same=same
     )
 
 
-def _fill(archive: Archive, store: Store, receipts: list[int]) -> None:
+def _copy_originals(archive: Archive, store: Store, receipts: list[int]) -> None:
+    """Fill an empty archive with the copies that these receipts of another store are for."""
     with archive.store.edit() as copy:
-        for receipt in (receipt for receipt in store.manifest().receipts if receipt.number in receipts):
+        for receipt in store.manifest().receipts:
+            if receipt.number not in receipts:
+                continue
             if receipt.forgotten_at:
                 tell(f"{receipt.file} was held then but has been forgotten since, so it is left out.")
                 continue

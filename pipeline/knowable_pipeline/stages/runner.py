@@ -1,18 +1,18 @@
-"""The one runner, and the one rule for what is stale.
+"""Run stages, and decide which are stale.
 
-A stage's key hashes the code and the keys of what it takes. Its stored output is current while that key is the one
-that it was stored under. The key of an output that lasts hashes what is stored.
+A stage's key hashes the code and the keys of its inputs. Its stored output is current while that key is the one that
+it was stored under. The key of a persistent stage hashes what its ledger holds.
 """
 
 from typing import Any, TypeVar
 
-import pandas as pd
 import pyarrow as pa
 
-from knowable_pipeline.results.stored import Results, TableName
-from knowable_pipeline.stages.context import KEYS, UNKEYED, RunContext
-from knowable_pipeline.stages.graph import SELECTION, STAGES, VALIDATION
-from knowable_pipeline.stages.stage import Stage
+from knowable_pipeline.results.documents import STAGE_KEYS
+from knowable_pipeline.results.stored import Results
+from knowable_pipeline.stages.context import RunContext
+from knowable_pipeline.stages.graph import SELECTION, VALIDATION
+from knowable_pipeline.stages.stage import Call, ContextValue, DerivedStage, LastOutput, Node, PersistentStage, Stage
 from knowable_pipeline.study.versions import code_version
 from knowable_vintages.digest import digest
 from knowable_vintages.errors import InputError
@@ -20,7 +20,7 @@ from knowable_vintages.errors import InputError
 T = TypeVar("T")
 
 
-class Waiting(InputError):
+class TooEarly(InputError):
     """A stage cannot be made until time or data has moved on."""
 
     def __init__(self, why: str) -> None:
@@ -28,101 +28,105 @@ class Waiting(InputError):
 
 
 class Run:
-    """The stages over one state of the archive. Its caller holds the store's lock. A `preview` stores nothing."""
+    """Runs stages over one state of the archive. Its caller holds the store's lock. A `preview` stores nothing."""
 
-    def __init__(self, givens: RunContext, preview: bool = False) -> None:
-        self.givens = givens
+    def __init__(self, context: RunContext, preview: bool = False) -> None:
+        self.context = context
         self.preview = preview
-        self._keys: dict[str, str] = {}
-        self._outputs: dict[str, tuple[str, Any]] = {}
-        self._fits_kept = 0
+        self._keys: dict[Node, str] = {}
+        # Each with the key that it was made under.
+        self._outputs: dict[Node, tuple[str, Any]] = {}
 
     @property
     def results(self) -> Results:
-        return self.givens.results
+        """The study's store."""
+        return self.context.results
 
-    def key(self, name: str) -> str:
-        if name not in self._keys:
-            self._keys[name] = digest(self._keyed_by(name))
-        return self._keys[name]
+    def key(self, node: Node) -> str:
+        """Return a hash that changes whenever the node's value may have."""
+        if node not in self._keys:
+            self._keys[node] = digest(self._version(node))
+        return self._keys[node]
 
-    def _keyed_by(self, name: str) -> Any:
-        if name not in STAGES:
-            return None if name in UNKEYED else KEYS[name](self.givens)
-        stage = STAGES[name]
-        if stage.shelf and stage.lasts:
-            return stage.shelf.contents(self.results)
-        return code_version(), name, list(map(self.key, stage.takes))
+    def _version(self, node: Node) -> object:
+        if isinstance(node, DerivedStage):
+            return code_version(), node.name, [self.key(upstream) for upstream in node.make.inputs]
+        if isinstance(node, PersistentStage):
+            return node.ledger.version(self.results)
+        if isinstance(node, ContextValue) and node.version:
+            return node.version(self.context)
+        return None
 
-    def is_current(self, stage: Stage) -> bool:
-        stored_under = self.results.store.manifest().documents.get("stages", {}).get(stage.name)
-        return stage.shelf is not None and stage.shelf.holds(self.results) and stored_under == self.key(stage.name)
+    def is_current(self, stage: DerivedStage) -> bool:
+        """Tell whether a stage's stored output is what it would give now."""
+        if stage.storage is None or not stage.storage.exists(self.results):
+            return False
+        return STAGE_KEYS.read(self.results.store).get(stage.name) == self.key(stage)
 
-    def output(self, stage: Stage[T]) -> T:
-        """As it is stored, if that is current or it lasts. Otherwise it is made now."""
-        key, output = self._outputs.get(stage.name, ("", None))
-        if key == self.key(stage.name):
-            return output
-        if not stage.lasts and not self.is_current(stage):
-            return self.make(stage)
-        return self._hold(stage, self._load(stage))
+    def output(self, node: Node[T]) -> T:
+        """Return a node's value: from memory or the store where that is current, and otherwise by making it."""
+        if isinstance(node, ContextValue):
+            return node.read(self.context)
+        if isinstance(node, LastOutput):
+            last: Any = node.storage.load(self) if node.storage.exists(self.results) else None
+            return last
+        if node in self._outputs and self._outputs[node][0] == self.key(node):
+            return self._outputs[node][1]
+        if isinstance(node, PersistentStage):
+            return self._remember(node, node.ledger.load(self.results))
+        assert isinstance(node, DerivedStage)
+        if node.storage and self.is_current(node):
+            return self._remember(node, node.storage.load(self))
+        return self.make(node)
 
-    def make(self, stage: Stage[T]) -> T:
-        self._refuse_too_early(stage)
-        arguments = [self._taken(stage, name) for name in stage.takes]
-        pa.default_memory_pool().release_unused()  # NumPy cannot use what Arrow holds on to
-        output: Any = stage.make(*arguments)
-        if not self.preview:
-            self.keep_fits()
-            if stage.shelf and stage.shelf.wants(output):
-                self._save(stage, output)
-        if stage.lasts:
-            return self.output(stage)
-        return self._hold(stage, output)
+    def make(self, stage: DerivedStage[T]) -> T:
+        """Make a stage's output afresh, and store it."""
+        output = self._call(stage, stage.make)
+        if not self.preview and stage.storage and stage.storage.should_save(output):
+            store = self.results.store
+            with store.edit():
+                stage.storage.save(self, output)
+                STAGE_KEYS.write(store, STAGE_KEYS.read(store) | {stage.name: self.key(stage)})
+        return self._remember(stage, output)
 
-    def _hold(self, stage: Stage[T], output: T) -> T:
-        if self.preview or not stage.is_let_go:
-            self._outputs[stage.name] = self.key(stage.name), output
-        return output
+    def append(self, stage: PersistentStage) -> None:
+        """Make what a persistent stage has to add, and add it to its ledger."""
+        new = self._call(stage, stage.make)
+        if self.preview:
+            return
+        with self.results.store.edit():
+            stage.ledger.append(self, new)
+        self._keys.clear()
+        if stage is SELECTION:
+            self.context.results = Results(self.results.store, self.results.study)
 
     def bring_up_to_date(self, stage: Stage) -> None:
-        is_due = stage.lasts and not (stage is SELECTION and self.results.selection)
-        if is_due:
-            self.make(stage)
+        """Do whatever work a stage has left. A selection, once made, is left alone."""
+        if isinstance(stage, PersistentStage) and not (stage is SELECTION and self.results.selection):
+            self.append(stage)
         else:
             self.output(stage)
 
-    def _refuse_too_early(self, stage: Stage) -> None:
+    def _call(self, stage: Stage, make: Call[T]) -> T:
+        self._refuse_if_too_early(stage)
+        arguments = [self.output(node) for node in make.inputs]
+        pa.default_memory_pool().release_unused()  # NumPy cannot use what Arrow holds on to
+        output = make.function(*arguments)
+        if not self.preview:
+            self.context.save_fits()
+        return output
+
+    def _remember(self, stage: Stage, output: T) -> T:
+        if self.preview or not stage.free_after_use:
+            self._outputs[stage] = self.key(stage), output
+        return output
+
+    def _refuse_if_too_early(self, stage: Stage) -> None:
         if self.results.selection:
             return
-        too_early = self.givens.readiness.too_early
-        if too_early and (stage.after_freeze or stage is SELECTION or (stage is VALIDATION and not self.preview)):
-            raise Waiting(too_early)
-        if stage.after_freeze:
+        too_early = self.context.readiness.too_early
+        leads_to_freeze = stage is SELECTION or (stage is VALIDATION and not self.preview)
+        if too_early and (stage.needs_selection or leads_to_freeze):
+            raise TooEarly(too_early)
+        if stage.needs_selection:
             raise InputError(f"{self.results.study.name} has no selection yet. Make one with `knowable run`.")
-
-    def _taken(self, stage: Stage, name: str) -> Any:
-        if name == "earlier":
-            return self._load(stage) if stage.shelf and stage.shelf.holds(self.results) else None
-        return self.output(STAGES[name]) if name in STAGES else getattr(self.givens, name)
-
-    def _load(self, stage: Stage) -> Any:
-        assert stage.shelf
-        return stage.shelf.load(self.results, *(self.output(STAGES[name]) for name in stage.shelf.takes))
-
-    def _save(self, stage: Stage, output: Any) -> None:
-        assert stage.shelf
-        with self.results.store.edit() as manifest:
-            stage.shelf.save(self.results, output, *(self.output(STAGES[name]) for name in stage.shelf.takes))
-            manifest.documents.setdefault("stages", {})[stage.name] = self.key(stage.name)
-        if stage.lasts:
-            self._keys.clear()
-        if stage is SELECTION:
-            self.givens.results = Results(self.results.store, self.results.study)
-
-    def keep_fits(self) -> None:
-        fitter = vars(self.givens).get("fitter")
-        if fitter and fitter.fits_made > self._fits_kept:
-            table = pd.DataFrame({"key": list(fitter.cache), "answers": list(fitter.cache.values())})
-            self.results.store.save(TableName.FITS, table)
-            self._fits_kept = fitter.fits_made

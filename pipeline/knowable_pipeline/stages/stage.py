@@ -1,28 +1,136 @@
-"""A step of the work."""
+"""The types from which the graph of stages is built."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Generic, Literal, TypeVar
+from dataclasses import KW_ONLY, dataclass
+from typing import Generic, Literal, ParamSpec, Protocol, TypeVar, cast
 
-from knowable_pipeline.stages.storage import Shelf
+from knowable_pipeline.results.stored import Results
+from knowable_pipeline.stages.context import RunContext
 
 T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
+New = TypeVar("New")
+P = ParamSpec("P")
+
+
+class Node(Generic[T]):
+    """Anything that a stage can take as an input."""
+
+    @property
+    def output(self) -> T:
+        """A placeholder for this node's value, to pass to `call`. It has the value's type, so mypy checks the call."""
+        return cast(T, self)
 
 
 @dataclass(frozen=True, eq=False)
-class Stage(Generic[T]):
+class ContextValue(Node[T]):
+    """An input that comes from the run's context, and not from a stage."""
+
+    read: Callable[[RunContext], T]
+    # Returns what changes when the value does. Without it, the value never makes a stage stale.
+    version: Callable[[RunContext], object] | None = None
+
+
+@dataclass(frozen=True)
+class Call(Generic[T_co]):
+    """A function, and the nodes whose values are its arguments."""
+
+    function: Callable[..., T_co]
+    inputs: tuple[Node, ...]
+
+
+def call(function: Callable[P, T], *outputs: P.args, **by_name: P.kwargs) -> Call[T]:
+    """Declare that a stage calls `function` with these nodes' outputs, in order."""
+    assert not by_name
+    return Call(function, cast(tuple[Node, ...], outputs))
+
+
+class Outputs(Protocol):
+    """What storage may ask of the run that it serves."""
+
+    @property
+    def results(self) -> Results:
+        """The study's store."""
+
+    def output(self, node: Node[T]) -> T:
+        """Return the value of another node."""
+
+
+class Storage(ABC, Generic[T]):
+    """Keeps a stage's output, so that it need not be made again."""
+
+    @abstractmethod
+    def exists(self, results: Results) -> bool:
+        """Tell whether an output is stored, however old."""
+
+    def should_save(self, output: T) -> bool:
+        """Tell whether this output may take the place of the stored one."""
+        return True
+
+    @abstractmethod
+    def save(self, run: Outputs, output: T) -> None:
+        """Replace the stored output."""
+
+    @abstractmethod
+    def load(self, run: Outputs) -> T:
+        """Return the stored output."""
+
+
+@dataclass(frozen=True, eq=False)
+class LastOutput(Node[T | None]):
+    """An input that is a stage's own stored output, however stale, so that it can reuse parts of it."""
+
+    storage: Storage[T]
+
+
+class Ledger(ABC, Generic[New, T]):
+    """Keeps what cannot be made again. It is only ever added to."""
+
+    @abstractmethod
+    def version(self, results: Results) -> object:
+        """Return something that changes with each addition."""
+
+    @abstractmethod
+    def append(self, run: Outputs, new: New) -> None:
+        """Add what a stage has just made."""
+
+    @abstractmethod
+    def load(self, results: Results) -> T:
+        """Return what other stages take."""
+
+
+@dataclass(frozen=True, eq=False)
+class Stage(Node[T]):
+    """One piece of the work."""
+
     name: str
-    make: Callable[..., object]
-    # The arguments of `make`: each is a stage, one of the `RunContext`, or "earlier" for this stage's stored output.
-    takes: tuple[str, ...]
-    # One with no shelf is worked out whenever it is needed.
-    shelf: Shelf | None = None
-    # One with a description is an asset in Dagster.
+    make: Call[object]
+    _: KW_ONLY
+    # A stage with a description is an asset in Dagster.
     description: str = ""
     partitions: Literal["horizon", "origin"] | None = None
-    # What lasts is made only when it is asked for by name. Other stages take it as it is stored.
-    lasts: bool = False
-    # It is large and seldom taken, so it is read from its shelf each time, and not held in memory.
-    is_let_go: bool = False
-    # It cannot be made before there is a selection.
-    after_freeze: bool = False
+    # Its output is large and seldom needed, so a run does not keep it in memory.
+    free_after_use: bool = False
+    needs_selection: bool = False
+
+    @property
+    def upstream(self) -> list["Stage"]:
+        """The stages among its inputs."""
+        return [node for node in self.make.inputs if isinstance(node, Stage)]
+
+
+@dataclass(frozen=True, eq=False)
+class DerivedStage(Stage[T]):
+    """A stage whose output follows from its inputs. It is made whenever it is needed, unless it is stored."""
+
+    make: Call[T]
+    storage: Storage[T] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class PersistentStage(Stage[T], Generic[New, T]):
+    """A stage that adds to a ledger, and only when it is asked for by name. Other stages take what is stored."""
+
+    make: Call[New]
+    ledger: Ledger[New, T]

@@ -1,199 +1,226 @@
 """How each stage's output is stored and read back."""
 
-from abc import ABC, abstractmethod
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
+from typing import TypeVar
 
-import numpy as np
 import pandas as pd
+from typing_extensions import override
 
-from knowable_pipeline.audit.verdict import Audit
-from knowable_pipeline.backtest.record import DETAILS, KEY, TYPES
-from knowable_pipeline.backtest.selection import Frozen
+from knowable_pipeline.audit.verdict import StudyAudit
+from knowable_pipeline.backtest.record import extend_record
+from knowable_pipeline.backtest.selection import ValidatedSelection
 from knowable_pipeline.inputs.panel import Panel
 from knowable_pipeline.inputs.rescaling import Rescaling
-from knowable_pipeline.results.stored import Results, TableName, validation_table, without_lone_entity
+from knowable_pipeline.results import documents
+from knowable_pipeline.results.stored import Results, TableName, drop_lone_entity, validation_table_name
 from knowable_pipeline.scoring.scorecard import Scorecard
-from knowable_pipeline.study.freeze import Selection
+from knowable_pipeline.stages.stage import Ledger, Node, Outputs, Storage
+from knowable_pipeline.study.selection import Selection
 from knowable_vintages.calendar import clock
 from knowable_vintages.digest import digest
 from knowable_vintages.queries.facts import Facts
-from knowable_vintages.store.commits import write_whole
+from knowable_vintages.store.commits import write_atomically
 
+T = TypeVar("T")
 SCORE_TABLES = (TableName.SCORES, TableName.BENCHMARKS, TableName.EPISODES, TableName.FALSE_ALARMS, TableName.SKIPPED)
 
 
-class Shelf(ABC):
-    tables: tuple[TableName, ...] = ()
-    # The stages whose outputs `save` and `load` also take.
-    takes: tuple[str, ...] = ()
+class TableStorage(Storage[T]):
+    """Keeps an output in some of the store's tables."""
 
-    def holds(self, results: Results) -> bool:
+    tables: tuple[TableName, ...]
+
+    @override
+    def exists(self, results: Results) -> bool:
         return set(self.tables) <= set(results.store.manifest().tables)
-
-    def wants(self, output: Any) -> bool:
-        return True
-
-    def contents(self, results: Results) -> Any:
-        """For an output that lasts, whatever changes when it does."""
-        raise NotImplementedError
-
-    @abstractmethod
-    def save(self, results: Results, output: Any, *taken: Any) -> None: ...
-
-    @abstractmethod
-    def load(self, results: Results, *taken: Any) -> Any: ...
-
-
-class Features(Shelf):
-    tables = (TableName.FEATURES, TableName.AGES)
-    takes = ("as_of",)
-
-    def save(self, results: Results, output: Panel, *taken: Facts) -> None:
-        for name, cells in zip(self.tables, (output.values, output.ages.astype("float32")), strict=True):
-            results.store.save(name, output.table(cells, results.procedure.cadence, taken[0].entities))
-
-    def load(self, results: Results, *taken: Facts) -> Panel:
-        values, ages = map(results.table, self.tables)
-        return Panel.from_tables(values, ages, results.procedure.cadence, taken[0].entities)
-
-
-class Labels(Shelf):
-    tables = (TableName.LABELS,)
-
-    def save(self, results: Results, output: pd.DataFrame, *taken: Any) -> None:
-        results.store.save(TableName.LABELS, without_lone_entity(output))
-
-    def load(self, results: Results, *taken: Any) -> pd.DataFrame:
-        return results.rows(TableName.LABELS)
-
-
-class Diagnostics(Shelf):
-    tables = (TableName.DIAGNOSTICS,)
-
-    def save(self, results: Results, output: pd.DataFrame, *taken: Any) -> None:
-        results.store.save(TableName.DIAGNOSTICS, output)
-
-    def load(self, results: Results, *taken: Any) -> pd.DataFrame:
-        return results.table(TableName.DIAGNOSTICS)
-
-
-class Selections(Shelf):
-    def contents(self, results: Results) -> int:
-        return results.selection.number if results.selection else 0
-
-    def save(self, results: Results, output: Frozen, *taken: Any) -> None:
-        store = results.store
-        selection = output.selection
-        store.save(validation_table(selection), without_lone_entity(output.predictions), irreplaceable=True)
-        store.manifest().documents["study"] = selection.study
-        store.manifest().documents.setdefault("selections", []).append(selection.model_dump(mode="json"))
-
-    def load(self, results: Results, *taken: Any) -> Selection | None:
-        return results.selection
-
-
-class Record(Shelf):
-    """It is given new rows, and gives back the whole record. A row with a `cause` is a restatement."""
-
-    takes = ("rescaled",)
-
-    def contents(self, results: Results) -> str | None:
-        stored = results.store.manifest().tables.get(TableName.HISTORY)
-        return stored.copies[0].sha256 if stored else None
-
-    def wants(self, output: pd.DataFrame) -> bool:
-        return not output.empty
-
-    def save(self, results: Results, output: pd.DataFrame, *taken: Any) -> None:
-        record = results.record()
-        procedure = results.procedure
-        live_origin = procedure.cadence.name(procedure.cadence.last_complete(clock.today(procedure.timezone)))
-        was_made = output.set_index(KEY).index.isin(record[record["origin"] == live_origin].set_index(KEY).index)
-        is_live = (output["origin"] == live_origin) & ~was_made
-        new = output.assign(
-            reason=np.select([is_live, output["cause"] != ""], ["live", "restated"], "backtest"),
-            cause=output["cause"].mask(is_live, ""),
-            recorded_at=clock.timestamp(procedure.timezone),
-            archive=self._note_archive(results, taken[0]),
-        )
-        whole = pd.concat([record, new.astype(TYPES)], ignore_index=True)
-        forecast_columns = [name for name in whole if name not in TYPES]
-        table = without_lone_entity(whole[[*KEY, *forecast_columns, *DETAILS]])
-        results.store.save(TableName.HISTORY, table, irreplaceable=True)
-
-    def _note_archive(self, results: Results, rescaled: list[Rescaling]) -> str:
-        """What `reproduce` needs to put the archive back as it is now."""
-        manifest = results.store.manifest()
-        sources = results.procedure.sources
-        state = {
-            "receipts": [receipt.number for name in sources for receipt in manifest.held(name)],
-            "changes": len(manifest.changes),
-            "sources": {name: results.archive.sources[name].how_read() for name in sources},
-        }
-        if rescaled:
-            state["rescaled"] = list(map(asdict, rescaled))
-        manifest.documents.setdefault("archive_states", {})[digest(state)] = state
-        return digest(state)
-
-    def load(self, results: Results, *taken: Any) -> pd.DataFrame:
-        return results.record()
 
 
 @dataclass(frozen=True)
-class Document(Shelf):
-    name: str
+class FeatureStorage(TableStorage[Panel]):
+    """Keeps the features in one table, and their ages in another."""
 
-    def holds(self, results: Results) -> bool:
-        return self.name in results.store.manifest().documents
+    # The facts name the entities that a panel numbers.
+    facts: Node[Facts]
+    tables = (TableName.FEATURES, TableName.AGES)
 
-    def save(self, results: Results, output: Any, *taken: Any) -> None:
-        results.store.manifest().documents[self.name] = output
+    @override
+    def save(self, run: Outputs, output: Panel) -> None:
+        cadence = run.results.procedure.cadence
+        entities = run.output(self.facts).entities
+        run.results.store.save(TableName.FEATURES, output.table(output.values, cadence, entities))
+        run.results.store.save(TableName.AGES, output.table(output.ages.astype("float32"), cadence, entities))
 
-    def load(self, results: Results, *taken: Any) -> Any:
-        return results.store.manifest().documents[self.name]
+    @override
+    def load(self, run: Outputs) -> Panel:
+        values, ages = map(run.results.table, self.tables)
+        return Panel.from_tables(values, ages, run.results.procedure.cadence, run.output(self.facts).entities)
 
 
-class Verdicts(Shelf):
+class LabelStorage(TableStorage[pd.DataFrame]):
+    """Keeps the table of labels."""
+
+    tables = (TableName.LABELS,)
+
+    @override
+    def save(self, run: Outputs, output: pd.DataFrame) -> None:
+        run.results.store.save(TableName.LABELS, drop_lone_entity(output))
+
+    @override
+    def load(self, run: Outputs) -> pd.DataFrame:
+        return run.results.rows(TableName.LABELS)
+
+
+class DiagnosticsStorage(TableStorage[pd.DataFrame]):
+    """Keeps the findings of the diagnostics."""
+
+    tables = (TableName.DIAGNOSTICS,)
+
+    @override
+    def save(self, run: Outputs, output: pd.DataFrame) -> None:
+        run.results.store.save(TableName.DIAGNOSTICS, output)
+
+    @override
+    def load(self, run: Outputs) -> pd.DataFrame:
+        return run.results.table(TableName.DIAGNOSTICS)
+
+
+class AuditStorage(TableStorage[StudyAudit]):
+    """Keeps the audit's verdict and tables. A failed audit takes the scores and the report away."""
+
     tables = (TableName.AUDIT, TableName.SOURCES)
 
-    def wants(self, output: Audit) -> bool:
-        """A partial audit can fail a study, but cannot pass it."""
+    @override
+    def should_save(self, output: StudyAudit) -> bool:
+        # A partial audit can fail a study, but cannot pass it.
         return not output.verdict.partial or output.verdict.status == "failed"
 
-    def save(self, results: Results, output: Audit, *taken: Any) -> None:
-        manifest = results.store.manifest()
+    @override
+    def save(self, run: Outputs, output: StudyAudit) -> None:
+        store = run.results.store
         if not output.verdict.passed:
-            results.report_path.unlink(missing_ok=True)
+            run.results.report_path.unlink(missing_ok=True)
+            manifest = store.manifest()
             manifest.tables = {name: stored for name, stored in manifest.tables.items() if name not in SCORE_TABLES}
-        manifest.documents["audit"] = output.verdict.model_dump(mode="json")
-        results.store.save(TableName.AUDIT, output.cutoffs)
-        results.store.save(TableName.SOURCES, output.sources)
+        documents.VERDICT.write(store, output.verdict)
+        store.save(TableName.AUDIT, output.cutoffs)
+        store.save(TableName.SOURCES, output.sources)
 
-    def load(self, results: Results, *taken: Any) -> Audit:
-        verdict = results.verdict()
-        assert verdict
-        return Audit(verdict, *map(results.table, self.tables))
+    @override
+    def load(self, run: Outputs) -> StudyAudit:
+        verdict = run.results.verdict()
+        assert verdict is not None
+        return StudyAudit(verdict, *map(run.results.table, self.tables))
 
 
-class Scores(Shelf):
+class ScoreStorage(TableStorage[Scorecard]):
+    """Keeps each table of a scorecard."""
+
     tables = SCORE_TABLES
 
-    def save(self, results: Results, output: Scorecard, *taken: Any) -> None:
-        for name in self.tables:
-            results.store.save(name, without_lone_entity(getattr(output, name)))
+    @override
+    def save(self, run: Outputs, output: Scorecard) -> None:
+        parts = (output.scores, output.benchmarks, output.episodes, output.false_alarms, output.skipped)
+        for name, table in zip(self.tables, parts, strict=True):
+            run.results.store.save(name, drop_lone_entity(table))
 
-    def load(self, results: Results, *taken: Any) -> Scorecard:
+    @override
+    def load(self, run: Outputs) -> Scorecard:
+        results = run.results
         scores, benchmarks, *by_entity = self.tables
         return Scorecard(results.table(scores), results.table(benchmarks), *map(results.rows, by_entity))
 
 
-class Page(Shelf):
-    def holds(self, results: Results) -> bool:
+@dataclass(frozen=True)
+class DocumentStorage(Storage[T]):
+    """Keeps a small output in the store's manifest."""
+
+    document: documents.Document[T]
+
+    @override
+    def exists(self, results: Results) -> bool:
+        return self.document.exists(results.store)
+
+    @override
+    def save(self, run: Outputs, output: T) -> None:
+        self.document.write(run.results.store, output)
+
+    @override
+    def load(self, run: Outputs) -> T:
+        return self.document.read(run.results.store)
+
+
+class ReportStorage(Storage[str]):
+    """Keeps the report as an HTML file."""
+
+    @override
+    def exists(self, results: Results) -> bool:
         return results.report_path.exists()
 
-    def save(self, results: Results, output: str, *taken: Any) -> None:
-        write_whole(results.report_path, output.encode())
+    @override
+    def save(self, run: Outputs, output: str) -> None:
+        write_atomically(run.results.report_path, output.encode())
 
-    def load(self, results: Results, *taken: Any) -> str:
-        return results.report_path.read_text(encoding="utf-8")
+    @override
+    def load(self, run: Outputs) -> str:
+        return run.results.report_path.read_text(encoding="utf-8")
+
+
+class SelectionLedger(Ledger[ValidatedSelection, Selection | None]):
+    """Keeps every selection with its validation forecasts. Stages take the newest."""
+
+    @override
+    def version(self, results: Results) -> int:
+        return results.selection.number if results.selection else 0
+
+    @override
+    def append(self, run: Outputs, new: ValidatedSelection) -> None:
+        store = run.results.store
+        store.save(validation_table_name(new.selection), drop_lone_entity(new.predictions), irreplaceable=True)
+        documents.LAST_SOUND_STUDY.write(store, new.selection.study)
+        documents.SELECTIONS.write(store, [*documents.SELECTIONS.read(store), new.selection])
+
+    @override
+    def load(self, results: Results) -> Selection | None:
+        return results.selection
+
+
+@dataclass(frozen=True)
+class ForecastLedger(Ledger[pd.DataFrame, pd.DataFrame]):
+    """Keeps the record. It is given new rows, of which those with a `cause` are restatements."""
+
+    rescalings: Node[list[Rescaling]]
+
+    @override
+    def version(self, results: Results) -> str | None:
+        stored = results.store.manifest().tables.get(TableName.HISTORY)
+        return stored.copies[0].sha256 if stored else None
+
+    @override
+    def append(self, run: Outputs, new: pd.DataFrame) -> None:
+        if new.empty:
+            return
+        results = run.results
+        procedure = results.procedure
+        live_origin = procedure.cadence.name(procedure.cadence.last_complete(clock.today(procedure.timezone)))
+        new = new.assign(recorded_at=clock.timestamp(procedure.timezone), archive=self._save_archive_state(run))
+        record = extend_record(results.record(), new, live_origin)
+        results.store.save(TableName.HISTORY, drop_lone_entity(record), irreplaceable=True)
+
+    def _save_archive_state(self, run: Outputs) -> str:
+        """Note what the archive holds now, and return the hash that the note is kept under."""
+        results = run.results
+        manifest = results.store.manifest()
+        sources = results.procedure.sources
+        state = documents.ArchiveState(
+            receipts=[receipt.number for name in sources for receipt in manifest.active_receipts(name)],
+            changes=len(manifest.changes),
+            sources={name: results.archive.sources[name].how_read() for name in sources},
+            rescaled=run.output(self.rescalings),
+        )
+        key = digest(state.model_dump(exclude_defaults=True))
+        documents.ARCHIVE_STATES.write(results.store, documents.ARCHIVE_STATES.read(results.store) | {key: state})
+        return key
+
+    @override
+    def load(self, results: Results) -> pd.DataFrame:
+        return results.record()

@@ -11,15 +11,19 @@ from typing import Any
 import pandas as pd
 
 from knowable_pipeline.models.workers import Workers
-from knowable_pipeline.results.stored import Results, last_sound_study, stored_selections
-from knowable_pipeline.study.freeze import edits, storable
+from knowable_pipeline.results import documents
+from knowable_pipeline.results.stored import Results, last_valid_study
 from knowable_pipeline.study.loading import BUNDLED_FOLDER, find_study, load_study, read_yaml
+from knowable_pipeline.study.selection import Selection, describe_edits, study_as_json
 from knowable_pipeline.study.study_file import StudyFile
-from knowable_pipeline.study.user_code import plain_source
+from knowable_pipeline.study.user_code import normalise_source
 from knowable_vintages.errors import InputError, suggest
-from knowable_vintages.ingest.ingesting import accept, ingest, ingest_all, try_ingest
-from knowable_vintages.ingest.questions import answers_in
+from knowable_vintages.ingest.archive import Archive
+from knowable_vintages.ingest.ingesting import accept_copy, ingest, ingest_all, try_ingest
+from knowable_vintages.ingest.questions import find_answers
 from knowable_vintages.ingest.verify import store_problems
+from knowable_vintages.queries.facts import Facts
+from knowable_vintages.queries.revisions import load_revisions
 from knowable_vintages.store.folder import Store
 
 _BUNDLED = "bundled"
@@ -27,6 +31,8 @@ _BUNDLED = "bundled"
 
 @dataclass(frozen=True)
 class RunOptions:
+    """Where studies are stored, where their files come from, and where fits run."""
+
     home: Path
     data: Path | None = None
     workers: int | None = None
@@ -40,7 +46,7 @@ class RunOptions:
         workers: int | None = None,
         cluster: str | None = None,
     ) -> "RunOptions":
-        """What is not given comes from the environment."""
+        """Return these options, with the environment's values for those that are not given."""
         home = home or os.getenv("KNOWABLE_HOME") or ".knowable"
         data = data or os.getenv("KNOWABLE_DATA")
         if data and not Path(data).expanduser().is_dir():
@@ -52,6 +58,8 @@ class RunOptions:
 
 
 class Workspace:
+    """A study file, its store and its workers."""
+
     def __init__(self, study_file: StudyFile, path: Path, options: RunOptions, load_error: str | None = None) -> None:
         # With a `load_error`, the study is as it last was, because its file does not load.
         self.load_error = load_error
@@ -62,30 +70,32 @@ class Workspace:
         self.workers = Workers(options.workers, options.cluster)
 
     def results(self, draft: bool = False) -> Results:
+        """Return a view of the store: under the frozen procedure, or as a `draft` under the study file."""
         return Results(self.store, self.study_file, draft)
 
     @contextmanager
     def working(self) -> Iterator[None]:
+        """Hold the store's lock, and keep the workers alive."""
         with self.workers, self.store.lock():
             self.workers.connect()
             yield
 
     def file_problem(self) -> str | None:
-        """Why the study file is not what runs, if it is not."""
+        """Say why the study file is not what runs, or return None if it is."""
         selection = self.results().selection
-        changes = edits(self.study_file, selection) if selection else []
+        changes = describe_edits(self.study_file, selection) if selection else []
         if not selection or not (self.load_error or changes):
             return None
         problem = f"does not load. {self.load_error}" if self.load_error else f"has been edited: {'; '.join(changes)}."
         return f"The study file {problem} Selection {selection.number}'s frozen procedure is still in use."
 
     def check_refreeze(self, reason: str | None) -> None:
-        """Without a reason to refreeze, the study file must still give the frozen procedure."""
+        """Refuse a study file that differs from the frozen procedure, unless there is a reason to refreeze."""
         if reason is not None and not reason.strip():
             raise InputError("--refreeze needs a reason. It is kept with the new selection.")
         self.adopt_answers()
         selection = self.results().selection
-        if selection and not reason and (changes := edits(self.study_file, selection)):
+        if selection and not reason and (changes := describe_edits(self.study_file, selection)):
             raise InputError(
                 f"{self.path} differs from the procedure frozen as selection {selection.number} on "
                 f"{selection.made_at[:10]}:\n" + "".join(f"  {change}\n" for change in changes) + "Try ideas with "
@@ -94,43 +104,45 @@ class Workspace:
             )
 
     def adopt_answers(self) -> None:
-        """A key that the product has asked for is no edit of the frozen procedure."""
+        """Add to the frozen procedure the keys that a refusal asked for. An answer is not an edit."""
         frozen = self.results()
-        if frozen.selection and frozen.selection.lacks_imports:
-            self._adopt_imports(frozen.selection.study.get("python_files", {}))
-        for name in frozen.selection.sources if frozen.selection else ():
+        if frozen.selection is None:
+            return
+        if frozen.selection.lacks_imports:
+            self._adopt_imports(frozen.selection)
+        for name in frozen.selection.sources:
             edited = self.study_file.sources.get(name)
             if edited is None or edited == frozen.study.sources[name]:
                 continue
             trial = partial(try_ingest, frozen.archive, name, self.options.data)
-            if answers := answers_in(edited, frozen.study.sources[name], trial):
-                with self.store.edit() as manifest:
-                    manifest.documents["selections"][-1].setdefault("answers", {}).setdefault(name, {}).update(answers)
+            if answers := find_answers(edited, frozen.study.sources[name], trial):
+                earlier = self.results().require_selection().answers
+                self._amend_selection(answers=earlier | {name: earlier.get(name, {}) | answers})
 
-    def _adopt_imports(self, held: dict[str, str]) -> None:
+    def _adopt_imports(self, selection: Selection) -> None:
+        """Complete a selection from an older store, which kept its Python files but not those that they import."""
+        kept = selection.frozen_study.python_files
         files = self.study_file.python_files
-        if all(plain_source(files.get(name, "")) == plain_source(text) for name, text in held.items()):
-            with self.store.edit() as manifest:
-                selection = manifest.documents["selections"][-1]
-                selection["study"]["python_files"] = (files | held) if held else {}
-                selection["lacks_imports"] = False
+        if all(normalise_source(files.get(name, "")) == normalise_source(text) for name, text in kept.items()):
+            study = selection.study | {"python_files": (files | kept) if kept else {}}
+            self._amend_selection(study=study, lacks_imports=False)
 
-    def note(self, name: str, entry: Any) -> None:
-        """Add to a list that the store keeps, unless it is there."""
-        with self.store.edit() as manifest:
-            if entry not in manifest.documents.setdefault(name, []):
-                manifest.documents[name].append(entry)
+    def _amend_selection(self, **changes: object) -> None:
+        with self.store.edit():
+            *earlier, current = documents.SELECTIONS.read(self.store)
+            documents.SELECTIONS.write(self.store, [*earlier, current.model_copy(update=changes)])
 
     def accept(self, source: str, copy: str, frame: pd.DataFrame | None = None) -> str:
-        """Say that a copy is right, although it rescales a series or removes many events. Returns its file's name."""
+        """Take a copy as right although it rescales a series or removes many events, and return its file's name."""
         archive = self.results().archive
         if source not in archive.sources:
             raise InputError(f"The study has no source {source!r}. {suggest(source, archive.sources)}")
-        return accept(archive, source, self.options.data, frame, copy)
+        return accept_copy(archive, source, self.options.data, frame, copy)
 
     def ingest(
         self, frames: Mapping[str, pd.DataFrame] | None = None, draft: bool = True, replaces: bool = False
     ) -> None:
+        """Take every source's new files into the archive. `frames` stand in for the files of some sources."""
         if replaces and self.results().selection:
             raise InputError(
                 "--replace is for a study that has never been frozen. Take a wrong copy out with `knowable forget`."
@@ -139,16 +151,17 @@ class Workspace:
         self.claim()
         ingest_all(self.results(draft).archive, self.options.data, frames or {}, replaces)
 
-    def verify(self) -> list[str]:
-        """List what is wrong with the store, each with its mend."""
-        timezone = self.study_file.timezone
-        return store_problems(self.store, timezone, lambda: [self.results(draft).archive for draft in (False, True)])
+    def load_revisions(self, series: str, entity: str | None) -> Facts:
+        """Return every release of one series, for one entity, which is by default the study's own."""
+        self.ingest_untouched_sources()
+        return load_revisions(self.results(draft=True).archive, series, entity or self.study_file.entity)
 
     def asks_a_server(self) -> bool:
+        """Tell whether an ingest would reach over the network."""
         return not self.options.data and any(source.is_remote for source in self.study_file.sources.values())
 
     def ingest_untouched_sources(self) -> None:
-        """So that a first look needs no `ingest` before it. Nothing is downloaded."""
+        """Ingest the local sources that never have been, so that a first look needs no `ingest` before it."""
         archive = self.results(draft=True).archive
         for name, source in archive.sources.items():
             if name not in self.store.manifest().builds and (not source.is_remote or self.options.data):
@@ -156,14 +169,14 @@ class Workspace:
                 ingest(archive, name, self.options.data)
 
     def claim(self) -> None:
-        """Mend the store's tables, and note which study file it belongs to and what to go by should that break."""
+        """Make the store ready for writing: repair its tables, and note which study file it belongs to."""
         with self.store.edit() as manifest:
             self.refuse_shared_name()
             self.store.repair_tables()
             manifest.study_file = self._owner
             frozen = self.results()
-            if frozen.selection and not edits(self.study_file, frozen.selection):
-                manifest.documents["study"] = storable(frozen.study)
+            if frozen.selection and not describe_edits(self.study_file, frozen.selection):
+                documents.LAST_SOUND_STUDY.write(self.store, study_as_json(frozen.study))
 
     @property
     def _owner(self) -> str:
@@ -171,6 +184,7 @@ class Workspace:
         return _BUNDLED if self.path.parent == BUNDLED_FOLDER else os.path.relpath(self.path, self.store.root)
 
     def refuse_shared_name(self) -> None:
+        """Refuse a store that belongs to another study file of the same name."""
         name = self.study_file.name
         owner = self.store.manifest().study_file
         if owner in (None, self._owner):
@@ -187,20 +201,32 @@ class Workspace:
 
 
 def open_workspace(study: str | Path, options: RunOptions, more_sources: dict[str, Any] | None = None) -> Workspace:
+    """Load a study, by its path or bundled name, and open its store."""
     path = find_study(study)
     workspace = Workspace(load_study(path, more_sources), path, options)
     workspace.refuse_shared_name()
     return workspace
 
 
+def verify_store(study: str | Path, options: RunOptions) -> tuple[Store, list[str]]:
+    """Return a study's store and what is wrong with it, each with its mend. Even its manifest may be damaged."""
+    path = find_study(study)
+    workspace = Workspace(load_study(path), path, options)
+
+    def archives() -> list[Archive]:
+        return [workspace.results().archive, workspace.results(draft=True).archive]
+
+    return workspace.store, store_problems(workspace.store, workspace.study_file.timezone, archives)
+
+
 def open_despite_edits(path: Path, options: RunOptions) -> Workspace:
-    """For runs that nobody watches: a study file that is half edited gives way to its frozen procedure."""
+    """Open a study for a run that nobody watches. A file that does not load gives way to its frozen procedure."""
     try:
         return open_workspace(path, options)
     except InputError as error:
         for store in (Store(manifest.parent) for manifest in sorted(options.home.glob("*/manifest.json"))):
             owner = store.manifest().study_file
-            selections = stored_selections(store)
+            selections = documents.SELECTIONS.read(store)
             if selections and owner and (store.root / owner).resolve() == path.resolve():
-                return Workspace(last_sound_study(store, selections[-1], path.parent), path, options, str(error))
+                return Workspace(last_valid_study(store, selections[-1], path.parent), path, options, str(error))
         raise

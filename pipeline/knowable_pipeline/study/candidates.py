@@ -20,8 +20,8 @@ CLASS_NAME = re.compile(r"(\w+\.)+[A-Z]\w*|.+\.py:\w+")
 # A class's name and its settings, which may be anything that the class takes.
 RecipeStep = tuple[str, dict[str, Any]]
 # Where the training rows of earlier origins come from.
-Training = Literal["as_known", "newest_vintage", "extended"]
-_MOST_ROWS_FIRST: tuple[Training, ...] = ("extended", "newest_vintage", "as_known")
+TrainingMode = Literal["as_known", "newest_vintage", "extended"]
+_MOST_ROWS_FIRST: tuple[TrainingMode, ...] = ("extended", "newest_vintage", "as_known")
 
 
 class Learns(Settings):
@@ -41,7 +41,7 @@ class Candidate(Settings):
     window: int | None = Field(None, ge=2, description="Train on this many of the newest labelled origins only.")
     calibrate: Literal["sigmoid", "isotonic"] | None = None
     features: list[str] = Field([], description="The features that it sees. Default: all.")
-    training: Training = Field("as_known", description="Where the rows of earlier origins come from.")
+    training: TrainingMode = Field("as_known", description="Where the rows of earlier origins come from.")
     learns: Learns | None = Field(None, description="For a number, the scale that the model learns on.")
     quantile_setting: str | None = Field(None, description="The last step's setting that takes a quantile's level.")
     quantile_list_setting: str | None = Field(None, description="The last step's setting that takes all the levels.")
@@ -88,7 +88,7 @@ class Recipe:
     window: int | None = None
     calibrate: str | None = None
     features: tuple[str, ...] = ()
-    training: Training = "as_known"
+    training: TrainingMode = "as_known"
     learns: Learns = Learns()
     quantile_setting: str | None = None
     quantile_list_setting: str | None = None
@@ -99,7 +99,7 @@ class Recipe:
         return self.members or (self,)
 
     @property
-    def ways(self) -> list[Training]:
+    def training_modes(self) -> list[TrainingMode]:
         """The training modes that it or its members use, with those that give the most rows first."""
         used = {leaf.training for leaf in self.leaves}
         return [mode for mode in _MOST_ROWS_FIRST if mode in used]

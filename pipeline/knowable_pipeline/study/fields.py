@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator
 
-from knowable_pipeline.study.expression_parser import parse
+from knowable_pipeline.expressions.parser import parse
 from knowable_vintages.errors import InputError
 from knowable_vintages.settings import Settings
 

@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 from typing_extensions import override
 
 from knowable_pipeline.study.study_file import StudyFile
-from knowable_pipeline.study.user_code import file_of, plain_source, read_code
+from knowable_pipeline.study.user_code import normalise_source, python_file_in, read_code
 from knowable_vintages.digest import digest
 from knowable_vintages.errors import InputError
 from knowable_vintages.readers import READERS
@@ -117,11 +117,11 @@ def load_study(path: Path, more_sources: Mapping[str, object] | None = None) -> 
 
 def _attach_prepare_code(source: Source, folder: Path) -> Source:
     """Put the files of a source's `prepare` into it, so that they are frozen with it and an edit rereads its copies."""
-    file = file_of(source.prepare or "")
+    file = python_file_in(source.prepare or "")
     if not file:
         return source
     files = read_code(folder, [file]).files
-    code = digest({name: plain_source(text) for name, text in files.items()})
+    code = digest({name: normalise_source(text) for name, text in files.items()})
     return source.model_copy(update={"prepare_files": files, "prepare_code": code})
 
 

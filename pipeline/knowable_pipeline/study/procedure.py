@@ -6,21 +6,21 @@ from itertools import pairwise
 
 import numpy as np
 
+from knowable_pipeline.expressions.tree import Node
 from knowable_pipeline.study.calendar import Calendar
 from knowable_pipeline.study.candidates import Recipe, expand
-from knowable_pipeline.study.expressions import Node
-from knowable_pipeline.study.freeze import frozen_parts
-from knowable_pipeline.study.resolving import Definition, Resolver
+from knowable_pipeline.study.resolving import ColumnDefinition, Resolver
+from knowable_pipeline.study.selection import frozen_parts
 from knowable_pipeline.study.study_file import AllBut, StudyFile
 from knowable_pipeline.study.target import Alerts, Target
-from knowable_pipeline.study.user_code import Code, file_of
+from knowable_pipeline.study.user_code import Code, python_file_in
 from knowable_pipeline.study.versions import versions_with
 from knowable_vintages.calendar.cadence import Cadence
 from knowable_vintages.calendar.periods import Step
 from knowable_vintages.digest import digest
 from knowable_vintages.errors import InputError, suggest
 from knowable_vintages.ingest.archive import Archive
-from knowable_vintages.queries.loading import Entities
+from knowable_vintages.queries.loading import EntityChoice
 
 # The name of the auxiliary column that says whether an entity gets a row.
 ELIGIBLE = "(eligible)"
@@ -31,7 +31,7 @@ def per_column(expression: str) -> str:
     return f"(per {expression})"
 
 
-def newest_column(target: Target, horizon: int) -> str:
+def anchor_column(target: Target, horizon: int) -> str:
     """Return the name of the auxiliary column that holds the target's newest known value, for a horizon."""
     differs_by_horizon = target.within or horizon < 0 or isinstance(target.expression, dict)
     return f"(newest target, horizon {horizon})" if differs_by_horizon else "(newest target)"
@@ -44,11 +44,11 @@ class Procedure:
     timezone: str
     # One entity, or with `entities` a panel.
     entity: str | None
-    entities: Entities | None
+    entities: EntityChoice | None
     max_age: int
-    features: dict[str, Definition]
+    features: dict[str, ColumnDefinition]
     # Columns that are worked out like features, and that no model is shown.
-    aids: dict[str, Definition]
+    auxiliary_columns: dict[str, ColumnDefinition]
     target: Target
     # The target's expression at each horizon.
     outcomes: dict[int, Node]
@@ -73,9 +73,9 @@ class Procedure:
         return list(self.outcomes)
 
     @property
-    def columns(self) -> dict[str, Definition]:
+    def columns(self) -> dict[str, ColumnDefinition]:
         """The features, followed by the auxiliary columns."""
-        return self.features | self.aids
+        return self.features | self.auxiliary_columns
 
     @property
     def feature_series(self) -> list[str]:
@@ -103,7 +103,7 @@ class Procedure:
         return np.arange(first, last + 1, self.cadence.stride)
 
 
-def procedure_of(
+def resolve_procedure(
     study: StudyFile, archive: Archive, frozen_sources: Mapping[str, list[str]] | None = None
 ) -> Procedure:
     """Resolve a study against its archive. For a frozen study, pass the sources that its selection uses."""
@@ -118,7 +118,7 @@ def procedure_of(
     auxiliary_columns = _auxiliary_columns(study, resolver, outcomes)
     sources = resolver.sources_of(list(dict.fromkeys(series + _series_of(auxiliary_columns.values()))))
     code = Code(study.python_files, study.folder)
-    classes = {name for recipe in recipes.values() for name in recipe.class_names() if not file_of(name)}
+    classes = {name for recipe in recipes.values() for name in recipe.class_names() if not python_file_in(name)}
     versions = versions_with({name.partition(".")[0] for name in classes} | code.packages())
     return Procedure(
         timezone=study.timezone,
@@ -126,7 +126,7 @@ def procedure_of(
         entities=_entities(study),
         max_age=study.max_age,
         features=features,
-        aids=auxiliary_columns,
+        auxiliary_columns=auxiliary_columns,
         target=study.target,
         outcomes=outcomes,
         recipes=recipes,
@@ -143,7 +143,7 @@ def procedure_of(
     )
 
 
-def _check_features_exist(recipes: dict[str, Recipe], features: dict[str, Definition]) -> None:
+def _check_features_exist(recipes: dict[str, Recipe], features: dict[str, ColumnDefinition]) -> None:
     """Check the candidates' `features` against those that there are once patterns are matched."""
     leaves = [leaf for recipe in recipes.values() for leaf in recipe.leaves]
     for leaf in leaves:
@@ -152,7 +152,7 @@ def _check_features_exist(recipes: dict[str, Recipe], features: dict[str, Defini
                 raise InputError(f"Candidate {leaf.name!r} names no feature {name!r}. {suggest(name, features)}")
 
 
-def _auxiliary_columns(study: StudyFile, resolver: Resolver, outcomes: dict[int, Node]) -> dict[str, Definition]:
+def _auxiliary_columns(study: StudyFile, resolver: Resolver, outcomes: dict[int, Node]) -> dict[str, ColumnDefinition]:
     """Return the columns for `eligible`, for each `learns.per`, and for the target's newest known value."""
     columns = {ELIGIBLE: resolver.column(study.eligible)} if study.eligible else {}
     for candidate in study.candidates.values():
@@ -160,26 +160,26 @@ def _auxiliary_columns(study: StudyFile, resolver: Resolver, outcomes: dict[int,
             columns[per_column(candidate.learns.per)] = resolver.column(candidate.learns.per)
     if study.target.traits.has_anchor:
         for horizon, tree in outcomes.items():
-            columns[newest_column(study.target, horizon)] = _anchor(study, resolver, tree, horizon)
+            columns[anchor_column(study.target, horizon)] = _anchor(study, resolver, tree, horizon)
     return columns
 
 
-def _anchor(study: StudyFile, resolver: Resolver, outcome: Node, horizon: int) -> Definition:
+def _anchor(study: StudyFile, resolver: Resolver, outcome: Node, horizon: int) -> ColumnDefinition:
     """Define the target's newest known value, from which a change is counted."""
     spacing = max(study.calendar.cadence.spacing_of(resolver.catalog[name].frequency) for name in outcome.series)
     # A nowcast starts from its own period's value, where that is out. A longer period sits on its last month.
     steps_back = -horizon - (spacing - 1)
     tree = outcome.lagged(steps_back).as_target() if steps_back > 0 else outcome
-    return replace(Definition.of(tree), summed_over=horizon if study.target.within else 0)
+    return replace(ColumnDefinition.from_tree(tree), summed_over=horizon if study.target.within else 0)
 
 
-def _entities(study: StudyFile) -> Entities | None:
+def _entities(study: StudyFile) -> EntityChoice | None:
     if isinstance(study.entities, AllBut):
-        return Entities(but=tuple(study.entities.but))
+        return EntityChoice(but=tuple(study.entities.but))
     if isinstance(study.entities, list):
-        return Entities(only=tuple(study.entities))
-    return Entities() if study.entities else None
+        return EntityChoice(only=tuple(study.entities))
+    return EntityChoice() if study.entities else None
 
 
-def _series_of(readers: Iterable[Definition | Node]) -> list[str]:
+def _series_of(readers: Iterable[ColumnDefinition | Node]) -> list[str]:
     return list(dict.fromkeys(name for reader in readers for name in reader.series))

@@ -6,19 +6,18 @@ from fnmatch import fnmatchcase
 
 import pandas as pd
 
-from knowable_pipeline.study.expression_parser import parse
-from knowable_pipeline.study.expressions import WILDCARD, Node, series_node
+from knowable_pipeline.expressions.parser import parse
+from knowable_pipeline.expressions.tree import WILDCARD, Node, series_node
 from knowable_pipeline.study.study_file import StudyFile
-from knowable_vintages.calendar.periods import to_date
 from knowable_vintages.errors import InputError, suggest
 from knowable_vintages.ingest.archive import Archive
-from knowable_vintages.queries.stored import query
+from knowable_vintages.queries.as_of import series_released_by
 
 _TEXT_COMPARISONS = ("==", "!=")
 
 
 @dataclass(frozen=True)
-class Definition:
+class ColumnDefinition:
     """How a column is worked out: by an expression's `tree` or, without one, by the Python function in `text`."""
 
     text: str
@@ -32,12 +31,12 @@ class Definition:
     summed_over: int = 0
 
     @classmethod
-    def of(cls, tree: Node, text: str = "") -> "Definition":
+    def from_tree(cls, tree: Node, text: str = "") -> "ColumnDefinition":
         """Define a column by an expression. `text` is the expression as the study file has it."""
         return cls(text or str(tree), tree.series, tree)
 
 
-def with_categories(table: pd.DataFrame, columns: Mapping[str, Definition]) -> pd.DataFrame:
+def decode_categories(table: pd.DataFrame, columns: Mapping[str, ColumnDefinition]) -> pd.DataFrame:
     """Decode the columns of text into pandas categoricals, each with only the categories that it holds."""
     decoded = {}
     for name, column in columns.items():
@@ -72,32 +71,32 @@ class Resolver:
 
     def tree(self, text: str) -> Node:
         """Resolve an expression that must give a number."""
-        tree = self._resolve(self.study.written_out(text))
+        tree = self._resolve(self.study.expand_definitions(text))
         if self._categories_of(tree):
             raise InputError(f'{text!r} is text, where a number is needed. Compare it, as in {text} == "something".')
         return tree
 
-    def column(self, text: str) -> Definition:
+    def column(self, text: str) -> ColumnDefinition:
         """Define a column by an expression that must give a number."""
-        return Definition.of(self.tree(text), text)
+        return ColumnDefinition.from_tree(self.tree(text), text)
 
     def outcome(self, horizon: int) -> Node:
         """Resolve the target's expression at a horizon."""
         return self.tree(self.study.target.expression_at(horizon)).as_target()
 
-    def features(self) -> dict[str, Definition]:
+    def features(self) -> dict[str, ColumnDefinition]:
         """Define each feature, with a pattern replaced by one feature for each series that it matches."""
-        features: dict[str, Definition] = {}
+        features: dict[str, ColumnDefinition] = {}
         for name, feature in self.study.features.items():
             text = str(feature.expression)
             if feature.function:
-                features[name] = Definition(feature.function, tuple(feature.series or self.visible_series))
+                features[name] = ColumnDefinition(feature.function, tuple(feature.series or self.visible_series))
             elif feature.is_pattern:
                 for series, column in self._expand_pattern(name, text).items():
                     is_name_taken = series in features or series in self.study.features
                     features[column.text if is_name_taken else series] = column
             else:
-                features[name] = self._define_feature(self.study.written_out(text), text)
+                features[name] = self._define_feature(self.study.expand_definitions(text), text)
         return features
 
     def sources_of(self, series: list[str]) -> dict[str, list[str]]:
@@ -111,9 +110,9 @@ class Resolver:
                 )
         return {source: [name for name in series if self.catalog[name].source == source] for source in sources}
 
-    def _define_feature(self, tree: Node, text: str) -> Definition:
+    def _define_feature(self, tree: Node, text: str) -> ColumnDefinition:
         tree = self._resolve(tree)
-        return replace(Definition.of(tree, text), categories=self._categories_of(tree))
+        return replace(ColumnDefinition.from_tree(tree, text), categories=self._categories_of(tree))
 
     def _resolve(self, tree: Node) -> Node:
         """Fill in what a tree needs from the study and the archive: categories' codes, `max_age` and an implied `n`."""
@@ -156,7 +155,7 @@ class Resolver:
             arguments.append(Node("number", name=word, number=codes[word]))
         return replace(tree, arguments=tuple(arguments))
 
-    def _expand_pattern(self, pattern: str, text: str) -> dict[str, Definition]:
+    def _expand_pattern(self, pattern: str, text: str) -> dict[str, ColumnDefinition]:
         """Define a feature for each series that matches a pattern and had been released by the freeze."""
         template = parse(text)
         names = [name for name in self.visible_series if fnmatchcase(name, pattern)]
@@ -168,7 +167,7 @@ class Resolver:
         names = [name for name in names if name in released]
         if not names:
             raise InputError(f"The feature {pattern!r} matches no series that had been released by the freeze.")
-        written_out = self.study.written_out(text)
+        written_out = self.study.expand_definitions(text)
         features = {}
         for name in names:
             meaning = {WILDCARD: series_node(name)}
@@ -178,8 +177,5 @@ class Resolver:
 
     def _released_by_freeze(self, needs_transform_code: bool) -> set[str]:
         calendar = self.study.calendar
-        day = to_date(calendar.cadence.as_of_day(calendar.cadence.parse(calendar.freeze)))
-        sql = "SELECT DISTINCT series FROM stored_vintages WHERE released <= ? AND facts > 0"
-        if needs_transform_code:
-            sql += " AND transform IS NOT NULL"
-        return {name for (name,) in query(self.archive, None, lambda db: db.execute(sql, [day]).fetchall())}
+        day = calendar.cadence.as_of_day(calendar.cadence.parse(calendar.freeze))
+        return series_released_by(self.archive, day, needs_transform_code)

@@ -84,7 +84,7 @@ _FORECAST_TEMPLATE = """
 
 
 @dataclass
-class Draft:
+class DraftSource:
     """A source for the new study file, as far as its files can tell."""
 
     name: str
@@ -124,7 +124,7 @@ def init_like(folder: Path, bundled: str) -> Path:
     return path
 
 
-def init_from(folder: Path, paths: list[Path]) -> tuple[Path, list[Draft]]:
+def init_from(folder: Path, paths: list[Path]) -> tuple[Path, list[DraftSource]]:
     """Write a study file whose sources are these files and folders. Return its path, and a draft of each source."""
     _refuse_overwriting(folder, [STUDY_FILE])
     drafts = _draft_sources([path.resolve() for path in paths])
@@ -137,7 +137,7 @@ def init_from(folder: Path, paths: list[Path]) -> tuple[Path, list[Draft]]:
     return _write_study(folder, "\n".join(lines) + "\n" + rest), drafts
 
 
-def _source_lines(draft: Draft, folder: Path) -> list[str]:
+def _source_lines(draft: DraftSource, folder: Path) -> list[str]:
     """Return a source's lines in the study file."""
     lines = [f"  {draft.name}:"]
     listed = [f"{name} ({frequency})" for name, frequency in draft.series.items()]
@@ -155,12 +155,12 @@ def _source_lines(draft: Draft, folder: Path) -> list[str]:
     return lines
 
 
-def _draft_sources(paths: list[Path]) -> list[Draft]:
+def _draft_sources(paths: list[Path]) -> list[DraftSource]:
     """Work out which sources these files and folders make, and what is left to declare about each."""
-    drafts: list[Draft] = []
+    drafts: list[DraftSource] = []
     for path in paths:
         for location, (format, problems) in _detect_formats(path, paths).items():
-            _add_or_merge(drafts, Draft(_source_name(location, drafts), format, [location], problems=problems))
+            _add_or_merge(drafts, DraftSource(_source_name(location, drafts), format, [location], problems=problems))
     for draft in drafts:
         if draft.format in _ONE_VINTAGE_A_FILE or len(draft.paths) > 1:
             _try_reading(draft)
@@ -197,7 +197,7 @@ def _without_digits(name: str) -> str:
     return re.sub(r"\d+", "", name)
 
 
-def _add_or_merge(drafts: list[Draft], new: Draft) -> None:
+def _add_or_merge(drafts: list[DraftSource], new: DraftSource) -> None:
     """Add a draft to the list, or its files to the draft that holds other vintages of the same series."""
     is_one_vintage = new.format in _ONE_VINTAGE_A_FILE
     if not is_one_vintage and not new.problems:
@@ -216,7 +216,7 @@ def _add_or_merge(drafts: list[Draft], new: Draft) -> None:
     drafts.append(new)
 
 
-def _try_reading(draft: Draft) -> None:
+def _try_reading(draft: DraftSource) -> None:
     """Fill in the draft's series and problems by reading its files. A refusal may name a better format to try."""
     tried = {draft.format}
     while error := _ingest_on_trial(draft):
@@ -229,7 +229,7 @@ def _try_reading(draft: Draft) -> None:
     draft.problems = []
 
 
-def _ingest_on_trial(draft: Draft) -> InputError | None:
+def _ingest_on_trial(draft: DraftSource) -> InputError | None:
     """Read the files into a temporary archive, and note their series in the draft. Return the refusal, if any."""
     keys = {key.name: key.stand_in for key in draft.required_keys}
     keys |= {"format": draft.format, "path": [str(path) for path in draft.paths]}
@@ -244,7 +244,7 @@ def _ingest_on_trial(draft: Draft) -> InputError | None:
     return None
 
 
-def _source_name(path: Path, drafts: list[Draft]) -> str:
+def _source_name(path: Path, drafts: list[DraftSource]) -> str:
     """Make a name from a file's that YAML reads as text, and that no other draft has."""
     stem = re.sub(r"[^a-z0-9]+", "_", path.name.split(".")[0].lower()).strip("_")[:40]
     if not stem[:1].isalpha() or stem in _YAML_WORDS:

@@ -23,7 +23,7 @@ def due_origin(study: StudyFile, when: datetime) -> Step:
     return replace(study.calendar.cadence, lag=schedule_day(study) - 1).last_complete(day)
 
 
-def next_turn(study: StudyFile, when: datetime) -> datetime | None:
+def next_scheduled_time(study: StudyFile, when: datetime) -> datetime | None:
     """Return the time of the next scheduled forecast, or None for a study with an `end`, which has no schedule."""
     if study.calendar.end:
         return None

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self, Union
 from pydantic import BeforeValidator, Field, ValidatorFunctionWrapHandler, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
+from knowable_pipeline.expressions.parser import parse
+from knowable_pipeline.expressions.tree import WILDCARD, Node
 from knowable_pipeline.study.calendar import Calendar
 from knowable_pipeline.study.candidates import Candidate, expand
-from knowable_pipeline.study.expression_parser import parse
-from knowable_pipeline.study.expressions import WILDCARD, Node
 from knowable_pipeline.study.fields import Expression, as_validation_error, or_shorthand
 from knowable_pipeline.study.target import Alerts, Horizon, Target
-from knowable_pipeline.study.user_code import file_of
+from knowable_pipeline.study.user_code import python_file_in
 from knowable_vintages.calendar.cadence import CADENCES, Months, Weeks
 from knowable_vintages.calendar.clock import ZoneName
 from knowable_vintages.errors import InputError, suggest
@@ -217,7 +217,7 @@ class StudyFile(Settings):
             if unknown and not has_patterns:
                 raise InputError(f"{owner} names no feature {unknown[0]!r}. {suggest(unknown[0], self.features)}")
         for text in [*self.frozen_expressions(), *(benchmark.text for benchmark in self.benchmarks.values())]:
-            tree = self.written_out(text)
+            tree = self.expand_definitions(text)
             if not tree.series and not any(operation.reads_calendar for operation in tree.operations):
                 raise InputError(f"{text!r} names no series.")
         expand(self.candidates)
@@ -269,7 +269,7 @@ class StudyFile(Settings):
     def _only_an_archive(self) -> InputError:
         return InputError(f"{self.name} is only an archive. Add `features`, `target`, `candidates` and `calendar`.")
 
-    def written_out(self, text: str) -> Node:
+    def expand_definitions(self, text: str) -> Node:
         """Parse an expression, with each name from `define` replaced by its definition."""
         meanings: dict[str, Node] = {}
         for name, definition in self.define.items():
@@ -288,4 +288,4 @@ class StudyFile(Settings):
         """Return the Python files that features and candidates name."""
         names = [feature.function or "" for feature in self.features.values()]
         names += [name for recipe in expand(self.candidates).values() for name in recipe.class_names()]
-        return sorted({file for name in names if (file := file_of(name))})
+        return sorted({file for name in names if (file := python_file_in(name))})

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, FiniteFloat, field_validator, model_validator
 
-from knowable_pipeline.study.expressions import series_node
+from knowable_pipeline.expressions.tree import series_node
 from knowable_pipeline.study.fields import Expression
 from knowable_vintages.settings import Settings
 

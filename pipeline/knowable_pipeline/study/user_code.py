@@ -18,7 +18,7 @@ from knowable_vintages.digest import digest
 from knowable_vintages.errors import InputError, suggest
 
 
-def file_of(name: str) -> str | None:
+def python_file_in(name: str) -> str | None:
     """Return the file in a name like `features.py:slope`, or None if the name is of an installed class."""
     file = name.rpartition(":")[0]
     return file if file.endswith(".py") else None
@@ -34,7 +34,7 @@ class Code:
 
     def find(self, name: str) -> Any:
         """Load what `FILE.py:NAME` or `package.module.Name` names. Files run afresh, so no state outlives one use."""
-        file = file_of(name)
+        file = python_file_in(name)
         module_name, _, attribute = name.rpartition(":" if file else ".")
         try:
             module = _Importer(self, file).run_entry() if file else import_module(module_name)
@@ -166,7 +166,7 @@ def _read(path: Path) -> str:
         raise InputError(f"cannot read {path} ({type(error).__name__}). It must be a UTF-8 Python file.") from None
 
 
-def plain_source(text: str) -> str:
+def normalise_source(text: str) -> str:
     """Return the code without its comments and layout, which change nothing."""
     try:
         return ast.unparse(ast.parse(text))

@@ -1,98 +1,26 @@
-"""`TargetKind`, the interface to all that differs between events and numbers, and the models that a kind fits."""
+"""`TargetKind`, the interface to all that differs between events and numbers."""
 
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Protocol, TypeVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 import pandas as pd
-from typing_extensions import override
 
 from knowable_pipeline.charts import Chart
 from knowable_pipeline.study.candidates import Recipe
 from knowable_pipeline.study.target import Alerts, Target
+from knowable_pipeline.targets.model import Learner, Model
 from knowable_pipeline.targets.training_set import FeatureRows, TrainingSet
 from knowable_vintages.calendar.cadence import Cadence
-
-if TYPE_CHECKING:
-    from sklearn.pipeline import Pipeline
 
 # With fewer scored origins than this, no significance is claimed.
 LEAST_ORIGINS = 20
 
 MeanLoss = TypeVar("MeanLoss", float, pd.Series)
-
-
-class Estimator(Protocol):
-    """A candidate's scikit-learn steps, fitted once."""
-
-    @property
-    def pipeline(self) -> "Pipeline | None":
-        """The fitted pipeline. A baseline has none."""
-
-    def call(self, method: str, rows: FeatureRows) -> np.ndarray:
-        """Call a method of the pipeline, such as `predict`, on the rows."""
-
-    def describe(self) -> list[str]:
-        """Return lines of text that say what was learnt."""
-
-
-class Learner(Protocol):
-    """A function that fits a candidate's steps. A kind calls it as often as its model needs."""
-
-    def __call__(self, recipe: Recipe, training: TrainingSet) -> Estimator:
-        """Fit new steps to the training set."""
-
-
-class Model(ABC):
-    """A fitted candidate or baseline: any estimators, and all that turns their output into a forecast."""
-
-    @property
-    def is_plain_pipeline(self) -> bool:
-        """Whether one scikit-learn pipeline gives its forecasts, with nothing around it."""
-        return False
-
-    def pipelines(self) -> "list[Pipeline | None]":
-        """Return the fitted scikit-learn pipelines inside it."""
-        return []
-
-    @abstractmethod
-    def predict(self, rows: FeatureRows) -> np.ndarray:
-        """Return a forecast for each row, with a column for each of its kind's `columns`."""
-
-    @abstractmethod
-    def describe(self) -> list[str]:
-        """Return lines of text that say what was learnt, for `knowable explain`."""
-
-
-@dataclass(frozen=True)
-class Average(Model):
-    """The mean of several models' forecasts, column by column."""
-
-    members: dict[str, Model]
-
-    @override
-    def predict(self, rows: FeatureRows) -> np.ndarray:
-        return np.sum([member.predict(rows) for member in self.members.values()], axis=0) / len(self.members)
-
-    @override
-    def pipelines(self) -> "list[Pipeline | None]":
-        return [pipeline for member in self.members.values() for pipeline in member.pipelines()]
-
-    @override
-    def describe(self) -> list[str]:
-        lines = []
-        for name, member in self.members.items():
-            lines += [f"{name}:", *indented(member.describe())]
-        return ["The mean of:", *indented(lines)]
-
-
-def indented(lines: list[str]) -> list[str]:
-    """Indent the lines of a description by one level."""
-    return [f"  {line}" for line in lines]
 
 
 def widest_range(quantile_columns: list[str]) -> list[str]:
@@ -169,18 +97,22 @@ class TargetKind(ABC):
         return False
 
     @abstractmethod
-    def wrong_outcomes(self, values: np.ndarray) -> np.ndarray:
+    def invalid_outcomes(self, values: np.ndarray) -> np.ndarray:
         """Tell which values cannot be outcomes of this kind."""
+
+    @abstractmethod
+    def describe_invalid_outcome(self, series: str, value: str) -> str:
+        """Return the message that refuses such a value. `value` also says where it is."""
 
     # Fitting
 
-    def usable(self, recipe: Recipe, rows: FeatureRows, horizon: int) -> np.ndarray:
+    def can_forecast(self, recipe: Recipe, rows: FeatureRows, horizon: int) -> np.ndarray:
         """Tell which rows the candidate can forecast."""
         return np.ones(len(rows), bool)
 
     def trains_on(self, recipe: Recipe, rows: FeatureRows, horizon: int) -> np.ndarray:
         """Tell which rows the candidate trains on. For an average, those that any member can use."""
-        return np.logical_or.reduce([self.usable(leaf, rows, horizon) for leaf in recipe.leaves])
+        return np.logical_or.reduce([self.can_forecast(leaf, rows, horizon) for leaf in recipe.leaves])
 
     @abstractmethod
     def check_last_step(self, name: str, step: object, is_fitted: bool) -> None:
@@ -242,7 +174,7 @@ class TargetKind(ABC):
         return mean_loss
 
     @abstractmethod
-    def scores(self, rows: pd.DataFrame) -> dict[str, float]:
+    def other_metrics(self, rows: pd.DataFrame) -> dict[str, float]:
         """Return the other metrics of one horizon's forecasts. One that is undefined is NaN."""
 
     def is_enough_to_test(self, rows: pd.DataFrame) -> bool:
@@ -306,7 +238,7 @@ class TargetKind(ABC):
     # Words and charts
 
     @abstractmethod
-    def in_words(self, point: float) -> str:
+    def format_point(self, point: float) -> str:
         """Format a point forecast for a sentence."""
 
     @abstractmethod

@@ -61,7 +61,7 @@ class TrainingSet:
     # Where the rows of earlier origins come from: a value of a candidate's `training`.
     mode: str = "as_known"
     # For an average whose members train in different modes, the training sets of the other modes.
-    others: tuple["TrainingSet", ...] = ()
+    other_modes: tuple["TrainingSet", ...] = ()
     # By entity, the steps from an origin until its label is known. Only quantiles need them.
     label_delays: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     # The least value that may be forecast.
@@ -74,7 +74,7 @@ class TrainingSet:
     def fingerprint(self) -> str:
         """A hash of its contents."""
         own = self.rows.origins, self.rows.values, self.outcomes, self.unlabelled.values, self.horizon
-        return digest(*own, *(other.fingerprint for other in self.others))
+        return digest(*own, *(other.fingerprint for other in self.other_modes))
 
     @property
     def labelled_from(self) -> np.ndarray:
@@ -87,10 +87,10 @@ class TrainingSet:
 
     def for_modes(self, modes: Sequence[str]) -> "TrainingSet":
         """Return the training set for these training modes alone."""
-        if not self.others:
+        if not self.other_modes:
             return self
-        first, *others = (replace(one, others=()) for one in (self, *self.others) if one.mode in modes)
-        return replace(first, others=tuple(others))
+        first, *others = (replace(one, other_modes=()) for one in (self, *self.other_modes) if one.mode in modes)
+        return replace(first, other_modes=tuple(others))
 
     def pick(self, rows: slice | np.ndarray) -> "TrainingSet":
         """Return some of its own labelled rows. `others` stay whole."""
@@ -98,13 +98,13 @@ class TrainingSet:
 
     def without_unlabelled(self) -> "TrainingSet":
         """Drop the unlabelled rows, in every mode."""
-        others = tuple(other.without_unlabelled() for other in self.others)
-        return replace(self, unlabelled=self.unlabelled.pick(slice(0)), others=others)
+        others = tuple(other.without_unlabelled() for other in self.other_modes)
+        return replace(self, unlabelled=self.unlabelled.pick(slice(0)), other_modes=others)
 
     def between(self, first: Step, last: Step) -> "TrainingSet":
         """Return the rows from one origin to another, both included, in every mode."""
         own = self.pick(slice(*np.searchsorted(self.rows.origins, [first, last + 1])))
-        return replace(own, others=tuple(other.between(first, last) for other in self.others))
+        return replace(own, other_modes=tuple(other.between(first, last) for other in self.other_modes))
 
     def before(self, origin: Step) -> "TrainingSet":
         """Return the training set as it would have stood at an origin, had no label been late."""
@@ -119,4 +119,4 @@ class TrainingSet:
         if window is None or not len(self):
             return self
         own = self.during(np.unique(self.rows.origins)[-window:])
-        return replace(own, others=tuple(other.newest(window) for other in self.others))
+        return replace(own, other_modes=tuple(other.newest(window) for other in self.other_modes))

@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.ranges import MODELS, Case, covered
 from knowable_pipeline.backtest import provisional, validation
-from knowable_pipeline.inputs import features, training, windows
+from knowable_pipeline.inputs import features, grids, training
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.models import estimators
 from knowable_pipeline.scoring import benchmarks
@@ -45,10 +45,10 @@ def a_step_that_is_shown_the_whole_fold(monkeypatch):
 
 
 def a_benchmark_read_a_month_late(monkeypatch):
-    honest = benchmarks.windows_for
+    honest = benchmarks.build_windows
     monkeypatch.setattr(
         benchmarks,
-        "windows_for",
+        "build_windows",
         lambda trees, facts, cadence, days, *rest: honest(trees, facts, cadence, days + 31, *rest),
     )
 
@@ -128,9 +128,9 @@ def rows_that_read_a_period_ahead(monkeypatch):
 
 
 def rows_that_take_todays_attributes(monkeypatch):
-    honest = windows.attribute_grid
+    honest = grids.attribute_grid
     monkeypatch.setattr(
-        windows, "attribute_grid", lambda *given, **keys: (grid := honest(*given, **keys))[..., -1:] + 0 * grid
+        grids, "attribute_grid", lambda *given, **keys: (grid := honest(*given, **keys))[..., -1:] + 0 * grid
     )
 
 

@@ -10,7 +10,8 @@ from knowable import InputError
 from knowable_pipeline.audit import plan
 from knowable_pipeline.audit.leaks import Leak
 from knowable_pipeline.audit.separate_trial import SEPARATE, SeparateTrial
-from knowable_pipeline.inputs import evaluation, features
+from knowable_pipeline.expressions import evaluation
+from knowable_pipeline.inputs import features
 from knowable_pipeline.models import trainer
 from knowable_pipeline.stages import graph
 from knowable_vintages.calendar.cadence import Cadence
@@ -66,13 +67,16 @@ def test_a_default_audit_tries_a_spread_of_cutoffs_separately(project, monkeypat
 def test_a_fit_that_remembers_other_fits_is_caught(project, monkeypatch):
     honest, seen = trainer.fit, []
 
-    def leaky(procedure, request):
-        seen.append(request.training)
-        return honest(procedure, replace(request, training=max(seen, key=len)))
+    def leaky(request):
+        seen.append(request.spec.training)
+        return honest(replace(request, spec=replace(request.spec, training=max(seen, key=len))))
 
     monkeypatch.setattr(trainer, "fit", leaky)
     project.small().backtest()
-    assert "forecast, in a separate archive" in [leak.stage for leak in project.open().audit("2012-08").leaks]
+    verdict = project.open().audit("2012-08")
+    assert "forecast, in a separate archive" in [leak.stage for leak in verdict.leaks]
+    assert not verdict and project.cli("audit", "--cutoff", "2012-08").status == 1
+    assert "Audit FAILED" in project.cli("status").out and "withheld" in project.cli("forecast").err
 
 
 def test_later_facts_cannot_change_a_frequency_and_the_audit_would_notice(project, monkeypatch):

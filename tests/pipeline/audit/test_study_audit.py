@@ -43,12 +43,12 @@ def test_an_honest_seeded_forest_passes_at_every_origin(project):
 
 
 def test_a_feature_that_sees_one_later_release_in_a_single_month(project, monkeypatch):
-    honest = features.windows_for
+    honest = features.build_windows
 
     def leaky(facts, names, cadence, days, *rest):
         return honest(facts, names, cadence, np.where(days == parse_day("2011-03"), days + 10, days), *rest)
 
-    monkeypatch.setattr(features, "windows_for", leaky)
+    monkeypatch.setattr(features, "build_windows", leaky)
     failed = project.small().cli("run", "--workers", "1")
     assert failed.status == 1
     assert "features, 'level': differs from origin 2011-03" in failed.err

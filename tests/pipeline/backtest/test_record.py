@@ -70,7 +70,7 @@ def test_any_sequence_of_updates_ends_as_one_run_from_nothing(project):
     for number, rows in enumerate(later):
         project.write(f"data/{number}.csv", rows)
         project.open().ingest()
-        project.stages(preview=False).make(graph.FORECASTS)
+        project.stages(preview=False).append(graph.FORECASTS)
     project.open().run()
     stepwise = project.tables()
     assert restated(project)
@@ -167,7 +167,8 @@ def test_a_copy_in_other_units_stops_the_live_forecast_until_it_is_accepted_or_f
 def test_refit_every_shares_a_fit_in_folds_and_in_forecasts(project):
     rows = project.small(calendar=STUDY["calendar"] | {"refit_every": 4}).backtest()["train_rows"]
     assert rows.tolist() == [25] * 4 + [29] * 2
-    assert [len(fit.panel) for fit in fold_fits(project.output(graph.INPUTS))] == [4, 4, 4]
+    run = project.stages()
+    assert [len(fit.panel) for fit in fold_fits(run.output(graph.INPUTS), run.context.fitter)] == [4, 4, 4]
     assert project.open().audit("2012-09").passed
 
 
@@ -179,7 +180,7 @@ def test_a_forecast_whose_row_has_gone_is_withdrawn(project):
     assert set(project.backtest()["entity"]) == {"01", "02", "03"}
     withdrawn = project.open().table("history", entity="04").query("reason == 'restated'")
     assert len(withdrawn) == 7 and withdrawn["probability"].isna().all()
-    assert project.output(graph.OUTSTANDING) == {}
+    assert project.output(graph.PENDING_ORIGINS) == {}
 
 
 def test_forecasts_follow_an_entity_that_is_renamed_withdrawn_and_brought_back(project):
@@ -187,7 +188,7 @@ def test_forecasts_follow_an_entity_that_is_renamed_withdrawn_and_brought_back(p
 
     def entities_after(facts):
         if project.home.exists():
-            forget(project.results().archive, project.results().store.manifest().held("facts"))
+            forget(project.results().archive, project.results().store.manifest().active_receipts("facts"))
         return set(project.panel(facts, sources=sources, features={"x": "x"}).backtest().tail(3)["entity"])
 
     assert entities_after(facts) == {"01", "02", "03"}

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from knowable_pipeline.inputs.loading import facts_of
+from knowable_pipeline.inputs.loading import load_study_facts
 from tests.support import Project
 
 
@@ -29,7 +29,7 @@ class SharingProject(Project):
         procedure = results.procedure
         key = data, frozenset(procedure.series), procedure.entity, str(procedure.entities), procedure.target.release
         if key not in self.facts:
-            self.facts[key] = facts_of(results.archive, procedure)
+            self.facts[key] = load_study_facts(results.archive, procedure)
         return procedure, self.facts[key]
 
 

@@ -8,8 +8,8 @@ import pytest
 from knowable import InputError
 from knowable_pipeline.expressions.functions import FUNCTIONS, WINDOW, N
 from knowable_pipeline.expressions.operation import SAME_STEP, Operation, Parameter, elementwise
+from knowable_pipeline.expressions.parser import parse
 from knowable_pipeline.inputs.features import build_features
-from knowable_pipeline.study.expression_parser import parse
 from knowable_vintages.calendar.periods import parse_day, parse_month
 from tests.support import HEADER, STUDY
 

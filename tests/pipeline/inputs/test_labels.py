@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from knowable import InputError
-from knowable_pipeline.inputs.labels import label_table, logged_labels
+from knowable_pipeline.inputs.labels import build_logged_labels, label_table
 from knowable_pipeline.stages import graph
 from knowable_pipeline.study.candidates import Recipe
 from knowable_vintages.calendar.periods import parse_day, parse_month
@@ -24,7 +24,7 @@ def labels(project, rows, day, source=None, **target):
     sources = {"facts": {"format": "releases", "path": "facts.csv", **(source or {})}}
     project.small(sources=sources, calendar=CALENDAR, target={"horizons": [0]} | target)
     procedure, facts = project.load()
-    table = label_table(logged_labels(facts, procedure), parse_month("2019-10") + np.arange(15), parse_day(day))
+    table = label_table(build_logged_labels(facts, procedure), parse_month("2019-10") + np.arange(15), parse_day(day))
     return tuples(table, "origin", "outcome", "released")
 
 

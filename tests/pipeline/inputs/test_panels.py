@@ -8,11 +8,11 @@ import pytest
 
 from knowable import InputError
 from knowable_pipeline.inputs import features
-from knowable_pipeline.inputs.hindsight_facts import with_later_values
+from knowable_pipeline.inputs.hindsight_facts import backdate_revisions
 from knowable_pipeline.inputs.lateness import Lateness
 from knowable_pipeline.stages import graph
 from knowable_pipeline.study.candidates import Recipe
-from knowable_pipeline.study.resolving import Definition, with_categories
+from knowable_pipeline.study.resolving import ColumnDefinition, decode_categories
 from knowable_vintages.calendar.periods import parse_day
 from tests.support import HEADER, LOGISTIC, PANEL, RIDGE, STUDY, WEEKLY, invented_panel, tuples
 
@@ -326,7 +326,7 @@ def test_an_event_that_is_recorded_late_is_a_revision_of_zero(project):
     table = shop(project).open().revisions("orders", entity="a")
     assert tuples(table, "first", "latest")[:3] == [(1, 1), (0, 1), (0, 0)]
     inputs = project.output(graph.INPUTS)
-    later = with_later_values(inputs.facts, parse_day("2020-06-30"))
+    later = backdate_revisions(inputs.facts, parse_day("2020-06-30"))
     assert features.build_features(later, inputs.procedure, inputs.origins).values[1, 1] == 17
 
 
@@ -336,7 +336,7 @@ def test_a_quiet_customer_is_not_stale(project):
     shop(project, sources=sources, features={"most": "most"}).open().ingest()
     inputs = project.output(graph.INPUTS)
     lateness = Lateness(inputs.facts, ["most"], inputs.procedure.cadence)
-    assert lateness.of(inputs.features.at(inputs.origins[-1])).tolist() == ["", ""]
+    assert lateness.late_series(inputs.features.at(inputs.origins[-1])).tolist() == ["", ""]
 
 
 def test_an_average_is_the_mean_of_its_members_when_one_lacks_an_entity(project):
@@ -350,6 +350,6 @@ def test_an_average_is_the_mean_of_its_members_when_one_lacks_an_entity(project)
 
 
 def test_a_missing_category_stays_missing():
-    column = Definition("plan", ("plan",), categories={1.0: "trial", 2.0: "annual", 3.0: "unused"})
-    plans = with_categories(pd.DataFrame({"plan": [1, np.nan, 2]}), {"plan": column})["plan"]
+    column = ColumnDefinition("plan", ("plan",), categories={1.0: "trial", 2.0: "annual", 3.0: "unused"})
+    plans = decode_categories(pd.DataFrame({"plan": [1, np.nan, 2]}), {"plan": column})["plan"]
     assert list(plans.cat.categories) == ["annual", "trial"] and plans.isna().tolist() == [False, True, False]

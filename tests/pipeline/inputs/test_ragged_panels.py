@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from knowable_pipeline.inputs.features import build_features
-from knowable_pipeline.inputs.labels import label_table, logged_labels
+from knowable_pipeline.inputs.labels import build_logged_labels, label_table
 from knowable_vintages.calendar.periods import parse_day
 from tests.support import RIDGE, monthly, tuples
 
@@ -35,7 +35,7 @@ def rows_and_labels(project, facts, features, release="newest", **keys):
     origins = procedure.cadence.steps_named(ORIGINS.astype(str))
     panel = build_features(loaded, procedure, origins)
     rows = panel.table(panel.values, procedure.cadence, loaded.entities)
-    labels = label_table(logged_labels(loaded, procedure), origins, parse_day("2030-01"))
+    labels = label_table(build_logged_labels(loaded, procedure), origins, parse_day("2030-01"))
     return rows.set_index(["origin", "entity"] if loaded.is_panel else "origin"), labels
 
 

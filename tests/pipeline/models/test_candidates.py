@@ -7,10 +7,11 @@ import pytest
 
 from knowable import InputError
 from knowable_pipeline.backtest.validation import fold_fits, validate
+from knowable_pipeline.models import trainer
 from knowable_pipeline.models.fitting import Fitter
 from knowable_pipeline.models.workers import Workers
 from knowable_pipeline.stages import graph
-from knowable_pipeline.targets import event
+from knowable_pipeline.targets.event.models import fit_calibration_curve
 from tests.support import LOGISTIC, TREE, invented_facts, tuples
 
 FOREST = {"sklearn.ensemble.RandomForestClassifier": {"n_estimators": 3}}
@@ -41,6 +42,12 @@ class CountsUnlabelled(AcrossRows):
     def predict_proba(self, X):
         return np.full((1, 2), self.count_ / 10)
 """
+
+
+def fitted_steps(project, place):
+    """The steps of one of validation's fits."""
+    inputs, fitter = project.output(graph.INPUTS), project.stages().context.fitter
+    return trainer.fit_quietly(list(fold_fits(inputs, fitter))[place].request(inputs, fitter)).estimator.steps
 
 
 def forecasts(project, facts=None, **candidates):
@@ -94,7 +101,7 @@ def test_randomness_without_a_seed_gets_one_even_when_nested(project):
     fitters = [Fitter(inputs.procedure, Workers(1)) for _ in range(2)]
     first, second = (validate(inputs, fitter) for fitter in fitters)
     assert first.equals(second) and first["probability"].nunique() > 1
-    selector, forest = fitters[0].model(next(fold_fits(inputs)).request(inputs, fitters[0])).estimator.steps
+    selector, forest = fitted_steps(project, 0)
     assert selector.estimator.random_state == forest.random_state == 0
 
 
@@ -197,9 +204,8 @@ def test_settings_work_as_in_scikit_learn(project):
     )
     project.write("study.yaml", text)
     assert len(project.backtest()) == 6
-    inputs = project.output(graph.INPUTS)
-    fitter, free = Fitter(inputs.procedure, Workers(1)), list(fold_fits(inputs))[1]
-    assert np.isposinf(fitter.model(free.request(inputs, fitter)).estimator.steps[0].C)
+    free = fitted_steps(project, 1)[0].get_params()
+    assert free["alpha"] == 0 if "alpha" in free else np.isposinf(free["C"])
 
 
 def test_sigmoid_calibration_is_scikit_learns_curve_with_no_penalty():
@@ -209,7 +215,7 @@ def test_sigmoid_calibration_is_scikit_learns_curve_with_no_penalty():
     random = np.random.default_rng(0)
     raw = random.uniform(0.45, 0.55, (80, 1))
     outcomes = (random.uniform(size=80) < expit(12 * logit(raw[:, 0]))).astype(int)
-    ours = event._curve("sigmoid", raw, outcomes).predict_proba(logit(raw))[:, 1]
+    ours = fit_calibration_curve("sigmoid", raw, outcomes).predict_proba(logit(raw))[:, 1]
     np.testing.assert_allclose(
         ours, _SigmoidCalibration().fit(logit(raw), outcomes).predict(logit(raw[:, 0])), atol=1e-4
     )

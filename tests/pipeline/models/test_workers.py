@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from threadpoolctl import threadpool_info
 
-from knowable_pipeline.models import parcels, workers
+from knowable_pipeline.models import dask_backend, workers
 from knowable_pipeline.stages import graph
 from tests.support import LOGISTIC, free_port, invented_panel, wait_for
 
@@ -72,14 +72,14 @@ def test_the_rows_that_training_sets_share_are_packed_once(project):
     project.panel(MANY_ENTITIES).open().ingest()
     inputs = project.output(graph.INPUTS)
     sets = [inputs.training_set(origin, 1, inputs.procedure.recipes["logistic"]) for origin in inputs.origins[-10:]]
-    packed = [parcels.pack(training) for training in sets]
-    assert [parcels.unpack(parcel).fingerprint for parcel in packed] == [training.fingerprint for training in sets]
-    distinct = {key: table for parcel in packed for key, table in parcel.tables.items()}
+    packed = [dask_backend.pickle_apart(training) for training in sets]
+    assert [dask_backend.unpickle_with(*parts).fingerprint for parts in packed] == [one.fingerprint for one in sets]
+    distinct = {key: table for _, arrays in packed for key, table in arrays.items()}
     assert sum(table.nbytes for table in distinct.values()) == sets[-1].rows.values.nbytes
 
 
 def test_an_unreachable_scheduler_is_a_clear_error(project, monkeypatch):
-    monkeypatch.setattr("knowable_pipeline.models.cluster.CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr("knowable_pipeline.models.dask_backend.CONNECT_SECONDS", 0.5)
     refused = project.small().cli("run", "--cluster", f"127.0.0.1:{free_port()}")
     assert refused.status == 2 and "No Dask scheduler answers" in refused.err
     with pytest.raises(FileNotFoundError):

@@ -11,6 +11,7 @@ from axe_playwright_python.sync_playwright import Axe
 
 from knowable_pipeline.report import featured_entities
 from knowable_pipeline.report.charts import diagnostic_charts, result_charts
+from knowable_pipeline.results.documents import LOOKS, Look
 from knowable_pipeline.stages import graph
 from tests.pipeline.scoring.shortcuts import report_without_diagnostics
 from tests.report_checks import assert_nothing_is_cut, assert_report_agrees, drawn
@@ -49,7 +50,7 @@ def run(project, page):
 
 
 def exported_charts(stages):
-    return result_charts(stages.results, stages.output(graph.INPUTS), stages.output(graph.OUTSIDE), None)
+    return result_charts(stages.results, stages.output(graph.INPUTS), stages.output(graph.BENCHMARK_FORECASTS), None)
 
 
 def charts_on(page):
@@ -92,7 +93,7 @@ def test_an_event_with_odd_names_a_stale_series_and_a_live_forecast_of_an_earlie
     with time_machine.travel("2013-01-02"):
         project.backtest()
         project.edit(features={"step": "change(x, 1)", "stops": f"`{MARKUP}`"})
-        project.workspace().note("looks", {"freeze": "2012-10"})
+        LOOKS.write(project.results().store, [Look(freeze="2012-10", procedure="another")])
         path = project.open().run(refreeze="a new idea")
     page.clock.set_fixed_time("2013-01-10T12:00")
     assert_report_agrees(page, project.open(), path)

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from knowable_pipeline.report.study_page import render_report
-from knowable_pipeline.scoring.scorecard import score
+from knowable_pipeline.scoring.scorecard import score_forecasts
 from knowable_pipeline.stages import graph
 
 
@@ -12,13 +12,13 @@ def unaudited_scorecard(project):
     stages = project.stages()
     results = stages.results
     inputs = stages.output(graph.INPUTS)
-    return score(
+    return score_forecasts(
         results.record(),
         stages.output(graph.SCORED_LABELS),
         results.selection,
         {results.selection.number: results.selection},
         stages.output(graph.OUTCOMES),
-        stages.output(graph.OUTSIDE),
+        stages.output(graph.BENCHMARK_FORECASTS),
         inputs.origins,
         results.archive,
         inputs.facts,
@@ -37,7 +37,9 @@ def run_to_scores(project):
 def report_without_diagnostics(project):
     """Run the study as far as its scores, and return the path of a report of them."""
     stages = run_to_scores(project)
-    inputs, scorecard, audit, benchmarks = map(stages.output, (graph.INPUTS, graph.SCORES, graph.AUDIT, graph.OUTSIDE))
+    inputs, scorecard, audit, benchmarks = map(
+        stages.output, (graph.INPUTS, graph.SCORES, graph.AUDIT, graph.BENCHMARK_FORECASTS)
+    )
     diagnostics = pd.DataFrame(columns=["name", "charts"])
     page = render_report(stages.results, inputs, scorecard, audit, diagnostics, benchmarks, [])
     return project.write("report.html", page)

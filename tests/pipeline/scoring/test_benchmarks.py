@@ -8,7 +8,7 @@ from tests.support import HEADER, STUDY
 def test_a_benchmark_must_be_a_probability(project):
     project.small(benchmarks={"percent": "x"}).open().ingest()
     with pytest.raises(InputError, match="Benchmark 'percent'.*not a probability"):
-        project.output(graph.OUTSIDE)
+        project.output(graph.BENCHMARK_FORECASTS)
 
 
 @pytest.mark.parametrize("form", ["expression", "forecast"])
@@ -19,7 +19,7 @@ def test_a_benchmark_is_scored_only_while_it_is_issued(project, form):
     project.write("b.csv", HEADER + issued)
     sources = STUDY["sources"] | {"b": {"format": "releases", "path": "b.csv", "projections": True}}
     project.small(through="2013-03-31", sources=sources, benchmarks={"b": {form: "b"}}).open().ingest()
-    (outside,) = project.output(graph.OUTSIDE)
+    (outside,) = project.output(graph.BENCHMARK_FORECASTS)
     assert outside.forecasts["origin"].tolist() == ["2012-06", "2012-07", "2012-08"]
 
 
@@ -29,4 +29,7 @@ def test_an_outside_forecast_is_read_at_the_period_that_the_label_is_about(proje
     project.small(
         sources=sources, benchmarks={"b": {"forecast": "b"}, "late": {"forecast": "b", "from": "2012-08"}}
     ).open().ingest()
-    assert [found.forecasts["probability"].tolist() for found in project.output(graph.OUTSIDE)] == [[0.2, 0.4], [0.4]]
+    assert [found.forecasts["probability"].tolist() for found in project.output(graph.BENCHMARK_FORECASTS)] == [
+        [0.2, 0.4],
+        [0.4],
+    ]

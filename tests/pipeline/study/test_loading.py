@@ -4,9 +4,9 @@ import shutil
 import pytest
 
 from knowable import InputError
-from knowable_pipeline.study.freeze import storable
 from knowable_pipeline.study.loading import find_study, load_study
 from knowable_pipeline.study.scaffold import study_schema
+from knowable_pipeline.study.selection import study_as_json
 from knowable_pipeline.study.study_file import StudyFile
 from tests.support import ROOT, WEEKLY, cli
 
@@ -98,4 +98,4 @@ def test_bad_weeks_panels_and_numbers_are_refused(project, changes, message):
 
 def test_a_weekly_max_age_survives_being_frozen(project):
     for given, kept in (({"max_age": 6}, 6), ({"max_age": None}, 26)):
-        assert StudyFile.model_validate(storable(load_study(project.panel(**given).path))).max_age == kept
+        assert StudyFile.model_validate(study_as_json(load_study(project.panel(**given).path))).max_age == kept

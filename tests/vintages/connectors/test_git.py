@@ -10,8 +10,8 @@ import time_machine
 from knowable_vintages.connectors.git import command
 from knowable_vintages.errors import InputError
 from knowable_vintages.ingest.archive import Archive
-from knowable_vintages.ingest.forget import choose_copy, forget, take_back
-from knowable_vintages.ingest.ingesting import has_news, ingest
+from knowable_vintages.ingest.forget import choose_copy, forget, undo_forget
+from knowable_vintages.ingest.ingesting import ingest, may_have_changed
 from knowable_vintages.ingest.verify import store_problems
 from knowable_vintages.queries.stored import stored_facts
 from knowable_vintages.readers import READERS
@@ -101,9 +101,9 @@ def test_commits_taken_one_by_one_give_what_the_originals_do(hub):
     archive = archive_of(hub)
     for when, value in [("2020-02-03", 1), ("2020-02-10T14:00:00Z", 2), ("2020-02-10T15:00:00Z", 3), ("2020-02-17", 4)]:
         hub.commit(when, value)
-        assert has_news(archive, "s", None)
+        assert may_have_changed(archive, "s", None)
         facts = read(archive)
-        assert not has_news(archive, "s", None)
+        assert not may_have_changed(archive, "s", None)
     assert facts == [("2020-02-03", 1), ("2020-02-10", 3), ("2020-02-17", 4)]
     assert store_problems(archive.store, ZONE) == []
 
@@ -116,9 +116,9 @@ def test_a_bundle_stands_in_for_the_server_and_proves_nothing(hub, tmp_path):
     for when, value in [("2020-02-03", 1), ("2020-02-10", 2)]:
         hub.commit(when, value)
         hub.git("bundle", "create", data / "hub.bundle", "main")
-        assert has_news(archive, "s", data)
+        assert may_have_changed(archive, "s", data)
         assert read(archive, data)[-1] == (when, value)
-    assert not has_news(archive, "s", data) and has_news(archive, "s", None)
+    assert not may_have_changed(archive, "s", data) and may_have_changed(archive, "s", None)
 
 
 def read_on(day, archive):
@@ -139,7 +139,7 @@ def test_a_clone_gives_its_remotes_default_branch_and_not_what_is_checked_out(hu
     hub.commit("2020-02-07", 9)
     assert read(archive := archive_of(hub)) == [("2020-02-03", 1)]
     hub.git("push", "origin", "main", "idea")
-    assert has_news(archive, "s", None)
+    assert may_have_changed(archive, "s", None)
     assert read(archive) == [("2020-02-03", 1), ("2020-02-05", 2)]
 
 
@@ -270,13 +270,13 @@ def test_a_commit_can_be_forgotten_and_taken_back_and_the_cache_is_rebuilt(hub):
     hub.commit("2020-02-03", 1)
     commit = hub.commit("2020-02-10", 2)
     read(archive := archive_of(hub))
-    copy = choose_copy(archive.sources["s"], archive.store.manifest().held("s"), commit[:8])
+    copy = choose_copy(archive.sources["s"], archive.store.manifest().active_receipts("s"), commit[:8])
     forget(archive, copy)
     hub.commit("2020-02-17", 3)
     assert read(archive) == [("2020-02-03", 1), ("2020-02-17", 3)]
     for pack in archive.store.root.glob(".repositories/*/objects/pack/*.pack"):
         pack.unlink()
-    take_back(archive, copy, None)
+    undo_forget(archive, copy, None)
     assert [value for _, value in read(archive)] == [1, 2, 3]
     assert store_problems(archive.store, ZONE) == []
 

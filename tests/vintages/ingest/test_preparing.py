@@ -1,7 +1,7 @@
 import pytest
 
 from knowable import InputError
-from knowable_pipeline.study.freeze import Selection, storable
+from knowable_pipeline.study.selection import Selection, study_as_json
 from knowable_vintages.ingest.verify import store_problems
 from tests.support import invented_facts
 
@@ -39,7 +39,7 @@ def test_an_edit_rereads_the_kept_copies(prepared):
 def test_its_code_is_frozen(prepared):
     results = prepared.results()
     unused = {"made_at": "2013-01-01", "reason": "", "candidates": {}, "thresholds": {}, "validation_inputs": ""}
-    selection = Selection(number=1, study=storable(results.study), sources={"facts": ["x", "event"]}, **unused)
+    selection = Selection(number=1, study=study_as_json(results.study), sources={"facts": ["x", "event"]}, **unused)
     with results.store.edit() as manifest:
         manifest.documents["selections"] = [selection.model_dump(mode="json")]
     prepared.write("helper.py", "# A comment changes nothing.\nSCALE = 1\n")

@@ -82,7 +82,7 @@ class ChangeLog(RuleBasedStateMachine):
         archive = self.study.archive
         for contents in filter(None, (self.cut.get(wrong), wrong)):
             sha256 = hashlib.sha256(contents.encode()).hexdigest()
-            forget(archive, choose_copy(archive.sources["s"], archive.store.manifest().held("s"), sha256))
+            forget(archive, choose_copy(archive.sources["s"], archive.store.manifest().active_receipts("s"), sha256))
         self.forgotten.add(wrong)
         self.copies = [rows for rows in self.copies if text(rows) != wrong]
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from knowable import InputError
 from knowable_vintages.calendar.cadence import Months
 from knowable_vintages.calendar.periods import day_text, parse_day, parse_month, period_start
-from knowable_vintages.queries.as_of import last_release_by, series_released_by, views
+from knowable_vintages.queries.as_of import as_of_views, last_release_by, series_released_by
 from knowable_vintages.queries.loading import load_facts
 from tests.support import HEADER, tuples, view
 from tests.vintages.ingest.bare import BareProject, bare_project  # noqa: F401
@@ -145,9 +145,9 @@ def test_any_order_of_arrival_agrees_with_a_plain_loop(vintages, snapshots, rand
             assert {row[:3]: row[3] for row in rows} == plain_loop(vintages, day, snapshots)
         if ("a", "01") in tuples(study.facts(), "series", "entity"):
             facts, days = load_facts(study.archive, ["a"], "01"), np.array(list(map(parse_day, DAYS)))
-            found = views(facts, ["a"], Months(), days, np.full(len(days), parse_month("2019-12")), 3)["a"]
+            found = as_of_views(facts, ["a"], Months(), days, np.full(len(days), parse_month("2019-12")), 3)["a"]
             # So many days are answered by the range join, and a few without it.
-            many = views(facts, ["a"], Months(), np.tile(days, 2), np.full(10, parse_month("2019-12")), 3)[
+            many = as_of_views(facts, ["a"], Months(), np.tile(days, 2), np.full(10, parse_month("2019-12")), 3)[
                 "a"
             ].in_order()
             for part in ("rows", "columns"):

@@ -9,8 +9,9 @@ from knowable_vintages.calendar.periods import day_text, parse_day
 from knowable_vintages.errors import naming_source
 from knowable_vintages.files.unpack import File
 from knowable_vintages.readers import READERS
-from knowable_vintages.readers.context import Changes, Compacted, ReadContext, Snapshot
+from knowable_vintages.readers.context import ReadContext
 from knowable_vintages.readers.entities import EntityNames
+from knowable_vintages.readers.parts import Changes, Compacted, Snapshot
 from knowable_vintages.store.manifest import Receipt
 from tests.support import tuples
 
@@ -90,10 +91,10 @@ def _run_reader(source, copies, timezone):
     context = ReadContext("s", source, timezone, receipts, EntityNames(source.ids))
     parts = list(source.read_all(files, context))
     while context.overturned:
-        context.start_again()
+        context.reset()
         parts = list(source.read_all(files, context))
-    if context.complaint:
-        raise context.complaint
+    if context.deferred_error:
+        raise context.deferred_error
     return parts, context
 
 

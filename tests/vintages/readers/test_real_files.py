@@ -14,7 +14,7 @@ from python_calamine import CalamineWorkbook
 from knowable import InputError
 from knowable_vintages.calendar.cadence import Months
 from knowable_vintages.calendar.periods import month_of, period_start
-from knowable_vintages.queries.as_of import views
+from knowable_vintages.queries.as_of import as_of_views
 from knowable_vintages.queries.loading import load_facts
 from tests.support import SHARED, needs_real_data, tuples
 
@@ -32,7 +32,7 @@ def assert_views_equal(project, table, periods, days):
     (name,) = archive.catalog()
     facts, days = load_facts(archive, [name], None), pd.DatetimeIndex(days).to_numpy("M8[D]").astype(int)
     first, last = month_of(facts.span([name]))
-    view = views(facts, [name], Months(), days, np.full(len(days), last), last - first + 1)[name]
+    view = as_of_views(facts, [name], Months(), days, np.full(len(days), last), last - first + 1)[name]
     rebuilt = np.full(table.shape, np.nan)
     starts = period_start(view.facts.end, facts.series[name].frequency)
     rows = np.searchsorted(pd.DatetimeIndex(periods).to_numpy("M8[D]").astype(int), starts)
@@ -173,7 +173,7 @@ def test_all_305_vintages_of_fred_md(project):
         for row, table in zip(expected, tables, strict=True):
             if table.schema.get_field_index(name) >= 0:
                 row[: len(table)] = table[name].cast("float64").to_numpy()
-        view = views(facts, [name], Months(), np.array(days), np.full(len(days), last), last - first + 1)[name]
+        view = as_of_views(facts, [name], Months(), np.array(days), np.full(len(days), last), last - first + 1)[name]
         rebuilt = np.full(expected.shape, np.nan)
         rebuilt[view.places, view.columns] = view.facts.value
         assert np.array_equal(rebuilt, expected, equal_nan=True), name

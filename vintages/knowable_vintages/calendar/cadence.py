@@ -12,6 +12,7 @@ from typing import ClassVar, Self, overload
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from typing_extensions import override
 
 from knowable_vintages.calendar import periods
 from knowable_vintages.calendar.periods import Day, Frequency, Step
@@ -191,16 +192,19 @@ class Weeks(Cadence):
     steps_in_chart = 40
 
     @classmethod
+    @override
     def starting(cls, start: str, lag: int) -> Self:
         return cls(lag, anchor=periods.parse_day(start) % 7)
 
     @classmethod
+    @override
     def origin_name(cls, text: str) -> str:
         if not re.fullmatch(r"\d{4}-\d\d-\d\d", periods.without_midnight(text)):
             raise InputError(f"{text!r} is not a day. A week is named by its last, like 2024-11-16.")
         return periods.day_text(periods.parse_day(text))
 
     @classmethod
+    @override
     def event_source_defaults(cls, start: str) -> dict[str, str]:
         try:
             week_ends = periods.WEEKDAYS[periods.weekday(periods.parse_day(start))]
@@ -208,19 +212,24 @@ class Weeks(Cadence):
             week_ends = "sunday"
         return {"frequency": cls.frequency, "week_ends": week_ends}
 
+    @override
     def parse(self, text: str) -> Step:
         return self.step_of(periods.parse_day(self.origin_name(text)))
 
+    @override
     def partition_key(self, origin: Step) -> str:
         return self.name(origin)
 
+    @override
     def cron(self, origin: Step, days_after: int, hour: int) -> str:
         day = periods.to_date(Day(self.last_day(origin) + days_after))
         return f"0 {hour} * * {day.isoweekday() % 7}"
 
+    @override
     def _steps_of(self, days: np.ndarray) -> np.ndarray:
         return (days - self.anchor + 6) // 7
 
+    @override
     def _last_days(self, steps: np.ndarray) -> np.ndarray:
         return steps * 7 + self.anchor
 
@@ -243,29 +252,36 @@ class Months(Cadence):
     steps_in_chart = 48
 
     @classmethod
+    @override
     def starting(cls, start: str, lag: int) -> Self:
         return cls(lag, anchor=periods.parse_month(start) % cls.stride)
 
     @classmethod
+    @override
     def origin_name(cls, text: str) -> str:
         if quarter := re.fullmatch(r"(\d{4})-?Q([1-4])", text.strip(), re.IGNORECASE):
             return f"{quarter[1]}-{3 * int(quarter[2]):02}"
         return periods.month_text(periods.parse_month(text))
 
+    @override
     def parse(self, text: str) -> Step:
         return Step(periods.parse_month(text))
 
+    @override
     def partition_key(self, origin: Step) -> str:
         return periods.day_text(self.first_day(origin))
 
+    @override
     def cron(self, origin: Step, days_after: int, hour: int) -> str:
         day = periods.to_date(Day(self.last_day(origin) + days_after))
         months = ",".join(str(month) for month in range(1, 13) if (month - day.month) % self.stride == 0)
         return f"0 {hour} {day.day} {months if self.stride > 1 else '*'} *"
 
+    @override
     def _steps_of(self, days: np.ndarray) -> np.ndarray:
         return periods.month_of(days)
 
+    @override
     def _last_days(self, steps: np.ndarray) -> np.ndarray:
         return periods.last_day(steps)
 

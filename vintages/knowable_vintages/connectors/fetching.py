@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 
 from knowable_vintages.connectors.addresses import public_url
 from knowable_vintages.connectors.download import download
-from knowable_vintages.connectors.local import file_marks, local_files
+from knowable_vintages.connectors.local import file_fingerprint, local_files
 from knowable_vintages.connectors.sql.database import run_query
-from knowable_vintages.files.frames import as_parquet
+from knowable_vintages.files.parquet import as_parquet
 from knowable_vintages.readers.source import Source
 from knowable_vintages.readers.source_keys import Sql
 from knowable_vintages.store.manifest import QUERY_NAME, FileStamp, Fingerprint
@@ -36,7 +36,7 @@ def fetch_local_files(
     """List a source's files on this machine, with a path for each that has changed since its stamp."""
     found = []
     for file, path in local_files(source, folder, data).items():
-        fingerprint = file_marks(path)
+        fingerprint = file_fingerprint(path)
         is_unchanged = file in stamps and stamps[file].fingerprint == fingerprint
         found.append(FetchedFile(file, None if is_unchanged else path, fingerprint))
     return found

@@ -79,7 +79,7 @@ def _outside_stores(paths: list[Path], searched: Path) -> list[Path]:
     return sorted(path for path in paths if stores.isdisjoint(path.parents))
 
 
-def file_marks(path: Path) -> Fingerprint:
+def file_fingerprint(path: Path) -> Fingerprint:
     """Return a fingerprint that changes whenever the file does. No program can set a file's change time back."""
     status = path.stat()
     return {"stat": f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"}

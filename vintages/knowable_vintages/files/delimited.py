@@ -17,8 +17,8 @@ from knowable_vintages.files.header import (
     ROWS_SEARCHED,
     IsHeader,
     column_names,
+    count_filled,
     dates_above,
-    width,
 )
 from knowable_vintages.files.parse_options import ParseOptions
 from knowable_vintages.files.table import Table
@@ -146,7 +146,7 @@ def _parse_body(
     ragged = []
 
     def skip_row(row: pyarrow.csv.InvalidRow) -> str:
-        if width(row.text.split(delimiter)):
+        if count_filled(row.text.split(delimiter)):
             ragged.append(row)
         blank.append(row.number - 1)
         return "skip"

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from itertools import dropwhile, pairwise, takewhile
 
+from knowable_vintages.files.cells.dates import is_period, looks_like_date
+from knowable_vintages.files.cells.headings import split_dated_heading
 from knowable_vintages.files.cells.numbered_periods import YEAR
 from knowable_vintages.files.cells.year_parts import is_part_of_year, part_number
-from knowable_vintages.files.dates import is_period, looks_like_date
-from knowable_vintages.files.headings import split_dated_heading
 from knowable_vintages.files.table import fold
 
 ROWS_SEARCHED = 50
@@ -19,17 +19,19 @@ _FIGURE = re.compile(r"\W*\d(?!.*[^\W\d]{4})")
 _LABEL = re.compile(r"(?is).*:|(source|note)s? ?:.*")
 
 
-def naming(names: Iterable[str]) -> IsHeader:
+def header_with(names: Iterable[str]) -> IsHeader:
     """Return a test for a header that has one of these names and no date. A note such as `Date, 2020-01-31` fails."""
     wanted = {fold(name) for name in names}
 
     def is_header(row: Row) -> bool:
-        return width(row) >= 2 and not wanted.isdisjoint(map(fold, row)) and not any(map(looks_like_date, row[:3]))
+        return (
+            count_filled(row) >= 2 and not wanted.isdisjoint(map(fold, row)) and not any(map(looks_like_date, row[:3]))
+        )
 
     return is_header
 
 
-def of_dates(row: Row) -> bool:
+def is_row_of_dates(row: Row) -> bool:
     """Tell whether a row has dates where other rows have values, as a triangle's header does."""
     cells = [cell for cell in row[1:] if cell.strip()]
     if len(cells) == 1 and " " in cells[0].strip() and not looks_like_date(cells[0]):  # such as `Updated 2020-01-31`
@@ -51,7 +53,7 @@ def is_data(row: Row) -> bool:
     return any(_FIGURE.match(cell) or is_period(cell.strip()) for cell in row) and not _LABEL.fullmatch(row[0].strip())
 
 
-def width(row: Row) -> int:
+def count_filled(row: Row) -> int:
     """Count the filled cells of a row."""
     return sum(bool(cell.strip()) for cell in row)
 
@@ -105,7 +107,7 @@ def dates_above(rows: Sequence[Row]) -> dict[str, str]:
     A date or two after a label such as `Updated:` are about the whole table.
     """
     above = _row_above(rows)
-    spans_table = width(above[1:]) > max(1, width(rows[-1][1:]) / 2)
-    if not of_dates(["", *above[1:]] if spans_table else above):
+    spans_table = count_filled(above[1:]) > max(1, count_filled(rows[-1][1:]) / 2)
+    if not is_row_of_dates(["", *above[1:]] if spans_table else above):
         return {}
     return {lower: upper for upper, lower in zip(above, column_names(rows), strict=True) if looks_like_date(upper)}

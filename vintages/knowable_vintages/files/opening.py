@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from knowable_vintages.errors import InputError
 from knowable_vintages.files.delimited import read_delimited
-from knowable_vintages.files.frames import is_parquet, read_parquet_batches
 from knowable_vintages.files.header import IsHeader
+from knowable_vintages.files.parquet import is_parquet, read_parquet_batches
 from knowable_vintages.files.parse_options import ParseOptions
 from knowable_vintages.files.reshaping import split_sdmx_codes
 from knowable_vintages.files.table import Table
@@ -55,7 +55,7 @@ def clean_tables(tables: Iterable[Table]) -> Iterator[Table]:
     has_rows = False
     for raw in tables:
         table = _fill_down(split_sdmx_codes(_drop_empty(raw)))
-        where = table.spelling.where
+        where = table.options.where
         kept = table.keep(table.fits(where)) if where else table
         if len(kept.lines):
             has_rows = True
@@ -67,7 +67,7 @@ def clean_tables(tables: Iterable[Table]) -> Iterator[Table]:
 
 def _fill_down(table: Table) -> Table:
     """Fill the blanks in a pivot table's column of labels with the label above."""
-    column = table.find(*table.spelling.filled_down)
+    column = table.find(*table.options.filled_down)
     if column is None:
         return table
     labels = pc.if_else(table.is_filled(column), table.text(column), None)

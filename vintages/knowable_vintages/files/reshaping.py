@@ -34,7 +34,7 @@ def join_period_columns(table: Table, columns: Sequence[int], name: str) -> Tabl
     heading = fold(table.header[columns[1]])
     mark = PARTS_OF_YEAR.get(heading) or next((mark for word, mark in PARTS_OF_YEAR.items() if word in heading), ":")
     is_bare = pc.utf8_is_digit(part)
-    if mark == "w" and table.spelling.weeks not in ("iso", "epi") and pc.any(is_bare).as_py():
+    if mark == "w" and table.options.weeks not in ("iso", "epi") and pc.any(is_bare).as_py():
         raise table.error(pc.index(is_bare, True).as_py(), columns[1], f"is a week's number. {ASK_FOR_WEEKS}")
     if day:
         cells = pc.binary_join_element_wise(day[0], part, year, " ")

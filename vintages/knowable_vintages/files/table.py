@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knowable_vintages.errors import Asks, BadCell, InputError, suggest
+from knowable_vintages.files.cells.dates import Dates, day_comes_first, is_period, parse_dates, parse_times
+from knowable_vintages.files.cells.numbers import NO_VALUE, parse_numbers
 from knowable_vintages.files.cells.time_zones import timestamps_to_days
-from knowable_vintages.files.dates import Dates, day_comes_first, is_period, parse_dates, parse_times
-from knowable_vintages.files.numbers import NO_VALUE, parse_numbers
 from knowable_vintages.files.parse_options import ParseOptions, Wanted, wanted_texts
 
 OPEN_END = "9999-12-31"
@@ -37,7 +37,7 @@ class Table:
     header: list[str]
     columns: list[pa.Array]
     lines: np.ndarray
-    spelling: ParseOptions
+    options: ParseOptions
     has_semicolons: bool = False
     # A workbook's error cells and uncalculated formulas, by heading and line. They read as blanks.
     broken: dict[str, dict[int, str]] = field(default_factory=dict)
@@ -100,7 +100,7 @@ class Table:
     def holds_dates(self, column: int) -> bool:
         """Tell whether most of a column's first cells are dates or periods."""
         texts = self.sample_texts(column)
-        return 2 * sum(is_period(text, self.spelling.date_format) for text in texts) > len(texts)
+        return 2 * sum(is_period(text, self.options.date_format) for text in texts) > len(texts)
 
     def fits(self, where: Mapping[str, Wanted | list[Wanted]]) -> np.ndarray:
         """Tell which rows have one of the values wanted in each column that `where` names."""
@@ -174,13 +174,13 @@ class Table:
 
     def has_times(self, column: int) -> bool:
         """Tell whether a column of dates may have times of day."""
-        is_formatted = self.spelling.date_format == "excel" or "%H" in (self.spelling.date_format or "")
+        is_formatted = self.options.date_format == "excel" or "%H" in (self.options.date_format or "")
         return is_formatted or pc.any(pc.match_substring(self.text(column), ":")).as_py()
 
     def moments(self, column: int) -> np.ndarray:
         """Return a column's times in seconds, with NaN for a date that has no time."""
         cells = self.text(column).dictionary_encode()
-        return parse_times(cells.dictionary.to_pandas(), self.spelling.date_format).to_numpy()[cells.indices.to_numpy()]
+        return parse_times(cells.dictionary.to_pandas(), self.options.date_format).to_numpy()[cells.indices.to_numpy()]
 
     def release_dates(self, column: int) -> Dates:
         """Parse a column of dates, in a table that has no periods."""
@@ -191,11 +191,11 @@ class Table:
         encoded = []
         for column, has_periods in zip(columns, are_periods, strict=True):
             cells = self.text(column)
-            if not self.spelling.date_format:
-                cells = timestamps_to_days(cells, self.spelling, has_periods)
+            if not self.options.date_format:
+                cells = timestamps_to_days(cells, self.options, has_periods)
             encoded.append(cells.dictionary_encode())
         texts = [cells.dictionary.to_pylist() for cells in encoded]
-        day_first = None if self.spelling.date_format else day_comes_first(chain(self.header, *texts))
+        day_first = None if self.options.date_format else day_comes_first(chain(self.header, *texts))
         parsed = []
         for column, has_periods, cells, distinct in zip(columns, are_periods, encoded, texts, strict=True):
             self.refuse_broken(column)
@@ -209,13 +209,13 @@ class Table:
     def _options_for(self, column: int) -> ParseOptions:
         """Return the options with any frequency that the heading gives. It says what the 03 in 202003 counts."""
         heading = self._folded[column]
-        if self.spelling.frequency:
-            return self.spelling
+        if self.options.frequency:
+            return self.options
         if "week" in heading:
-            return replace(self.spelling, frequency="weekly")
+            return replace(self.options, frequency="weekly")
         if heading in _MONTH_HEADINGS:
-            return replace(self.spelling, frequency="monthly")
-        return self.spelling
+            return replace(self.options, frequency="monthly")
+        return self.options
 
     def with_open_ends(self, column: int) -> "Table":
         """Return the table with a far date in each blank of a column of spans' last days. Such a span still lasts."""
@@ -231,7 +231,7 @@ class Table:
         for group in filter(len, groups):
             cells = pa.concat_arrays([self.columns[columns[int(index)]] for index in group])
             try:
-                parsed = parse_numbers(cells, self.spelling.decimal, self.has_semicolons, self.spelling.missing or ())
+                parsed = parse_numbers(cells, self.options.decimal, self.has_semicolons, self.options.missing or ())
             except BadCell as bad:
                 index, row = divmod(bad.position, len(self.lines))
                 raise self.error(row, columns[int(group[index])], bad.problem, bad.asks) from None

@@ -7,8 +7,8 @@ from itertools import pairwise
 from typing import Generic, NamedTuple, Self, TypeVar
 
 from knowable_vintages.errors import InputError
-from knowable_vintages.files.dates import is_period, looks_like_date
-from knowable_vintages.files.header import IsHeader, Row, is_data, is_row_of_years, of_dates, width
+from knowable_vintages.files.cells.dates import is_period, looks_like_date
+from knowable_vintages.files.header import IsHeader, Row, count_filled, is_data, is_row_of_dates, is_row_of_years
 from knowable_vintages.files.parse_options import ParseOptions
 
 
@@ -109,13 +109,13 @@ def _header_near(head: Sequence[Row], first_named: int, is_header: IsHeader) -> 
     """Return the header's index, given that of the first row that has the names looked for."""
     for index in range(first_named - 1):  # an earlier table may have no name for its periods
         row = head[index]
-        has_blank_corner = width(row) > 0 and not row[0].strip()
+        has_blank_corner = count_filled(row) > 0 and not row[0].strip()
         if has_blank_corner and not is_data(row) and _begins_data(head, index + 1):
             return index
     header = first_named
     for upper, lower in pairwise(head[first_named:]):  # of stacked headings, the lowest
         are_names = not upper[0].strip() and not is_data(lower)
-        are_dates = of_dates(upper) and of_dates(lower) and not is_period(lower[0].strip())
+        are_dates = is_row_of_dates(upper) and is_row_of_dates(lower) and not is_period(lower[0].strip())
         if not (is_header(lower) and (are_names or are_dates)):
             break
         header += 1
@@ -125,7 +125,7 @@ def _header_near(head: Sequence[Row], first_named: int, is_header: IsHeader) -> 
 def _widest_row(head: Sequence[Row]) -> int:
     """Return the index of the widest row above the data. The first column does not count, since it may be unnamed."""
     data_start = next((index for index in range(1, len(head) - 1) if _begins_data(head, index)), len(head))
-    return max(range(data_start), key=lambda index: width(head[index][1:]))
+    return max(range(data_start), key=lambda index: count_filled(head[index][1:]))
 
 
 def _begins_data(head: Sequence[Row], index: int) -> bool:
@@ -134,7 +134,7 @@ def _begins_data(head: Sequence[Row], index: int) -> bool:
 
 
 def _begins_with_period(row: Row) -> bool:
-    return width(row) >= 2 and is_period(row[0].strip())
+    return count_filled(row) >= 2 and is_period(row[0].strip())
 
 
 def _first_data(rows: RawRows, start: int) -> int | None:
@@ -163,7 +163,7 @@ def _ends_table(row: Row, is_header: IsHeader) -> bool:
     """Tell whether a row that follows an empty one is a note or another table's header."""
     if not is_data(row):
         return True
-    return (is_header(row) and not of_dates(row)) or (is_row_of_years(row) and not _begins_with_period(row))
+    return (is_header(row) and not is_row_of_dates(row)) or (is_row_of_years(row) and not _begins_with_period(row))
 
 
 def _is_note(row: Row) -> bool:

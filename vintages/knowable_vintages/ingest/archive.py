@@ -51,7 +51,7 @@ class Archive:
     # The entities that the study leaves out of all that there are, or None if it names those that it takes.
     left_out: tuple[str, ...] | None = ()
 
-    def of(self, source: str) -> "Archive":
+    def only_source(self, source: str) -> "Archive":
         """Return the archive with only this source."""
         return replace(self, sources={source: self.sources[source]})
 
@@ -68,7 +68,7 @@ class Archive:
                 continue
             build = manifest.builds[name]
             is_usable = self._build_matches(name, manifest) and (not checked or self._is_sound(build, remedy))
-            builds[name] = build if is_usable else self._temporary_build(name, manifest.held(name))
+            builds[name] = build if is_usable else self._temporary_build(name, manifest.active_receipts(name))
         return builds
 
     def catalog(self) -> dict[str, SeriesInfo]:
@@ -110,7 +110,7 @@ class Archive:
         """Bring a source's stored facts into line with its receipts and settings, and return its build."""
         with naming_source(name), self.store.edit() as manifest:
             previous = manifest.builds.get(name)
-            receipts = manifest.held(name)
+            receipts = manifest.active_receipts(name)
             if previous:
                 is_sound = self._is_sound(previous, "Rebuilding it from the kept originals.")
                 if is_sound and self.is_current(name, manifest):
@@ -131,7 +131,7 @@ class Archive:
     def _build_matches(self, name: str, manifest: Manifest) -> bool:
         """Tell whether a source has a build that was made from its present settings and receipts."""
         build = manifest.builds.get(name)
-        receipts = [receipt.number for receipt in manifest.held(name)]
+        receipts = [receipt.number for receipt in manifest.active_receipts(name)]
         return build is not None and self._has_same_settings(name, build) and build.receipts == receipts
 
     def _is_sound(self, build: Build, remedy: str) -> bool:
@@ -159,7 +159,7 @@ class Archive:
                 build = manifest.builds[other]
                 build.outdated_by = build.outdated_by or f"the ids of source {name}"
                 with suppress(InputError):  # its own ingest says what is wrong
-                    self._build_and_store(other, manifest.held(other), None)
+                    self._build_and_store(other, manifest.active_receipts(other), None)
 
     def _build_and_store(self, name: str, receipts: list[Receipt], cause: str | None) -> Build:
         """Build a source's facts from these copies, and put them in the manifest with a record of what changed."""

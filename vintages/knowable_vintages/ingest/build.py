@@ -33,8 +33,9 @@ from knowable_vintages.ingest.merge.snapshots import (
     merge_snapshots,
 )
 from knowable_vintages.progress import track
-from knowable_vintages.readers.context import Changes, Compacted, ReadContext, Snapshot
+from knowable_vintages.readers.context import ReadContext
 from knowable_vintages.readers.entities import EntityNames, totals_among
+from knowable_vintages.readers.parts import Changes, Compacted, Snapshot
 from knowable_vintages.readers.source import Source
 from knowable_vintages.store.engine import spilling_connection
 from knowable_vintages.store.folder import Store, describe_file
@@ -170,7 +171,7 @@ class Builder:
                 late_days=context.late_days,
                 announcements=context.announcements,
                 rewrites=sorted(context.rewrites),
-                totals=totals_among(entities, context.spelling.wanted_in(self.source.entity_headings)),
+                totals=totals_among(entities, context.options.wanted_in(self.source.entity_headings)),
                 first_copy=context.first_copy,
                 inferred=sorted(inferred),
                 categories={series: sorted(texts.values()) for series, texts in context.categories.items()},
@@ -189,15 +190,15 @@ class Builder:
         while True:
             output = _ReaderOutput(ChangeLogMerger(connection))
             if previous and previous.repeats:
-                paths = [self.store.checked(previous.facts), self.store.checked(previous.repeats)]
+                paths = [self.store.checked_path(previous.facts), self.store.checked_path(previous.repeats)]
                 output.change_logs.add_stored(STORED_COPY, paths)
             for part in self.source.read_all(self._files(receipts, truncated, context), context):
                 self._collect(part, output)
             if not context.overturned:
                 break
-            context.start_again()
-        if context.complaint:
-            raise context.complaint
+            context.reset()
+        if context.deferred_error:
+            raise context.deferred_error
         if output.snapshots and output.change_logs.copies:
             raise InputError(
                 f"{output.snapshots[0].copy.file} holds whole vintages, but {output.change_logs.copies[0].file} holds "
@@ -208,7 +209,7 @@ class Builder:
     def _files(self, receipts: list[Receipt], truncated: set[int], context: ReadContext) -> Iterator[File]:
         """Yield each copy as the file that the reader should see."""
         for receipt in track(receipts, f"Reading {self.name}", len(receipts)):
-            file = open_copy(self.store, receipt, receipt.number in truncated, self.source.is_dated_by_sight)
+            file = open_copy(self.store, receipt, receipt.number in truncated, self.source.is_dated_by_day_seen)
             if file is None:
                 continue
             with context.in_copy(receipt.number):
@@ -254,8 +255,8 @@ class Builder:
 
     def _add_snapshots(self, previous: Build, snapshots: list[Snapshot], context: ReadContext) -> FactTables:
         stored = FactTables(
-            facts=pq.ParquetFile(self.store.checked(previous.facts)).read(),
-            vintages=pq.ParquetFile(self.store.checked(previous.vintages)).read(),
+            facts=pq.ParquetFile(self.store.checked_path(previous.facts)).read(),
+            vintages=pq.ParquetFile(self.store.checked_path(previous.vintages)).read(),
         )
         if not can_add_snapshots(stored, snapshots, context):
             raise _NeedsAllCopies
@@ -289,7 +290,7 @@ class Builder:
         if bad is None:
             return
         if bad.commit:
-            day = day_text(clock.day_of(bad.public, self.timezone))
+            day = day_text(clock.day_of(bad.public_since, self.timezone))
             skipped = json.dumps([*self.source.skip_commits, bad.commit[:12]])
             error.problem += (
                 f" This is about commit {bad.commit[:12]}, of {day}. To do without it, set `skip_commits: {skipped}` "

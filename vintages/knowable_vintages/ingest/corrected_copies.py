@@ -6,7 +6,7 @@ Before the freeze, a copy that changes old values is more likely the user's corr
 from knowable_vintages.errors import InputError
 from knowable_vintages.ingest.archive import Archive
 from knowable_vintages.progress import tell
-from knowable_vintages.readers.first_seen.rules import SightedSource
+from knowable_vintages.readers.first_seen.rules import FirstSeenSource
 from knowable_vintages.store.manifest import Build, Receipt
 
 
@@ -18,7 +18,7 @@ def replace_corrected_copies(archive: Archive, name: str, built_before: list[int
     source = archive.sources[name]
     if not (on_request or archive.is_draft):
         return
-    if not isinstance(source, SightedSource) or source.changes or source.is_remote or source.git:
+    if not isinstance(source, FirstSeenSource) or source.changes or source.is_remote or source.git:
         return
     while pairs := _rewrites(archive, archive.rebuild(name), built_before):
         corrections = [(new, old) for new, old in pairs if on_request or new.seen[:10] == old.seen[:10]]

@@ -9,7 +9,7 @@ from knowable_vintages.errors import InputError, naming_source, suggest
 from knowable_vintages.ingest.archive import Archive
 from knowable_vintages.ingest.collect.copies import take_copies
 from knowable_vintages.readers.conflicts import name_fact
-from knowable_vintages.readers.first_seen.rules import SightedSource
+from knowable_vintages.readers.first_seen.rules import FirstSeenSource
 from knowable_vintages.readers.formats.attributes import Attributes
 from knowable_vintages.readers.source import Source
 from knowable_vintages.store.engine import cursor, read_parquet
@@ -39,7 +39,7 @@ def choose_copy(source: Source, receipts: list[Receipt], wanted: str) -> list[Re
     if not matches:
         raise InputError(f"No receipt has the file or hash {wanted!r}. {suggest(wanted, (r.file for r in receipts))}")
     if len({(receipt.sha256, source.date_in_name(receipt.file)) for receipt in matches}) > 1:
-        copies = ", ".join(f"{receipt.file}@{receipt.sha256[:12]} (seen {receipt.public})" for receipt in matches)
+        copies = ", ".join(f"{receipt.file}@{receipt.sha256[:12]} (seen {receipt.public_since})" for receipt in matches)
         raise InputError(f"The archive holds several copies that fit {wanted}. Name one: {copies}.")
     return matches
 
@@ -73,7 +73,7 @@ def forget(archive: Archive, copy: list[Receipt], may_backdate: bool = False) ->
             )
         before = manifest.builds.get(name)
         after = archive.rebuild(name, cause=f"forgetting {copy[0].file}")
-        if before and isinstance(archive.sources[name], SightedSource | Attributes) and not may_backdate:
+        if before and isinstance(archive.sources[name], FirstSeenSource | Attributes) and not may_backdate:
             _refuse_backdating(archive.store, before, after, copy[0].file)
 
 
@@ -92,7 +92,7 @@ def _refuse_backdating(store: Store, before: Build, after: Build, file: str) -> 
             )
 
 
-def take_back(archive: Archive, copy: list[Receipt], data: Path | None) -> None:
+def undo_forget(archive: Archive, copy: list[Receipt], data: Path | None) -> None:
     """Undo the forgetting of a copy, which then counts as seen when it first was.
 
     The source must have the file again, since its original was deleted.

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from knowable_vintages.connectors.local import read_file
-from knowable_vintages.files.header import naming, of_dates, width
-from knowable_vintages.files.headings import SHORT_VINTAGE
+from knowable_vintages.files.cells.headings import SHORT_VINTAGE
+from knowable_vintages.files.header import count_filled, header_with, is_row_of_dates
 from knowable_vintages.files.opening import open_table
 from knowable_vintages.files.parse_options import ParseOptions
 from knowable_vintages.files.table import fold
@@ -17,8 +17,8 @@ from knowable_vintages.readers.formats.snapshots import dates_in_name
 
 
 def _is_header(row: Sequence[str]) -> bool:
-    has_known_name = naming([*USUAL_NAMES["period"], "sasdate", "kind", REPORTED[0]])
-    return has_known_name(row) or (width(row) > 2 and of_dates(row))
+    has_known_name = header_with([*USUAL_NAMES["period"], "sasdate", "kind", REPORTED[0]])
+    return has_known_name(row) or (count_filled(row) > 2 and is_row_of_dates(row))
 
 
 def detect_format(path: Path, has_dated_siblings: bool) -> str:
@@ -44,9 +44,9 @@ def detect_format(path: Path, has_dated_siblings: bool) -> str:
         return "chronology"
     if "realtime_start_date" in names or (vintages and all(map(alfred.VINTAGE_COLUMN.fullmatch, vintages))):
         return "alfred"
-    if of_dates(header) and table.holds_dates(0) and fold(header[0]) not in USUAL_NAMES["released"]:
+    if is_row_of_dates(header) and table.holds_dates(0) and fold(header[0]) not in USUAL_NAMES["released"]:
         return "triangle"
-    if not of_dates(header) and vintages and all(map(SHORT_VINTAGE.fullmatch, vintages)):
+    if not is_row_of_dates(header) and vintages and all(map(SHORT_VINTAGE.fullmatch, vintages)):
         return "rtdsm"
     if names & set(USUAL_NAMES["released"]) or is_reported(table):
         return "releases"

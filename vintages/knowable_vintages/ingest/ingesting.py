@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from knowable_vintages.connectors.fetching import fetch_local_files
-from knowable_vintages.errors import InputError, combined, naming_source
+from knowable_vintages.errors import InputError, combine_errors, naming_source
 from knowable_vintages.ingest.archive import Archive
 from knowable_vintages.ingest.checks.entities import ask_about_other_sources, ask_about_totals
 from knowable_vintages.ingest.collect.commits import may_have_new_commits
@@ -36,7 +36,7 @@ def ingest(
     with naming_source(name):
         with archive.store.edit() as manifest:
             notes_before = manifest.builds[name].notes if name in manifest.builds else []
-            waiting = {receipt.number for receipt in manifest.kept(name) if receipt.is_waiting}
+            waiting = {receipt.number for receipt in manifest.kept_receipts(name) if receipt.is_waiting}
             new = collect_copies(archive, name, data, frame)
             error = _read_or_skip_waiting(archive, name, waiting, replaces)
             if error is None:
@@ -67,16 +67,16 @@ def ingest_all(archive: Archive, data: Path | None, frames: Mapping[str, pd.Data
         except InputError as error:
             problems.append(error)
     if problems:
-        raise combined(problems)
+        raise combine_errors(problems)
 
 
-def has_news(archive: Archive, name: str, data: Path | None) -> bool:
+def may_have_changed(archive: Archive, name: str, data: Path | None) -> bool:
     """Tell whether ingesting a source could change anything. It reads no file and asks no server."""
     source = archive.sources[name]
     manifest = archive.store.manifest()
     if source.sql or (source.is_remote and not data) or not archive.is_current(name, manifest):
         return True
-    if any(receipt.is_waiting for receipt in manifest.kept(name)[-1:]):
+    if any(receipt.is_waiting for receipt in manifest.kept_receipts(name)[-1:]):
         return True
     if source.git:
         return may_have_new_commits(archive, name, data)
@@ -86,7 +86,7 @@ def has_news(archive: Archive, name: str, data: Path | None) -> bool:
     return True
 
 
-def accept(archive: Archive, name: str, data: Path | None, frame: pd.DataFrame | None, wanted: str) -> str:
+def accept_copy(archive: Archive, name: str, data: Path | None, frame: pd.DataFrame | None, wanted: str) -> str:
     """Mark a copy as right, and return its file's name. One that was refused for the events it removes is taken in."""
     source = archive.sources[name]
     with naming_source(name), archive.store.edit() as manifest:
@@ -95,7 +95,7 @@ def accept(archive: Archive, name: str, data: Path | None, frame: pd.DataFrame |
         copy = []
         with suppress(InputError):  # a file's name means its new copy, if it has one
             copy = choose_copy(source, _unread_receipts(manifest, name), wanted)
-        copy = copy or choose_copy(source, manifest.held(name), wanted)
+        copy = copy or choose_copy(source, manifest.active_receipts(name), wanted)
         for receipt in copy:
             receipt.accepted = True
         if _unread_receipts(manifest, name):
@@ -126,18 +126,18 @@ def _dry_run(work: Callable[[Archive, str], None], archive: Archive, name: str, 
 def _unread_receipts(manifest: Manifest, name: str) -> list[Receipt]:
     """Return the receipts of the copies that the source's facts do not rest on yet."""
     read = set(manifest.builds[name].receipts if name in manifest.builds else ())
-    return [receipt for receipt in manifest.held(name) if receipt.number not in read]
+    return [receipt for receipt in manifest.active_receipts(name) if receipt.number not in read]
 
 
 def _read_or_skip_waiting(archive: Archive, name: str, waiting: set[int], replaces: bool) -> InputError | None:
     """Read the copies, or return the first error. A copy that was `waiting` does not hold up a sound later one."""
     manifest = archive.store.manifest()
-    older = waiting - {receipt.number for receipt in manifest.kept(name)[-1:]}
+    older = waiting - {receipt.number for receipt in manifest.kept_receipts(name)[-1:]}
     first = error = _try_reading(archive, name, replaces)
     while error and older:
         skipped = {error.receipt} if error.receipt in older else set(older)
         older -= skipped
-        for receipt in manifest.kept(name):
+        for receipt in manifest.kept_receipts(name):
             receipt.is_waiting |= receipt.number in skipped
         error = _try_reading(archive, name, replaces)
     if first and not error:

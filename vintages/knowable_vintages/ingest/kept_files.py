@@ -14,7 +14,7 @@ from typing import Protocol
 import pandas as pd
 
 from knowable_vintages.errors import InputError
-from knowable_vintages.files.frames import as_parquet
+from knowable_vintages.files.parquet import as_parquet
 from knowable_vintages.files.unpack import File
 from knowable_vintages.readers.source import Source
 from knowable_vintages.store.folder import Store
@@ -69,7 +69,7 @@ def find_truncated_copies(
             continue
         data = read_original(store, before)
         following = read_original(store, receipt)
-        if _is_truncated(data, following, source.is_dated_by_sight):
+        if _is_truncated(data, following, source.is_dated_by_day_seen):
             truncated.add(before.number)
             # Where whole files end without a newline too, 12 may have been whole, and 12.5 its revision.
             if not following.endswith(_LINE_ENDS) and receipt.seen[:10] > before.seen[:10]:

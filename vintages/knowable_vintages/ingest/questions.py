@@ -41,7 +41,7 @@ def _answer_by_example(source: Source, asks: Asks) -> Source | None:
     return None
 
 
-def answers_in(edited: Source, frozen: Source, trial: Trial) -> dict[str, JsonValue]:
+def find_answers(edited: Source, frozen: Source, trial: Trial) -> dict[str, JsonValue]:
     """Return the edited keys that only answer questions. Each was asked for, and resolves the error that asked."""
     if frozen.format != edited.format:
         return {}

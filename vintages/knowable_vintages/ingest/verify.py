@@ -64,7 +64,7 @@ def _file_problems(store: Store, name: str, build: Build) -> list[str]:
     """List a source's fact files and originals that do not match their hashes."""
     damaged = [file for file in build.files() if not _matches_hash(store, file)]
     problems = [str(DamagedFile(store.root / file.path, _REBUILD)) for file in damaged]
-    kept = store.manifest().kept(name)
+    kept = store.manifest().kept_receipts(name)
     for receipt in track(kept, f"Checking {name}", len(kept)):
         try:
             read_original(store, receipt)
@@ -90,7 +90,7 @@ def _rebuild_problems(
         else:
             builder = Builder(store, name, source, build.timezone or timezone, Path(folder))
         try:
-            rebuilt = builder.build(store.manifest().held(name))
+            rebuilt = builder.build(store.manifest().active_receipts(name))
         except InputError as error:
             if build.outdated_by and error.asks:
                 tell(f"Source {name!r}: its files are sound. Since {build.outdated_by} they raise a question: {error}")

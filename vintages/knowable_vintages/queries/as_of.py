@@ -47,7 +47,7 @@ def holds_on(history: History, day: Day) -> np.ndarray:
     return is_released_by(history, day) & (day < history.superseded) & ~np.isnan(history.value)
 
 
-def held_on(history: History, day: Day) -> History:
+def facts_as_of(history: History, day: Day) -> History:
     """Return the facts that give the values that held at the end of a day."""
     return history.pick(holds_on(history, day))
 
@@ -64,10 +64,12 @@ def last_release_by(archive: Archive, day: Day, series: list[str] | None = None)
     return to_day(newest) if newest else None
 
 
-def series_released_by(archive: Archive, day: Day, series: list[str] | None = None) -> set[str]:
-    """Return those of these series, or of all, that had a fact by the end of a day."""
+def series_released_by(archive: Archive, day: Day, needs_transform_code: bool = False) -> set[str]:
+    """Return the series that had a fact by the end of a day, or only those that also had a transformation code."""
     sql = f"SELECT DISTINCT series {_KNOWN_VINTAGES} AND facts > 0"
-    rows = query(archive, series, lambda db: db.execute(sql, {"day": to_date(day)}).fetchall())
+    if needs_transform_code:
+        sql += " AND transform IS NOT NULL"
+    rows = query(archive, None, lambda db: db.execute(sql, {"day": to_date(day)}).fetchall())
     return {name for (name,) in rows}
 
 
@@ -95,7 +97,7 @@ class View:
         return self.history.pick(self.rows)
 
 
-def views(
+def as_of_views(
     facts: Facts, series: Sequence[str], cadence: Cadence, days: np.ndarray, last_steps: np.ndarray, width: int
 ) -> dict[str, View]:
     """Return each series as it was known on each day, over the `width` steps up to that day's last step."""
@@ -172,7 +174,7 @@ def whole_views(facts: Facts, series: Sequence[str], days: np.ndarray) -> Iterat
     batch_size = max(_FACTS_AT_ONCE // (1 + size), 1)
     for start in range(0, len(days), batch_size):
         batch = days[start : start + batch_size]
-        found = views(facts, names, months, batch, np.full(len(batch), last), last - first + 1)
+        found = as_of_views(facts, names, months, batch, np.full(len(batch), last), last - first + 1)
         for place, day in enumerate(batch):
             parts = [_view_columns(facts, name, view, place, day) for name, view in found.items()]
             table = pd.DataFrame({column: np.concatenate([part[column] for part in parts]) for column in parts[0]})

@@ -11,12 +11,12 @@ import numpy as np
 
 from knowable_vintages.calendar.lags import Lag
 from knowable_vintages.calendar.periods import Day, Frequency, last_day, month_of, months_in
-from knowable_vintages.packed_keys import paired
+from knowable_vintages.packed_keys import pack_keys
 from knowable_vintages.readers.formats.attributes import BEFORE_ANY_ORIGIN
 
 # A day later than any real one.
 EVER = Day(10**7)
-_NO_START = Day(-EVER)
+NO_START = Day(-EVER)
 # The entity of a fact that names none, and so holds for them all.
 COMMON = -1
 
@@ -34,13 +34,13 @@ class History(NamedTuple):
     value: np.ndarray
 
     @classmethod
-    def of(cls, entity: np.ndarray, end: np.ndarray, released: np.ndarray, value: np.ndarray) -> "History":
+    def from_unordered(cls, entity: np.ndarray, end: np.ndarray, released: np.ndarray, value: np.ndarray) -> "History":
         """Make a history from facts in any order."""
         order = np.lexsort((released, entity, end))
-        return cls.of_ordered(entity[order], end[order], released[order], value[order])
+        return cls.from_ordered(entity[order], end[order], released[order], value[order])
 
     @classmethod
-    def of_ordered(cls, entity: np.ndarray, end: np.ndarray, released: np.ndarray, value: np.ndarray) -> "History":
+    def from_ordered(cls, entity: np.ndarray, end: np.ndarray, released: np.ndarray, value: np.ndarray) -> "History":
         """Make a history from facts that are already in order, working out when each is superseded."""
         superseded = np.full(len(value), EVER, "int32")
         is_revised = (entity[1:] == entity[:-1]) & (end[1:] == end[:-1])
@@ -61,7 +61,7 @@ class History(NamedTuple):
 
     def only(self, rows: np.ndarray) -> "History":
         """Return these rows as if the other facts had never been released."""
-        return History.of_ordered(self.entity[rows], self.end[rows], self.released[rows], self.value[rows])
+        return History.from_ordered(self.entity[rows], self.end[rows], self.released[rows], self.value[rows])
 
     @property
     def is_first(self) -> np.ndarray:
@@ -125,7 +125,7 @@ class Series:
         return last_day(months)
 
     @classmethod
-    def of(
+    def from_history(
         cls, history: History, frequency: Frequency, entities: np.ndarray, vintages: np.ndarray, **more: Any
     ) -> "Series":
         """Make a series, working out the day on which each entity entered it."""
@@ -155,7 +155,7 @@ class Facts:
         """Return those of these series that have periods."""
         return [name for name in names if self.series[name].is_dated]
 
-    def history(self, name: str, first_day: Day = _NO_START, last_day: Day = EVER) -> History:
+    def history(self, name: str, first_day: Day = NO_START, last_day: Day = EVER) -> History:
         """Return a series' facts about the periods that end from the first day to the last."""
         history = self.series[name].history
         bounds = np.searchsorted(history.end, np.array([first_day, last_day + 1], "int32"))
@@ -191,7 +191,7 @@ class Facts:
                 np.minimum(first, day, out=first, where=(self.entities == entity) | (entity == ""))
         return first <= days[:, None]
 
-    def withholding(self, withheld: Mapping[str, dict[str, Day]]) -> "Facts":
+    def withhold(self, withheld: Mapping[str, dict[str, Day]]) -> "Facts":
         """Return the facts without what each entity released from a day on.
 
         `withheld` has those days by series and entity. The empty name stands for all entities.
@@ -232,8 +232,10 @@ class Facts:
             history = self.history(name)
             facts = history.pick(~np.isnan(history.value))
             # A period is an advance if it came before all those that lie beyond it.
-            facts = facts.pick(np.argsort(paired(facts.entity, facts.end if backwards else -facts.end), kind="stable"))
-            keys = paired(-facts.entity, facts.released)
+            facts = facts.pick(
+                np.argsort(pack_keys(facts.entity, facts.end if backwards else -facts.end), kind="stable")
+            )
+            keys = pack_keys(-facts.entity, facts.released)
             is_advance = np.append(True, keys[1:] < np.minimum.accumulate(keys)[:-1])[: len(keys)]
             facts = facts.pick(is_advance)
             self._advances[name, backwards] = facts.pick(np.lexsort((facts.released, facts.entity)))
@@ -257,7 +259,7 @@ class Facts:
             self.series[name], history=self.history(name), vintages=self.vintages(name), entered=self.entered(name)
         )
 
-    def of_some(self, places: np.ndarray) -> "Facts":
+    def for_entities(self, places: np.ndarray) -> "Facts":
         """Return the facts of only the entities at these positions, which must be in order."""
         codes = np.full(len(self.entities) + 1, -2, "int32")
         codes[places] = np.arange(len(places))
@@ -281,7 +283,7 @@ class Facts:
 
     def alone(self, place: int) -> "Facts":
         """Return the facts of the entity at this position, as a study of that entity alone has them."""
-        return Facts(self.of_some(np.array([place])).series, np.array([""], object))
+        return Facts(self.for_entities(np.array([place])).series, np.array([""], object))
 
     def transforms(self, name: str, days: np.ndarray) -> np.ndarray:
         """Return FRED-MD's transformation code in force on each day, or 0."""
@@ -295,7 +297,7 @@ class Facts:
         last = max((days[-1] for days in ends if len(days)), default=0)
         return Day(int(first)), Day(int(last))
 
-    def of_one(self, name: str, entity: int) -> "Facts":
+    def for_series_and_entity(self, name: str, entity: int) -> "Facts":
         """Return one series for one entity: its own facts and releases or, if it has none, the common ones."""
         series = self.series[name]
         history = self.history(name)
@@ -313,4 +315,4 @@ def _add_zeros(own: History, zeros: History) -> History:
     place = np.searchsorted(first_own.end, zeros.end).clip(max=len(first_own.end) - 1)
     zeros = zeros.pick((first_own.end[place] != zeros.end) | (first_own.released[place] > zeros.released))
     both = History(*map(np.append, own, zeros))
-    return History.of(np.full(len(both.end), own.entity[0]), both.end, both.released, both.value)
+    return History.from_unordered(np.full(len(both.end), own.entity[0]), both.end, both.released, both.value)

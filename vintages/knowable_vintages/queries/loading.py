@@ -39,7 +39,7 @@ WHERE vintage.released > news.released AND (facts = 0 OR 2 * entities > known)""
 
 
 @dataclass(frozen=True)
-class Entities:
+class EntityChoice:
     """A choice of entities: `only` these, or else all `but` these."""
 
     only: tuple[str, ...] | None = None
@@ -75,7 +75,7 @@ def _check_entity(series: str, entities: list[str], entity: str | None) -> None:
         raise InputError(f"{series!r} has no entity {entity!r}. {suggest(entity, entities)}")
 
 
-def load_panel(archive: Archive, names: Sequence[str], wanted: Entities, checked: bool = True) -> Facts:
+def load_panel(archive: Archive, names: Sequence[str], wanted: EntityChoice, checked: bool = True) -> Facts:
     """Load these series for many entities. If `checked`, each entity that is named must have facts."""
     sql = "SELECT DISTINCT entity FROM stored_facts WHERE entity <> '' ORDER BY entity"
     stored = pd.Index(query(archive, list(names), lambda db: db.sql(sql).fetchnumpy()["entity"]), dtype=object)
@@ -119,8 +119,8 @@ def _load_series(archive: Archive, entity_names: Mapping[str, np.ndarray], codes
         first_copy = builds[catalog[name].source].first_copy
         periods, counts = np.unique(rows["period"], return_counts=True)
         ends = np.repeat(period_end(periods, frequency).astype("int32"), counts)
-        loaded[name] = Series.of(
-            History.of_ordered(rows["entity"], ends, rows["released"], rows["value"]),
+        loaded[name] = Series.from_history(
+            History.from_ordered(rows["entity"], ends, rows["released"], rows["value"]),
             frequency,
             entity_names[name],
             dates["released"].to_numpy("int64"),
@@ -136,7 +136,7 @@ def _load_series(archive: Archive, entity_names: Mapping[str, np.ndarray], codes
     return loaded
 
 
-def with_unchanged_releases(archive: Archive, facts: Facts, names: Sequence[str]) -> Facts:
+def add_unchanged_releases(archive: Archive, facts: Facts, names: Sequence[str]) -> Facts:
     """Add the releases that changed nothing for an entity. They only matter where releases are counted."""
     completed = {name: _add_unchanged_releases(archive, name, facts.series[name]) for name in names}
     return Facts(facts.series | completed, facts.entities)
@@ -151,9 +151,9 @@ def _add_unchanged_releases(archive: Archive, name: str, series: Series) -> Seri
         days = query(archive, [name], lambda db: db.sql(_SHARED_DAYS).fetchnumpy()["released"])
         return replace(series, shared_days=days)
     with cursor() as connection:
-        connection.register("repeats", read_parquet(connection, [archive.store.checked(repeats)]))
+        connection.register("repeats", read_parquet(connection, [archive.store.checked_path(repeats)]))
         rows = connection.execute(_REPEATS, [name]).df()
     code_of = {entity: code for code, entity in enumerate(series.entity_names)} | {"": COMMON}
     codes = rows["entity"].map(code_of).dropna()
     days = rows.loc[codes.index, "released"].to_numpy()
-    return replace(series, repeats=History.of(codes.to_numpy("int32"), days, days, np.zeros(len(days))))
+    return replace(series, repeats=History.from_unordered(codes.to_numpy("int32"), days, days, np.zeros(len(days))))

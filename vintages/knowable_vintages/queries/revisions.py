@@ -9,9 +9,9 @@ from knowable_vintages.calendar.cadence import Months
 from knowable_vintages.calendar.periods import month_of, period_ending
 from knowable_vintages.errors import InputError
 from knowable_vintages.ingest.archive import Archive
-from knowable_vintages.queries.as_of import views
+from knowable_vintages.queries.as_of import as_of_views
 from knowable_vintages.queries.facts import Facts
-from knowable_vintages.queries.loading import load_facts, with_unchanged_releases
+from knowable_vintages.queries.loading import add_unchanged_releases, load_facts
 
 # A period has settled once its growth stays this near to the latest, in standard deviations of growth.
 SETTLED_WITHIN = 0.1
@@ -28,7 +28,7 @@ class _AsOfLookup:
     def values(self, places: np.ndarray, days: np.ndarray) -> np.ndarray:
         """Return the value of each period, given by its position, as of the day beside it."""
         ends = self.ends[places]
-        view = views(self.facts, [self.name], Months(), days, month_of(ends), 1)[self.name]
+        view = as_of_views(self.facts, [self.name], Months(), days, month_of(ends), 1)[self.name]
         values = np.full(len(places), np.nan)
         is_asked = view.facts.end == ends[view.places]
         values[view.places[is_asked]] = view.facts.value[is_asked]
@@ -44,7 +44,7 @@ class _AsOfLookup:
 
 def load_revisions(archive: Archive, name: str, entity: str | None) -> Facts:
     """Load one series of one entity, with all its releases."""
-    return with_unchanged_releases(archive, load_facts(archive, [name], entity), [name])
+    return add_unchanged_releases(archive, load_facts(archive, [name], entity), [name])
 
 
 def revision_table(facts: Facts, name: str, nth: int = 3, entity: int = 0) -> pd.DataFrame:
@@ -52,7 +52,7 @@ def revision_table(facts: Facts, name: str, nth: int = 3, entity: int = 0) -> pd
 
     `first_seen` is false where the archive missed the true first release.
     """
-    facts = facts.of_one(name, entity)
+    facts = facts.for_series_and_entity(name, entity)
     history = facts.history(name)
     vintages = facts.vintages(name)
     if nth < 1:

@@ -33,14 +33,14 @@ def _query(archive: Archive, series: list[str] | None, fetch: _Fetch[T], checked
         raise InputError(f"The archive at {archive.store.root} is empty. Fill it with `knowable ingest`.")
     with cursor() as connection:
         for view in ("facts", "vintages"):
-            rows = read_parquet(connection, [archive.store.checked(getattr(build, view)) for build in chosen])
+            rows = read_parquet(connection, [archive.store.checked_path(getattr(build, view)) for build in chosen])
             if series:
                 rows = rows.filter(duckdb.ColumnExpression("series").isin(*map(duckdb.ConstantExpression, series)))
             connection.register(f"stored_{view}", rows)
         return fetch(connection)
 
 
-def frame(archive: Archive, series: list[str] | None, sql: str, **parameters: object) -> pd.DataFrame:
+def query_frame(archive: Archive, series: list[str] | None, sql: str, **parameters: object) -> pd.DataFrame:
     """Return the result of a query over the stored views as a DataFrame."""
     table = query(archive, series, lambda db: db.sql(sql, params=parameters or None).to_arrow_table())
     days = {field.name: "M8[s]" for field in table.schema if pa.types.is_date(field.type)}
@@ -69,7 +69,7 @@ def format_for_display(
 def query_for_display(archive: Archive, series: list[str] | None, sql: str, **parameters: object) -> pd.DataFrame:
     """Return the facts that a query selects, in the form that users see."""
     timeless = [name for name, info in archive.catalog().items() if info.frequency == "timeless"]
-    return format_for_display(frame(archive, series, sql, **parameters), timeless, archive.categories())
+    return format_for_display(query_frame(archive, series, sql, **parameters), timeless, archive.categories())
 
 
 def stored_facts(archive: Archive, series: list[str] | None = None) -> pd.DataFrame:
@@ -79,4 +79,4 @@ def stored_facts(archive: Archive, series: list[str] | None = None) -> pd.DataFr
 
 def stored_vintages(archive: Archive, series: list[str] | None = None) -> pd.DataFrame:
     """Return a row for each vintage of these series, or of all."""
-    return frame(archive, series, "FROM stored_vintages ORDER BY ALL")
+    return query_frame(archive, series, "FROM stored_vintages ORDER BY ALL")

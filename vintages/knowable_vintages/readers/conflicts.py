@@ -7,7 +7,7 @@ import numpy as np
 
 from knowable_vintages.calendar.periods import Day, day_text
 from knowable_vintages.errors import InputError
-from knowable_vintages.readers.context import Copy
+from knowable_vintages.readers.parts import Copy
 
 TELL_APART = "Remove one, or name the column that tells them apart with `entity`, or keep one kind of row with `where`."
 TELL_APART_KEYS = {"entity": None, "where": None}
@@ -21,7 +21,7 @@ class Claim(NamedTuple):
     value: float
 
     @property
-    def standing(self) -> tuple[int, bool, int]:
+    def precedence(self) -> tuple[int, bool, int]:
         """The key by which the highest claim wins: the newest vintage, then a reissue, then the later receipt."""
         return self.newest_vintage, self.copy.reissue, self.copy.receipt
 
@@ -48,7 +48,7 @@ def settle(key: tuple[str, str], period: Day, released: Day, claims: Sequence[Cl
     later = max(winner.copy.receipt, loser.copy.receipt)
     same_file = winner.copy.file == loser.copy.file
     # Between different files only their dates may decide, or the order of arrival would matter.
-    if accept and (same_file or winner.standing[:2] > loser.standing[:2]):
+    if accept and (same_file or winner.precedence[:2] > loser.precedence[:2]):
         other = "another copy" if same_file else loser.copy.file
         return f"{winner.copy.file} corrects a vintage: {fact}, is {winning}, not {losing} as in {other}."
     if same_file:

@@ -1,91 +1,26 @@
-"""The state that readers share while one source's files are read, and the parts that they produce."""
+"""The state that readers share while one source's files are read."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from knowable_vintages.calendar import clock
 from knowable_vintages.calendar.lags import after_lag
 from knowable_vintages.calendar.periods import Day, Frequency, day_text, parse_day, to_day
 from knowable_vintages.errors import Asks, InputError
-from knowable_vintages.files.dates import Dates
+from knowable_vintages.files.cells.dates import Dates
 from knowable_vintages.files.unpack import File, unpack
 from knowable_vintages.readers.entities import EntityNames
+from knowable_vintages.readers.parts import PERIOD_KEY, SERIES_KEY, Copy
 from knowable_vintages.readers.series_calendars import SeriesCalendars
 from knowable_vintages.readers.source_keys import SourceKeys
 from knowable_vintages.store.manifest import Receipt
 
 T = TypeVar("T")
-MAX_GRID_CELLS = 200_000_000
 MOST_DAYS_AHEAD = 366
-# The columns that name one entity's series, and one of its values.
-SERIES_KEY = ["series", "entity"]
-PERIOD_KEY = [*SERIES_KEY, "period"]
-
-
-class Copy(NamedTuple):
-    """One state of one file, with the number of its receipt."""
-
-    file: str
-    receipt: int
-    reissue: bool = False
-    # Such a date is no claim of the file's, so a later copy cannot be said to move it.
-    is_dated_by_commit: bool = False
-
-
-@dataclass(frozen=True)
-class Changes:
-    """Rows of a change log: `series, entity, period, released, value, assumed`. NaN withdraws.
-
-    A `moment` orders the releases of one day.
-    """
-
-    copy: Copy
-    rows: pd.DataFrame
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    """One vintage. `values` has a row for each (series, entity) and a column for each period."""
-
-    copy: Copy
-    released: int
-    assumed: bool
-    keys: Sequence[tuple[str, str]]
-    periods: np.ndarray
-    values: np.ndarray
-    transforms: dict[str, int] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Compacted:
-    """All of a source's facts, in their stored form and order, so that nothing is left to merge."""
-
-    copy: Copy
-    facts: pa.Table
-
-
-Part = Changes | Snapshot | Compacted
-
-
-def unequal(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Tell where values differ. Two that are both NaN do not."""
-    return (left != right) & ~(np.isnan(left) & np.isnan(right))
-
-
-def blank_grid(rows: int, periods: int) -> np.ndarray:
-    """Return a grid of NaN, unless it is too large. A small but sparse file could ask for a huge one."""
-    if rows * periods > MAX_GRID_CELLS:
-        raise InputError(
-            f"its snapshots span {rows:,} rows by {periods:,} periods, past the limit of {MAX_GRID_CELLS:,} cells. "
-            "Split the source, or give it as a change log."
-        )
-    return np.full((rows, periods), np.nan)
 
 
 def broken_cell_question(broken_cell: str) -> str:
@@ -111,7 +46,7 @@ class ReadContext:
         self.timezone = timezone
         self.receipts = {receipt.number: receipt for receipt in receipts}
         self.entities = entities
-        self.spelling = source.parse_options(timezone)
+        self.options = source.parse_options(timezone)
         self.calendars = SeriesCalendars(source, self.defer_error)
         self.frequencies = self.calendars.frequencies
         # For a chronology, the day on which each episode was announced, by its first month.
@@ -126,12 +61,12 @@ class ReadContext:
         self._written_days: dict[Day, Day] = {}
         # A clock that has been set back must not turn the kept copies' dates into the future.
         self._latest_day = max([clock.today(timezone), *(clock.day_of(r.seen, timezone) for r in receipts)])
-        self.start_again()
+        self.reset()
 
-    def start_again(self) -> None:
+    def reset(self) -> None:
         """Forget all that was found but the frequencies, before the files are read again."""
         self.calendars.overturned = False
-        self.complaint: InputError | None = None
+        self.deferred_error: InputError | None = None
         self._current_receipt = 0
         self.notes: list[str] = []
         self.revised_tables: set[str] = set()
@@ -158,9 +93,9 @@ class ReadContext:
 
     def day_seen(self, receipt: Receipt) -> Day:
         """Return the day on which a copy was seen. For a repository, that is the day of its commit."""
-        return clock.day_of(receipt.public, self.timezone)
+        return clock.day_of(receipt.public_since, self.timezone)
 
-    def last_look(self, earlier: Receipt, following: Receipt) -> Day:
+    def last_day_held(self, earlier: Receipt, following: Receipt) -> Day:
         """Return the last day on which the source still had a copy, before the ingest that brought another."""
         between = [other for other in self.receipts.values() if earlier.ingest <= other.ingest < following.ingest]
         receipts = [earlier, *(receipt for receipt in between if not earlier.is_gone_by(receipt))]
@@ -199,7 +134,7 @@ class ReadContext:
 
     def defer_error(self, problem: str, asks: Asks | None = None) -> None:
         """Note an error that is raised once all the files are read, unless a frequency is overturned by then."""
-        self.complaint = self.complaint or InputError(problem, asks=asks, receipt=self._current_receipt)
+        self.deferred_error = self.deferred_error or InputError(problem, asks=asks, receipt=self._current_receipt)
 
     def note_doubts(self, blanks: pd.DataFrame, asks: str = "") -> None:
         """Note blanks that may not mean what they say: `series, entity, period` as written, `released, question`.

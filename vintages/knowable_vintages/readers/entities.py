@@ -77,7 +77,7 @@ def drop_totals(table: Table, column: int, no_entity: str | None, also_blanks: b
     if no_entity not in ("skip", "above"):
         return table
     cells = table.text(column)
-    unwanted = totals_among(cells.unique(), table.spelling.wanted_in([table.header[column]]))
+    unwanted = totals_among(cells.unique(), table.options.wanted_in([table.header[column]]))
     if also_blanks:
         unwanted.append("")
     kept = table.keep(~pc.is_in(cells, pa.array(unwanted, pa.string())).to_numpy(zero_copy_only=False))

@@ -21,7 +21,7 @@ from knowable_vintages.calendar.periods import (
     weekday,
 )
 from knowable_vintages.errors import Asks, InputError
-from knowable_vintages.files.dates import Dates
+from knowable_vintages.files.cells.dates import Dates
 from knowable_vintages.readers.source_keys import SourceKeys
 
 _FREQUENCY_BY_MONTHS = {months: frequency for frequency, months in MONTHS_IN.items()}

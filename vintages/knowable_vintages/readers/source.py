@@ -14,7 +14,8 @@ from knowable_vintages.calendar.periods import Day, Frequency
 from knowable_vintages.files.parse_options import ParseOptions
 from knowable_vintages.files.unpack import File
 from knowable_vintages.readers.column_roles import USUAL_NAMES
-from knowable_vintages.readers.context import Part, ReadContext
+from knowable_vintages.readers.context import ReadContext
+from knowable_vintages.readers.parts import Part
 from knowable_vintages.readers.source_keys import SourceKeys
 from knowable_vintages.store.manifest import Receipt
 
@@ -51,8 +52,10 @@ class Source(SourceKeys):
         if not any(map(is_commit_or_query, receipts)):
             return receipts
         wanted = [receipt for receipt in receipts if not (receipt.commit or "").startswith(tuple(self.skip_commits))]
-        wanted.sort(key=lambda receipt: datetime.fromisoformat(receipt.public))
-        last_of_day = {(r.file, clock.day_of(r.public, timezone)): r.number for r in wanted if is_commit_or_query(r)}
+        wanted.sort(key=lambda receipt: datetime.fromisoformat(receipt.public_since))
+        last_of_day = {
+            (r.file, clock.day_of(r.public_since, timezone)): r.number for r in wanted if is_commit_or_query(r)
+        }
         counted = set(last_of_day.values())
         return [receipt for receipt in wanted if not is_commit_or_query(receipt) or receipt.number in counted]
 

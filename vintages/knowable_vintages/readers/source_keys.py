@@ -77,7 +77,7 @@ class SourceKeys(Settings):
     is_dated_by_query: ClassVar[bool] = False
     needs_files: ClassVar[bool] = True
     # Whether the days on which a copy was seen can date its rows.
-    is_dated_by_sight: ClassVar[bool] = False
+    is_dated_by_day_seen: ClassVar[bool] = False
     # Whether its series are dated earlier than they were public, and so must be no feature or target.
     serves_benchmarks_only: ClassVar[bool] = False
 

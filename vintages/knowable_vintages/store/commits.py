@@ -38,7 +38,7 @@ class _Journal(BaseModel):
     superseded: set[str]
 
 
-def write_whole(path: Path, data: bytes, partial: Path | None = None) -> None:
+def write_atomically(path: Path, data: bytes, partial: Path | None = None) -> None:
     """Write a file atomically: readers see the old contents or the new, whenever the writer dies."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = partial or path.with_name(f".{path.name}.{os.getpid()}.partial")
@@ -144,7 +144,7 @@ def commit(root: Path, files_before: set[str], manifest: Manifest) -> None:
         _write_manifest(root, Manifest())  # files with no manifest beside them would be refused
     manifest.commit += 1
     journal = _Journal(commit=manifest.commit, added=files - files_before, superseded=files_before - files)
-    write_whole(root / _JOURNAL, journal.model_dump_json().encode())
+    write_atomically(root / _JOURNAL, journal.model_dump_json().encode())
     for name in staged:
         _move_durably(root / DRAFT / name, root / name)
     _write_manifest(root, manifest)
@@ -183,4 +183,4 @@ def _write_manifest(root: Path, manifest: Manifest) -> None:
     (root / DRAFT).mkdir(exist_ok=True)
     text = manifest.model_dump_json(indent=1).encode()
     for name in MANIFESTS:
-        write_whole(root / name, text, root / DRAFT / name)
+        write_atomically(root / name, text, root / DRAFT / name)

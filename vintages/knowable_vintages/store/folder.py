@@ -157,7 +157,7 @@ class Store:
         staged = self.root / DRAFT / name
         return staged if self._drafts and staged.exists() else self.root / name
 
-    def checked(self, file: StoredFile) -> Path:
+    def checked_path(self, file: StoredFile) -> Path:
         """Return the path of a stored file, after checking it against its hash."""
         path = self.path(file.path)
         with suppress(FileNotFoundError):
@@ -169,7 +169,7 @@ class Store:
     def is_sound(self, file: StoredFile) -> bool:
         """Tell whether a stored file exists and matches its hash."""
         try:
-            self.checked(file)
+            self.checked_path(file)
         except DamagedFile:
             return False
         return True
@@ -210,7 +210,9 @@ class Store:
             return None
         for file in stored.copies:
             with suppress(DamagedFile, FileNotFoundError):
-                return pq.read_table(self.checked(file), columns=columns, filters=rows, partitioning=None).to_pandas()
+                return pq.read_table(
+                    self.checked_path(file), columns=columns, filters=rows, partitioning=None
+                ).to_pandas()
         path = self.root / stored.copies[0].path
         if len(stored.copies) > 1:
             raise DamagedFile(path, "So is its spare copy, and it cannot be rebuilt. Restore it from a backup.")

@@ -52,7 +52,7 @@ class Receipt(BaseModel):
     committed: str | None = None
 
     @property
-    def public(self) -> str:
+    def public_since(self) -> str:
         """The earliest time at which the copy is known to have been public."""
         return self.committed or self.seen
 
@@ -190,20 +190,23 @@ class Manifest(BaseModel):
     # What the pipeline keeps here, such as selections. The archive does not read it.
     documents: dict[str, JsonValue] = {}
 
-    def kept(self, source: str | None = None) -> list[Receipt]:
+    def kept_receipts(self, source: str | None = None) -> list[Receipt]:
         """Return the receipts that are not forgotten, of one source or of all."""
         return [r for r in self.receipts if not r.forgotten_at and source in (None, r.source)]
 
-    def held(self, source: str | None = None) -> list[Receipt]:
+    def active_receipts(self, source: str | None = None) -> list[Receipt]:
         """Return the receipts that give facts: those that are not forgotten, waiting or replaced."""
-        return [r for r in self.kept(source) if not r.is_waiting and r.replaced_by is None]
+        return [r for r in self.kept_receipts(source) if not r.is_waiting and r.replaced_by is None]
 
-    def forgotten(self, source: str) -> list[Receipt]:
+    def forgotten_receipts(self, source: str) -> list[Receipt]:
         """Return a source's forgotten receipts."""
         return [r for r in self.receipts if r.forgotten_at and r.source == source]
 
+    def parquet_files(self) -> list[StoredFile]:
+        """Return the files of every source's facts and of every table."""
+        facts = [file for build in self.builds.values() for file in build.files()]
+        return facts + [file for table in self.tables.values() for file in table.copies]
+
     def files(self) -> set[str]:
         """Return the path of every file that belongs to the store, relative to its folder."""
-        paths = {file.path for build in self.builds.values() for file in build.files()}
-        paths |= {file.path for table in self.tables.values() for file in table.copies}
-        return paths | {receipt.original for receipt in self.kept()}
+        return {file.path for file in self.parquet_files()} | {receipt.original for receipt in self.kept_receipts()}

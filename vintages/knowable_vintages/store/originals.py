@@ -50,7 +50,9 @@ def touched_originals(store: Store, source: str | None = None) -> list[Receipt]:
     """Return the receipts whose original has changed in size or time since it was last found sound."""
     manifest = store.manifest()
     return [
-        r for r in manifest.held(source) if manifest.sound_originals.get(r.sha256) != _size_and_time(store, r.sha256)
+        r
+        for r in manifest.active_receipts(source)
+        if manifest.sound_originals.get(r.sha256) != _size_and_time(store, r.sha256)
     ]
 
 

@@ -19,6 +19,7 @@ from knowable_pipeline.audit.functions.fact_table import FactTablePerturber
 from knowable_pipeline.audit.functions.moments import start_times
 from knowable_pipeline.audit.functions.output_rows import FunctionOutput, infer_layout
 from knowable_pipeline.audit.functions.perturber import ONLY_TABLE, Perturber, Tables
+from knowable_pipeline.audit.functions.result import AuditResult, conclude, not_repeatable
 from knowable_pipeline.audit.functions.timed_tables import (
     KnownColumns,
     TimedTablesPerturber,
@@ -27,7 +28,6 @@ from knowable_pipeline.audit.functions.timed_tables import (
     read_known_times,
 )
 from knowable_pipeline.audit.functions.trials import CutoffFinding, FunctionTrials
-from knowable_pipeline.audit.functions.verdicts import AuditResult, conclude, not_repeatable
 from knowable_pipeline.audit.leaks import Leak
 from knowable_pipeline.study.calendar import parse_decision_lag
 from knowable_vintages.errors import InputError

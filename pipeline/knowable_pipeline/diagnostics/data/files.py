@@ -9,9 +9,9 @@ import pandas as pd
 from knowable_pipeline.diagnostics.data.times import TIME_OF_DAY
 from knowable_vintages.connectors.local import read_file
 from knowable_vintages.errors import InputError
-from knowable_vintages.files.dates import looks_like_date
-from knowable_vintages.files.header import naming
-from knowable_vintages.files.numbers import NO_VALUE
+from knowable_vintages.files.cells.dates import looks_like_date
+from knowable_vintages.files.cells.numbers import NO_VALUE
+from knowable_vintages.files.header import header_with
 from knowable_vintages.files.opening import open_table
 from knowable_vintages.files.parse_options import ParseOptions
 from knowable_vintages.files.table import Table
@@ -59,7 +59,7 @@ def _read_frame(
     file, *others = unpack(File(str(path), read_file(path)))
     if others:
         raise InputError(f"{path} holds several tables. Unpack it, and name one.")
-    table = open_table(file, options, naming(filter(None, (target, time, entity, "sasdate"))))
+    table = open_table(file, options, header_with(filter(None, (target, time, entity, "sasdate"))))
     if table.find("sasdate") == 0:
         table, _ = fred_md_months(table)
         time = time or "sasdate"

@@ -9,7 +9,7 @@ import pandas as pd
 
 from knowable_vintages.calendar.periods import Day, day_text
 from knowable_vintages.errors import BadCell, InputError
-from knowable_vintages.files.dates import day_comes_first, parse_date
+from knowable_vintages.files.cells.dates import day_comes_first, parse_date
 
 # The time of the first test row.
 Split: TypeAlias = str | float | date | np.datetime64 | pd.Period

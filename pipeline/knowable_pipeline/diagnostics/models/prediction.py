@@ -22,7 +22,7 @@ from knowable_pipeline.diagnostics.statistics.significance import (
     innovations,
     prediction_p_value,
 )
-from knowable_pipeline.targets.event_scores import roc_auc
+from knowable_pipeline.targets.event.scores import roc_auc
 
 QUICK_MODELS = ("linear", "polynomial", "stumps")
 # A more flexible model must cut the squared error to this share before it is preferred.

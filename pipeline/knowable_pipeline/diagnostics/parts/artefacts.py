@@ -18,7 +18,7 @@ from knowable_pipeline.diagnostics.diagnosis import ALPHA, CannotRun, Diagnosis,
 from knowable_pipeline.diagnostics.models.prediction import predict_column
 from knowable_pipeline.diagnostics.phrases import count_of, describe_null, first_sentences, join_names
 from knowable_pipeline.diagnostics.statistics.significance import adjust_p_values
-from knowable_pipeline.targets.event_scores import runs
+from knowable_pipeline.targets.event.scores import find_runs
 from knowable_vintages.progress import track
 
 
@@ -156,7 +156,7 @@ def _test_marks(
     record = {"column": marks.name, "count": marked, "longest_run": _name_longest_run(marks, data)}
     # A panel's marks may bunch within an origin or within an entity.
     orderings = [marks.values, marks.values[data.index.rows_by_entity]] if data.index.is_panel else [marks.values]
-    run_count = min(len(runs(values[~np.isnan(values)] == 1)) for values in orderings)
+    run_count = min(len(find_runs(values[~np.isnan(values)] == 1)) for values in orderings)
     if marked >= MIN_MARKS_FOR_RUNS_TEST and unmarked:
         # The exact runs test. It describes the marks, and claims no cause.
         record["p_bunched"] = len(orderings) * hypergeom.cdf(run_count, marked + unmarked, unmarked + 1, marked)
@@ -180,7 +180,7 @@ def _test_marks(
 
 
 def _name_longest_run(marks: Column, data: Dataset) -> str:
-    first, last = max(runs(data.index.stack_entities(marks.values) == 1), key=lambda ends: ends[1] - ends[0])
+    first, last = max(find_runs(data.index.stack_entities(marks.values) == 1), key=lambda ends: ends[1] - ends[0])
     rows = data.index.stack_entities(np.arange(len(data)))
     return data.name_span(int(rows[first]), int(rows[last]))
 

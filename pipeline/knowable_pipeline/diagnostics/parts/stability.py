@@ -13,7 +13,7 @@ from knowable_pipeline.diagnostics.models.folds import MIN_ORIGINS
 from knowable_pipeline.diagnostics.models.learners import LEARNERS
 from knowable_pipeline.diagnostics.phrases import count_of, describe_null, first_sentences, join_names
 from knowable_pipeline.diagnostics.statistics.significance import adjust_p_values, correlation_test
-from knowable_pipeline.targets.event_scores import runs
+from knowable_pipeline.targets.event.scores import find_runs
 from knowable_vintages.progress import track
 
 COLUMNS = ("feature", "verdict", "periods", "importance", "selected", "p_value", "p_alone", "p_varies")
@@ -58,7 +58,7 @@ def run(data: Dataset, options: DiagnosticOptions) -> Diagnosis:
     near_misses = table.loc[(table["p_value"] > ALPHA) & (table["p_alone"] <= ALPHA), "feature"]
     if len(near_misses):
         findings.append(f"Would pass alone, but not as one of {len(table)} tried: {join_names(near_misses)}.")
-    spells = len(runs(data.index.stack_entities(target.values) == 1))
+    spells = len(find_runs(data.index.stack_entities(target.values) == 1))
     if data.ordered and len(target.categories) == 2 and spells < FEW_SPELLS:
         findings.append(
             f"The rarer class of {target.name} comes in only {count_of(spells, 'spell')}, so a feature "

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,15 +10,18 @@ from typing_extensions import override
 from knowable_pipeline.charts import Chart
 from knowable_pipeline.study.candidates import Recipe
 from knowable_pipeline.targets.event import charts
-from knowable_pipeline.targets.event.models import CalibratedModel, Classifier, ConstantRate, log_odds
-from knowable_pipeline.targets.event_scores import count_episodes, probability_scores
-from knowable_pipeline.targets.kind import Average, Learner, Model, TargetKind
+from knowable_pipeline.targets.event.models import (
+    CalibratedModel,
+    Classifier,
+    ConstantRate,
+    fit_calibration_curve,
+)
+from knowable_pipeline.targets.event.scores import count_episodes, probability_scores
+from knowable_pipeline.targets.kind import TargetKind
+from knowable_pipeline.targets.model import Average, Learner, Model
 from knowable_pipeline.targets.training_set import TrainingSet
 from knowable_vintages.calendar.cadence import Cadence
 from knowable_vintages.errors import InputError
-
-if TYPE_CHECKING:
-    from sklearn.base import BaseEstimator
 
 # For calibration, the training origins are cut into this many blocks. Each but the first is forecast.
 CALIBRATION_BLOCKS = 5
@@ -69,8 +71,15 @@ class Event(TargetKind):
         return self.target.within
 
     @override
-    def wrong_outcomes(self, values: np.ndarray) -> np.ndarray:
+    def invalid_outcomes(self, values: np.ndarray) -> np.ndarray:
         return ~np.isin(values, (0, 1)) & ~np.isnan(values)
+
+    @override
+    def describe_invalid_outcome(self, series: str, value: str) -> str:
+        return (
+            f"The target must be 0 or 1, but {series} is {value}. Correct it, use a comparison such as "
+            f"`expression: {series} > 0`, or forecast it with `kind: number`."
+        )
 
     @override
     def check_last_step(self, name: str, step: object, is_fitted: bool) -> None:
@@ -82,7 +91,7 @@ class Event(TargetKind):
 
     @override
     def fit(self, recipe: Recipe, training: TrainingSet, learn: Learner) -> Model:
-        training = training.for_modes(recipe.ways).newest(recipe.window)
+        training = training.for_modes(recipe.training_modes).newest(recipe.window)
         if self.falls_back(training):
             return ConstantRate(_smoothed_rate(training.outcomes))
         if recipe.calibrate:
@@ -112,7 +121,7 @@ class Event(TargetKind):
         all_outcomes = np.concatenate(outcomes)
         if len(np.unique(all_outcomes)) < 2:
             return model
-        return CalibratedModel(model, _curve(str(recipe.calibrate), raw, all_outcomes))
+        return CalibratedModel(model, fit_calibration_curve(str(recipe.calibrate), raw, all_outcomes))
 
     @override
     def falls_back(self, training: TrainingSet) -> bool:
@@ -132,7 +141,7 @@ class Event(TargetKind):
         return (forecasts[:, 0] - outcomes) ** 2
 
     @override
-    def scores(self, rows: pd.DataFrame) -> dict[str, float]:
+    def other_metrics(self, rows: pd.DataFrame) -> dict[str, float]:
         return probability_scores(rows["outcome"].to_numpy(int), rows["probability"].to_numpy(float))
 
     @override
@@ -168,7 +177,7 @@ class Event(TargetKind):
         return forecasts[:, 0]
 
     @override
-    def in_words(self, point: float) -> str:
+    def format_point(self, point: float) -> str:
         return f"{point:.1%}"
 
     @override
@@ -191,18 +200,3 @@ class Event(TargetKind):
 def _smoothed_rate(outcomes: np.ndarray) -> float:
     """Return the rate of the event, with half an event added so that it is never 0 or 1."""
     return float((outcomes.sum() + 0.5) / (len(outcomes) + 1))
-
-
-def _curve(method: str, raw: np.ndarray, outcomes: np.ndarray) -> "BaseEstimator":
-    """Fit a calibration curve, `isotonic` or `sigmoid`, to raw probabilities."""
-    from sklearn.isotonic import IsotonicRegression
-    from sklearn.linear_model import LogisticRegression
-
-    if method == "isotonic":
-        return IsotonicRegression(out_of_bounds="clip").fit(raw, outcomes)
-    # Platt's targets, as in scikit-learn, keep the curve finite with no penalty. A row counts partly as each class.
-    events = outcomes.sum()
-    targets = np.where(outcomes == 1, (events + 1) / (events + 2), 1 / (len(outcomes) - events + 2))
-    both = np.vstack([log_odds(raw)] * 2)
-    classes = np.repeat([1, 0], len(raw))
-    return LogisticRegression(C=np.inf, tol=1e-8, max_iter=1000).fit(both, classes, np.append(targets, 1 - targets))

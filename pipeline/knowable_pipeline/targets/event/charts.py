@@ -6,8 +6,17 @@ import numpy as np
 import pandas as pd
 
 from knowable_pipeline import charts
-from knowable_pipeline.charts import GREY, Chart, Trace, column_line, figure, horizon_line, thinned, titled
-from knowable_pipeline.targets.event_scores import recalibrated
+from knowable_pipeline.charts import (
+    GREY,
+    Chart,
+    Trace,
+    column_line,
+    figure,
+    horizon_line,
+    thinned_positions,
+    titled_axis,
+)
+from knowable_pipeline.targets.event.scores import recalibrated
 from knowable_pipeline.targets.kind import TargetKind
 from knowable_vintages.calendar.cadence import Cadence
 
@@ -27,20 +36,20 @@ def path_chart(kind: TargetKind, rows: pd.DataFrame, title: str, threshold: floa
     traces = [
         charts.forecast_line(rows, kind.point, ".1%"),
         column_line("Baseline", rows, "baseline", GREY, 1),
-        *charts.comparisons(rows),
+        *charts.comparison_traces(rows),
         _shading("It happened", rows, "happened", "#d3d9df", cadence),
         _shading("Not yet settled", rows, "unsettled", "#fbf0d3", cadence),
     ]
     shapes = [] if kind.alerts.top else [charts.level_line("Alert threshold", min(threshold, 1))]
-    y = titled("Probability", range=[-0.02, 1.02], tickformat=".0%", hoverformat=".1%", fixedrange=True)
+    y = titled_axis("Probability", range=[-0.02, 1.02], tickformat=".0%", hoverformat=".1%", fixedrange=True)
     x = charts.time_axis(cadence, rows["period"])
-    return figure(title, traces, x, y, 380, shapes=shapes, **charts.BY_PERIOD, barmode="overlay")
+    return figure(title, traces, x, y, 380, shapes=shapes, **charts.HOVER_BY_PERIOD, barmode="overlay")
 
 
 def _shading(name: str, rows: pd.DataFrame, column: str, colour: str, cadence: Cadence) -> Trace:
     """Shade the periods at which a column is 1, with bars that touch and so read as one band."""
     days = cadence.stride * cadence.most_days_in_step
-    bars = {"type": "bar", "name": name, "x": rows["period"].tolist(), "y": charts.numbers(rows[column])}
+    bars = {"type": "bar", "name": name, "x": rows["period"].tolist(), "y": charts.json_numbers(rows[column])}
     marker = {"color": colour, "line": {"color": colour, "width": 1}}
     return bars | {"meta": column, "width": days * _DAY_IN_MS, "marker": marker, "hoverinfo": "skip"}
 
@@ -58,7 +67,7 @@ def quality_charts(by_horizon: Mapping[int, pd.DataFrame]) -> dict[str, Chart]:
         probability = rows["probability"].to_numpy()[order]
         # A threshold falls only between probabilities that differ.
         cuts = np.flatnonzero(np.diff(probability, append=-1))
-        cuts = cuts[thinned(len(cuts))]
+        cuts = cuts[thinned_positions(len(cuts))]
         caught = outcome.cumsum()[cuts]
         alerted = cuts + 1
         recall = caught / caught[-1]
@@ -78,4 +87,4 @@ def quality_charts(by_horizon: Mapping[int, pd.DataFrame]) -> dict[str, Chart]:
 def _chart_of_shares(title: str, traces: list[Trace], x: str, y: str) -> Chart:
     """Draw a chart whose two axes run from 0% to 100%."""
     share = {"range": [-0.02, 1.02], "tickformat": ".0%"}
-    return figure(title, traces, titled(x, **share), titled(y, **share), 360)
+    return figure(title, traces, titled_axis(x, **share), titled_axis(y, **share), 360)

@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 from typing_extensions import override
 
-from knowable_pipeline.targets.kind import Estimator, Model, indented
+from knowable_pipeline.targets.model import Estimator, Model, indented
 from knowable_pipeline.targets.training_set import FeatureRows
 
 if TYPE_CHECKING:
@@ -81,3 +81,20 @@ class CalibratedModel(Model):
 def log_odds(probabilities: np.ndarray) -> np.ndarray:
     """Return the log odds of probabilities, kept finite at 0 and 1."""
     return scipy.special.logit(np.clip(probabilities, 1e-6, 1 - 1e-6))
+
+
+def fit_calibration_curve(method: str, raw: np.ndarray, outcomes: np.ndarray) -> "BaseEstimator":
+    """Fit a calibration curve, `isotonic` or `sigmoid`, to raw probabilities."""
+    from sklearn.isotonic import IsotonicRegression
+    from sklearn.linear_model import LogisticRegression
+
+    if method == "isotonic":
+        return IsotonicRegression(out_of_bounds="clip").fit(raw, outcomes)
+    # Platt's targets, as in scikit-learn, keep the curve finite with no penalty. A row counts partly as each class.
+    events = outcomes.sum()
+    targets = np.where(outcomes == 1, (events + 1) / (events + 2), 1 / (len(outcomes) - events + 2))
+    both = np.vstack([log_odds(raw)] * 2)
+    classes = np.repeat([1, 0], len(raw))
+    curve = LogisticRegression(tol=1e-8, max_iter=1000)
+    no_penalty = {"alpha": 0} if "alpha" in curve.get_params() else {"C": np.inf}  # scikit-learn 1.10 renamed it
+    return curve.set_params(**no_penalty).fit(both, classes, np.append(targets, 1 - targets))

@@ -11,7 +11,8 @@ from typing_extensions import override
 
 from knowable_pipeline.charts import Chart
 from knowable_pipeline.study.candidates import Learns, Recipe
-from knowable_pipeline.targets.kind import Average, Estimator, Learner, MeanLoss, Model, TargetKind
+from knowable_pipeline.targets.kind import MeanLoss, TargetKind
+from knowable_pipeline.targets.model import Average, Estimator, Learner, Model
 from knowable_pipeline.targets.number import charts
 from knowable_pipeline.targets.number.models import WIDTH_LEVELS, ConstantEstimator, FirstUsable, Regressor
 from knowable_pipeline.targets.number.ranges import LEAST_TRAINING_ORIGINS, fit_spreads, forward_blocks
@@ -95,8 +96,12 @@ class Number(TargetKind):
         return tuple(metrics)
 
     @override
-    def wrong_outcomes(self, values: np.ndarray) -> np.ndarray:
+    def invalid_outcomes(self, values: np.ndarray) -> np.ndarray:
         return np.isinf(values)
+
+    @override
+    def describe_invalid_outcome(self, series: str, value: str) -> str:
+        return f"The target must be finite, but {series} is {value}. Correct it."
 
     @override
     def check_last_step(self, name: str, step: object, is_fitted: bool) -> None:
@@ -104,7 +109,7 @@ class Number(TargetKind):
             raise InputError(f"its last step, {name}, is no regressor. A number needs one, such as Ridge.")
 
     @override
-    def usable(self, recipe: Recipe, rows: FeatureRows, horizon: int) -> np.ndarray:
+    def can_forecast(self, recipe: Recipe, rows: FeatureRows, horizon: int) -> np.ndarray:
         scales = (Scale(leaf.learns, self.target, horizon) for leaf in recipe.leaves)
         return np.logical_and.reduce([scale.can_use(rows) for scale in scales])
 
@@ -114,7 +119,7 @@ class Number(TargetKind):
             training = training.newest(recipe.window)
             return Average({member.name: self.fit(member, training, learn) for member in recipe.members})
         scale = Scale(recipe.learns, self.target, training.horizon)
-        training = training.for_modes(recipe.ways)
+        training = training.for_modes(recipe.training_modes)
         can_use = scale.can_use(training.rows)
         if not can_use.all():
             training = training.pick(can_use)
@@ -180,7 +185,7 @@ class Number(TargetKind):
         return np.sqrt(mean_loss)
 
     @override
-    def scores(self, rows: pd.DataFrame) -> dict[str, float]:
+    def other_metrics(self, rows: pd.DataFrame) -> dict[str, float]:
         outcomes = rows["outcome"].to_numpy(float)
         forecasts = rows[self.columns].to_numpy(float)
         metrics = value_scores(forecasts[:, 0], outcomes)
@@ -211,7 +216,7 @@ class Number(TargetKind):
         return chance_above(-forecasts[:, :0:-1], 1 - self.levels[::-1], -float(self.alerts.below or 0))
 
     @override
-    def in_words(self, point: float) -> str:
+    def format_point(self, point: float) -> str:
         return f"{point:,.0f}" if abs(point) >= 1000 else f"{point:.4g}"
 
     @override

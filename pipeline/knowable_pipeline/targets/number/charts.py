@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from knowable_pipeline import charts
-from knowable_pipeline.charts import BLACK, BLUE, ORANGE, Chart, Trace, column_line, figure, horizon_line, titled
+from knowable_pipeline.charts import BLACK, BLUE, ORANGE, Chart, Trace, column_line, figure, horizon_line, titled_axis
 from knowable_pipeline.targets.kind import TargetKind
 from knowable_pipeline.targets.number.scores import coverage
 from knowable_vintages.calendar.cadence import Cadence
@@ -26,7 +26,7 @@ def fan(kind: TargetKind, rows: pd.DataFrame) -> list[Trace]:
 
 def value_axis(unit: str) -> dict:
     """Return an axis for values in the target's unit."""
-    return titled(unit, hoverformat=",.4~r", exponentformat="B", zeroline=True, zerolinecolor="#c5ccd4")
+    return titled_axis(unit, hoverformat=",.4~r", exponentformat="B", zeroline=True, zerolinecolor="#c5ccd4")
 
 
 def path_chart(kind: TargetKind, rows: pd.DataFrame, title: str, cadence: Cadence) -> Chart:
@@ -36,12 +36,12 @@ def path_chart(kind: TargetKind, rows: pd.DataFrame, title: str, cadence: Cadenc
         charts.forecast_line(rows, kind.point, ",.4~r"),
         column_line("As first published", rows, "first_published", ORANGE, mode="markers"),
         column_line("As now known", rows, "now_known", BLACK, 1.5, mode=charts.line_mode(rows)),
-        *charts.comparisons(rows),
+        *charts.comparison_traces(rows),
     ]
     levels = [level for level in (kind.alerts.above, kind.alerts.below) if level is not None]
     shapes = [charts.level_line("Alert level", level) for level in levels]
     x, y = charts.time_axis(cadence, rows["period"]), value_axis(kind.target.unit)
-    return figure(title, traces, x, y, 380, shapes=shapes, **charts.BY_PERIOD)
+    return figure(title, traces, x, y, 380, shapes=shapes, **charts.HOVER_BY_PERIOD)
 
 
 def quality_charts(kind: TargetKind, by_horizon: Mapping[int, pd.DataFrame]) -> dict[str, Chart]:
@@ -57,5 +57,5 @@ def quality_charts(kind: TargetKind, by_horizon: Mapping[int, pd.DataFrame]) -> 
     if not traces:
         return {}
     share = {"range": [-0.02, 1.02], "tickformat": ".0%"}
-    x, y = titled("Stated range", **share), titled("Outcomes inside it", **share)
+    x, y = titled_axis("Stated range", **share), titled_axis("Outcomes inside it", **share)
     return {"coverage": figure("Did the ranges hold the outcome?", [charts.diagonal([0, 1]), *traces], x, y, 360)}

@@ -8,7 +8,7 @@ import numpy as np
 from typing_extensions import override
 
 from knowable_pipeline.study.candidates import Learns
-from knowable_pipeline.targets.kind import Estimator, Model, indented
+from knowable_pipeline.targets.model import Estimator, Model, indented
 from knowable_pipeline.targets.number.ranges import Spreads
 from knowable_pipeline.targets.number.scale import Scale
 from knowable_pipeline.targets.number.stretch import ErrorPredictors

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from knowable_pipeline.study.candidates import Learns
-from knowable_pipeline.study.procedure import newest_column, per_column
+from knowable_pipeline.study.procedure import anchor_column, per_column
 from knowable_pipeline.study.target import Target
 from knowable_pipeline.targets.training_set import FeatureRows
 from knowable_vintages.errors import InputError
@@ -60,7 +60,7 @@ class Scale:
 
     def newest(self, rows: FeatureRows) -> np.ndarray:
         """Return the target's newest known value in each row, in its own units."""
-        return rows.column(newest_column(self.target, self.horizon))
+        return rows.column(anchor_column(self.target, self.horizon))
 
     def _anchors(self, rows: FeatureRows) -> np.ndarray:
         """Return what a change is measured from, or zeros if the scale is not one of changes."""

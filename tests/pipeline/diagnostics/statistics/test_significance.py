@@ -5,7 +5,7 @@ from sklearn.metrics import roc_auc_score
 
 from knowable_pipeline.diagnostics.data.row_index import RowIndex
 from knowable_pipeline.diagnostics.statistics.significance import adjust_p_values, correlation_test
-from knowable_pipeline.targets.event_scores import roc_auc
+from knowable_pipeline.targets.event.scores import roc_auc
 
 
 def test_persistent_series_fool_only_the_test_for_independent_rows(series):

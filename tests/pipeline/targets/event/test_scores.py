@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from knowable_pipeline.targets.event_scores import probability_scores
+from knowable_pipeline.targets.event.scores import probability_scores
 
 
 def test_the_split_of_brier_agrees_with_model_diagnostics():

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import time_machine
 import yaml
-from hypothesis import assume, given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from benchmarks.silences import KINDS, is_asked_about, simulated
@@ -168,6 +168,7 @@ def test_a_column_in_where_must_be_settled_or_unchanging(reader, keys):
 
 
 @given(st.integers(0, 1000))
+@example(488)  # a long window that begins at noon on the list's first day
 def test_overlapping_copies_give_what_was_known_on_each_day(seed):
     """The model: a month has the events that had been exported by then, from the first export that outlasts it."""
     random = np.random.default_rng(seed)
@@ -181,8 +182,6 @@ def test_overlapping_copies_give_what_was_known_on_each_day(seed):
     for number in range(5):
         reach = pd.Timedelta(days=random.choice([40, 200]))
         now = (now + pd.Timedelta(days=random.integers(15, 25))).normalize() + pd.Timedelta(hours=12)
-        # A long window that begins on the list's very first day cannot be told from a full export.
-        assume((now - reach).normalize() != start)
         is_in = (events["entered"] <= now) & (events["day"] > now - reach)
         name = "in/e.csv" if seed % 2 else f"in/{number}.csv"
         add_copy(project, now.date(), name, events.loc[is_in, ["who", "day"]])

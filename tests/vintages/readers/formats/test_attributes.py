@@ -1,7 +1,7 @@
 import pytest
 
 from knowable import InputError
-from knowable_vintages.queries.stored import frame
+from knowable_vintages.queries.stored import query_frame
 from knowable_vintages.readers import categories
 from knowable_vintages.readers.categories import category_code
 from tests.support import tuples
@@ -82,7 +82,7 @@ def test_a_category_keeps_its_code_and_stays_listed(project, hub):
     study.ingest()
     hub.commit("2020-02-01", "location,plan,zip\na,12,02134\nb,,\n")
     study.ingest()
-    stored = frame(project.results().archive, None, "FROM stored_facts ORDER BY ALL")
+    stored = query_frame(project.results().archive, None, "FROM stored_facts ORDER BY ALL")
     assert tuples(stored, "series", "entity", "released", "value") == [
         ("plan", "a", "2020-01-01", category_code("monthly")),
         ("plan", "a", "2020-02-01", category_code("12")),

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from knowable_vintages.connectors.addresses import expand_variables, public_url
 from knowable_vintages.connectors.git.command import Git
 from knowable_vintages.connectors.git.history import default_branch
-from knowable_vintages.connectors.local import file_marks
+from knowable_vintages.connectors.local import file_fingerprint
 from knowable_vintages.digest import digest
 from knowable_vintages.errors import InputError
 from knowable_vintages.readers.source import Source
@@ -34,7 +34,7 @@ class GitAddress:
             return None
         place = digest(self.shown, paths)
         if Path(self.whole).is_file():
-            return CloneState(stat=file_marks(Path(self.whole))["stat"], place=place)
+            return CloneState(stat=file_fingerprint(Path(self.whole))["stat"], place=place)
         _, tip = default_branch(self.git(Path(os.devnull)))
         return CloneState(tip=tip, place=place)
 

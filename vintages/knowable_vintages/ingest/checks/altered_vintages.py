@@ -14,7 +14,8 @@ from knowable_vintages.calendar.periods import Day, day_text, to_date, to_day
 from knowable_vintages.digest import digest
 from knowable_vintages.errors import InputError
 from knowable_vintages.readers.conflicts import name_fact
-from knowable_vintages.readers.context import Copy, ReadContext, Snapshot
+from knowable_vintages.readers.context import ReadContext
+from knowable_vintages.readers.parts import Copy, Snapshot
 
 # Each row once, with the first copy that gave it. A blank that never had a value is no row.
 _FIRSTS = """
@@ -144,7 +145,7 @@ def _last_check_before(copy: Copy, context: ReadContext) -> tuple[date, bool]:
     earlier = [other for other in context.receipts.values() if other.number < receipt.number]
     same_file = [other for other in earlier if other.file == receipt.file]
     candidates = same_file or earlier or [receipt]
-    return to_date(Day(context.last_look(candidates[-1], receipt))), bool(same_file)
+    return to_date(Day(context.last_day_held(candidates[-1], receipt))), bool(same_file)
 
 
 def drop_moved_snapshots(snapshots: list[Snapshot], context: ReadContext, accept_corrections: bool) -> list[Snapshot]:
@@ -165,7 +166,7 @@ def drop_moved_snapshots(snapshots: list[Snapshot], context: ReadContext, accept
     for old, new in successions:
         earlier = by_receipt[old.number]
         later = by_receipt[new.number]
-        last_checked = Day(context.last_look(old, new))
+        last_checked = Day(context.last_day_held(old, new))
         for was, now in _moved_snapshots(earlier, later, last_checked, has_window):
             if was.released <= last_checked:
                 old_day = day_text(Day(was.released))

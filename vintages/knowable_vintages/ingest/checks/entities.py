@@ -26,7 +26,7 @@ def entities_in(connection: DuckDBPyConnection) -> pa.Array:
 def stored_entities(store: Store, build: Build) -> pa.Array:
     """Return the sorted names of the entities in a build's facts."""
     with cursor() as connection:
-        connection.register("facts", read_parquet(connection, [store.checked(build.facts)]))
+        connection.register("facts", read_parquet(connection, [store.checked_path(build.facts)]))
         return entities_in(connection)
 
 

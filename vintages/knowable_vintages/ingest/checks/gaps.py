@@ -4,7 +4,7 @@ import pandas as pd
 from duckdb import DuckDBPyConnection
 
 from knowable_vintages.errors import InputError
-from knowable_vintages.readers.context import MAX_GRID_CELLS
+from knowable_vintages.readers.parts import MAX_GRID_CELLS
 
 # Each period for which an entity has had a value, with the day on which it first did.
 # Weeks that end on different days are different grids, and neither has gaps on the other's days.

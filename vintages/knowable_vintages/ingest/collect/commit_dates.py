@@ -31,7 +31,7 @@ def new_versions(
     for version in history.versions:
         versions_of.setdefault(version.file, []).append(version)
     kept_of: dict[str, list[Receipt]] = {file: [] for file in versions_of}
-    for receipt in sorted(kept, key=lambda receipt: _seconds(receipt.public)):
+    for receipt in sorted(kept, key=lambda receipt: _seconds(receipt.public_since)):
         if receipt.commit and receipt.file in kept_of:
             kept_of[receipt.file].append(receipt)
     dater = _VersionDater(history.positions, fetch, timezone)
@@ -90,14 +90,14 @@ class _VersionDater:
             return
         for version in versions:
             if self.positions[version.commit] > newest:
-                yield self._after_last_fetch(replace(version, time=max(version.time, _seconds(kept[-1].public))))
+                yield self._after_last_fetch(replace(version, time=max(version.time, _seconds(kept[-1].public_since))))
 
     def _from_other_history(self, versions: list[FileVersion], kept: list[Receipt]) -> list[FileVersion]:
         """Return the versions to take from a history that lacks the newest kept commit.
 
         A rewritten history, or an old clone, has no say about the days up to that commit.
         """
-        last_day = clock.day_of(kept[-1].public, self.timezone)
+        last_day = clock.day_of(kept[-1].public_since, self.timezone)
         later = [version for version in versions if self._day(version) > last_day]
         if later:
             return list(map(self._after_last_fetch, later))
@@ -106,7 +106,7 @@ class _VersionDater:
         current = self._after_last_fetch(versions[-1])
         if self._day(current) > last_day:
             return [current]
-        return [replace(current, time=max(_seconds(clock.timestamp(self.timezone)), _seconds(kept[-1].public)))]
+        return [replace(current, time=max(_seconds(clock.timestamp(self.timezone)), _seconds(kept[-1].public_since)))]
 
     def _after_last_fetch(self, version: FileVersion) -> FileVersion:
         """Date a version no earlier than the last fetch that lacked it, since a commit may be pushed late."""

@@ -16,7 +16,7 @@ from knowable_vintages.digest import digest
 from knowable_vintages.errors import InputError
 from knowable_vintages.ingest.archive import Archive
 from knowable_vintages.ingest.collect.commit_dates import CloneCheck, new_versions
-from knowable_vintages.ingest.receipts import add_commit_receipts, inherit_receipts
+from knowable_vintages.ingest.collect.receipts import add_commit_receipts, inherit_receipts
 from knowable_vintages.readers.formats.hubverse import TASKS_FILE, Hubverse, quantile_tasks
 from knowable_vintages.store.manifest import CloneState, Fetch, Manifest, Receipt
 from knowable_vintages.store.originals import record_as_sound, write_original
@@ -107,7 +107,7 @@ def _take(archive: Archive, name: str, git: Git, state: CloneState | None, damag
     wanted = new + [version for version in history.versions if version.blob in lost]
     contents = fetch_contents(git, wanted)
     hashes = {version: write_original(store, data) for version, data in zip(wanted, contents, strict=True)}
-    forgotten = {(receipt.file, receipt.sha256) for receipt in manifest.forgotten(name)}
+    forgotten = {(receipt.file, receipt.sha256) for receipt in manifest.forgotten_receipts(name)}
     taken = {version: hashes[version] for version in new if (version.file, hashes[version]) not in forgotten}
     if taken:
         add_commit_receipts(manifest, name, taken, archive.timezone)

@@ -19,7 +19,7 @@ from knowable_vintages.connectors.local import read_file
 from knowable_vintages.errors import InputError
 from knowable_vintages.ingest.archive import Archive
 from knowable_vintages.ingest.collect.commits import take_commits
-from knowable_vintages.ingest.receipts import add_receipts, inherit_receipts, is_same_copy, record_nothing_newer
+from knowable_vintages.ingest.collect.receipts import add_receipts, inherit_receipts, is_same_copy, record_nothing_newer
 from knowable_vintages.progress import tell
 from knowable_vintages.readers.source import Source
 from knowable_vintages.store.folder import Store
@@ -35,7 +35,7 @@ def collect_copies(archive: Archive, name: str, data: Path | None, frame: pd.Dat
     source = archive.sources[name]
     store = archive.store
     manifest = store.manifest()
-    for receipt in manifest.kept(name):
+    for receipt in manifest.kept_receipts(name):
         receipt.is_waiting = False
     damaged = check_originals(store, name)
     new = take_copies(archive, name, data, frame, damaged)
@@ -109,12 +109,14 @@ def _write_originals(store: Store, fetched: list[FetchedFile]) -> dict[str, File
 
 def _new_copies(manifest: Manifest, name: str, source: Source, hashes: Mapping[str, str]) -> dict[str, str]:
     """Return the hash of each file that differs from its last copy, unless the user has had it forgotten."""
-    latest = {receipt.file: receipt.sha256 for receipt in manifest.kept(name)}
+    latest = {receipt.file: receipt.sha256 for receipt in manifest.kept_receipts(name)}
     new = {}
     for file, sha256 in hashes.items():
         if latest.get(file) == sha256:
             continue
-        forgotten = [receipt for receipt in manifest.forgotten(name) if is_same_copy(source, receipt, file, sha256)]
+        forgotten = [
+            receipt for receipt in manifest.forgotten_receipts(name) if is_same_copy(source, receipt, file, sha256)
+        ]
         if forgotten:
             copy = shlex.join([name, f"{forgotten[-1].file}@{sha256[:12]}"])
             tell(
@@ -129,7 +131,11 @@ def _new_copies(manifest: Manifest, name: str, source: Source, hashes: Mapping[s
 def _report_damage(store: Store, name: str, damaged_before: Mapping[str, str]) -> None:
     """Tell the user which of the damaged originals have been restored, and which have not."""
     still_damaged = check_originals(store, name)
-    by_hash = {receipt.sha256: receipt for receipt in store.manifest().held(name) if receipt.sha256 in damaged_before}
+    by_hash = {
+        receipt.sha256: receipt
+        for receipt in store.manifest().active_receipts(name)
+        if receipt.sha256 in damaged_before
+    }
     for receipt in by_hash.values():
         restored = f"{store.root / receipt.original} was damaged or missing. Restored it from {receipt.file}."
         tell(f"Source {name!r}: {still_damaged.get(receipt.sha256, restored)}")

@@ -14,8 +14,9 @@ from duckdb import DuckDBPyConnection
 from knowable_vintages.calendar.periods import Day
 from knowable_vintages.ingest.checks.altered_vintages import check_change_logs
 from knowable_vintages.readers.conflicts import Claim, settle
-from knowable_vintages.readers.context import Changes, Copy, ReadContext
+from knowable_vintages.readers.context import ReadContext
 from knowable_vintages.readers.formats.releases import ask_about_increments
+from knowable_vintages.readers.parts import Changes, Copy
 from knowable_vintages.store.engine import read_parquet
 
 _CREATE_INCOMING = """
@@ -165,7 +166,7 @@ class ChangeLogMerger:
                 Claim(copies[number], self._newest_release[copies[number]], np.nan if value is None else value)
                 for *_, value, number in rows
             ]
-            claims.sort(key=lambda claim: (claim.standing, claim.copy.file), reverse=True)
+            claims.sort(key=lambda claim: (claim.precedence, claim.copy.file), reverse=True)
             if len(np.unique([claim.value for claim in claims])) > 1:
                 note = settle((series, entity), period, released, claims, accept_corrections)
                 notes.setdefault(claims[0].copy, note)

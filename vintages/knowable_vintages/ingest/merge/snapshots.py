@@ -15,7 +15,8 @@ import pyarrow.compute as pc
 from knowable_vintages.calendar.periods import Day, to_date, to_day
 from knowable_vintages.errors import InputError
 from knowable_vintages.readers.conflicts import Claim, settle
-from knowable_vintages.readers.context import Copy, ReadContext, Snapshot, blank_grid, unequal
+from knowable_vintages.readers.context import ReadContext
+from knowable_vintages.readers.parts import Copy, Snapshot, blank_grid, unequal
 
 # Stands for the facts that are already stored, when new copies are merged into them.
 STORED_COPY = Copy("the archive", 0)
@@ -74,7 +75,7 @@ class _SnapshotMerger:
 
     def priority(self, snapshot: Snapshot) -> tuple[tuple[int, bool, int], str]:
         """Return a key that is highest for the snapshot that wins among those of one day."""
-        return self._claim(snapshot, 0).standing, snapshot.copy.file
+        return self._claim(snapshot, 0).precedence, snapshot.copy.file
 
     def add_day(self, released: Day, snapshots: list[Snapshot]) -> None:
         """Apply one day's snapshots, given by falling priority. The first to cover a row decides it."""

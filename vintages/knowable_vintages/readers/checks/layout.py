@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from knowable_vintages.errors import InputError
-from knowable_vintages.files.headings import (
+from knowable_vintages.files.cells.headings import (
     SHORT_VINTAGE,
     Delay,
     has_vague_date,

@@ -7,8 +7,8 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from knowable_vintages.errors import Asks, InputError, in_yaml
-from knowable_vintages.files.dates import looks_like_date
-from knowable_vintages.files.numbers import ask_about_nines, is_nines_code, is_outlying_nines
+from knowable_vintages.files.cells.dates import looks_like_date
+from knowable_vintages.files.cells.numbers import ask_about_nines, is_nines_code, is_outlying_nines
 from knowable_vintages.files.table import Table, fold
 from knowable_vintages.readers.checks.layout import release_columns
 from knowable_vintages.readers.column_roles import USUAL_NAMES
@@ -20,7 +20,7 @@ _KINDS = ("freq", "frequency", "periodicity", "unit", "units", "unit_measure", "
 
 def refuse_stray_nines(table: Table, rows: pd.DataFrame) -> None:
     """Ask about a value such as -99.99 that stands far outside its series, unless the source has `missing`."""
-    if table.spelling.missing is not None:
+    if table.options.missing is not None:
         return
     for series in rows.loc[is_nines_code(rows["value"].to_numpy()), "series"].unique():
         own = rows[rows["series"] == series]
@@ -32,7 +32,7 @@ def refuse_stray_nines(table: Table, rows: pd.DataFrame) -> None:
 
 def refuse_mixed_kinds(table: Table, rows: pd.DataFrame) -> None:
     """Refuse a series whose rows differ in unit, frequency or the like, and would pass for each other's revisions."""
-    picked = set(map(fold, table.spelling.where))
+    picked = set(map(fold, table.options.where))
     for column, heading in enumerate(table.header):
         if fold(heading) not in _KINDS or fold(heading) in picked or not table.has_no_numbers(column):
             continue

@@ -10,13 +10,14 @@ import pyarrow as pa
 from knowable_vintages.calendar.lags import Lag, after_lag
 from knowable_vintages.calendar.periods import Day, Frequency, day_text, period_end, period_start, weekday
 from knowable_vintages.errors import InputError
-from knowable_vintages.readers.context import ReadContext, unequal
+from knowable_vintages.readers.context import ReadContext
 from knowable_vintages.readers.events.aggregation import EventGroups, Measure, run_starts, sort_order
 from knowable_vintages.readers.events.copies import NO_ENTITY, EventList, splice
-from knowable_vintages.readers.events.coverage import Coverage, Silence, Span
+from knowable_vintages.readers.events.coverage import Coverage, DaySpan, Silence
 from knowable_vintages.readers.events.lost_history import ask_about_loss, worst_loss
-from knowable_vintages.readers.events.silences import Rhythm
+from knowable_vintages.readers.events.silences import EventRate
 from knowable_vintages.readers.first_seen.rules import NEVER, Ingest, LatePeriods, fresh_until, replaces
+from knowable_vintages.readers.parts import unequal
 
 # `is_kept` marks a row that is stored even if its figure is nothing.
 _NO_ROWS = pd.DataFrame(np.zeros(0, [("cell", "i8"), ("released", "i4"), ("value", "f8"), ("is_kept", "?")]))
@@ -33,7 +34,7 @@ class PeriodCalendar:
     due: np.ndarray
 
     @classmethod
-    def covering(cls, span: Span, frequency: Frequency, week_ends: int, year_ends: int, lag: Lag) -> Self:
+    def covering(cls, span: DaySpan, frequency: Frequency, week_ends: int, year_ends: int, lag: Lag) -> Self:
         """Return the calendar of the periods that hold any day of this span."""
         every_day = np.arange(span.first, span.last + 1)
         if frequency == "weekly":
@@ -89,7 +90,7 @@ class EventLog:
     def _update_figures(self, ingest: Ingest, new_lists: list[EventList]) -> None:
         """Revise the released periods that these lists touch, and release the periods that are now complete."""
         spans = [events.span for events in self.copies]
-        is_complete, self.doubtful = self.coverage.complete_periods(Rhythm(self.events), spans, ingest.seen)
+        is_complete, self.doubtful = self.coverage.complete_periods(EventRate(self.events), spans, ingest.seen)
         figures = self._figures()
         is_touched = np.zeros_like(is_complete)
         for events in new_lists:
@@ -161,7 +162,7 @@ class EventLog:
         if self.context.source.corrections == "accept" or self.context.receipts[events.copy.receipt].accepted:
             return
         first, last = self.calendar.period_of(np.array(events.span))
-        periods = Span(self.calendar.starts[first], self.calendar.ends[last])
+        periods = DaySpan(self.calendar.starts[first], self.calendar.ends[last])
 
         def in_periods(rows: pd.DataFrame) -> pd.DataFrame:
             return rows.loc[periods.holds(rows["day"].to_numpy()), ["entity", "day"]]

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knowable_vintages.calendar.periods import Day
-from knowable_vintages.readers.context import Copy
-from knowable_vintages.readers.events.coverage import Span
+from knowable_vintages.readers.events.coverage import DaySpan
+from knowable_vintages.readers.parts import Copy
 
 NO_ENTITY = 0
 LONGEST_WINDOW_DAYS = 31
@@ -26,7 +26,7 @@ class EventList:
     copy: Copy
     rows: pd.DataFrame
     entities: pa.Array
-    span: Span
+    span: DaySpan
     # The lines of its oldest and newest event.
     end_lines: tuple[int, int]
     # For the rows of the first and the last day, the time of day in seconds, where the file gives it.
@@ -71,6 +71,10 @@ class EventList:
         """Return the events of one day."""
         return self.rows[self.days == day]
 
+    def first_moment(self, day: Day) -> float:
+        """Return the time of the earliest event on its first or last day, or NaN where the file gives no times."""
+        return float(self.moments.reindex(self.on(day).index).min())
+
 
 def _count_events(rows: pd.DataFrame) -> pd.Series:
     """Count how often each distinct event occurs, by its day and its hash."""
@@ -109,7 +113,7 @@ def _boundary_day(earlier: list[EventList], new: EventList, day: Day) -> tuple[l
     """
     halves = [_other_half(new, events, day) for events in earlier]
     competing = [
-        (events.days == day) & (half is None) & _may_be_cut(new.span, events.span, day)
+        (events.days == day) & (half is None) & _may_be_cut(new, events, day)
         for events, half in zip(earlier, halves, strict=True)
     ]
     is_partial = bool(sum(map(np.count_nonzero, competing)) > np.count_nonzero(new.days == day))
@@ -117,10 +121,14 @@ def _boundary_day(earlier: list[EventList], new: EventList, day: Day) -> tuple[l
     return stays, is_partial
 
 
-def _may_be_cut(new: Span, earlier: Span, day: Day) -> bool:
-    """Tell whether the new list may hold only part of a day. Two windows can begin on one day, at different hours."""
-    is_next_window = day == new.first and earlier.last < new.last <= new.first + LONGEST_WINDOW_DAYS
-    return is_next_window or earlier.first < day == new.first or new.last == day < earlier.last
+def _may_be_cut(new: EventList, earlier: EventList, day: Day) -> bool:
+    """Tell whether the new list may hold only part of a day."""
+    if earlier.span.first < day == new.span.first or new.span.last == day < earlier.span.last:
+        return True
+    # Two windows can begin on one day, at different hours. Without times, a long one is taken for a full export.
+    begins_later = new.first_moment(day) > earlier.first_moment(day)
+    is_short = new.span.last <= new.span.first + LONGEST_WINDOW_DAYS
+    return day == new.span.first and earlier.span.last < new.span.last and (is_short or begins_later)
 
 
 def _other_half(new: EventList, earlier: EventList, day: Day) -> np.ndarray | None:

@@ -9,19 +9,19 @@ from pydantic import AfterValidator
 
 from knowable_vintages.calendar.periods import Day, day_text, first_day, parse_day, parse_month
 from knowable_vintages.errors import InputError
-from knowable_vintages.readers.events.silences import Rhythm
+from knowable_vintages.readers.events.silences import EventRate
 
 MOST_LISTED = 5
 
 
-class Span(NamedTuple):
+class DaySpan(NamedTuple):
     """The days from the first to the last, both included."""
 
     first: Day
     last: Day
 
     @classmethod
-    def parse(cls, text: str) -> "Span":
+    def parse(cls, text: str) -> "DaySpan":
         """Read `2024-02-01..2024-02-29`. Either end may be a month, and one day or month may stand alone."""
         first, _, last = (part.strip() for part in text.partition(".."))
         start = first_day(parse_month(first)) if len(first) == len("2024-02") else parse_day(first)
@@ -42,7 +42,7 @@ class Span(NamedTuple):
 
 def _checked_span(text: str) -> str:
     try:
-        span = Span.parse(text)
+        span = DaySpan.parse(text)
     except InputError:
         raise ValueError(f"{text!r} is not a span of days. Write it like 2024-02-01..2024-02-29.") from None
     if span.last < span.first:
@@ -56,18 +56,18 @@ SpanText = Annotated[str, AfterValidator(_checked_span)]
 class Silence(NamedTuple):
     """Days with no event, and where they lie: before the list, inside a file, between files, or after the list."""
 
-    span: Span
+    span: DaySpan
     place: Literal["before", "inside", "between", "after"]
 
 
 @dataclass(frozen=True)
-class Declared:
+class DeclaredCoverage:
     """What the source's keys say about the days that its list covers."""
 
     complete_from: Day | None
     complete_through: Day | None
-    quiet: list[Span]
-    uncovered: list[Span]
+    quiet: list[DaySpan]
+    uncovered: list[DaySpan]
 
 
 class Coverage:
@@ -77,13 +77,13 @@ class Coverage:
     an event, in order.
     """
 
-    def __init__(self, declared: Declared, periods: np.ndarray, event_days: np.ndarray) -> None:
+    def __init__(self, declared: DeclaredCoverage, periods: np.ndarray, event_days: np.ndarray) -> None:
         self.declared = declared
         self.periods = periods
         self.event_days = event_days
         self.days = np.arange(periods[0], periods[-1])
 
-    def complete_periods(self, rhythm: Rhythm, files: list[Span], seen: Day) -> tuple[np.ndarray, list[Silence]]:
+    def complete_periods(self, rhythm: EventRate, files: list[DaySpan], seen: Day) -> tuple[np.ndarray, list[Silence]]:
         """Tell which periods have all their days covered, and return the doubtful silences that hold any back."""
         claimed = self._claimed(rhythm, seen)
         is_covered = claimed.holds(self.days) & ~self._in_any(self.declared.uncovered)
@@ -96,7 +96,7 @@ class Coverage:
                 is_covered[unexplained - self.days[0]] = False
         return self._wholly(is_covered), doubtful
 
-    def _claimed(self, rhythm: Rhythm, seen: Day) -> Span:
+    def _claimed(self, rhythm: EventRate, seen: Day) -> DaySpan:
         """Return the days that a list is taken to cover, from its oldest to its newest event.
 
         The declared ends are those of today's list. An event that a later copy has shows that this one fell short.
@@ -108,21 +108,21 @@ class Coverage:
             start = self.periods[np.searchsorted(self.periods, oldest, "right") - 1]
             first = start if first is None else max(start, first)
         if last is None:
-            return Span(Day(int(first)), Day(min(rhythm.next_open_day, seen) - 1))  # the day seen is still going on
+            return DaySpan(Day(int(first)), Day(min(rhythm.next_open_day, seen) - 1))  # the day seen is still going on
         before_later_events = self.event_days[self.event_days > newest] - 1
-        return Span(Day(int(first)), Day(int(before_later_events.min(initial=last))))
+        return DaySpan(Day(int(first)), Day(int(before_later_events.min(initial=last))))
 
-    def _silences(self, days: np.ndarray, claimed: Span, files: list[Span]) -> Iterator[Silence]:
+    def _silences(self, days: np.ndarray, claimed: DaySpan, files: list[DaySpan]) -> Iterator[Silence]:
         if claimed.first < days[0] and claimed.first != self.declared.complete_from:
-            yield Silence(Span(claimed.first, days[0] - 1), "before")
+            yield Silence(DaySpan(claimed.first, days[0] - 1), "before")
         is_in_a_file = self._in_any(files)
         for gap in np.flatnonzero(np.diff(days) > 1):
-            span = Span(days[gap] + 1, days[gap + 1] - 1)
+            span = DaySpan(days[gap] + 1, days[gap + 1] - 1)
             yield Silence(span, "inside" if is_in_a_file[span.first - self.days[0]] else "between")
         if days[-1] < claimed.last:
-            yield Silence(Span(days[-1] + 1, claimed.last), "after")
+            yield Silence(DaySpan(days[-1] + 1, claimed.last), "after")
 
-    def _in_any(self, spans: list[Span]) -> np.ndarray:
+    def _in_any(self, spans: list[DaySpan]) -> np.ndarray:
         found = np.zeros(len(self.days), bool)
         for span in spans:
             found |= span.holds(self.days)
@@ -133,7 +133,7 @@ class Coverage:
         return np.logical_and.reduceat(is_covered, self.periods[:-1] - self.days[0])
 
 
-def ask_about_silences(silences: list[Silence], declared: Declared) -> InputError:
+def ask_about_silences(silences: list[Silence], declared: DeclaredCoverage) -> InputError:
     """Return one question about all the silences, with the lines that answer it."""
     spans = [silence.span for silence in silences]
     listed = ", ".join(f"from {day_text(first)} to {day_text(last)}" for first, last in spans[:MOST_LISTED])

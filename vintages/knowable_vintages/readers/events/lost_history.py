@@ -7,7 +7,7 @@ import pandas as pd
 
 from knowable_vintages.calendar.periods import day_text
 from knowable_vintages.errors import InputError
-from knowable_vintages.packed_keys import paired, unpaired
+from knowable_vintages.packed_keys import pack_keys, unpack_keys
 from knowable_vintages.readers.events.copies import EventList
 
 # Most of the events of a day may be cancelled, but hardly those of so many days running, nor so many.
@@ -33,10 +33,10 @@ def _losses(
     before: pd.DataFrame, after: pd.DataFrame, groups_before: np.ndarray, groups_after: np.ndarray
 ) -> pd.DataFrame:
     """Count the events that each group `held` and that its entities have `lost`, and tell whether that `is_most`."""
-    held = pd.Series(paired(groups_before, before["entity"].to_numpy())).value_counts()
-    kept = pd.Series(paired(groups_after, after["entity"].to_numpy())).value_counts()
+    held = pd.Series(pack_keys(groups_before, before["entity"].to_numpy())).value_counts()
+    kept = pd.Series(pack_keys(groups_after, after["entity"].to_numpy())).value_counts()
     lost = (held - kept.reindex(held.index, fill_value=0)).clip(lower=0)
-    totals = pd.DataFrame({"held": held, "lost": lost}).groupby(unpaired(held.index.to_numpy())[0]).sum()
+    totals = pd.DataFrame({"held": held, "lost": lost}).groupby(unpack_keys(held.index.to_numpy())[0]).sum()
     return totals.assign(is_most=2 * totals["lost"] > totals["held"])
 
 

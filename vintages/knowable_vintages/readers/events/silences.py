@@ -31,7 +31,7 @@ def is_christmas(days: np.ndarray) -> np.ndarray:
     return ((months % 12 == 11) & (day_of_month >= 20)) | ((months % 12 == 0) & (day_of_month <= 6))
 
 
-class Rhythm:
+class EventRate:
     """The days on which a list has events, and its rate on them. `events` has a `day` and an `entity` for each."""
 
     def __init__(self, events: pd.DataFrame) -> None:

@@ -7,8 +7,9 @@ import pandas as pd
 
 from knowable_vintages.calendar.periods import Day, day_text
 from knowable_vintages.errors import InputError
-from knowable_vintages.readers.context import SERIES_KEY, Copy, ReadContext, unequal
+from knowable_vintages.readers.context import ReadContext
 from knowable_vintages.readers.first_seen.rules import NEVER, Ingest, replaces
+from knowable_vintages.readers.parts import SERIES_KEY, Copy, unequal
 
 _FACT_KEY = [*SERIES_KEY, "released"]
 

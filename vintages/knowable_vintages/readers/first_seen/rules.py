@@ -16,7 +16,8 @@ from typing_extensions import override
 from knowable_vintages.calendar.lags import Lag, after_lag
 from knowable_vintages.calendar.periods import Day, Frequency, day_text, later_end, parse_day
 from knowable_vintages.errors import InputError
-from knowable_vintages.readers.context import Copy, ReadContext
+from knowable_vintages.readers.context import ReadContext
+from knowable_vintages.readers.parts import Copy
 from knowable_vintages.readers.source import Source
 
 NEVER = Day(-(10**6))
@@ -109,11 +110,11 @@ class LatePeriods:
             self.days_late[Day(int(ends[0]))] = int(known[0] - due[0])
 
 
-class SightedSource(Source):
+class FirstSeenSource(Source):
     """A source with no vintages. Its first copy is dated by a lag, and later ones by the day seen."""
 
     files_stand_alone = False
-    is_dated_by_sight = True
+    is_dated_by_day_seen = True
 
     posted_within: str | None = Field(
         None, pattern=r"^\d{1,3} *days?$", description="How long after the lag the file may follow, as `10 days`."

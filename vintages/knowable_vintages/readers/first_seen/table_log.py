@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from knowable_vintages.readers.conflicts import Claim, settle
-from knowable_vintages.readers.context import PERIOD_KEY, SERIES_KEY, Copy, ReadContext
+from knowable_vintages.readers.context import ReadContext
 from knowable_vintages.readers.first_seen.rules import NEVER, Ingest, LatePeriods, replaces
+from knowable_vintages.readers.parts import PERIOD_KEY, SERIES_KEY, Copy
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ class TableLog:
             Claim(self.copies[copy_number].copy, self.copies[copy_number].last_end, value)
             for copy_number, value in zip(rows["copy_number"], rows["value"], strict=True)
         ]
-        claims.sort(key=lambda claim: claim.standing, reverse=True)
+        claims.sort(key=lambda claim: claim.precedence, reverse=True)
         series, entity, period, released = rows.iloc[0][[*PERIOD_KEY, "released"]]
         accept = self.context.source.corrections == "accept"
         self.context.notes.append(settle((series, entity), period, released, claims, accept))

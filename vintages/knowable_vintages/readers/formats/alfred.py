@@ -12,8 +12,8 @@ from typing_extensions import override
 
 from knowable_vintages.calendar.periods import Day, day_text
 from knowable_vintages.errors import InputError
-from knowable_vintages.files.dates import Dates, parse_date
-from knowable_vintages.files.header import naming
+from knowable_vintages.files.cells.dates import Dates, parse_date
+from knowable_vintages.files.header import header_with
 from knowable_vintages.files.opening import clean_tables, open_table
 from knowable_vintages.files.parse_options import ParseOptions
 from knowable_vintages.files.table import Table, fold
@@ -22,16 +22,17 @@ from knowable_vintages.files.workbook import is_workbook, read_sheets, sheet_tab
 from knowable_vintages.readers.checks.dates import refuse_early_rows
 from knowable_vintages.readers.checks.values import refuse_stray_nines
 from knowable_vintages.readers.column_roles import choose_series
-from knowable_vintages.readers.context import Changes, Copy, Part, ReadContext, blank_grid
+from knowable_vintages.readers.context import ReadContext
 from knowable_vintages.readers.layouts.wide import (
     Grid,
     WideSource,
     note_broken_cells,
     periods_first,
 )
+from knowable_vintages.readers.parts import Changes, Copy, Part, blank_grid
 
 VINTAGE_COLUMN = re.compile(r"(.+)[_ ](\d{8})")
-IS_HEADER = naming(["observation_date", "period_start_date", "date"])
+IS_HEADER = header_with(["observation_date", "period_start_date", "date"])
 
 
 class Alfred(WideSource):
@@ -45,7 +46,7 @@ class Alfred(WideSource):
 
     @override
     def read(self, file: File, context: ReadContext) -> Iterator[Part]:
-        tables, readme = _open(file, context.spelling)
+        tables, readme = _open(file, context.options)
         copy = Copy(file.name, file.receipt)
         tables = [periods_first(table) for table in tables]
         if tables[0].find("realtime_start_date") is not None:

@@ -17,17 +17,18 @@ from typing_extensions import override
 
 from knowable_vintages.calendar.periods import TIMELESS_PERIOD, Day, day_text, to_day
 from knowable_vintages.errors import InputError, suggest
-from knowable_vintages.files.header import naming
-from knowable_vintages.files.numbers import NO_VALUE
+from knowable_vintages.files.cells.numbers import NO_VALUE
+from knowable_vintages.files.header import header_with
 from knowable_vintages.files.opening import open_table
 from knowable_vintages.files.table import Table, fold
 from knowable_vintages.files.unpack import File
 from knowable_vintages.readers.categories import encode_categories
 from knowable_vintages.readers.column_roles import VALID_TO, find_usual_column
-from knowable_vintages.readers.context import Changes, Copy, Part, ReadContext
+from knowable_vintages.readers.context import ReadContext
 from knowable_vintages.readers.entities import drop_totals
 from knowable_vintages.readers.first_seen.attribute_log import AttributeCopy, AttributeLog
 from knowable_vintages.readers.first_seen.rules import group_by_ingest
+from knowable_vintages.readers.parts import Changes, Copy, Part
 from knowable_vintages.readers.source import Source
 from knowable_vintages.readers.source_keys import SeriesNames
 
@@ -60,7 +61,7 @@ class Attributes(Source):
         dated = []
         for file in context.files(copies):
             with context.in_copy(file.receipt):
-                table = open_table(file, context.spelling, naming(self.entity_headings))
+                table = open_table(file, context.options, header_with(self.entity_headings))
                 headings = list(filter(None, table.header))
                 changes = self._read_copy(file, table, found, numeric, context)
             found.update(changes.rows["series"].unique())

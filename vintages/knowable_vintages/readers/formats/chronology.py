@@ -12,10 +12,11 @@ from typing_extensions import override
 
 from knowable_vintages.calendar.periods import Day, day_text, first_day, last_day, month_of, month_text, to_day
 from knowable_vintages.errors import InputError
-from knowable_vintages.files.header import naming
+from knowable_vintages.files.header import header_with
 from knowable_vintages.files.opening import open_table
 from knowable_vintages.files.unpack import File
-from knowable_vintages.readers.context import Changes, Copy, Part, ReadContext
+from knowable_vintages.readers.context import ReadContext
+from knowable_vintages.readers.parts import Changes, Copy, Part
 from knowable_vintages.readers.source import Source
 
 
@@ -77,7 +78,7 @@ class Chronology(Source):
         yield Changes(kept[-1], rows)
 
     def _read_turns(self, file: File, context: ReadContext) -> list[Turn]:
-        table = open_table(file, context.spelling, naming(["kind"]))
+        table = open_table(file, context.options, header_with(["kind"]))
         kind = table.need("kind")
         basis = table.find("basis")
         months, announced = table.dates(table.need("month"), table.need("announced"))

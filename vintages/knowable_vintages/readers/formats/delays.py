@@ -14,7 +14,7 @@ from typing_extensions import override
 from knowable_vintages.calendar.lags import Lag, after_lag
 from knowable_vintages.calendar.periods import MONTHS_IN, Frequency, later_end
 from knowable_vintages.errors import InputError
-from knowable_vintages.files.headings import Delay, parse_numbered_heading
+from knowable_vintages.files.cells.headings import Delay, parse_numbered_heading
 from knowable_vintages.files.opening import open_table
 from knowable_vintages.files.table import Table, fold
 from knowable_vintages.files.unpack import File
@@ -22,9 +22,10 @@ from knowable_vintages.readers.checks.dates import ask_about_months, ask_about_w
 from knowable_vintages.readers.checks.layout import example_lags, lags_hint, numbered_families, release_columns
 from knowable_vintages.readers.checks.values import refuse_stray_nines
 from knowable_vintages.readers.column_roles import PREPARE_HINT
-from knowable_vintages.readers.context import PERIOD_KEY, Changes, Copy, Part, ReadContext
+from knowable_vintages.readers.context import ReadContext
 from knowable_vintages.readers.layouts.fact_rows import drop_repeated_rows
 from knowable_vintages.readers.layouts.long import LongSource
+from knowable_vintages.readers.parts import PERIOD_KEY, Changes, Copy, Part
 
 _UNITS: dict[str, Frequency] = {"d": "daily", "w": "weekly", "m": "monthly", "q": "quarterly", "y": "yearly"}
 # The part of a stem that says what its number counts, and so is no part of the series' name.
@@ -41,7 +42,7 @@ class Delays(LongSource):
 
     @override
     def read(self, file: File, context: ReadContext) -> Iterator[Part]:
-        table = self.reshape(open_table(file, context.spelling, self.is_header))
+        table = self.reshape(open_table(file, context.options, self.is_header))
         name, delays = self._lagged_columns(table) if self.lags else self._numbered_columns(table)
         columns = [table.need(heading) for heading in delays]
         for column in columns:

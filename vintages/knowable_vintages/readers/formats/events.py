@@ -14,23 +14,24 @@ from knowable_vintages.calendar import clock
 from knowable_vintages.calendar.lags import Lag
 from knowable_vintages.calendar.periods import MONTHS_IN, WEEKDAYS, Day, Weekday, to_day
 from knowable_vintages.errors import InputError, in_yaml
-from knowable_vintages.files.header import naming
+from knowable_vintages.files.header import header_with
 from knowable_vintages.files.opening import open_table
 from knowable_vintages.files.table import Table, fold
 from knowable_vintages.files.unpack import File
-from knowable_vintages.readers.context import Compacted, Copy, Part, ReadContext
+from knowable_vintages.readers.context import ReadContext
 from knowable_vintages.readers.entities import drop_totals
 from knowable_vintages.readers.events.aggregation import MeasureOrCount
 from knowable_vintages.readers.events.change_log import EventLog, PeriodCalendar
 from knowable_vintages.readers.events.copies import EventList, share_entity_codes
-from knowable_vintages.readers.events.coverage import Coverage, Declared, Span, SpanText, ask_about_silences
-from knowable_vintages.readers.first_seen.rules import SightedSource, group_by_ingest
+from knowable_vintages.readers.events.coverage import Coverage, DaySpan, DeclaredCoverage, SpanText, ask_about_silences
+from knowable_vintages.readers.first_seen.rules import FirstSeenSource, group_by_ingest
+from knowable_vintages.readers.parts import Compacted, Copy, Part
 from knowable_vintages.readers.source_keys import Summary
 
 _ID_HEADING = re.compile("(order|event|transaction|invoice|visit)_?(id|no|number)")
 
 
-class Events(SightedSource):
+class Events(FirstSeenSource):
     """A list of events. Its series are counts, sums and the like, for each entity and period."""
 
     has_quiet_entities = True
@@ -96,17 +97,19 @@ class Events(SightedSource):
         context.notes += log.held_back
         yield Compacted(lists[-1].copy, log.facts(entities, assumed=not self.recorded or self.release_lag is not None))
 
-    def _declared_coverage(self, timezone: str) -> Declared:
+    def _declared_coverage(self, timezone: str) -> DeclaredCoverage:
         first, last = (to_day(day) if day else None for day in (self.complete_from, self.complete_through))
         if last is not None and last > clock.today(timezone):
             raise InputError(f"`complete_through` is {self.complete_through}, which is still to come. Correct it.")
-        return Declared(first, last, list(map(Span.parse, self.quiet)), list(map(Span.parse, self.uncovered)))
+        return DeclaredCoverage(
+            first, last, list(map(DaySpan.parse, self.quiet)), list(map(DaySpan.parse, self.uncovered))
+        )
 
     def _period_calendar(self, days: list[Day | None]) -> PeriodCalendar:
         """Return the calendar of the periods that hold all these days."""
         given = [day for day in days if day is not None]
         week_ends = WEEKDAYS.index(self.week_ends or "sunday")
-        span = Span(min(given), max(given))
+        span = DaySpan(min(given), max(given))
         return PeriodCalendar.covering(
             span, self.frequency or "monthly", week_ends, self.last_month, self.settled_after
         )
@@ -126,7 +129,7 @@ class Events(SightedSource):
             )
 
     def _read_events(self, file: File, context: ReadContext) -> EventList:
-        table = open_table(file, context.spelling, naming([self.time]))
+        table = open_table(file, context.options, header_with([self.time]))
         entity = table.need(self.entity)
         table = drop_totals(table, entity, self.no_entity, also_blanks=True)
         entities = context.entities.respell(table.entities(entity)).dictionary_encode()
@@ -138,7 +141,7 @@ class Events(SightedSource):
         rows = _drop_future_events(pd.DataFrame(columns, copy=False), table, file.receipt, context)
         oldest = rows.index[int(rows["day"].argmin())]
         newest = rows.index[int(rows["day"].argmax())]
-        span = Span(columns["day"][oldest].item(), columns["day"][newest].item())
+        span = DaySpan(columns["day"][oldest].item(), columns["day"][newest].item())
         lines = int(table.lines[oldest]), int(table.lines[newest])
         is_at_an_end = np.isin(columns["day"], span)
         moments = _moments(table.select([table.need(self.time)]), is_at_an_end)

@@ -13,14 +13,15 @@ from typing_extensions import override
 
 from knowable_vintages.calendar.periods import month_of, period_end, period_start, to_month
 from knowable_vintages.errors import InputError
-from knowable_vintages.files.dates import Dates
-from knowable_vintages.files.header import naming
+from knowable_vintages.files.cells.dates import Dates
+from knowable_vintages.files.header import header_with
 from knowable_vintages.files.opening import open_table
 from knowable_vintages.files.parse_options import ParseOptions
 from knowable_vintages.files.table import Table
 from knowable_vintages.files.unpack import File
-from knowable_vintages.readers.context import Copy, Part, ReadContext, Snapshot
+from knowable_vintages.readers.context import ReadContext
 from knowable_vintages.readers.layouts.wide import note_broken_cells
+from knowable_vintages.readers.parts import Copy, Part, Snapshot
 from knowable_vintages.readers.source import Source
 from knowable_vintages.readers.source_keys import SeriesNames
 
@@ -58,7 +59,7 @@ class FredMd(Source):
         with ThreadPoolExecutor(PARSED_AHEAD) as threads:
             ahead: deque[tuple[int, Future[_Parsed]]] = deque()
             for file in context.files(copies):
-                ahead.append((file.receipt, threads.submit(self._parse, file, context.spelling)))
+                ahead.append((file.receipt, threads.submit(self._parse, file, context.options)))
                 if len(ahead) > PARSED_AHEAD:
                     yield self._once_parsed(*ahead.popleft(), context)
             yield from (self._once_parsed(*waiting, context) for waiting in ahead)
@@ -71,7 +72,7 @@ class FredMd(Source):
         named = VINTAGE_IN_NAME.search(file.basename.lower())
         if not named:
             raise InputError(f"{file.name} has no vintage in its name. Rename it for its month, as 2024-03.csv.")
-        table = open_table(file, options, naming(["sasdate"]))
+        table = open_table(file, options, header_with(["sasdate"]))
         table.need("sasdate")
         columns = self._columns(table)
         month = to_month(int(named[1]), int(named[3]))
@@ -115,8 +116,8 @@ def fred_md_months(table: Table) -> tuple[Table, list[str]]:
     cells = pc.replace_substring_regex(table.text(0), r"/(59|[6-9]\d)$", r"/19\1")
     cells = pc.replace_substring_regex(cells, r"/(\d\d)$", r"/20\1")
     columns = [column.slice(len(labels)) for column in (cells, *table.columns[1:])]
-    options = replace(table.spelling, date_format=table.spelling.date_format or "%m/%d/%Y")
-    return replace(table, columns=columns, lines=table.lines[len(labels) :], spelling=options), labels
+    options = replace(table.options, date_format=table.options.date_format or "%m/%d/%Y")
+    return replace(table, columns=columns, lines=table.lines[len(labels) :], options=options), labels
 
 
 def _periods(dated: Table, series: list[str], context: ReadContext) -> np.ndarray:

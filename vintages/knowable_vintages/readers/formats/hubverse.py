@@ -11,13 +11,14 @@ from typing_extensions import override
 
 from knowable_vintages.calendar.periods import day_text, period_start
 from knowable_vintages.errors import InputError, suggest
-from knowable_vintages.files.header import naming
+from knowable_vintages.files.header import header_with
 from knowable_vintages.files.opening import open_table
 from knowable_vintages.files.table import Table
 from knowable_vintages.files.unpack import File
-from knowable_vintages.readers.context import Copy, Part, ReadContext, Snapshot
+from knowable_vintages.readers.context import ReadContext
 from knowable_vintages.readers.formats.snapshots import dates_in_name
 from knowable_vintages.readers.layouts.fact_rows import to_snapshots
+from knowable_vintages.readers.parts import Copy, Part, Snapshot
 from knowable_vintages.readers.source import Source
 from knowable_vintages.settings import Settings
 from knowable_vintages.store.manifest import Receipt
@@ -79,7 +80,7 @@ class Hubverse(Source):
         table = None
         for file in context.files(copies):
             with context.in_copy(file.receipt):
-                table = open_table(file, context.spelling, naming(["output_type_id"]))
+                table = open_table(file, context.options, header_with(["output_type_id"]))
                 snapshots = self._snapshots(table, Copy(file.name, file.receipt), context)
                 newest |= {(file.name, snapshot.released): snapshot for snapshot in snapshots}
         found = {series for snapshot in newest.values() for series, _ in snapshot.keys}

@@ -15,9 +15,10 @@ from knowable_vintages.files.table import Table, fold
 from knowable_vintages.files.unpack import File
 from knowable_vintages.readers.checks.dates import ask_about_weeks, ask_for_lag, refuse_early_rows, weekly_rows
 from knowable_vintages.readers.column_roles import REPORTED, USUAL_NAMES, VALID_TO, is_reported
-from knowable_vintages.readers.context import Changes, Copy, Part, ReadContext
+from knowable_vintages.readers.context import ReadContext
 from knowable_vintages.readers.layouts.fact_rows import to_snapshots
 from knowable_vintages.readers.layouts.long import LongSource
+from knowable_vintages.readers.parts import Changes, Copy, Part
 
 _WINDOW_ENDS = ("realtime_end", "realtime_end_date")
 # These names say outright that the date is the day of release.
@@ -49,7 +50,7 @@ class Releases(LongSource):
         copy = Copy(file.name, file.receipt)
         gathered = []  # the batches whose rows depend on each other
         newest_ends = []
-        options = replace(context.spelling, keeps_times=True)
+        options = replace(context.options, keeps_times=True)
         for table in map(self.reshape, open_in_batches(file, options, self.is_header)):
             is_snapshots = self._holds_snapshots(table)
             rows = self._dated_rows(table, context, is_snapshots)

@@ -7,14 +7,15 @@ from typing_extensions import override
 
 from knowable_vintages.calendar.periods import to_month
 from knowable_vintages.errors import InputError
-from knowable_vintages.files.dates import Dates
-from knowable_vintages.files.header import naming
-from knowable_vintages.files.headings import SHORT_VINTAGE
+from knowable_vintages.files.cells.dates import Dates
+from knowable_vintages.files.cells.headings import SHORT_VINTAGE
+from knowable_vintages.files.header import header_with
 from knowable_vintages.files.opening import open_table
 from knowable_vintages.files.table import Table
 from knowable_vintages.files.unpack import File
-from knowable_vintages.readers.context import Copy, Part, ReadContext
+from knowable_vintages.readers.context import ReadContext
 from knowable_vintages.readers.layouts.wide import WideSource, periods_first
+from knowable_vintages.readers.parts import Copy, Part
 
 # Two-digit years from this one on are of the last century.
 FIRST_YEAR = 62
@@ -29,7 +30,7 @@ class Rtdsm(WideSource):
 
     @override
     def read(self, file: File, context: ReadContext) -> Iterator[Part]:
-        table = periods_first(open_table(file, context.spelling, naming(["DATE"])))
+        table = periods_first(open_table(file, context.options, header_with(["DATE"])))
         for sheets in self.read_grids([table], table.name, context):
             (grid,) = sheets.grids
             yield from grid.snapshots(Copy(file.name, file.receipt), context)

@@ -10,7 +10,8 @@ from typing_extensions import override
 
 from knowable_vintages.calendar.periods import first_day, last_day, parse_month
 from knowable_vintages.files.unpack import File
-from knowable_vintages.readers.context import Changes, Copy, Part, ReadContext
+from knowable_vintages.readers.context import ReadContext
+from knowable_vintages.readers.parts import Changes, Copy, Part
 from knowable_vintages.readers.source import Source
 
 MAX_FACTS = 10**9

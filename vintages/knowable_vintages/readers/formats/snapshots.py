@@ -9,13 +9,14 @@ from typing_extensions import override
 
 from knowable_vintages.calendar.periods import Day
 from knowable_vintages.errors import BadCell, InputError
-from knowable_vintages.files.dates import parse_dates
+from knowable_vintages.files.cells.dates import parse_dates
 from knowable_vintages.files.opening import open_table
 from knowable_vintages.files.unpack import File
 from knowable_vintages.readers.checks.dates import ask_about_weeks, ask_for_lag, refuse_early_rows, weekly_rows
-from knowable_vintages.readers.context import Copy, Part, ReadContext, broken_cell_question
+from knowable_vintages.readers.context import ReadContext, broken_cell_question
 from knowable_vintages.readers.layouts.fact_rows import to_snapshots
 from knowable_vintages.readers.layouts.long import LongSource
+from knowable_vintages.readers.parts import Copy, Part
 from knowable_vintages.store.manifest import Receipt
 
 # In 23-30-05 the last number is the second. It is a zone only after a time such as 23:30 or 233000.
@@ -61,7 +62,7 @@ class Snapshots(LongSource):
     def read(self, file: File, context: ReadContext) -> Iterator[Part]:
         committed = None if dates_in_name(file.name) else context.commit_day(file)
         day, assumed = _named_day(file, context) if committed is None else (committed, True)
-        table = self.reshape(open_table(file, context.spelling, self.is_header))
+        table = self.reshape(open_table(file, context.options, self.is_header))
         rows = self.rows(table, context, known_on=day).assign(released=day, assumed=assumed)
         if rows.empty:
             raise InputError(f"{file.name} holds no values. Fetch or save it again.")
@@ -88,7 +89,7 @@ def _named_day(file: File, context: ReadContext) -> tuple[Day, bool]:
     if len(found) != 1:
         raise InputError(f"{file.name} needs exactly one date in its name, as in sales_2020-03-31.csv.")
     try:
-        dates = parse_dates(found, context.spelling)
+        dates = parse_dates(found, context.options)
     except BadCell as bad:
         raise InputError(f"{file.name}: the date in its name {bad.problem}.", asks=bad.asks) from None
     return context.release_day(dates, file.name)

@@ -10,14 +10,15 @@ from typing_extensions import override
 
 from knowable_vintages.calendar.periods import first_day, period_end
 from knowable_vintages.errors import InputError
-from knowable_vintages.files.dates import Dates
-from knowable_vintages.files.header import naming
+from knowable_vintages.files.cells.dates import Dates
+from knowable_vintages.files.header import header_with
 from knowable_vintages.files.opening import open_table
 from knowable_vintages.files.table import Table
 from knowable_vintages.files.unpack import File
 from knowable_vintages.readers.column_roles import choose_series
-from knowable_vintages.readers.context import Copy, Part, ReadContext
+from knowable_vintages.readers.context import ReadContext
 from knowable_vintages.readers.layouts.wide import Grid
+from knowable_vintages.readers.parts import Copy, Part
 from knowable_vintages.readers.source import Source
 from knowable_vintages.readers.source_keys import SeriesNames
 
@@ -36,7 +37,7 @@ class Spf(Source):
 
     @override
     def read(self, file: File, context: ReadContext) -> Iterator[Part]:
-        table = open_table(file, context.spelling, naming(["QUARTER"]))
+        table = open_table(file, context.options, header_with(["QUARTER"]))
         surveys = _survey_months(table)
         variables = _variables(table)
         middle_months = Dates.of_months(surveys + 1)

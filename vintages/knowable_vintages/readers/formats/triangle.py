@@ -12,16 +12,16 @@ from typing_extensions import override
 
 from knowable_vintages.calendar.periods import first_day, month_of
 from knowable_vintages.errors import BadCell, InputError
-from knowable_vintages.files.dates import Dates, day_comes_first, is_period, looks_like_date, parse_dates
-from knowable_vintages.files.header import of_dates
-from knowable_vintages.files.headings import six_digit_patterns, split_dated_heading
+from knowable_vintages.files.cells.dates import Dates, day_comes_first, is_period, looks_like_date, parse_dates
+from knowable_vintages.files.cells.headings import six_digit_patterns, split_dated_heading
+from knowable_vintages.files.header import is_row_of_dates
 from knowable_vintages.files.opening import open_tables
 from knowable_vintages.files.table import Table, fold
 from knowable_vintages.files.unpack import File
 from knowable_vintages.readers.checks.dates import ask_about_weeks, ask_for_lag
 from knowable_vintages.readers.checks.layout import refuse_undated_releases
 from knowable_vintages.readers.column_roles import PREPARE_HINT, USUAL_NAMES
-from knowable_vintages.readers.context import Copy, Part, ReadContext
+from knowable_vintages.readers.context import ReadContext
 from knowable_vintages.readers.layouts.period_column import join_year_and_part
 from knowable_vintages.readers.layouts.wide import (
     Grid,
@@ -29,6 +29,7 @@ from knowable_vintages.readers.layouts.wide import (
     WideSource,
     periods_first,
 )
+from knowable_vintages.readers.parts import Copy, Part
 
 # Prefixes that name no series. R puts an X before a heading that begins with a digit.
 _NO_NAME = ("", "v", "x", "asof", *USUAL_NAMES["released"], *USUAL_NAMES["value"])
@@ -47,7 +48,7 @@ class Triangle(WideSource):
 
     @override
     def read(self, file: File, context: ReadContext) -> Iterator[Part]:
-        tables = open_tables(file, context.spelling, of_dates)
+        tables = open_tables(file, context.options, is_row_of_dates)
         tables = [periods_first(join_year_and_part(_take_days_below(table))) for table in tables]
         for sheets in self.read_grids(tables, file.name, context):
             _refuse_interleaved(file.name, sheets)
@@ -65,7 +66,7 @@ class Triangle(WideSource):
 
     @override
     def series_names(self, table: Table, context: ReadContext) -> list[str]:
-        if not of_dates(table.header):
+        if not is_row_of_dates(table.header):
             refuse_undated_releases(table)
         prefixes = [_split_heading(heading)[0] for heading in table.header[1:]]
         named = set(filter(None, prefixes))
@@ -106,8 +107,8 @@ def _take_days_below(table: Table) -> Table:
     """Take out a row of release days among the labels under the header, and count it like one above the header."""
     labels = table.keep(np.arange(len(table.lines)) < _MOST_LABELS)
     rows = zip(*(labels.text(column).to_pylist() for column in range(len(table.header))), strict=True)
-    for index, row in enumerate(takewhile(lambda row: not is_period(row[0], table.spelling.date_format), rows)):
-        if of_dates(["", *row[1:]]):
+    for index, row in enumerate(takewhile(lambda row: not is_period(row[0], table.options.date_format), rows)):
+        if is_row_of_dates(["", *row[1:]]):
             days = {heading: day for heading, day in zip(table.header, row, strict=True) if looks_like_date(day)}
             return replace(table.keep(np.arange(len(table.lines)) != index), dates_above=days)
     return table
@@ -150,7 +151,7 @@ def _split_heading(heading: str) -> tuple[str, str]:
 
 def _parse_release_dates(table: Table, texts: list[str]) -> Dates:
     """Parse the dates in the headings. Six digits are read only if they fit just one format."""
-    options = table.spelling
+    options = table.options
     short = [text for text in texts if re.fullmatch(r"\d{6}", text)]
     if short and not options.date_format and options.weeks not in ("iso", "epi"):
         patterns = six_digit_patterns(short)

@@ -12,14 +12,15 @@ from knowable_vintages.calendar.periods import day_text
 from knowable_vintages.files.opening import open_table
 from knowable_vintages.files.unpack import File
 from knowable_vintages.readers.checks.dates import ask_about_months, ask_about_weeks, refuse_own_release_dates
-from knowable_vintages.readers.context import PERIOD_KEY, Changes, Copy, Part, ReadContext
-from knowable_vintages.readers.first_seen.rules import SightedSource, fresh_until, group_by_ingest
+from knowable_vintages.readers.context import ReadContext
+from knowable_vintages.readers.first_seen.rules import FirstSeenSource, fresh_until, group_by_ingest
 from knowable_vintages.readers.first_seen.table_log import TableCopy, TableLog
 from knowable_vintages.readers.layouts.fact_rows import drop_repeated_rows
 from knowable_vintages.readers.layouts.long import LongSource
+from knowable_vintages.readers.parts import PERIOD_KEY, Changes, Copy, Part
 
 
-class UndatedTable(SightedSource, LongSource):
+class UndatedTable(FirstSeenSource, LongSource):
     """A table whose rows are dated by a declared lag, and whose revisions by the day that they were seen."""
 
     format: Literal["table"]
@@ -46,13 +47,13 @@ class UndatedTable(SightedSource, LongSource):
         tables = context.read_each(copies, lambda file: self._read_copy(file, context))
         for ingest, together in group_by_ingest(tables, context, self.posting_days):
             log.add(ingest, together)
-        if not (context.complaint or context.overturned):
+        if not (context.deferred_error or context.overturned):
             self.ask_about_posting(log.late_periods, "release_lag")
         if log.copies:
             yield Changes(log.copies[-1].copy, log.log)
 
     def _read_copy(self, file: File, context: ReadContext) -> TableCopy:
-        table = self.reshape(open_table(file, context.spelling, self.is_header))
+        table = self.reshape(open_table(file, context.options, self.is_header))
         refuse_own_release_dates(table, self.declared_headings, self.names_its_columns(table))
         rows = drop_repeated_rows(self.rows(table, context), PERIOD_KEY, table.name, context, table)
         ask_about_months(table.name, rows, context)

@@ -10,7 +10,8 @@ from knowable_vintages.errors import Asks
 from knowable_vintages.files.table import Table
 from knowable_vintages.readers.checks.values import explain_clash
 from knowable_vintages.readers.conflicts import TELL_APART, TELL_APART_KEYS
-from knowable_vintages.readers.context import PERIOD_KEY, Copy, ReadContext, Snapshot, blank_grid
+from knowable_vintages.readers.context import ReadContext
+from knowable_vintages.readers.parts import PERIOD_KEY, Copy, Snapshot, blank_grid
 
 
 def drop_repeated_rows(

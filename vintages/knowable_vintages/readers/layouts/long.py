@@ -9,8 +9,8 @@ from pydantic import Field
 
 from knowable_vintages.calendar.periods import MONTHS_IN, Day, Frequency, month_of, months_in
 from knowable_vintages.errors import InputError
-from knowable_vintages.files.dates import Dates
-from knowable_vintages.files.header import IsHeader, naming
+from knowable_vintages.files.cells.dates import Dates
+from knowable_vintages.files.header import IsHeader, header_with
 from knowable_vintages.files.reshaping import drop_label_rows
 from knowable_vintages.files.table import Table, fold
 from knowable_vintages.readers.checks.dates import ask_about_calendar, ask_about_first_days
@@ -54,8 +54,8 @@ class LongSource(Source):
     def is_header(self) -> IsHeader:
         """The test for a header, which is a row that names the column of periods."""
         if isinstance(self.period, str):
-            return naming([self.period])
-        return naming(self.period or (*USUAL_NAMES["period"], REPORTED[0]))
+            return header_with([self.period])
+        return header_with(self.period or (*USUAL_NAMES["period"], REPORTED[0]))
 
     @property
     def declared_headings(self) -> list[str]:

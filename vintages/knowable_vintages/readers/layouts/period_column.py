@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knowable_vintages.errors import InputError
+from knowable_vintages.files.cells.dates import is_period
 from knowable_vintages.files.cells.numbered_periods import YEAR
 from knowable_vintages.files.cells.year_parts import MAY_BE_FISCAL, find_restarts, is_part_of_year
-from knowable_vintages.files.dates import is_period
 from knowable_vintages.files.header import is_row_of_years
 from knowable_vintages.files.reshaping import PARTS_OF_YEAR, join_period_columns, melt_periods
 from knowable_vintages.files.table import Table, fold
@@ -174,9 +174,9 @@ def _parts_across(table: Table, years: int) -> list[int]:
 
 def _periods_across(table: Table, column: int | None, taken: Collection[str]) -> list[int]:
     """Return the columns headed by periods. There are none if periods run down the side too: those are vintages."""
-    across = [index for index, name in enumerate(table.header) if is_period(name, table.spelling.date_format)]
+    across = [index for index, name in enumerate(table.header) if is_period(name, table.options.date_format)]
     is_row_of_data = any(re.fullmatch(r"-?[\d.,]+", name) and not is_period(name) for name in table.header)
-    if not across or (is_row_of_data and not table.spelling.date_format):
+    if not across or (is_row_of_data and not table.options.date_format):
         return []
     releases = {*USUAL_NAMES["released"], *map(fold, taken)}
     sides = [index for index, name in enumerate(table.header[: across[0]]) if fold(name) not in releases]

@@ -11,12 +11,13 @@ import pandas as pd
 
 from knowable_vintages.calendar.periods import day_text
 from knowable_vintages.errors import InputError
-from knowable_vintages.files.dates import Dates
-from knowable_vintages.files.numbers import ask_about_nines, is_outlying_nines
+from knowable_vintages.files.cells.dates import Dates
+from knowable_vintages.files.cells.numbers import ask_about_nines, is_outlying_nines
 from knowable_vintages.files.reshaping import drop_label_rows
 from knowable_vintages.files.table import Table
 from knowable_vintages.readers.column_roles import USUAL_NAMES, choose_series
-from knowable_vintages.readers.context import Copy, ReadContext, Snapshot, broken_cell_question
+from knowable_vintages.readers.context import ReadContext, broken_cell_question
+from knowable_vintages.readers.parts import Copy, Snapshot
 from knowable_vintages.readers.source import Source
 from knowable_vintages.readers.source_keys import SeriesNames
 

@@ -14,7 +14,7 @@ from knowable_pipeline.diagnostics.parts.drift.discriminant import discriminant_
 from knowable_pipeline.diagnostics.parts.drift.signals import Signal, make_signals
 from knowable_pipeline.diagnostics.statistics.autoregression import partial_autocorrelations, variance_inflation
 from knowable_pipeline.diagnostics.statistics.null_model import SIMULATIONS, fit_null, max_statistic_p_values
-from knowable_pipeline.targets.event_scores import roc_auc
+from knowable_pipeline.targets.event.scores import roc_auc
 from knowable_vintages.progress import track
 
 MIN_ORIGINS_A_SIDE = 10

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from knowable_pipeline.diagnostics.statistics.autoregression import sieve_bootstrap
-from knowable_pipeline.targets.event_scores import runs
+from knowable_pipeline.targets.event.scores import find_runs
 
 MIN_LENGTH = 5
 MAX_SPANS = 5
@@ -85,7 +85,7 @@ def find_error_spans(errors: np.ndarray, rng: np.random.Generator) -> list[Suspe
 
 def find_stuck_spans(values: np.ndarray) -> list[SuspectSpan]:
     """Find the runs of one value, and test each against how seldom the series repeats itself elsewhere."""
-    repeats = runs(values[1:] == values[:-1])
+    repeats = find_runs(values[1:] == values[:-1])
     lengths = np.array([last - first + 1 for first, last in repeats])
     spans = []
     for position in np.argsort(-lengths)[:MAX_SPANS]:

@@ -17,7 +17,6 @@ MAX_DEPTH = 100
 MAX_LOOKBACK = 1200
 # In a feature whose name is a pattern, it stands for each series that matches.
 WILDCARD = "*"
-ACROSS = tuple(name for name, function in FUNCTIONS.items() if function.reach.is_across_entities)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What ties a study's Dagster definitions to the study: names, partitions, and the way into its store."""
+"""The study as its assets see it: their keys and partitions, and the way into its store."""
 
 import os
 import re
@@ -12,12 +12,11 @@ from typing import Any
 
 import dagster as dg
 
+from knowable_assets.partitions import horizon_partitions, origin_partitions
 from knowable_pipeline.stages.context import RunContext
 from knowable_pipeline.stages.runner import Run
 from knowable_pipeline.stages.workspace import Workspace
-from knowable_pipeline.study.calendar import Calendar
 from knowable_pipeline.study.study_file import StudyFile
-from knowable_vintages.calendar.periods import parse_day
 from knowable_vintages.digest import digest
 from knowable_vintages.errors import CheckFailed, InputError
 
@@ -25,35 +24,21 @@ STUDY_TAG = "knowable/study"
 
 
 def graph_shape(study: StudyFile) -> str:
-    """A hash of what Dagster fixes when the code loads."""
+    """Return a hash of what Dagster fixes when the code loads."""
     calendar = study.optional_calendar
     dates = calendar and (calendar.every, calendar.freeze, calendar.end, study.target.horizons)
     return digest({name: source.format for name, source in study.sources.items()}, study.timezone, dates)
 
 
-def plain_name(name: str) -> str:
-    """Dagster takes only letters, digits and underscores in a name."""
+def dagster_name(name: str) -> str:
+    """Return a name as Dagster takes it: with only letters, digits and underscores."""
     plain = re.sub(r"[^A-Za-z0-9_]", "_", name)
     return plain if plain == name else f"{plain}_{digest(name)[:4]}"
 
 
-def _origin_partitions(calendar: Calendar, timezone: str) -> dg.PartitionsDefinition:
-    cadence = calendar.cadence
-    first = calendar.cadence.parse(calendar.freeze)
-    start = cadence.partition_key(first)
-    end = calendar.end and cadence.partition_key(cadence.parse(calendar.end) + cadence.stride)
-    if calendar.every == "month":
-        return dg.MonthlyPartitionsDefinition(start, end_date=end, timezone=timezone)
-    # These windows begin on the day that names the origin, so the newest origin's has not ended when it is forecast.
-    schedule = cadence.cron(first, parse_day(start) - cadence.last_day(first), 0)
-    return dg.TimeWindowPartitionsDefinition(
-        start=start, end=end, fmt="%Y-%m-%d", cron_schedule=schedule, timezone=timezone, end_offset=1
-    )
-
-
 @dataclass
-class Link:
-    """`study` is as it was when the definitions loaded, and `reopen` gives it as it is now."""
+class StudyResource:
+    """One study, for its assets. `study` is as it was when they loaded, and `reopen` gives it as it is now."""
 
     study: StudyFile
     reopen: Callable[[], Workspace]
@@ -65,12 +50,15 @@ class Link:
     errors: list[Exception] = field(default_factory=list)
 
     def key(self, *names: str) -> dg.AssetKey:
+        """Return the key of one of the study's assets."""
         return dg.AssetKey([self.study.name, *names])
 
     def source_key(self, source: str) -> dg.AssetKey:
-        return self.key("source", plain_name(source))
+        """Return the key of a source's asset."""
+        return self.key("source", dagster_name(source))
 
     def asset(self, key: dg.AssetKey, description: str, **options: Any) -> Callable[[Callable], dg.AssetsDefinition]:
+        """Return the decorator for one of the study's assets."""
         if "partitions_def" in options:
             options["backfill_policy"] = dg.BackfillPolicy.single_run()
         group = self.study.name.replace("-", "_")
@@ -79,12 +67,15 @@ class Link:
 
     @cached_property
     def partitions(self) -> dict[str, dg.PartitionsDefinition]:
-        horizons = dg.StaticPartitionsDefinition([str(horizon) for horizon in self.study.target.horizons])
-        return {"horizon": horizons, "origin": _origin_partitions(self.study.calendar, self.study.timezone)}
+        """The study's partitions, by a stage's `partitions`."""
+        return {
+            "horizon": horizon_partitions(self.study.target.horizons),
+            "origin": origin_partitions(self.study.calendar, self.study.timezone),
+        }
 
     @contextmanager
     def step(self, reads_sources: bool = False) -> Iterator[Run]:
-        """The study under its frozen procedure, with the store locked. Bad input fails the step plainly."""
+        """Yield a run under the frozen procedure, with the store locked. Bad input fails the step plainly."""
         try:
             workspace = self.reopen()
             with workspace.working():
@@ -107,5 +98,5 @@ class Link:
 
 
 def remember_shape(study: StudyFile) -> str:
-    """The shape that the code server first loaded. Its runs load the code again, and inherit this."""
-    return os.environ.setdefault(f"KNOWABLE_LOADED_{plain_name(study.name)}", graph_shape(study))
+    """Return the shape that the code server first loaded. Its runs load the code again, and inherit this."""
+    return os.environ.setdefault(f"KNOWABLE_LOADED_{dagster_name(study.name)}", graph_shape(study))

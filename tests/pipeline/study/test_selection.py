@@ -5,7 +5,7 @@ import pytest
 import time_machine
 
 from knowable import InputError
-from knowable_pipeline.backtest.selection import choose
+from knowable_pipeline.backtest.selection import compare_candidates
 from knowable_pipeline.stages import graph
 from knowable_pipeline.study.target import Alerts
 from knowable_pipeline.targets.event import Event
@@ -113,7 +113,7 @@ def test_a_tie_goes_to_the_first_candidate_and_thresholds_follow_the_cost():
         Alerts(miss_cost=3, threshold="validated"),
         Alerts(miss_cost=0.5, threshold="validated"),
     ]
-    chosen = [choose(predictions, Event(None, alerts)).query("selected").iloc[0] for alerts in rules]
+    chosen = [compare_candidates(predictions, Event(None, alerts)).query("selected").iloc[0] for alerts in rules]
     assert {row["candidate"] for row in chosen} == {"b"}
     assert [row["threshold"] for row in chosen] == pytest.approx([0.5, 0.25, 0.15, 0.35])
 
@@ -177,6 +177,6 @@ def test_only_the_definitions_that_the_procedure_uses_are_frozen(project):
     project.small(define={"used": "x + 1"}, features={"f": "used"}).backtest()
     project.edit(define={"used": "x + 1", "half": "0.5 + 0 * used"}, benchmarks={"b": "half"}, title="New")
     project.workspace().check_refreeze(None)
-    assert set(project.output(graph.OUTSIDE)[0].forecasts["probability"]) == {0.5}
+    assert set(project.output(graph.BENCHMARK_FORECASTS)[0].forecasts["probability"]) == {0.5}
     with pytest.raises(InputError, match="define.used"):
         project.edit(define={"used": "x + 2"}, benchmarks={}).workspace().check_refreeze(None)

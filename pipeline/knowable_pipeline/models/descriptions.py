@@ -1,17 +1,19 @@
-"""A fitted model in readable form."""
+"""Describe a fitted pipeline in words: its splits, coefficients or importances."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
-from knowable_pipeline.targets.kind import indented
+from knowable_pipeline.targets.model import indented
 
 DEEPEST_SHOWN = 6
 
 
-def describe(steps: list[Any], features: list[str]) -> list[str]:
+def describe(steps: list[BaseEstimator], features: list[str]) -> list[str]:
+    """Return lines that say what the last of these steps has learnt."""
     last = steps[-1]
     names = _names_at_last_step(steps, features)
     heading = " > ".join(type(step).__name__ for step in steps)
@@ -33,7 +35,7 @@ def describe(steps: list[Any], features: list[str]) -> list[str]:
     return [f"{heading}. It has no coefficients, splits or importances to show."]
 
 
-def _names_at_last_step(steps: list[Any], names: list[str]) -> list[str]:
+def _names_at_last_step(steps: list[BaseEstimator], names: list[str]) -> list[str]:
     with suppress(AttributeError, ValueError):
         for step in steps[:-1]:
             names = list(step.get_feature_names_out(names))

@@ -5,8 +5,8 @@ from functools import reduce
 
 import numpy as np
 
+from knowable_pipeline.expressions.tree import Node
 from knowable_pipeline.expressions.windows import Windows
-from knowable_pipeline.study.expressions import Node
 
 # Takes a node, and `back` and `count` as `Windows` does. Returns flags by view, entity and step.
 Marker = Callable[[Node, int, int], np.ndarray]

@@ -5,7 +5,7 @@ from functools import cache
 
 from knowable_pipeline.expressions.functions import FUNCTIONS
 from knowable_pipeline.expressions.operators import COMPARISONS
-from knowable_pipeline.study.expressions import (
+from knowable_pipeline.expressions.tree import (
     MAX_LENGTH,
     MAX_LOOKBACK,
     WILDCARD,

@@ -1,4 +1,4 @@
-"""`forecast` and `status`."""
+"""The commands that say how a study stands today: `forecast` and `status`."""
 
 from typing import Annotated
 
@@ -36,11 +36,11 @@ def forecast(
 def status(study: StudyName, home: Home = None, format: Format = "table") -> None:
     """Show the newest forecast, late series, the audit's verdict and the next run."""
     from knowable.printing import print_status
-    from knowable_pipeline.results.status import status_of
+    from knowable_pipeline.results.status import study_status
     from knowable_pipeline.stages.update import warn_if_behind
     from knowable_pipeline.stages.workspace import RunOptions, open_despite_edits
     from knowable_pipeline.study.loading import find_study
 
     workspace = open_despite_edits(find_study(study), RunOptions.resolve(home))
-    print_status(status_of(workspace.results(), workspace.file_problem()), format)
+    print_status(study_status(workspace.results(), workspace.file_problem()), format)
     warn_if_behind(workspace)

@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from knowable import InputError
-from knowable_vintages.files.frames import as_parquet
+from knowable_vintages.files.parquet import as_parquet
 from tests.support import tuples
 
 

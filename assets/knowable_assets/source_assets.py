@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import dagster as dg
 
 from knowable_assets import checks, metadata
-from knowable_assets.link import Link
+from knowable_assets.resources import StudyResource
 from knowable_pipeline.results.health import source_checks, source_problems
 from knowable_pipeline.results.tables import series
 from knowable_vintages.ingest.ingesting import ingest
@@ -14,18 +14,19 @@ from knowable_vintages.queries.stored import query
 _TOTALS = "SELECT sum(facts), max(released) FROM stored_vintages"
 
 
-def source_asset(link: Link, name: str) -> dg.AssetsDefinition:
-    key = link.source_key(name)
-    format = link.study.sources[name].format
+def source_asset(resource: StudyResource, name: str) -> dg.AssetsDefinition:
+    """Return the asset that ingests one source."""
+    key = resource.source_key(name)
+    format = resource.study.sources[name].format
     specs = [checks.spec(check, key) for check in source_checks(format)]
 
-    @link.asset(key, f"The dated facts read from this `{format}` source. Every file is kept.", check_specs=specs)
+    @resource.asset(key, f"The dated facts read from this `{format}` source. Every file is kept.", check_specs=specs)
     def source() -> Iterator[dg.MaterializeResult]:
-        with link.step(reads_sources=True) as run:
+        with resource.step(reads_sources=True) as run:
             archive = run.results.archive
-            new = ingest(archive, name, link.data)
+            new = ingest(archive, name, resource.data)
             build = archive.builds()[name]
-            ((facts, newest),) = query(archive.of(name), None, lambda db: db.sql(_TOTALS).fetchall())
+            ((facts, newest),) = query(archive.only_source(name), None, lambda db: db.sql(_TOTALS).fetchall())
             details = {
                 "dagster/row_count": facts or 0,
                 "newest release": str(newest),

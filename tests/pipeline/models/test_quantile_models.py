@@ -79,4 +79,4 @@ def test_a_wrong_use_says_why(project, candidate, levels, message):
 def test_the_bundled_flu_study_has_one_candidate_and_never_learns_from_the_ensemble():
     study = load_study(find_study("flu"))
     assert list(expand(study.candidates)) == ["blend"]
-    assert not any("ensemble" in study.written_out(text).series for text in study.frozen_expressions())
+    assert not any("ensemble" in study.expand_definitions(text).series for text in study.frozen_expressions())

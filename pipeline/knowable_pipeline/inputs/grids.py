@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from knowable_pipeline.expressions.tree import Node
 from knowable_pipeline.expressions.windows import Windows
-from knowable_pipeline.study.expressions import Node
 from knowable_vintages.calendar.cadence import Cadence, Months
 from knowable_vintages.calendar.periods import Day, Step, weekday
-from knowable_vintages.queries.as_of import View, held_on, views
+from knowable_vintages.queries.as_of import View, as_of_views, facts_as_of
 from knowable_vintages.queries.facts import COMMON, Facts, Series
 
 CELLS_AT_ONCE = 4_000_000
@@ -24,7 +24,7 @@ _SUNDAY = 6
 _BEFORE_ANY_RELEASE = -(2**30)
 
 
-def windows_for(
+def build_windows(
     trees: Sequence[Node],
     facts: Facts,
     cadence: Cadence,
@@ -51,7 +51,7 @@ def windows_for(
         # A step that ends on a holiday is only seen to be complete once the next has begun.
         ahead = int(any(facts.series[name].frequency == "daily" for name in shorter))
         wider = _steps_up_to(last_steps + ahead, width + ahead)
-        for name, view in views(facts, shorter, cadence, days, last_steps + ahead, width + ahead).items():
+        for name, view in as_of_views(facts, shorter, cadence, days, last_steps + ahead, width + ahead).items():
             grids[name] = _summarised_grid(facts.series[name], view, cadence, wider, for_labels)[..., :width]
     values = {name: _apply_common_facts(facts, name, grids[name], days) for name in names}
     return Windows(facts, cadence, days, last_steps, width, values)
@@ -98,7 +98,7 @@ def attribute_grid(
     distinct_releases, places = np.unique(releases, return_inverse=True)
     by_release = np.full((len(distinct_releases), len(series.entity_names)), np.nan)
     for place, day in enumerate(release_days[distinct_releases]):
-        known = held_on(history, day)
+        known = facts_as_of(history, day)
         by_release[place, known.entity] = known.value
     grid = by_release[places.reshape(steps.shape)].swapaxes(1, 2)
     if is_whole_target:
@@ -127,7 +127,7 @@ def _filled_grid(facts: Facts, name: str, cadence: Cadence, days: np.ndarray, st
     last_months = monthly.step_of(series.end_of_period_holding(cadence.last_day(steps)))
     months_back = last_months[:, -1:] - last_months
     width = int(months_back.max()) + 1
-    view = views(facts, [name], monthly, days, last_months[:, -1], width)[name]
+    view = as_of_views(facts, [name], monthly, days, last_months[:, -1], width)[name]
     by_month = _plain_grid(series, view, len(days), width)
     return np.take_along_axis(by_month, (width - 1 - months_back)[:, None], axis=-1)
 

@@ -28,7 +28,7 @@ def add_receipts(
     """
     seen = _time_seen(manifest, timezone)
     ingest = len(manifest.receipts) + 1
-    for receipt in manifest.held(name):
+    for receipt in manifest.active_receipts(name):
         if receipt.file not in present and receipt.gone_by is None:
             receipt.gone_by = ingest
     manifest.receipts += [
@@ -59,8 +59,10 @@ def add_commit_receipts(manifest: Manifest, name: str, new: Mapping[FileVersion,
 def _time_seen(manifest: Manifest, timezone: str) -> str:
     """Return the time at which new copies count as seen: now, but never before an earlier check of a source."""
     now = clock.timestamp(timezone)
-    checks = [receipt.seen for receipt in manifest.kept()]
-    checks += [clock.midnight(day, timezone) for receipt in manifest.held() for day in receipt.seen_again[-1:]]
+    checks = [receipt.seen for receipt in manifest.kept_receipts()]
+    checks += [
+        clock.midnight(day, timezone) for receipt in manifest.active_receipts() for day in receipt.seen_again[-1:]
+    ]
     newest = max(checks, key=datetime.fromisoformat, default=now)
     if datetime.fromisoformat(newest) - datetime.fromisoformat(now) > CLOCK_SLACK:
         raise InputError(
@@ -73,7 +75,7 @@ def _time_seen(manifest: Manifest, timezone: str) -> str:
 def record_nothing_newer(manifest: Manifest, name: str, timezone: str) -> None:
     """Record that a source was checked today, and had no new copy."""
     today = day_text(clock.today(timezone))
-    for receipt in manifest.held(name)[-1:]:
+    for receipt in manifest.active_receipts(name)[-1:]:
         if today > max([receipt.seen[:10], *receipt.seen_again]):
             receipt.seen_again.append(today)
 

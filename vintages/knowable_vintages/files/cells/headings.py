@@ -6,8 +6,8 @@ from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
 
+from knowable_vintages.files.cells.dates import is_date
 from knowable_vintages.files.cells.year_parts import MONTHS
-from knowable_vintages.files.dates import is_date
 
 # A variable's name may end in a digit, so the year is the last two digits before M or Q.
 SHORT_VINTAGE = re.compile(r"(.+?)(\d\d)(?:M(1[0-2]|0?[1-9])|Q([1-4]))", re.IGNORECASE)

@@ -1,4 +1,4 @@
-"""Serves each study's report on loopback, since a browser will not follow a link from the UI to a file."""
+"""Serve each study's report on loopback, since a browser will not follow a link from the UI to a file."""
 
 import os
 import re
@@ -11,11 +11,14 @@ ADDRESS_VARIABLE = "KNOWABLE_REPORTS"
 
 
 def report_url(study: str) -> str | None:
+    """Return the address of a study's report, or None if no server is running."""
     address = os.getenv(ADDRESS_VARIABLE)
     return address and f"{address}/{study}/report.html"
 
 
 def serving_reports(home: Path, host: str) -> ThreadingHTTPServer:
+    """Start serving the reports under `home`, on a free port."""
+
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
             # Another site could point its own name at this machine, and must not get to read the page.

@@ -1,7 +1,7 @@
 import pytest
 
 from knowable import InputError
-from knowable_pipeline.study.expression_parser import parse
+from knowable_pipeline.expressions.parser import parse
 
 
 @pytest.mark.parametrize(

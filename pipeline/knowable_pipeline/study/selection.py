@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, JsonValue
 
+from knowable_pipeline.expressions.parser import parse
+from knowable_pipeline.expressions.tree import Node
 from knowable_pipeline.study.calendar import Calendar
-from knowable_pipeline.study.expression_parser import parse
-from knowable_pipeline.study.expressions import Node
 from knowable_pipeline.study.study_file import StudyFile
-from knowable_pipeline.study.user_code import plain_source
+from knowable_pipeline.study.user_code import normalise_source
 from knowable_vintages.connectors.addresses import storable_url
 from knowable_vintages.readers.source import Source
 from knowable_vintages.readers.source_keys import PLACE_KEYS
@@ -73,7 +73,7 @@ class Selection(BaseModel):
         return StudyFile.model_validate(study | {"sources": sources})
 
 
-def storable(study: StudyFile) -> StoredKeys:
+def study_as_json(study: StudyFile) -> StoredKeys:
     """Return the study as JSON, without the parts of a URL that may hold a token."""
     stored = study.model_dump(mode="json", exclude_defaults=True)
     stored["max_age"] = study.max_age  # its default depends on the cadence
@@ -91,7 +91,7 @@ def frozen_parts(study: StudyFile, sources: dict[str, list[str]]) -> StoredKeys:
         for key in _UNFROZEN_TARGET_KEYS:
             del parts["target"][key]
     parts["define"] = _definitions_used(study)
-    parts["python_files"] = {file: plain_source(text) for file, text in study.python_files.items()}
+    parts["python_files"] = {file: normalise_source(text) for file, text in study.python_files.items()}
     parts["order"] = {"features": list(study.features), "candidates": list(study.candidates)}
     parts["sources"] = {
         name: _frozen_source_keys(study.sources[name], used) for name, used in sources.items() if name in study.sources
@@ -99,7 +99,7 @@ def frozen_parts(study: StudyFile, sources: dict[str, list[str]]) -> StoredKeys:
     return parts
 
 
-def under_selection(study: StudyFile, selection: Selection, last_sound: StudyFile) -> StudyFile:
+def apply_selection(study: StudyFile, selection: Selection, last_sound: StudyFile) -> StudyFile:
     """Return the study that runs: the frozen one, with what is not frozen taken from the file as it is now.
 
     A source that the file no longer has is taken from `last_sound`, the study as it was when last worked on.
@@ -117,7 +117,7 @@ def under_selection(study: StudyFile, selection: Selection, last_sound: StudyFil
     return study.model_copy(update=parts)
 
 
-def edits(study: StudyFile, selection: Selection) -> list[str]:
+def describe_edits(study: StudyFile, selection: Selection) -> list[str]:
     """Describe how the study file's procedure differs from the frozen one, with a line for each difference."""
     frozen: dict[str, Any] = frozen_parts(selection.frozen_study, selection.sources)
     edited: dict[str, Any] = frozen_parts(study, selection.sources)
@@ -139,11 +139,11 @@ class TargetMeaning(NamedTuple):
     step_unit: str
 
 
-def what_is_forecast(selection: Selection) -> TargetMeaning:
+def target_meaning(selection: Selection) -> TargetMeaning:
     """Return what a selection's forecasts are of, to compare with another's."""
     study = selection.frozen_study
     target = study.target
-    trees = {study.written_out(text) for text in set(map(target.expression_at, target.horizons))}
+    trees = {study.expand_definitions(text) for text in set(map(target.expression_at, target.horizons))}
     names = {name for tree in trees for name in tree.series}
     series = {}
     for source, used in selection.sources.items():

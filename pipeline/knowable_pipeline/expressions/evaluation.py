@@ -5,10 +5,10 @@ from functools import reduce
 import numpy as np
 from typing_extensions import override
 
+from knowable_pipeline.expressions import gaps
 from knowable_pipeline.expressions.operation import Argument, Call
+from knowable_pipeline.expressions.tree import Node
 from knowable_pipeline.expressions.windows import Windows
-from knowable_pipeline.inputs import gaps
-from knowable_pipeline.study.expressions import Node
 
 # Expressions share parts, so small results are cached. Large ones would fill the memory.
 _MAX_CACHED_CELLS = 100_000

@@ -1,0 +1,176 @@
+"""Forecasters that learn from a table of features, with a fit for each horizon: steps, averages and baselines."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import groupby
+
+import numpy as np
+from typing_extensions import override
+
+from knowable_pipeline.models.forecaster import FitSpec, Forecaster, OriginView, Request
+from knowable_pipeline.study.candidates import Recipe
+from knowable_pipeline.study.procedure import Procedure
+from knowable_pipeline.study.user_code import normalise_source
+from knowable_pipeline.targets import kind_of
+from knowable_pipeline.targets.model import Model
+from knowable_pipeline.targets.training_set import FeatureRows, TrainingSet
+from knowable_vintages.digest import digest
+from knowable_vintages.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class TabularSpec(FitSpec):
+    """A fit of a recipe to a training set."""
+
+    training: TrainingSet
+    # A hash of all else that decides the fit: the recipe, the user's code, the columns and the libraries.
+    method_hash: str
+
+    @cached_property
+    @override
+    def key(self) -> str:
+        parts: list[object] = [self.method_hash, self.training.fingerprint, self.training.minimum]
+        if self.procedure.target.quantiles:  # ranges go by entity, and by when each label became known
+            for training in (self.training, *self.training.other_modes):
+                parts += [_ranks(training.rows.entities, training), training.labelled_from]
+        return digest(*parts)
+
+    @property
+    @override
+    def training_hash(self) -> str:
+        return self.training.fingerprint
+
+    @property
+    @override
+    def train_rows(self) -> int:
+        return len(self.training)
+
+    @property
+    @override
+    def nbytes(self) -> int:
+        return self.training.rows.values.nbytes
+
+    @property
+    @override
+    def falls_back(self) -> bool:
+        return bool(kind_of(self.procedure).falls_back(self.training))
+
+    @override
+    def rows_key(self, rows: FeatureRows) -> tuple[object, ...]:
+        entities = _ranks(rows.entities, self.training) if self.procedure.target.quantiles else None
+        return rows.origins, rows.values, entities
+
+    @override
+    def fit(self) -> Model:
+        from knowable_pipeline.models.estimators import learn  # scikit-learn is slow to load
+
+        return kind_of(self.procedure).fit(self.recipe, self.training, partial(learn, self.procedure))
+
+    @override
+    def explain_failure(self, error: Exception, rows: FeatureRows) -> str | None:
+        # Libraries raise the same ValueError for every fault, so only their words tell these two apart.
+        names = list(self.recipe.features or self.procedure.features)
+        if "nan" in str(error).lower():
+            for part in (self.training.rows, rows):
+                missing = np.argwhere(part.table(names).isna())
+                if len(missing):
+                    row, column = missing[0]
+                    return (
+                        f"Feature {names[column]!r} is missing at origin "
+                        f"{self.procedure.cadence.name(part.origins[row])}, and candidate {self.recipe.name!r} cannot "
+                        "take missing values. Make sklearn.impute.SimpleImputer its first step, or change `start` or "
+                        "`max_age`."
+                    )
+        texts = [name for name in names if self.procedure.features[name].categories]
+        if texts and re.search("convert|non-numeric", str(error)):
+            return (
+                f"Feature {texts[0]!r} is text, and candidate {self.recipe.name!r} takes only numbers. Encode it with "
+                "a sklearn.compose.ColumnTransformer, or leave it out with the candidate's `features`."
+            )
+        return None
+
+
+def _ranks(entities: np.ndarray, training: TrainingSet) -> np.ndarray:
+    """Rank these entities among those that are trained on, so that a key does not depend on any others."""
+    is_trained = np.bincount(training.rows.entities, minlength=entities.max(initial=0) + 1) > 0
+    return np.where(is_trained, np.cumsum(is_trained, dtype="int32"), 0)[entities]
+
+
+@dataclass(frozen=True)
+class TabularForecaster(Forecaster):
+    """A candidate's steps, or an average of candidates.
+
+    An average is one fit, since its `window` and its calibration apply to the rows of all its members together.
+    """
+
+    procedure: Procedure
+    recipe: Recipe
+
+    @override
+    def can_forecast(self, rows: FeatureRows, horizon: int) -> np.ndarray:
+        return kind_of(self.procedure).can_forecast(self.recipe, rows, horizon)
+
+    @override
+    def prepare(self, view: OriginView, wanted: Sequence[tuple[int, FeatureRows]]) -> Iterator[Request]:
+        for horizon, group in groupby(wanted, key=lambda pair: pair[0]):
+            spec = self._spec(view.training_set(horizon, self.recipe))
+            for _, rows in group:
+                yield Request(spec, horizon, rows)
+
+    def _spec(self, training: TrainingSet) -> TabularSpec:
+        """Keep only the rows that the candidate reads, so that no other can make its forecasts stale."""
+        if not self._learns_from_unlabelled:
+            training = training.without_unlabelled()
+        is_usable = kind_of(self.procedure).trains_on(self.recipe, training.rows, training.horizon)
+        if not is_usable.all():
+            training = training.pick(is_usable)
+        return TabularSpec(self.procedure, self.recipe, training.newest(self.recipe.window), self._method_hash)
+
+    @cached_property
+    def _method_hash(self) -> str:
+        procedure = self.procedure
+        code = {file: normalise_source(text) for file, text in procedure.code.files.items()}
+        columns = list(procedure.features), list(procedure.auxiliary_columns), kind_of(procedure).columns
+        return digest(self.recipe.identity(), code, columns, procedure.versions)
+
+    @cached_property
+    def _learns_from_unlabelled(self) -> bool:
+        classes = []
+        for recipe in self.recipe.leaves:
+            try:
+                classes += [self.procedure.code.find(name) for name, _ in recipe.steps]
+            except InputError as error:
+                raise InputError(f"Candidate {recipe.name!r}: {error}") from None
+        return any(getattr(cls, "learns_from_unlabelled", False) for cls in classes)
+
+
+@dataclass(frozen=True, eq=False)
+class _BaselineSpec(TabularSpec):
+    baseline: str
+
+    @override
+    def fit(self) -> Model:
+        return kind_of(self.procedure).baseline(self.baseline, self.recipe, self.training)
+
+
+@dataclass(frozen=True)
+class Baseline(TabularForecaster):
+    """One of the target's baselines, on the scale of a candidate and on all the rows that it could train on."""
+
+    name: str
+
+    @override
+    def can_forecast(self, rows: FeatureRows, horizon: int) -> np.ndarray:
+        return np.ones(len(rows), bool)
+
+    @override
+    def _spec(self, training: TrainingSet) -> TabularSpec:
+        return _BaselineSpec(self.procedure, self.recipe, training, f"{self.name} {self.recipe.name}", self.name)
+
+
+def training_set_of(request: Request) -> TrainingSet:
+    """Return the rows that a tabular candidate's request trains on, for a person to look at."""
+    assert isinstance(request.spec, TabularSpec)
+    return request.spec.training
