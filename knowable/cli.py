@@ -1,4 +1,4 @@
-"""The `knowable` command. Each command imports what it needs when it runs, so that help is instant."""
+"""The `knowable` command. Each command imports the heavy libraries only when it runs, so that help is instant."""
 
 import gc
 import os
@@ -6,6 +6,8 @@ import sys
 from typing import Annotated
 
 import typer
+from knowable_vintages.errors import CheckFailed, InputError
+from knowable_vintages.progress import tell
 
 from knowable.commands import audit, diagnose, export, forecast, ingest, init, run, show
 
@@ -59,8 +61,6 @@ def _options(
 def main() -> None:
     """Run the command, and turn the errors that users are meant to see into messages and exit codes."""
     gc.set_threshold(100_000)  # loading the libraries makes millions of objects, and none is garbage
-    from knowable_vintages.errors import CheckFailed, InputError
-    from knowable_vintages.progress import tell
 
     os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
     try:

@@ -50,7 +50,7 @@ def exported_files(workspace: Workspace, layout: str, entity: str | None) -> dic
     return {f"{study.name}-{name}": data for name, data in files.items()}
 
 
-def exported_for_a_hub(
+def exported_hub_file(
     workspace: Workspace, origin: str | None, model: str | None, target: str | None
 ) -> dict[str, bytes]:
     """Return the file that a hub accepts, by name.

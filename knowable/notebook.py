@@ -70,18 +70,19 @@ class Study:
     def _workspace(self) -> Workspace:
         return open_workspace(self._path, self._options, {name: {"format": "releases"} for name in self._frames})
 
-    def _as_last_run(self) -> Workspace:
+    def _checked_workspace(self) -> Workspace:
+        """Open the workspace, with a warning if its results are behind the archive."""
         workspace = self._workspace()
         warn_if_behind(workspace)
         return workspace
 
-    def _with_sources(self) -> Workspace:
+    def _ingested_workspace(self) -> Workspace:
         workspace = self._workspace()
         workspace.ingest_untouched_sources()
         return workspace
 
     def _archive(self) -> Archive:
-        return self._with_sources().results(draft=True).archive
+        return self._ingested_workspace().results(draft=True).archive
 
     def ingest(self, *, replace: bool = False) -> pd.DataFrame:
         """Take new files into the archive, and return a row for each series. `replace` is the command's `--replace`."""
@@ -118,7 +119,7 @@ class Study:
         by: Literal["entity", "origin"] | None = None,
     ) -> pd.DataFrame:
         """Return any table of `knowable show`."""
-        workspace = self._as_last_run() if name in SCORE_TABLES else self._workspace()
+        workspace = self._checked_workspace() if name in SCORE_TABLES else self._workspace()
         return read_table(workspace.results(), name, selection, entity, by)
 
     def validate(self) -> pd.DataFrame:
@@ -144,7 +145,7 @@ class Study:
 
     def audit(self, *cutoffs: Origin, refit_all: bool = False) -> Verdict:
         """Audit afresh, at every origin or at the cutoffs given."""
-        workspace = self._with_sources()
+        workspace = self._ingested_workspace()
         with workspace.working():
             results = workspace.results()
             only = tuple(results.study.calendar.cadence.parse(_text(cutoff)) for cutoff in cutoffs)
@@ -164,11 +165,11 @@ class Study:
         **options: Unpack[OptionKeywords],
     ) -> list[Diagnosis]:
         """Diagnose the features as they were known at an origin, by default the freeze."""
-        return previews.diagnose_draft(self._with_sources(), _text(as_of) if as_of else None, horizon, only, options)
+        return previews.diagnose_draft(self._ingested_workspace(), _text(as_of) if as_of else None, horizon, only, options)
 
     def explain(self, origin: Origin, *, entity: str | None = None) -> Explanation:
         """Return what is behind an origin's forecast, and why it moved."""
-        return previews.inspect_forecast(explain, self._as_last_run(), _text(origin), entity)
+        return previews.inspect_forecast(explain, self._checked_workspace(), _text(origin), entity)
 
     def forecast(
         self,
@@ -192,11 +193,11 @@ class Study:
 
     def training_set(self, origin: Origin, *, horizon: int | None = None) -> pd.DataFrame:
         """Return the rows behind an origin's forecast. The last column is the `outcome`."""
-        return previews.inspect_forecast(training_table, self._as_last_run(), _text(origin), horizon)
+        return previews.inspect_forecast(training_table, self._checked_workspace(), _text(origin), horizon)
 
     def model(self, origin: Origin, *, horizon: int | None = None) -> "BaseEstimator":
         """Return the fitted estimator that gives an origin's forecast, from the other columns of `training_set`."""
-        return previews.inspect_forecast(fitted_estimator, self._as_last_run(), _text(origin), horizon)
+        return previews.inspect_forecast(fitted_estimator, self._checked_workspace(), _text(origin), horizon)
 
     def reproduce(self, origin: Origin, *, entity: str | None = None) -> pd.DataFrame:
         """Rebuild an origin's first forecast from the files held then, and return it beside the recorded one."""

@@ -1,15 +1,18 @@
 """Print tables as text, csv or JSON. Users' text stays text, in a terminal and in a spreadsheet."""
 
+from __future__ import annotations
+
 import csv
 import json
 import re
 import sys
 from collections.abc import Mapping
-from typing import TextIO
-
-import pandas as pd
+from typing import TYPE_CHECKING, TextIO
 
 from knowable_vintages.progress import printable, tell
+
+if TYPE_CHECKING:  # help loads this module, and pandas would slow it
+    import pandas as pd
 
 # Text that a spreadsheet would run as a formula.
 _FORMULA = re.compile(r"[\t\r]|\s*([=@]|[+-](?![\d.]*$))")
@@ -19,7 +22,7 @@ def _plain_columns(table: pd.DataFrame) -> list[list[object]]:
     """Return each column as plain Python values, with None for whatever is missing and dates as ISO days."""
     columns = []
     for _, column in table.items():
-        if pd.api.types.is_datetime64_any_dtype(column):
+        if column.dtype.kind == "M":
             column = column.dt.strftime("%Y-%m-%d")
         columns.append(column.astype(object).where(column.notna(), None).tolist())
     return columns
@@ -78,7 +81,7 @@ def print_table(table: pd.DataFrame, format: str = "table", absent: str = "") ->
         print(_aligned_text(table, absent))
 
 
-def say(text: str, format: str) -> None:
+def say(text: str, format: str = "table") -> None:
     """Print words: on standard output beside a table for people, and on standard error beside csv or JSON."""
     if format == "table":
         print(printable(text))

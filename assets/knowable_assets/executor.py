@@ -1,6 +1,6 @@
 """Make the stages through Dagster, so that the UI shows them. One job cannot mix partitions, so they run in turn."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import dagster as dg
 from typing_extensions import override
@@ -23,8 +23,11 @@ STAGE_TAG = "knowable/stage"
 ORIGINS_TAG = "knowable/months"
 CAUSE_TAG = "knowable/cause"
 LONGEST_TAG = 500
-_RANGE_TAGS = ("dagster/asset_partition_range_start", "dagster/asset_partition_range_end")
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+def _range_tags(partitions: Sequence[str]) -> dict[str, str]:
+    return {"dagster/asset_partition_range_start": partitions[0], "dagster/asset_partition_range_end": partitions[-1]}
 
 
 class DagsterExecutor(Executor):
@@ -49,10 +52,7 @@ class DagsterExecutor(Executor):
     @override
     def make(self, run: Run, stages: list[Stage]) -> None:
         resource = self._resource_for(run)
-        tags = {}
-        if stages[0].partitions:
-            horizons = resource.partitions["horizon"].get_partition_keys()
-            tags = dict(zip(_RANGE_TAGS, (horizons[0], horizons[-1]), strict=True))
+        tags = _range_tags(resource.partitions["horizon"].get_partition_keys()) if stages[0].partitions else {}
         names = [stage.name for stage in stages]
         self._execute(resource, ", ".join(names), [resource.key(name) for name in names], tags)
 
@@ -69,7 +69,7 @@ class DagsterExecutor(Executor):
             wanted = set(origins[-1:])
         for stretch in cadence.unbroken_runs(wanted):
             cause = ", ".join(dict.fromkeys(causes[o] for o in stretch if o in causes)) or "not yet materialised"
-            tags = dict(zip(_RANGE_TAGS, map(cadence.partition_key, (stretch[0], stretch[-1])), strict=True))
+            tags = _range_tags([cadence.partition_key(origin) for origin in stretch])
             tags |= {ORIGINS_TAG: cadence.spans(stretch), CAUSE_TAG: cause[:LONGEST_TAG]}
             self._execute(resource, f"{stage.name}, {cadence.spans(stretch)}", [resource.key(stage.name)], tags)
 

@@ -46,9 +46,8 @@ def build_definitions(studies: Sequence[str], options: RunOptions, switched_on: 
                     "does. Change `name`."
                 )
             names.add(name)
-            parts.append(
-                _study_definitions(StudyResource(loaded, reopen, options.data, remember_shape(loaded)), switched_on)
-            )
+            resource = StudyResource(loaded, reopen, options.data, remember_shape(loaded))
+            parts.append(_study_definitions(resource, switched_on))
         except InputError as error:
             tell(f"Cannot load {study}: {error}")
             parts.append(_broken_study(study, str(error)))

@@ -25,7 +25,7 @@ PROCESS_TAG = "knowable/process"
 _PASSED_ON = ("dagster/sensor_name", "dagster/schedule_name", TRIGGER_TAG, CAUSE_TAG)
 
 
-def marks_of_files(workspace: Workspace) -> str:
+def fingerprint_files(workspace: Workspace) -> str:
     """Return a hash of how every local file looks now, or of why it cannot be seen."""
     seen: list[object] = []
     for source in workspace.results().study.sources.values():
@@ -41,11 +41,11 @@ def marks_of_files(workspace: Workspace) -> str:
 def _wait_for_files_to_settle(workspace: Workspace) -> None:
     """Wait until no file has changed for a few seconds, since one may still be being written."""
     before = None
-    now = marks_of_files(workspace)
+    now = fingerprint_files(workspace)
     while now != before:
         time.sleep(QUIET_SECONDS)
         before = now
-        now = marks_of_files(workspace)
+        now = fingerprint_files(workspace)
 
 
 def has_died(run: dg.DagsterRun) -> bool:
@@ -92,7 +92,7 @@ def update_job(resource: StudyResource) -> dg.JobDefinition:
 def origin_schedule(resource: StudyResource, job: dg.JobDefinition, switched_on: bool) -> dg.ScheduleDefinition:
     """Return the schedule that launches the job once each origin has ended."""
     calendar = resource.study.calendar
-    cadence = resource.study.calendar.cadence
+    cadence = calendar.cadence
 
     @dg.schedule(
         cadence.cron(cadence.parse(calendar.freeze), schedule_day(resource.study), resource.study.schedule.hour),

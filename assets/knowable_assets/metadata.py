@@ -50,9 +50,8 @@ def _features(run: Run) -> Details:
     panel = run.output(graph.FEATURES)
     procedure = run.results.procedure
     last = panel.pick(slice(-PREVIEW_ROWS, None))
-    rows = last.table(last.values, procedure.cadence, run.output(graph.AS_OF).entities).drop(
-        columns=list(procedure.auxiliary_columns)
-    )
+    rows = last.table(last.values, procedure.cadence, run.output(graph.AS_OF).entities)
+    rows = rows.drop(columns=list(procedure.auxiliary_columns))
     return preview(decode_categories(rows, procedure.features)) | {"dagster/row_count": len(panel)}
 
 
@@ -118,9 +117,8 @@ def _origins(run: Run, stage: Stage, partitions: Sequence[str]) -> dict[str, Det
     ready = set(run.context.origins.tolist())
     forecasts = {}
     if stage is graph.FORECASTS:
-        forecasts = dict(
-            list(newest_recorded(run.output(graph.FORECASTS), run.results.require_selection().number).groupby("origin"))
-        )
+        newest = newest_recorded(run.output(graph.FORECASTS), run.results.require_selection().number)
+        forecasts = dict(list(newest.groupby("origin")))
     details = {}
     for partition in partitions:
         origin = cadence.parse(partition)

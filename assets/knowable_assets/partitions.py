@@ -1,16 +1,9 @@
-"""The partitions of a study's assets: by horizon, and by origin."""
-
-from collections.abc import Iterable
+"""A study's origins, as Dagster's partitions of time."""
 
 import dagster as dg
 
 from knowable_pipeline.study.calendar import Calendar
 from knowable_vintages.calendar.periods import Step, parse_day
-
-
-def horizon_partitions(horizons: Iterable[int]) -> dg.PartitionsDefinition:
-    """Return a partition for each horizon."""
-    return dg.StaticPartitionsDefinition([str(horizon) for horizon in horizons])
 
 
 def origin_partitions(calendar: Calendar, timezone: str) -> dg.PartitionsDefinition:

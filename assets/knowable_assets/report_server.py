@@ -16,7 +16,7 @@ def report_url(study: str) -> str | None:
     return address and f"{address}/{study}/report.html"
 
 
-def serving_reports(home: Path, host: str) -> ThreadingHTTPServer:
+def serve_reports(home: Path, host: str) -> ThreadingHTTPServer:
     """Start serving the reports under `home`, on a free port."""
 
     class Handler(BaseHTTPRequestHandler):

@@ -12,7 +12,7 @@ from typing import Any
 
 import dagster as dg
 
-from knowable_assets.partitions import horizon_partitions, origin_partitions
+from knowable_assets.partitions import origin_partitions
 from knowable_pipeline.stages.context import RunContext
 from knowable_pipeline.stages.runner import Run
 from knowable_pipeline.stages.workspace import Workspace
@@ -69,7 +69,7 @@ class StudyResource:
     def partitions(self) -> dict[str, dg.PartitionsDefinition]:
         """The study's partitions, by a stage's `partitions`."""
         return {
-            "horizon": horizon_partitions(self.study.target.horizons),
+            "horizon": dg.StaticPartitionsDefinition([str(horizon) for horizon in self.study.target.horizons]),
             "origin": origin_partitions(self.study.calendar, self.study.timezone),
         }
 

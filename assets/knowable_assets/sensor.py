@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from knowable_assets.checks import study_file_evaluation
 from knowable_assets.executor import CAUSE_TAG
 from knowable_assets.instance import INTERRUPTED_TAG, mark_interrupted
-from knowable_assets.job import THROUGH_TAG, TRIGGER_TAG, has_died, marks_of_files
+from knowable_assets.job import THROUGH_TAG, TRIGGER_TAG, has_died, fingerprint_files
 from knowable_assets.resources import StudyResource, dagster_name
 from knowable_pipeline.stages.update import is_finished
 from knowable_pipeline.stages.workspace import Workspace
@@ -66,17 +66,16 @@ def _decide(instance: dg.DagsterInstance, workspace: Workspace, job: str, cursor
     if not workspace.store.manifest().builds:
         return "The study has not been built yet."
     study = workspace.results().study
-    marks = marks_of_files(workspace)
+    fingerprint = fingerprint_files(workspace)
     now = time.time()
-    is_settled = cursor.marks == marks
-    cursor.marks = marks
-    if not is_settled:
+    if cursor.marks != fingerprint:
+        cursor.marks = fingerprint
         return "Waiting to see that the files are completely written."
     last, age = _last_run(instance, job)
     if _is_busy(instance, workspace) or (last and not last.is_finished and age < RETRY_SECONDS):
         return "The study is being updated."
     due = due_origin(study, clock.now("UTC")) if study.forecasts else None
-    situation = digest(marks, due, workspace.store.manifest().receipts, study_as_json(study))
+    situation = digest(fingerprint, due, workspace.store.manifest().receipts, study_as_json(study))
     reason = _reason(workspace, due, now - cursor.polled)
     if last and not last.is_success:
         was_interrupted = INTERRUPTED_TAG in last.tags or last.status == dg.DagsterRunStatus.CANCELED

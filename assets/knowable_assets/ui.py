@@ -12,7 +12,7 @@ import psutil
 from dagster import RunsFilter
 
 from knowable_assets.instance import UNFINISHED, instance_folder, mark_interrupted, open_instance
-from knowable_assets.report_server import ADDRESS_VARIABLE, serving_reports
+from knowable_assets.report_server import ADDRESS_VARIABLE, serve_reports
 from knowable_assets.resources import STUDY_TAG
 from knowable_pipeline.stages.workspace import RunOptions
 from knowable_vintages.errors import InputError
@@ -36,7 +36,7 @@ def serve(studies: Sequence[Path], options: RunOptions, port: int) -> int:
     folder = instance_folder(options.home)
     _fail_dead_runs(options.home)
     write_atomically(folder / WORKSPACE_FILE, WORKSPACE.encode())
-    reports = serving_reports(options.home, HOST)
+    reports = serve_reports(options.home, HOST)
     settings = {
         "DAGSTER_HOME": folder,
         "KNOWABLE_HOME": options.home,

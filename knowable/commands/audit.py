@@ -4,11 +4,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
+from knowable_vintages.errors import InputError
+from knowable.output import print_json, print_table, records, say
+from dataclasses import asdict
+from knowable.output import print_json, say
+from knowable_vintages.errors import InputError
+from knowable_vintages.progress import stdout_to_stderr
+from knowable.output import print_sections, say
+import knowable
 
 from knowable.commands.arguments import Cluster, Data, Format, Home, StudyName, WorkerCount
 
 if TYPE_CHECKING:
-    from knowable.notebook import Study
     from knowable_pipeline.results.stored import Results
 
 # Spelled out here, so that the command starts without pandas.
@@ -40,16 +47,14 @@ def audit(
     format: Format = "table",
 ) -> None:
     """Check that the future cannot change the past."""
-    from knowable.notebook import open_study
     from knowable_pipeline.stages.workspace import RunOptions, open_workspace
-    from knowable_vintages.errors import InputError
 
     is_hindsight_mixed = hindsight and (function or cutoff or refit_all)
     if is_hindsight_mixed or (function and refit_all) or (ignore and not function):
         raise InputError("--hindsight goes alone, --ignore goes with --function, and --refit-all without it.")
     if origins_mean and not function:
         raise InputError("--origins-mean goes with --function.")
-    opened = open_study(study, home=home, data=data, workers=workers, cluster=cluster)
+    opened = knowable.open(study, home=home, data=data, workers=workers, cluster=cluster)
     workspace = open_workspace(study, RunOptions.resolve(home, data))
     workspace.ingest_untouched_sources()
     if hindsight:
@@ -60,9 +65,8 @@ def audit(
         _audit_study(opened, workspace.results(), cutoff or [], refit_all, format)
 
 
-def _audit_study(study: "Study", results: "Results", cutoffs: list[str], refit_all: bool, format: str) -> None:
+def _audit_study(study: "knowable.Study", results: "Results", cutoffs: list[str], refit_all: bool, format: str) -> None:
     """Print what is assumed about each series, and then audit the study if it makes forecasts."""
-    from knowable.output import print_json, print_table, records, say
     from knowable_pipeline.audit.sources import audit_sources
 
     sources = audit_sources(results.archive, results.procedure.series if results.study.forecasts else None)
@@ -93,13 +97,8 @@ def _audit_function(
     format: str,
 ) -> None:
     """Audit the function that `name` gives as FILE.py:NAME on the study's facts, and print the result."""
-    from dataclasses import asdict
 
-    from knowable.output import print_json, say
-    from knowable_pipeline.audit.functions.function_audit import audit_function
     from knowable_pipeline.study.user_code import python_file_in, read_code
-    from knowable_vintages.errors import InputError
-    from knowable_vintages.progress import stdout_to_stderr
     from knowable_vintages.queries.stored import stored_facts
 
     file = python_file_in(name)
@@ -111,7 +110,7 @@ def _audit_function(
     lag = results.study.calendar.cadence.lag if results.study.forecasts else 0
     try:
         with stdout_to_stderr():
-            result = audit_function(
+            result = knowable.audit(
                 code.find(name),
                 facts,
                 ignore=ignore,
@@ -129,18 +128,12 @@ def _audit_function(
     raise typer.Exit(0 if result else 1)
 
 
-def _show_hindsight(study: "Study", format: str) -> None:
+def _show_hindsight(study: "knowable.Study", format: str) -> None:
     """Print the scores with and without hindsight, and the largest differences."""
-    from knowable.output import print_sections, say
 
     scores, largest = study.hindsight()
-    print_sections(
-        {
-            "The frozen selection, scored on the same rows": scores,
-            "The largest differences": largest,
-        },
-        format,
-    )
+    sections = {"The frozen selection, scored on the same rows": scores, "The largest differences": largest}
+    print_sections(sections, format)
     say(
         "\nA negative change in the score is what hindsight would have gained. Those runs could not have been made\n"
         "at the time, and are not recorded.",

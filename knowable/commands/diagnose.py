@@ -4,6 +4,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from knowable_vintages.errors import InputError
+from knowable.output import print_json, print_table, records, say
+import knowable
 
 from knowable.commands.arguments import Data, Format, Home
 
@@ -38,11 +41,9 @@ def diagnose(
     format: Format = "table",
 ) -> None:
     """Learn about a table by solving other prediction tasks on it."""
-    from knowable.notebook import open_study
     from knowable_pipeline.diagnostics.data.files import read_frame
     from knowable_pipeline.diagnostics.registry import diagnose as diagnose_table
     from knowable_pipeline.study.loading import BUNDLED
-    from knowable_vintages.errors import InputError
     from knowable_vintages.files.parse_options import ParseOptions
 
     try:
@@ -56,7 +57,7 @@ def diagnose(
             raise InputError(
                 "--target, --time, --entity, --split, --categorical and --unordered are for a file, not a study."
             )
-        results = open_study(subject, home=home, data=data).diagnose(as_of=as_of, horizon=horizon, **options)
+        results = knowable.open(subject, home=home, data=data).diagnose(as_of=as_of, horizon=horizon, **options)
     elif as_of or horizon is not None:
         raise InputError("--as-of and --horizon are for a study, not a file.")
     else:
@@ -70,7 +71,6 @@ def diagnose(
 def _print_diagnoses(diagnoses: "list[Diagnosis]", is_one_part: bool, format: str) -> None:
     import pandas as pd
 
-    from knowable.output import print_json, print_table, records, say
     from knowable_pipeline.diagnostics.registry import PARTS
 
     if is_one_part:

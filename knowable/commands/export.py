@@ -4,16 +4,18 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
+from knowable.output import say
+from knowable_vintages.errors import InputError
 
 from knowable.commands.arguments import Entity, Home, StudyName
 
-Layout = Literal["csv", "parquet", "xlsx", "hubverse"]
+FileFormat = Literal["csv", "parquet", "xlsx", "hubverse"]
 
 
 def export(
     study: StudyName,
     to: Annotated[Path, typer.Option(metavar="DIR", help="Where to write.")] = Path(),
-    layout: Annotated[Layout, typer.Option("--as", help="The tables' format, or a hub's file alone.")] = "csv",
+    layout: Annotated[FileFormat, typer.Option("--as", help="The tables' format, or a hub's file alone.")] = "csv",
     entity: Entity = None,
     origin: Annotated[str | None, typer.Option(metavar="DAY", help="For a hub. Default: the newest.")] = None,
     model: Annotated[str | None, typer.Option(metavar="TEAM-MODEL", help="The model's name at the hub.")] = None,
@@ -21,21 +23,19 @@ def export(
     home: Home = None,
 ) -> None:
     """Write the tables and charts, or the file that a forecasting hub accepts."""
-    from knowable.exporting import exported_files, exported_for_a_hub
-    from knowable.output import say
+    from knowable.exporting import exported_files, exported_hub_file
     from knowable_pipeline.stages.workspace import RunOptions, open_workspace
-    from knowable_vintages.errors import InputError
     from knowable_vintages.store.commits import write_atomically
 
     workspace = open_workspace(study, RunOptions.resolve(home))
     if layout == "hubverse":
         if entity is not None:
             raise InputError("A hub's file holds every entity. Leave out --entity.")
-        files = exported_for_a_hub(workspace, origin, model, target)
+        files = exported_hub_file(workspace, origin, model, target)
     elif origin or model or target:
         raise InputError("--origin, --model and --target go with --as hubverse.")
     else:
         files = exported_files(workspace, layout, entity)
     for name, data in files.items():
         write_atomically(to / name, data)
-        say(f"Wrote {to / name}", "table")
+        say(f"Wrote {to / name}")

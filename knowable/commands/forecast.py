@@ -3,6 +3,8 @@
 from typing import Annotated
 
 import typer
+from knowable_vintages.errors import InputError
+import knowable
 
 from knowable.commands.arguments import Data, Entity, Format, Home, StudyName
 
@@ -21,15 +23,13 @@ def forecast(
     format: Format = "table",
 ) -> None:
     """Show what the selection says on a day, and what it would say. Nothing is recorded."""
-    from knowable.notebook import open_study
     from knowable.printing import print_provisional
-    from knowable_vintages.errors import InputError
 
     pairs = [text.rpartition("=") for text in suppose or ()]
     if not all(name.strip() for name, _, _ in pairs) or len({name for name, _, _ in pairs}) < len(pairs):
         raise InputError("--suppose takes SERIES=VALUE or SERIES@PERIOD=VALUE, and each only once.")
     supposed = {name.strip(): value.strip() for name, _, value in pairs}
-    table = open_study(study, home=home, data=data).forecast(as_of, suppose=supposed, entity=entity, top=top)
+    table = knowable.open(study, home=home, data=data).forecast(as_of, suppose=supposed, entity=entity, top=top)
     print_provisional(table, supposed, format)
 
 

@@ -4,6 +4,16 @@ import sys
 from typing import Annotated
 
 import typer
+from knowable.output import print_table
+from knowable_vintages.progress import tell
+from knowable.output import print_table
+from knowable.output import print_sections, say
+from knowable.output import print_table, say
+from knowable_vintages.errors import InputError, suggest
+from knowable.output import say
+from knowable.output import say
+from knowable_vintages.errors import CheckFailed
+import knowable
 
 from knowable.commands.arguments import Data, Format, Home, StudyName
 
@@ -21,20 +31,18 @@ def ingest(
     format: Format = "table",
 ) -> None:
     """Take new files into the archive, and list its series."""
-    from knowable.notebook import open_study
-    from knowable.output import print_table
     from knowable_pipeline.results.health import source_warnings
     from knowable_pipeline.stages.workspace import RunOptions, open_workspace
     from knowable_vintages.ingest.collect.receipts import redate_receipts
-    from knowable_vintages.progress import tell
 
     workspace = open_workspace(study, RunOptions.resolve(home, data))
-    if clock_is_right:
-        with workspace.store.edit() as manifest:
-            redate_receipts(manifest, workspace.study_file.timezone)
-    series = open_study(study, home=home, data=data).ingest(replace=replace)
-    for warning in source_warnings(workspace.results(draft=True)):
-        tell(f"Warning: {warning}")
+    with workspace.store.lock():
+        if clock_is_right:
+            with workspace.store.edit() as manifest:
+                redate_receipts(manifest, workspace.study_file.timezone)
+        series = knowable.open(study, home=home, data=data).ingest(replace=replace)
+        for warning in source_warnings(workspace.results(draft=True)):
+            tell(f"Warning: {warning}")
     print_table(series, format)
 
 
@@ -47,10 +55,8 @@ def as_of(
     format: Format = "table",
 ) -> None:
     """Print what was knowable at the end of a day."""
-    from knowable.notebook import open_study
-    from knowable.output import print_table
 
-    print_table(open_study(study, home=home, data=data).as_of(day, *series or ()), format)
+    print_table(knowable.open(study, home=home, data=data).as_of(day, *series or ()), format)
 
 
 def revisions(
@@ -65,7 +71,6 @@ def revisions(
     """Show how a series was published and revised."""
     import pandas as pd
 
-    from knowable.output import print_sections, say
     from knowable_pipeline.report.revisions_page import render_revisions_page
     from knowable_pipeline.stages.workspace import RunOptions, open_workspace
     from knowable_vintages.queries.revisions import revision_summary, revision_table
@@ -75,10 +80,8 @@ def revisions(
     facts = workspace.load_revisions(series, entity)
     table = revision_table(facts, series, nth)
     summary = pd.DataFrame(revision_summary(table).items(), columns=["measure", "value"])
-    print_sections(
-        {f"Each period (nth is release {nth})": table, "Periods whose first release was seen": summary},
-        format,
-    )
+    sections = {f"Each period (nth is release {nth})": table, "Periods whose first release was seen": summary}
+    print_sections(sections, format)
     file, page = render_revisions_page(facts, series, table)
     path = workspace.store.root / "revisions" / file
     write_atomically(path, page.encode())
@@ -102,10 +105,8 @@ def forget(
     format: Format = "table",
 ) -> None:
     """Take a wrong copy of a file out of the archive."""
-    from knowable.output import print_table, say
     from knowable_pipeline.results.tables import receipts
     from knowable_pipeline.stages.workspace import RunOptions, open_workspace
-    from knowable_vintages.errors import InputError, suggest
     from knowable_vintages.ingest.forget import choose_copy, forget, undo_forget
 
     workspace = open_workspace(study, RunOptions.resolve(home, data))
@@ -126,8 +127,8 @@ def forget(
     from knowable_pipeline.stages.previews import consequences_of_forgetting
     from knowable_pipeline.stages.update import update
 
-    options = manifest.forgotten_receipts(source) if undo else manifest.kept_receipts(source)
-    chosen = choose_copy(results.study.sources[source], options, copy)
+    candidates = manifest.forgotten_receipts(source) if undo else manifest.kept_receipts(source)
+    chosen = choose_copy(results.study.sources[source], candidates, copy)
     if not undo:
         heading = f"\nWithout {chosen[0].file} ({chosen[0].sha256[:12]}):"
         say("\n  ".join([heading, *consequences_of_forgetting(workspace, chosen, backdate)]), format)
@@ -157,21 +158,17 @@ def accept(
     home: Home = None,
 ) -> None:
     """Say that a copy is right, although it seems to be in other units or removes many events."""
-    from knowable.notebook import open_study
-    from knowable.output import say
 
-    file = open_study(study, home=home, data=data).accept(source, copy)
-    say(f"Accepted {file}. The next run uses it.", "table")
+    file = knowable.open(study, home=home, data=data).accept(source, copy)
+    say(f"Accepted {file}. The next run uses it.")
 
 
 def verify(study: StudyName, home: Home = None) -> None:
     """Check every stored file against its hash, and the facts against the originals."""
-    from knowable.output import say
     from knowable_pipeline.stages.workspace import RunOptions, verify_store
-    from knowable_vintages.errors import CheckFailed
 
     store, problems = verify_store(study, RunOptions.resolve(home))
     if problems:
         raise CheckFailed("\n".join(problems))
     files = len(store.manifest().files())
-    say(f"All {files} files of {store.root} match their hashes, and the originals give the stored facts.", "table")
+    say(f"All {files} files of {store.root} match their hashes, and the originals give the stored facts.")

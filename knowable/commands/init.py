@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from knowable.output import say
+from knowable_vintages.errors import InputError
 
 from knowable.commands.arguments import Home
 
@@ -19,9 +21,7 @@ def init(
     home: Home = None,
 ) -> None:
     """Start a study, from your own files or from a bundled one."""
-    from knowable.output import say
     from knowable_pipeline.study.scaffold import init_from, init_like
-    from knowable_vintages.errors import InputError
 
     if bool(files) == bool(like) or (more and like):
         raise InputError("Give either --from FILE... or --like NAME.")
@@ -36,7 +36,7 @@ def init(
         lines += [f"\n{draft.name} ({draft.format}): {series or 'not read yet'}"]
         lines += [f"  Left to declare: {problem}" for problem in draft.left_to_declare]
     then = "Declare those in the study file. Then" if any(draft.left_to_declare for draft in drafts) else "Next"
-    say("\n".join([*lines, f"\n{then}: knowable validate {shlex.quote(str(path))}"]), "table")
+    say("\n".join([*lines, f"\n{then}: knowable validate {shlex.quote(str(path))}"]))
 
 
 def schema() -> None:

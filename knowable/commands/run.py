@@ -3,6 +3,8 @@
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from knowable_vintages.progress import tell
+from knowable.output import print_table, say
 
 from knowable.commands.arguments import Cluster, Data, Format, Home, StudyName, WorkerCount
 
@@ -28,7 +30,6 @@ def run(
     from knowable.printing import print_results
     from knowable_pipeline.stages.update import needs_no_run, running
     from knowable_pipeline.stages.workspace import RunOptions, open_workspace
-    from knowable_vintages.progress import tell
 
     workspace = open_workspace(study, RunOptions.resolve(home, data, workers, cluster))
     with workspace.working():
@@ -59,7 +60,7 @@ def _has_long_backtest_ahead(results: "Results") -> bool:
     if not results.study.forecasts or results.selection:
         return False
     calendar = results.study.calendar
-    cadence = results.study.calendar.cadence
+    cadence = calendar.cadence
     last = cadence.parse(calendar.end) if calendar.end else cadence.step_of(clock.today(results.study.timezone))
     origins = (last - cadence.parse(calendar.freeze)) // cadence.stride
     return origins * len(results.study.target.horizons) > LONG_BACKTEST_FITS
@@ -74,7 +75,6 @@ def validate(
     format: Format = "table",
 ) -> None:
     """Score the candidates on the folds. Nothing is frozen."""
-    from knowable.output import print_table, say
     from knowable.printing import print_validation
     from knowable_pipeline.results.tables import series
     from knowable_pipeline.stages.previews import validate_draft

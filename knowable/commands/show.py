@@ -3,6 +3,11 @@
 from typing import Annotated, Literal
 
 import typer
+from knowable.output import print_table
+from knowable.output import print_json, print_sections, print_table, records, say
+from knowable.output import print_table, say
+from knowable_vintages.errors import CheckFailed
+import knowable
 
 from knowable.commands.arguments import Entity, Format, Home, Origin, StudyName
 
@@ -22,10 +27,8 @@ def show(
     format: Format = "table",
 ) -> None:
     """Print a stored table."""
-    from knowable.notebook import open_study
-    from knowable.output import print_table
 
-    rows = open_study(study, home=home).table(table, selection=selection, entity=entity, by=by)
+    rows = knowable.open(study, home=home).table(table, selection=selection, entity=entity, by=by)
     print_table(rows, format, absent="undefined" if table == "scores" else "")
 
 
@@ -33,10 +36,8 @@ def explain(
     study: StudyName, origin: Origin, entity: Entity = None, home: Home = None, format: Format = "table"
 ) -> None:
     """Show what is behind a forecast, and why it moved."""
-    from knowable.notebook import open_study
-    from knowable.output import print_json, print_sections, print_table, records, say
 
-    found = open_study(study, home=home).explain(origin, entity=entity)
+    found = knowable.open(study, home=home).explain(origin, entity=entity)
     if format == "json":
         print_json(
             {name: part if isinstance(part, str | dict) else records(part) for name, part in vars(found).items()}
@@ -48,8 +49,9 @@ def explain(
         sections = {
             f"Forecasts and training sets at origin {found.origin}, as of {found.as_of}": found.training,
             "Change since the last forecast of the same period": found.change,
+            "Features, and their ages": found.features,
+            "The facts behind them": found.facts,
         }
-        sections |= {"Features, and their ages": found.features, "The facts behind them": found.facts}
         print_sections({heading: table for heading, table in sections.items() if len(table)}, format)
         if first := sorted(set(found.models) - set(found.change.get("horizon", ()))):
             say(
@@ -64,11 +66,8 @@ def reproduce(
     study: StudyName, origin: Origin, entity: Entity = None, home: Home = None, format: Format = "table"
 ) -> None:
     """Rebuild an origin's first forecast from the files held then."""
-    from knowable.notebook import open_study
-    from knowable.output import print_table, say
-    from knowable_vintages.errors import CheckFailed
 
-    table = open_study(study, home=home).reproduce(origin, entity=entity)
+    table = knowable.open(study, home=home).reproduce(origin, entity=entity)
     print_table(table, format)
     if not table["same"].all():
         raise CheckFailed("The rebuilt forecast differs from the recorded one.")
