@@ -6,10 +6,10 @@ import sys
 from typing import Annotated
 
 import typer
-from knowable_vintages.errors import CheckFailed, InputError
-from knowable_vintages.progress import tell
 
 from knowable.commands import audit, diagnose, export, forecast, ingest, init, run, show
+from knowable_vintages.errors import CheckFailed, InputError
+from knowable_vintages.progress import tell
 
 app = typer.Typer(
     help="Forecast from late, revised data, using only what was knowable at the time.\n\n"

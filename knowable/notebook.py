@@ -165,7 +165,9 @@ class Study:
         **options: Unpack[OptionKeywords],
     ) -> list[Diagnosis]:
         """Diagnose the features as they were known at an origin, by default the freeze."""
-        return previews.diagnose_draft(self._ingested_workspace(), _text(as_of) if as_of else None, horizon, only, options)
+        return previews.diagnose_draft(
+            self._ingested_workspace(), _text(as_of) if as_of else None, horizon, only, options
+        )
 
     def explain(self, origin: Origin, *, entity: str | None = None) -> Explanation:
         """Return what is behind an origin's forecast, and why it moved."""

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from knowable_assets.checks import study_file_evaluation
 from knowable_assets.executor import CAUSE_TAG
 from knowable_assets.instance import INTERRUPTED_TAG, mark_interrupted
-from knowable_assets.job import THROUGH_TAG, TRIGGER_TAG, has_died, fingerprint_files
+from knowable_assets.job import THROUGH_TAG, TRIGGER_TAG, fingerprint_files, has_died
 from knowable_assets.resources import StudyResource, dagster_name
 from knowable_pipeline.stages.update import is_finished
 from knowable_pipeline.stages.workspace import Workspace

@@ -1,19 +1,16 @@
 """The `audit` command: audit a study or a function on its facts, or show the price of hindsight."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
-from knowable_vintages.errors import InputError
-from knowable.output import print_json, print_table, records, say
-from dataclasses import asdict
-from knowable.output import print_json, say
+
+import knowable
+from knowable.commands.arguments import Cluster, Data, Format, Home, StudyName, WorkerCount
+from knowable.output import print_json, print_sections, print_table, records, say
 from knowable_vintages.errors import InputError
 from knowable_vintages.progress import stdout_to_stderr
-from knowable.output import print_sections, say
-import knowable
-
-from knowable.commands.arguments import Cluster, Data, Format, Home, StudyName, WorkerCount
 
 if TYPE_CHECKING:
     from knowable_pipeline.results.stored import Results

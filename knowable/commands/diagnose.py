@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from knowable_vintages.errors import InputError
-from knowable.output import print_json, print_table, records, say
-import knowable
 
+import knowable
 from knowable.commands.arguments import Data, Format, Home
+from knowable.output import print_json, print_table, records, say
+from knowable_vintages.errors import InputError
 
 if TYPE_CHECKING:
     from knowable_pipeline.diagnostics.diagnosis import Diagnosis

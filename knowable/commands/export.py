@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
-from knowable.output import say
-from knowable_vintages.errors import InputError
 
 from knowable.commands.arguments import Entity, Home, StudyName
+from knowable.output import say
+from knowable_vintages.errors import InputError
 
 FileFormat = Literal["csv", "parquet", "xlsx", "hubverse"]
 

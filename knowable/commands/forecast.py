@@ -3,10 +3,10 @@
 from typing import Annotated
 
 import typer
-from knowable_vintages.errors import InputError
-import knowable
 
+import knowable
 from knowable.commands.arguments import Data, Entity, Format, Home, StudyName
+from knowable_vintages.errors import InputError
 
 
 def forecast(

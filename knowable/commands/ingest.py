@@ -4,18 +4,12 @@ import sys
 from typing import Annotated
 
 import typer
-from knowable.output import print_table
-from knowable_vintages.progress import tell
-from knowable.output import print_table
-from knowable.output import print_sections, say
-from knowable.output import print_table, say
-from knowable_vintages.errors import InputError, suggest
-from knowable.output import say
-from knowable.output import say
-from knowable_vintages.errors import CheckFailed
-import knowable
 
+import knowable
 from knowable.commands.arguments import Data, Format, Home, StudyName
+from knowable.output import print_sections, print_table, say
+from knowable_vintages.errors import CheckFailed, InputError, suggest
+from knowable_vintages.progress import tell
 
 
 def ingest(

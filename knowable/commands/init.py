@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from knowable.output import say
-from knowable_vintages.errors import InputError
 
 from knowable.commands.arguments import Home
+from knowable.output import say
+from knowable_vintages.errors import InputError
 
 
 def init(

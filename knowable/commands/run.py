@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from knowable_vintages.progress import tell
-from knowable.output import print_table, say
 
 from knowable.commands.arguments import Cluster, Data, Format, Home, StudyName, WorkerCount
+from knowable.output import print_table, say
+from knowable_vintages.progress import tell
 
 if TYPE_CHECKING:
     from knowable_pipeline.results.stored import Results

@@ -3,13 +3,11 @@
 from typing import Annotated, Literal
 
 import typer
-from knowable.output import print_table
-from knowable.output import print_json, print_sections, print_table, records, say
-from knowable.output import print_table, say
-from knowable_vintages.errors import CheckFailed
-import knowable
 
+import knowable
 from knowable.commands.arguments import Entity, Format, Home, Origin, StudyName
+from knowable.output import print_json, print_sections, print_table, records, say
+from knowable_vintages.errors import CheckFailed
 
 _TABLES = (
     "features, labels, validation, selection, selections, forecasts, history, scores, benchmarks, episodes, "

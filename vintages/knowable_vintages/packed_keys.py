@@ -11,6 +11,6 @@ def pack_keys(first: np.ndarray, second: np.ndarray | int) -> np.ndarray:
     return (first.astype("int64") << 32) + second - LEAST
 
 
-def unpack_keys(pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def unpack_keys(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Unpack keys into the two numbers that they were made from."""
-    return pairs >> 32, (pairs & (2**32 - 1)) + LEAST
+    return keys >> 32, (keys & (2**32 - 1)) + LEAST

@@ -10,7 +10,6 @@ from knowable_vintages.errors import naming_source
 from knowable_vintages.files.unpack import File
 from knowable_vintages.readers import READERS
 from knowable_vintages.readers.context import ReadContext
-from knowable_vintages.readers.entities import EntityNames
 from knowable_vintages.readers.parts import Changes, Compacted, Snapshot
 from knowable_vintages.store.manifest import Receipt
 from tests.support import tuples
@@ -88,9 +87,9 @@ class InMemoryProject:
 
 def _run_reader(source, copies, timezone):
     receipts, files = zip(*copies, strict=True)
-    context = ReadContext("s", source, timezone, receipts, EntityNames(source.ids))
+    context = ReadContext("s", source, timezone, receipts)
     parts = list(source.read_all(files, context))
-    while context.overturned:
+    while context.calendars.overturned:
         context.reset()
         parts = list(source.read_all(files, context))
     if context.deferred_error:

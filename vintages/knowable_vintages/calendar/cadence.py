@@ -150,8 +150,8 @@ class Cadence(ABC):
 
     def names(self, steps: ArrayLike) -> np.ndarray:
         """Return the name of each step, such as `2008-09` or `2024-11-16`."""
-        distinct, places = np.unique(np.asarray(steps, "int64"), return_inverse=True)
-        return self.last_day(distinct).astype("M8[D]").astype(self._name_type).astype(str).astype(object)[places]
+        distinct, codes = np.unique(np.asarray(steps, "int64"), return_inverse=True)
+        return self.last_day(distinct).astype("M8[D]").astype(self._name_type).astype(str).astype(object)[codes]
 
     def name(self, step: Step) -> str:
         """Return the name of one step."""
@@ -159,8 +159,8 @@ class Cadence(ABC):
 
     def steps_named(self, names: Iterable[str]) -> np.ndarray:
         """Return the step that each name stands for."""
-        places, distinct = pd.factorize(names if isinstance(names, pd.Series) else np.array(list(names), object))
-        return self.step_of(np.array(list(distinct), self._name_type).astype("M8[D]").astype("int64"))[places]
+        codes, distinct = pd.factorize(names if isinstance(names, pd.Series) else np.array(list(names), object))
+        return self.step_of(np.array(list(distinct), self._name_type).astype("M8[D]").astype("int64"))[codes]
 
     def unbroken_runs(self, origins: Iterable[Step]) -> list[list[Step]]:
         """Split origins into runs in which none is skipped."""

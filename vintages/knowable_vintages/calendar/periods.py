@@ -17,6 +17,21 @@ _OneOrMany = TypeVar("_OneOrMany", int, np.ndarray)
 
 Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 WEEKDAYS: tuple[Weekday, ...] = get_args(Weekday)
+Month = Literal[
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+]
+MONTH_NAMES: tuple[Month, ...] = get_args(Month)
 DatedFrequency = Literal["daily", "weekly", "monthly", "quarterly", "half-yearly", "yearly"]
 # An entity's attribute has no periods. Its facts are all stored under this one, 1970-01-01.
 Frequency = Literal[DatedFrequency, "timeless"]

@@ -13,13 +13,7 @@ import pyarrow.csv
 from typing_extensions import override
 
 from knowable_vintages.errors import InputError
-from knowable_vintages.files.header import (
-    ROWS_SEARCHED,
-    IsHeader,
-    column_names,
-    count_filled,
-    dates_above,
-)
+from knowable_vintages.files.header import ROWS_SEARCHED, IsHeader, column_names, count_filled, dates_above
 from knowable_vintages.files.parse_options import ParseOptions
 from knowable_vintages.files.table import Table
 from knowable_vintages.files.table_finder import RawRow, RawRows, find_table

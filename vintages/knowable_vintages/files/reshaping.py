@@ -27,15 +27,14 @@ _NUMBER = re.compile(r"\W*\d[\d., eE+]*(-\d\d?)?\W*")
 
 def join_period_columns(table: Table, columns: Sequence[int], name: str) -> Table:
     """Replace the columns of a year, its part and perhaps a day with one last column of periods."""
-    for column in columns:
-        table.refuse_broken(column)
+    table.refuse_broken(*columns)
     year, part, *day = (pc.replace_substring_regex(table.text(column), r"\.0+$", "") for column in columns)
     _refuse_fiscal_years(table, year, part, columns[1])
     heading = fold(table.header[columns[1]])
     mark = PARTS_OF_YEAR.get(heading) or next((mark for word, mark in PARTS_OF_YEAR.items() if word in heading), ":")
     is_bare = pc.utf8_is_digit(part)
-    if mark == "w" and table.options.weeks not in ("iso", "epi") and pc.any(is_bare).as_py():
-        raise table.error(pc.index(is_bare, True).as_py(), columns[1], f"is a week's number. {ASK_FOR_WEEKS}")
+    if mark == "w" and table.options.weeks not in ("iso", "epi"):
+        table.refuse_rows(is_bare, columns[1], f"is a week's number. {ASK_FOR_WEEKS}")
     if day:
         cells = pc.binary_join_element_wise(day[0], part, year, " ")
         cells = pc.if_else(is_bare, pc.binary_join_element_wise(year, part, day[0], "-"), cells)
@@ -63,8 +62,7 @@ def melt_periods(table: Table, periods: Mapping[int, pa.Array], name: str) -> Ta
 
     `periods` has each of those columns' period, for every row.
     """
-    for column in periods:
-        table.refuse_broken(column)
+    table.refuse_broken(*periods)
     cells = [table.columns[column] for column in periods]
     if len({column.type for column in cells}) > 1:
         is_text = any(pa.types.is_string(column.type) for column in cells)
@@ -101,8 +99,8 @@ def split_sdmx_codes(table: Table) -> Table:
     if not backslash or len(names) < 2:
         return table
     codes = pc.split_pattern(table.text(0), ",")
-    for row in np.flatnonzero(pc.list_value_length(codes).to_numpy() != len(names))[:1]:
-        raise table.error(int(row), 0, f"does not hold {len(names)} codes, as its heading does. Correct it")
+    counts = pc.list_value_length(codes).to_numpy()
+    table.refuse_rows(counts != len(names), 0, f"does not hold {len(names)} codes, as its heading does. Correct it")
     parts = [pc.list_element(codes, index) for index in range(len(names))]
     values = [pc.replace_substring_regex(table.text(k), r" +[a-zA-Z@]+$", "") for k in range(1, len(table.header))]
     columns = [pc.binary_join_element_wise(*parts[:-1], ","), parts[-1], *parts, *values]

@@ -1,6 +1,6 @@
 """A table with a header. Its columns are parsed as text, dates or numbers, and its errors name the cell."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
@@ -8,6 +8,7 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import ArrayLike
 
 from knowable_vintages.errors import Asks, BadCell, InputError, suggest
 from knowable_vintages.files.cells.dates import Dates, day_comes_first, is_period, parse_dates, parse_times
@@ -16,6 +17,8 @@ from knowable_vintages.files.cells.time_zones import timestamps_to_days
 from knowable_vintages.files.parse_options import ParseOptions, Wanted, wanted_texts
 
 OPEN_END = "9999-12-31"
+# After any sign or symbol.
+BEGINS_WITH_DIGIT = r"^\W*\d"
 _MONTH_HEADINGS = ("month", "yyyymm", "year_month", "yearmonth")
 
 
@@ -126,6 +129,11 @@ class Table:
         where = repr(self.header[column]) if self.header[column] else column + 1
         return InputError(f"{self.place(row)}, column {where}: {shown} {problem}.", asks=asks)
 
+    def refuse_rows(self, is_bad: ArrayLike, column: int, problem: str, asks: Asks | None = None) -> None:
+        """Raise an error about a column's cell in the first bad row, if there is one."""
+        if len(rows := np.flatnonzero(is_bad)):
+            raise self.error(int(rows[0]), column, problem, asks)
+
     def text(self, column: int) -> pa.Array:
         """Return a column as trimmed text, with "" for an empty cell."""
         return pc.utf8_trim_whitespace(self.columns[column].cast(pa.string())).fill_null("")
@@ -134,9 +142,13 @@ class Table:
         """Tell which cells of a column are not empty."""
         return pc.not_equal(self.text(column), "").to_numpy(zero_copy_only=False)
 
-    def begins_with_digit(self, column: int) -> np.ndarray:
-        """Tell which cells of a column begin with a digit, after any sign or symbol."""
-        return pc.match_substring_regex(self.text(column), r"^\W*\d").to_numpy(zero_copy_only=False)
+    def matches(self, column: int, pattern: str) -> np.ndarray:
+        """Tell in which cells of a column a regular expression is found."""
+        return pc.match_substring_regex(self.text(column), pattern).to_numpy(zero_copy_only=False)
+
+    def text_rows(self) -> Iterator[tuple[str, ...]]:
+        """Yield each row as text. It is slow for a long table."""
+        return zip(*(self.text(column).to_pylist() for column in range(len(self.header))), strict=True)
 
     def entities(self, column: int) -> pa.Array:
         """Return a column of entities, and refuse a blank. Ids that were all saved like `17.0` lose the `.0`."""
@@ -156,10 +168,11 @@ class Table:
             return {}
         return {row: by_line[line] for row, line in enumerate(self.lines) if line in by_line}
 
-    def refuse_broken(self, column: int) -> None:
-        """Refuse a column that has an error cell or an uncalculated formula."""
-        for problem in self.broken_cells(column).values():
-            raise InputError(f"{problem}. Mend the cell, or calculate and save the workbook.")
+    def refuse_broken(self, *columns: int) -> None:
+        """Refuse any of these columns that has an error cell or an uncalculated formula."""
+        for column in columns:
+            for problem in self.broken_cells(column).values():
+                raise InputError(f"{problem}. Mend the cell, or calculate and save the workbook.")
 
     def place(self, row: int) -> str:
         """Say where a row is, for a message."""

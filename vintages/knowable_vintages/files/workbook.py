@@ -17,13 +17,7 @@ from python_calamine import CalamineError, CalamineWorkbook, CellError, CellErro
 from typing_extensions import override
 
 from knowable_vintages.errors import InputError, suggest
-from knowable_vintages.files.header import (
-    ROWS_SEARCHED,
-    IsHeader,
-    column_names,
-    dates_above,
-    is_data,
-)
+from knowable_vintages.files.header import ROWS_SEARCHED, IsHeader, column_names, dates_above, is_data
 from knowable_vintages.files.parse_options import ParseOptions
 from knowable_vintages.files.table import Table, fold
 from knowable_vintages.files.table_finder import RawRow, RawRows, find_table

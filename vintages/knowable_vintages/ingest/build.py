@@ -18,9 +18,9 @@ from knowable_vintages.ingest.checks.altered_vintages import drop_moved_snapshot
 from knowable_vintages.ingest.checks.entities import ask_about_shared_values, entities_in, spellings_to_follow
 from knowable_vintages.ingest.checks.frequencies import (
     ask_about_mixed_frequencies,
-    hold_for_all_facts,
+    frequencies_fit_all_facts,
+    refuse_changed_frequency,
     refuse_overlaps,
-    refuse_overturned,
 )
 from knowable_vintages.ingest.checks.gaps import ask_about_gaps, ask_about_withdrawals, fill_with_zeros
 from knowable_vintages.ingest.kept_files import UserCode, apply_prepare, find_truncated_copies, open_copy
@@ -34,7 +34,7 @@ from knowable_vintages.ingest.merge.snapshots import (
 )
 from knowable_vintages.progress import track
 from knowable_vintages.readers.context import ReadContext
-from knowable_vintages.readers.entities import EntityNames, totals_among
+from knowable_vintages.readers.entities import totals_among
 from knowable_vintages.readers.parts import Changes, Compacted, Snapshot
 from knowable_vintages.readers.source import Source
 from knowable_vintages.store.engine import spilling_connection
@@ -125,7 +125,9 @@ class Builder:
         """Read the copies that `previous` lacks, or all of them, and write the merged facts."""
         counted = self.source.copies_read(receipts, self.timezone)
         known_names = spellings_to_follow(self.store, self.name) if self.source.ids == "same" else ()
-        context = ReadContext(self.name, self.source, self.timezone, counted, EntityNames(self.source.ids, known_names))
+        context = ReadContext(self.name, self.source, self.timezone, counted, known_names)
+        if previous:  # a correction can only be judged beside the older copies
+            context.accepts_corrections = False
         new = [receipt for receipt in counted if not previous or receipt.number > previous.receipts[-1]]
         truncated, context.may_revise = find_truncated_copies(self.store, self.source, counted, new)
         if previous and truncated:
@@ -134,20 +136,20 @@ class Builder:
         with spilling_connection(self.folder) as connection:
             output = self._read(connection, new, truncated, context, previous)
             doubts = context.doubts()
-            if previous and (doubts is not None or not _is_like(previous, output, context)):
+            if previous and (doubts is not None or not _is_same_kind(previous, output, context)):
                 raise _NeedsAllCopies
             self._merge(connection, output, context, previous)
 
-            if previous and not hold_for_all_facts(connection, context.inferred):
+            if previous and not frequencies_fit_all_facts(connection, context.calendars.inferred):
                 raise _NeedsAllCopies
-            refuse_overturned(connection, context.inferred)
+            refuse_changed_frequency(connection, context.calendars.inferred)
             if not output.compacted:
                 refuse_overlaps(connection, context.frequencies)
             if doubts is not None:
                 ask_about_withdrawals(connection, doubts)
             frequencies = context.frequencies
             notes = context.notes
-            inferred = set(context.inferred)
+            inferred = set(context.calendars.inferred)
             if previous:
                 frequencies = previous.frequencies | frequencies
                 notes = previous.notes + notes
@@ -194,7 +196,7 @@ class Builder:
                 output.change_logs.add_stored(STORED_COPY, paths)
             for part in self.source.read_all(self._files(receipts, truncated, context), context):
                 self._collect(part, output)
-            if not context.overturned:
+            if not context.calendars.overturned:
                 break
             context.reset()
         if context.deferred_error:
@@ -222,7 +224,7 @@ class Builder:
             output.compacted = part
         elif isinstance(part, Snapshot):
             output.snapshots.append(part)
-            self._note_release(part.copy.receipt, Day(int(part.released)))
+            self._note_release(part.copy.receipt, part.released)
         elif len(part.rows):
             output.change_logs.add(part)
             self._note_release(part.copy.receipt, Day(int(part.rows["released"].min())))
@@ -234,7 +236,6 @@ class Builder:
         self, connection: DuckDBPyConnection, output: _ReaderOutput, context: ReadContext, previous: Build | None
     ) -> None:
         """Leave the merged change log on the connection as `facts`, and each series' vintages as `dates`."""
-        accept_corrections = self.source.corrections == "accept" and not previous
         if output.compacted:
             connection.register("facts", output.compacted.facts)
             connection.execute(_DATES_OF_FACTS)
@@ -242,14 +243,13 @@ class Builder:
             if previous:
                 merged = self._add_snapshots(previous, output.snapshots, context)
             else:
-                snapshots = drop_moved_snapshots(output.snapshots, context, accept_corrections)
-                merged = merge_snapshots(snapshots, context, accept_corrections)
+                merged = merge_snapshots(drop_moved_snapshots(output.snapshots, context), context)
             connection.register("facts", merged.facts)
             connection.register("dates", merged.vintages)
         else:
             is_releases = self.source.format == "releases"  # `delays` adds up its own increments
             are_increments = is_releases and self._is_set("cells", "increments")
-            output.change_logs.merge(context, accept_corrections, are_increments)
+            output.change_logs.merge(context, are_increments)
             if is_releases and self._is_set("cells", None):
                 output.change_logs.refuse_increments()
 
@@ -306,9 +306,9 @@ class Builder:
             error.is_transient = False
 
 
-def _is_like(previous: Build, output: _ReaderOutput, context: ReadContext) -> bool:
+def _is_same_kind(previous: Build, output: _ReaderOutput, context: ReadContext) -> bool:
     """Tell whether new copies are of the same kind as a build's, and clearly show the same frequencies."""
     was_snapshots = previous.repeats is None
-    if bool(output.snapshots) != was_snapshots or context.rests_on_few_dates:
+    if bool(output.snapshots) != was_snapshots or context.calendars.rests_on_few_dates:
         return False
     return all(previous.frequencies.get(series, new) == new for series, new in context.frequencies.items())

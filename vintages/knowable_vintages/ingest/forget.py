@@ -12,7 +12,7 @@ from knowable_vintages.readers.conflicts import name_fact
 from knowable_vintages.readers.first_seen.rules import FirstSeenSource
 from knowable_vintages.readers.formats.attributes import Attributes
 from knowable_vintages.readers.source import Source
-from knowable_vintages.store.engine import cursor, read_parquet
+from knowable_vintages.store.engine import cursor
 from knowable_vintages.store.folder import Store
 from knowable_vintages.store.manifest import Build, Receipt
 from knowable_vintages.store.originals import check_originals
@@ -45,7 +45,6 @@ def choose_copy(source: Source, receipts: list[Receipt], wanted: str) -> list[Re
 
 
 def _with_hash(receipts: list[Receipt], start: str) -> list[Receipt]:
-    """Return the receipts whose hash or commit starts so."""
     return [r for r in receipts if r.sha256.startswith(start) or (r.commit or "").startswith(start)]
 
 
@@ -81,9 +80,7 @@ def _refuse_backdating(store: Store, before: Build, after: Build, file: str) -> 
     """Refuse if any fact would be dated earlier. A copy is also evidence of what was not known in its day."""
     if not store.is_sound(before.facts):
         return
-    with cursor() as connection:
-        for view, build in (("before", before), ("after", after)):
-            connection.register(view, read_parquet(connection, [store.path(build.facts.path)]))
+    with cursor(before=store.path(before.facts.path), after=store.path(after.facts.path)) as connection:
         for series, entity, period, was, now in connection.sql(_BACKDATED).fetchall():
             raise InputError(
                 f"Without {file}, a value of {name_fact((series, entity), to_day(period))} that was first seen on "

@@ -1,7 +1,7 @@
 """Ingest a source: take its new files into the archive, or leave its facts exactly as they were."""
 
 import io
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import redirect_stderr, suppress
 from dataclasses import replace
 from functools import partial
@@ -44,8 +44,8 @@ def ingest(
                     if note not in notes_before:
                         tell(f"Source {name!r}: {note}")
                 return new
-            read = partial(_read_copies, replaces=replaces)
-            error.further = further_questions(source, error, lambda answered: _dry_run(read, archive, name, answered))
+            trial = partial(try_ingest, archive, name, data, fetches=False, replaces=replaces)
+            error.further = further_questions(source, error, trial)
             # A question about late files rests on the days that they were seen, which would be lost too.
             is_worth_keeping = (error.asks and cannot_be_had_again) or "posted_within" in error.asks
             if not (is_worth_keeping and _unread_receipts(manifest, name)):
@@ -103,21 +103,19 @@ def accept_copy(archive: Archive, name: str, data: Path | None, frame: pd.DataFr
     return copy[0].file
 
 
-def try_ingest(archive: Archive, name: str, data: Path | None, source: Source) -> InputError | None:
-    """Ingest a source under other settings, keep nothing, and return the error if there is one."""
+def try_ingest(
+    archive: Archive, name: str, data: Path | None, source: Source, fetches: bool = True, replaces: bool = False
+) -> InputError | None:
+    """Ingest a source silently under other settings, keep nothing, and return the error if there is one.
 
-    def collect_and_read(archive: Archive, name: str) -> None:
-        collect_copies(archive, name, data, None)
-        _read_copies(archive, name)
-
-    return _dry_run(collect_and_read, archive, name, source)
-
-
-def _dry_run(work: Callable[[Archive, str], None], archive: Archive, name: str, source: Source) -> InputError | None:
-    """Do some work silently with other settings for a source, undo it, and return the error if there is one."""
+    Unless it `fetches`, only the copies that are already kept are read.
+    """
+    archive = replace(archive, sources=archive.sources | {name: source})
     try:
         with archive.store.trial(), redirect_stderr(io.StringIO()):
-            work(replace(archive, sources=archive.sources | {name: source}), name)
+            if fetches:
+                collect_copies(archive, name, data, None)
+            _read_copies(archive, name, replaces)
     except InputError as error:
         return error
     return None

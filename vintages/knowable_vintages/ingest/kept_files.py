@@ -77,7 +77,7 @@ def find_truncated_copies(
     return truncated, may_revise
 
 
-def open_copy(store: Store, receipt: Receipt, is_truncated: bool, is_dated_by_sight: bool) -> File | None:
+def open_copy(store: Store, receipt: Receipt, is_truncated: bool, is_dated_by_day_seen: bool) -> File | None:
     """Return a kept copy as a file, or None if it adds nothing.
 
     The next copy holds all that a truncated one does. So its whole lines matter only where the day seen dates them.
@@ -87,7 +87,7 @@ def open_copy(store: Store, receipt: Receipt, is_truncated: bool, is_dated_by_si
         return File(receipt.file, data, receipt.number)
     whole_lines = data.splitlines(keepends=True)[:-1]
     has_rows = any(re.search(rb"\d", line) for line in whole_lines[1:])
-    if is_dated_by_sight and has_rows:
+    if is_dated_by_day_seen and has_rows:
         return File(receipt.file, b"".join(whole_lines), receipt.number)
     return None
 

@@ -182,7 +182,6 @@ def whole_views(facts: Facts, series: Sequence[str], days: np.ndarray) -> Iterat
 
 
 def _view_columns(facts: Facts, name: str, view: View, place: int, day: Day) -> dict[str, np.ndarray]:
-    """Return the columns of one series' view on one day."""
     series = facts.series[name]
     known = view.history.pick(view.rows[view.places == place])
     if not facts.is_panel and facts.entered(name)[0] <= day:

@@ -221,10 +221,10 @@ class Facts:
 
     def _known_periods(self, history: History, days: np.ndarray, extreme: np.ufunc, default: int) -> np.ndarray:
         """Return, by day and entity, the least or greatest period end among the facts released by then."""
-        distinct, places = np.unique(days, return_inverse=True)
+        distinct, positions = np.unique(days, return_inverse=True)
         found = np.full((len(distinct) + 1, len(self.entities) + 1), default, "int32")
         extreme.at(found, (np.searchsorted(distinct, history.released), history.entity), history.end)
-        return extreme.accumulate(found[:-1])[places]
+        return extreme.accumulate(found[:-1])[positions]
 
     def advances(self, name: str, backwards: bool = False) -> History:
         """Return the facts that gave an entity a newest period, or a first one, ordered by entity and release."""
@@ -259,10 +259,10 @@ class Facts:
             self.series[name], history=self.history(name), vintages=self.vintages(name), entered=self.entered(name)
         )
 
-    def for_entities(self, places: np.ndarray) -> "Facts":
+    def for_entities(self, positions: np.ndarray) -> "Facts":
         """Return the facts of only the entities at these positions, which must be in order."""
         codes = np.full(len(self.entities) + 1, -2, "int32")
-        codes[places] = np.arange(len(places))
+        codes[positions] = np.arange(len(positions))
         codes[COMMON] = COMMON
 
         def renumber(history: History) -> History:
@@ -274,16 +274,16 @@ class Facts:
                 original,
                 history=renumber(original.history),
                 repeats=renumber(original.repeats),
-                entity_names=original.entity_names[[*places, COMMON]],
-                entered=original.entered[places],
+                entity_names=original.entity_names[[*positions, COMMON]],
+                entered=original.entered[positions],
             )
             for name, original in self.series.items()
         }
-        return Facts(series, self.entities[places])
+        return Facts(series, self.entities[positions])
 
-    def alone(self, place: int) -> "Facts":
+    def alone(self, position: int) -> "Facts":
         """Return the facts of the entity at this position, as a study of that entity alone has them."""
-        return Facts(self.for_entities(np.array([place])).series, np.array([""], object))
+        return Facts(self.for_entities(np.array([position])).series, np.array([""], object))
 
     def transforms(self, name: str, days: np.ndarray) -> np.ndarray:
         """Return FRED-MD's transformation code in force on each day, or 0."""
@@ -312,7 +312,7 @@ class Facts:
 def _add_zeros(own: History, zeros: History) -> History:
     """Return one entity's facts, with a zero for each period that was released without a figure for it."""
     first_own = own.pick(own.is_first)
-    place = np.searchsorted(first_own.end, zeros.end).clip(max=len(first_own.end) - 1)
-    zeros = zeros.pick((first_own.end[place] != zeros.end) | (first_own.released[place] > zeros.released))
+    position = np.searchsorted(first_own.end, zeros.end).clip(max=len(first_own.end) - 1)
+    zeros = zeros.pick((first_own.end[position] != zeros.end) | (first_own.released[position] > zeros.released))
     both = History(*map(np.append, own, zeros))
     return History.from_unordered(np.full(len(both.end), own.entity[0]), both.end, both.released, both.value)

@@ -13,12 +13,13 @@ from knowable_vintages.errors import InputError, suggest
 from knowable_vintages.ingest.archive import Archive
 from knowable_vintages.queries.facts import COMMON, Facts, History, Series
 from knowable_vintages.queries.stored import query
-from knowable_vintages.store.engine import cursor, read_parquet
+from knowable_vintages.store.engine import cursor
 
 _FACTS = """
-SELECT places.place::INT AS series, codes.code::INT AS entity, (period - DATE '1970-01-01')::INT AS period,
-       (released - DATE '1970-01-01')::INT AS released, coalesce(value, 'NaN') AS value
-FROM stored_facts JOIN codes USING (entity) JOIN places USING (series)
+SELECT positions.position::INT AS series, codes.code::INT AS entity,
+       (period - DATE '1970-01-01')::INT AS period, (released - DATE '1970-01-01')::INT AS released,
+       coalesce(value, 'NaN') AS value
+FROM stored_facts JOIN codes USING (entity) JOIN positions USING (series)
 ORDER BY series, period, entity, released"""
 _VINTAGES = """
 SELECT series, released - DATE '1970-01-01' AS released, coalesce(transform, 0) AS transform
@@ -101,7 +102,7 @@ def _load_series(archive: Archive, entity_names: Mapping[str, np.ndarray], codes
 
     def fetch(db: DuckDBPyConnection) -> tuple[dict[str, np.ndarray], pd.DataFrame]:
         db.register("codes", pd.DataFrame({"entity": list(codes), "code": list(codes.values())}))
-        db.register("places", pd.DataFrame({"series": names, "place": range(len(names))}))
+        db.register("positions", pd.DataFrame({"series": names, "position": range(len(names))}))
         return db.sql(_FACTS).fetchnumpy(), db.sql(_VINTAGES).df()
 
     facts, vintages = query(archive, names, fetch)
@@ -111,8 +112,8 @@ def _load_series(archive: Archive, entity_names: Mapping[str, np.ndarray], codes
     categories = archive.categories()
     builds = archive.builds()
     loaded = {}
-    for place, name in enumerate(names):
-        rows = {column: values[bounds[place] : bounds[place + 1]] for column, values in facts.items()}
+    for position, name in enumerate(names):
+        rows = {column: values[bounds[position] : bounds[position + 1]] for column, values in facts.items()}
         dates = vintages.iloc[vintage_rows.get(name, [])]
         source = archive.sources[catalog[name].source]
         frequency = catalog[name].frequency
@@ -150,8 +151,7 @@ def _add_unchanged_releases(archive: Archive, name: str, series: Series) -> Seri
     if repeats is None:
         days = query(archive, [name], lambda db: db.sql(_SHARED_DAYS).fetchnumpy()["released"])
         return replace(series, shared_days=days)
-    with cursor() as connection:
-        connection.register("repeats", read_parquet(connection, [archive.store.checked_path(repeats)]))
+    with cursor(repeats=archive.store.checked_path(repeats)) as connection:
         rows = connection.execute(_REPEATS, [name]).df()
     code_of = {entity: code for code, entity in enumerate(series.entity_names)} | {"": COMMON}
     codes = rows["entity"].map(code_of).dropna()

@@ -25,19 +25,19 @@ class _AsOfLookup:
     name: str
     ends: np.ndarray
 
-    def values(self, places: np.ndarray, days: np.ndarray) -> np.ndarray:
+    def values(self, positions: np.ndarray, days: np.ndarray) -> np.ndarray:
         """Return the value of each period, given by its position, as of the day beside it."""
-        ends = self.ends[places]
+        ends = self.ends[positions]
         view = as_of_views(self.facts, [self.name], Months(), days, month_of(ends), 1)[self.name]
-        values = np.full(len(places), np.nan)
+        values = np.full(len(positions), np.nan)
         is_asked = view.facts.end == ends[view.places]
         values[view.places[is_asked]] = view.facts.value[is_asked]
-        return np.where(places >= 0, values, np.nan)
+        return np.where(positions >= 0, values, np.nan)
 
-    def growth(self, places: np.ndarray, days: np.ndarray) -> np.ndarray:
+    def growth(self, positions: np.ndarray, days: np.ndarray) -> np.ndarray:
         """Return 100 times the log change from the period before. Both come from one vintage, so a base cancels."""
-        now = self.values(places, days)
-        before = self.values(places - 1, days)
+        now = self.values(positions, days)
+        before = self.values(positions - 1, days)
         with np.errstate(all="ignore"):
             return np.where((now > 0) & (before > 0), 100 * np.log(now / before), np.nan)
 
@@ -62,7 +62,7 @@ def revision_table(facts: Facts, name: str, nth: int = 3, entity: int = 0) -> pd
     ends, firsts, counts = np.unique(history.end, return_index=True, return_counts=True)
     periods = period_ending(ends, facts.series[name].frequency)
     lookup = _AsOfLookup(facts, name, ends)
-    places = np.arange(len(periods))
+    positions = np.arange(len(periods))
     first_days = history.released[firsts].astype("int64")
     nth_vintage = np.searchsorted(vintages, first_days) + nth - 1
     has_nth = nth_vintage < len(vintages)
@@ -76,9 +76,9 @@ def revision_table(facts: Facts, name: str, nth: int = 3, entity: int = 0) -> pd
     )
     table["delay_days"] = first_days - ends
     for suffix, revision, measure in (("", "revision", lookup.values), ("_growth", "growth_revision", lookup.growth)):
-        table[f"first{suffix}"] = measure(places, first_days)
-        table[f"nth{suffix}"] = np.where(has_nth, measure(places, nth_days), np.nan)
-        table[f"latest{suffix}"] = measure(places, latest_days)
+        table[f"first{suffix}"] = measure(positions, first_days)
+        table[f"nth{suffix}"] = np.where(has_nth, measure(positions, nth_days), np.nan)
+        table[f"latest{suffix}"] = measure(positions, latest_days)
         table[revision] = table[f"latest{suffix}"] - table[f"first{suffix}"]
     table["times_revised"] = counts - 1
     table["days_to_settle"] = _settling_days(lookup, table) - first_days
@@ -100,14 +100,14 @@ def _settling_days(lookup: _AsOfLookup, table: pd.DataFrame) -> np.ndarray:
     measure = lookup.growth if by_growth else lookup.values
     # A fact changes the growth of its own period, and of the next.
     own = np.searchsorted(lookup.ends, history.end)
-    updates = pd.DataFrame({"place": np.concatenate([own, own + 1]), "day": np.tile(history.released, 2)})
-    updates = updates[updates["place"] < len(latest)].drop_duplicates().sort_values(["place", "day"])
-    updates = updates.assign(value=measure(updates["place"].to_numpy(), updates["day"].to_numpy())).dropna()
+    updates = pd.DataFrame({"position": np.concatenate([own, own + 1]), "day": np.tile(history.released, 2)})
+    updates = updates[updates["position"] < len(latest)].drop_duplicates().sort_values(["position", "day"])
+    updates = updates.assign(value=measure(updates["position"].to_numpy(), updates["day"].to_numpy())).dropna()
     band = SETTLED_WITHIN * np.nan_to_num(pd.Series(latest).std())
-    is_off = ~((updates["value"] - latest[updates["place"].to_numpy()]).abs() <= band)
-    is_off_now_or_later = is_off[::-1].groupby(updates["place"]).cummax()[::-1]
+    is_off = ~((updates["value"] - latest[updates["position"].to_numpy()]).abs() <= band)
+    is_off_now_or_later = is_off[::-1].groupby(updates["position"]).cummax()[::-1]
     settled = updates[~is_off_now_or_later]
-    return settled.groupby("place")["day"].min().reindex(range(len(latest))).to_numpy(float)
+    return settled.groupby("position")["day"].min().reindex(range(len(latest))).to_numpy(float)
 
 
 def revision_summary(table: pd.DataFrame) -> dict[str, float]:

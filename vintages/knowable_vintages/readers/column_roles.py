@@ -4,8 +4,9 @@ from collections.abc import Collection
 
 from knowable_vintages.errors import InputError, suggest
 from knowable_vintages.files.table import Table, fold
-from knowable_vintages.readers.source_keys import SeriesNames
 
+# A source's `series`: one name, or the file's name for each of the study's.
+SeriesNames = str | dict[str, str] | None
 USUAL_NAMES = {
     "period": (
         "period",

@@ -9,12 +9,12 @@ import pandas as pd
 
 from knowable_vintages.calendar import clock
 from knowable_vintages.calendar.lags import after_lag
-from knowable_vintages.calendar.periods import Day, Frequency, day_text, parse_day, to_day
+from knowable_vintages.calendar.periods import Day, day_text, parse_day, to_day
 from knowable_vintages.errors import Asks, InputError
 from knowable_vintages.files.cells.dates import Dates
 from knowable_vintages.files.unpack import File, unpack
 from knowable_vintages.readers.entities import EntityNames
-from knowable_vintages.readers.parts import PERIOD_KEY, SERIES_KEY, Copy
+from knowable_vintages.readers.parts import PERIOD_KEY, SERIES_KEY
 from knowable_vintages.readers.series_calendars import SeriesCalendars
 from knowable_vintages.readers.source_keys import SourceKeys
 from knowable_vintages.store.manifest import Receipt
@@ -34,18 +34,24 @@ def broken_cell_question(broken_cell: str) -> str:
 class ReadContext:
     """One reading of a source's files: its settings and receipts, and what the readers have found so far.
 
-    A series' frequency follows from the dates in all its files, so a later file may overturn it. Then `overturned` is
-    set and the files are read again. Errors that rest on a frequency are deferred until it is settled.
+    A series' frequency follows from the dates in all its files, so a later file may overturn it. Then the files are
+    read again. Errors that rest on a frequency are deferred until it is settled.
     """
 
     def __init__(
-        self, name: str, source: SourceKeys, timezone: str, receipts: Sequence[Receipt], entities: EntityNames
+        self,
+        name: str,
+        source: SourceKeys,
+        timezone: str,
+        receipts: Sequence[Receipt],
+        known_entities: Sequence[str] = (),
     ) -> None:
         self.name = name
         self.source = source
         self.timezone = timezone
         self.receipts = {receipt.number: receipt for receipt in receipts}
-        self.entities = entities
+        self.entities = EntityNames(source.ids, known_entities)
+        self.accepts_corrections = source.corrections == "accept"
         self.options = source.parse_options(timezone)
         self.calendars = SeriesCalendars(source, self.defer_error)
         self.frequencies = self.calendars.frequencies
@@ -75,21 +81,6 @@ class ReadContext:
         self.rewrites: set[tuple[int, int]] = set()
         self._doubts: list[pd.DataFrame] = []
         self._blanks: list[pd.DataFrame] = []
-
-    @property
-    def overturned(self) -> bool:
-        """Whether a later file has changed a frequency that an earlier one was read with."""
-        return self.calendars.overturned
-
-    @property
-    def rests_on_few_dates(self) -> bool:
-        """Whether any frequency was inferred from too few dates to be sure."""
-        return self.calendars.rests_on_few_dates
-
-    @property
-    def inferred(self) -> dict[str, Frequency]:
-        """The frequencies that only the spacing of the dates shows."""
-        return self.calendars.inferred
 
     def day_seen(self, receipt: Receipt) -> Day:
         """Return the day on which a copy was seen. For a repository, that is the day of its commit."""
@@ -174,10 +165,6 @@ class ReadContext:
         """Note that a value was still absent so many days after its declared lag."""
         if days:
             self.late_days[series] = max(days, self.late_days.get(series, 0))
-
-    def note_rewrite(self, copy: Copy, earlier: Copy) -> None:
-        """Note that a copy changes what an earlier one said, and could be read in its place."""
-        self.rewrites.add((copy.receipt, earlier.receipt))
 
     def release_days(self, dates: Dates, place: Callable[[int], str]) -> tuple[np.ndarray, np.ndarray]:
         """Return the release day that each date gives, and whether that day is assumed.

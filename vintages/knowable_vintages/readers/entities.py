@@ -34,7 +34,7 @@ def other_spelling(names: pa.Array, others: pa.Array) -> tuple[str, str] | None:
 class EntityNames:
     """The spellings of one source's entities. `known` are those of the study's other sources."""
 
-    def __init__(self, ids: str | None, known: Sequence[str] | pa.Array = ()) -> None:
+    def __init__(self, ids: str | None, known: Sequence[str] | pa.Array) -> None:
         self.ids = ids
         self.known = pa.array(known, pa.string())
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from knowable_vintages.calendar.periods import Day
 from knowable_vintages.errors import InputError
 
 MAX_GRID_CELLS = 200_000_000
@@ -42,7 +43,7 @@ class Snapshot:
     """One vintage. `values` has a row for each (series, entity) and a column for each period."""
 
     copy: Copy
-    released: int
+    released: Day
     assumed: bool
     keys: Sequence[tuple[str, str]]
     periods: np.ndarray
@@ -54,7 +55,6 @@ class Snapshot:
 class Compacted:
     """All of a source's facts, in their stored form and order, so that nothing is left to merge."""
 
-    copy: Copy
     facts: pa.Table
 
 

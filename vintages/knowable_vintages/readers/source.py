@@ -1,19 +1,12 @@
 """The base class of readers. A format overrides `read` or, if its files depend on each other, `read_all`."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 from datetime import datetime
-from typing import Literal
-
-from pydantic import Field
-from typing_extensions import override
 
 from knowable_vintages.calendar import clock
 from knowable_vintages.calendar.lags import Lag
 from knowable_vintages.calendar.periods import Day, Frequency
-from knowable_vintages.files.parse_options import ParseOptions
 from knowable_vintages.files.unpack import File
-from knowable_vintages.readers.column_roles import USUAL_NAMES
 from knowable_vintages.readers.context import ReadContext
 from knowable_vintages.readers.parts import Part
 from knowable_vintages.readers.source_keys import SourceKeys
@@ -22,13 +15,6 @@ from knowable_vintages.store.manifest import Receipt
 
 class Source(SourceKeys):
     """Where a source's files are, and how to read them."""
-
-    ids: Literal["same", "distinct"] | None = Field(
-        None, description="Whether names that differ only in case, spaces, leading zeros or `.0` are one entity."
-    )
-    no_entity: Literal["skip", "shared", "above"] | None = Field(
-        None, description="What a row with a blank entity, or with a total, stands for."
-    )
 
     def read(self, file: File, context: ReadContext) -> Iterator[Part]:
         """Yield the facts in one file."""
@@ -58,17 +44,6 @@ class Source(SourceKeys):
         }
         counted = set(last_of_day.values())
         return [receipt for receipt in wanted if not is_commit_or_query(receipt) or receipt.number in counted]
-
-    @property
-    def entity_headings(self) -> Sequence[str]:
-        """The names that the column of entities may have."""
-        named = getattr(self, "entity", None)
-        return [named] if named else USUAL_NAMES["entity"]
-
-    @override
-    def parse_options(self, timezone: str) -> ParseOptions:
-        options = super().parse_options(timezone)
-        return replace(options, filled_down=self.entity_headings) if self.no_entity == "above" else options
 
     @property
     def lag(self) -> Lag | None:

@@ -3,42 +3,28 @@
 import os
 import re
 from datetime import date
-from typing import Annotated, ClassVar, Literal, Self, get_args
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, field_serializer, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from knowable_vintages.calendar.clock import ZoneName
 from knowable_vintages.calendar.lags import Lag
-from knowable_vintages.calendar.periods import DatedFrequency
+from knowable_vintages.calendar.periods import MONTH_NAMES, DatedFrequency, Month
 from knowable_vintages.files.parse_options import ParseOptions, Wanted
+from knowable_vintages.readers.column_roles import USUAL_NAMES
 from knowable_vintages.settings import Settings
 
-SeriesNames = str | dict[str, str] | None
 CommitStart = Annotated[str, Field(pattern=r"^[0-9a-f]{7,40}$")]
 # The keys that say where the files are, and not how to read them.
 PLACE_KEYS = frozenset({"path", "url", "git"})
-_NOT_SHAPING = {*PLACE_KEYS, "prepare_files", "changes"}
+_KEYS_THAT_SHAPE_NO_FACT = {*PLACE_KEYS, "prepare_files", "changes"}
 # As git has it: a scheme or a host comes before a colon. A variable that is not set could stand for either.
 _ON_A_SERVER = re.compile(r"(?!file://)[^/\\]{2,}:|\$\{")
 Summary = Literal["mean", "last", "sum"]
 
 # What is written out in place of an address that may hold a password.
 WITHHELD = "?withheld"
-Month = Literal[
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-]
 Marks = Annotated[
     list[str],
     BeforeValidator(
@@ -110,6 +96,12 @@ class SourceKeys(Settings):
     # Filled in when the study file is loaded: the files that `prepare` runs, and a hash of their code.
     prepare_files: SkipJsonSchema[dict[str, str]] = Field({}, repr=False)
     prepare_code: SkipJsonSchema[str] = ""
+    ids: Literal["same", "distinct"] | None = Field(
+        None, description="Whether names that differ only in case, spaces, leading zeros or `.0` are one entity."
+    )
+    no_entity: Literal["skip", "shared", "above"] | None = Field(
+        None, description="What a row with a blank entity, or with a total, stands for."
+    )
 
     @model_validator(mode="after")
     def _one_location(self) -> Self:
@@ -133,7 +125,13 @@ class SourceKeys(Settings):
     @property
     def last_month(self) -> int:
         """The last month of the source's year, from 1 to 12."""
-        return get_args(Month).index(self.year_ends or "december") + 1
+        return MONTH_NAMES.index(self.year_ends or "december") + 1
+
+    @property
+    def entity_headings(self) -> tuple[str, ...]:
+        """The names that the column of entities may have."""
+        named = getattr(self, "entity", None)
+        return (named,) if named else USUAL_NAMES["entity"]
 
     def parse_options(self, timezone: str) -> ParseOptions:
         """Return the options for parsing the source's files, in a study with this time zone."""
@@ -152,6 +150,7 @@ class SourceKeys(Settings):
             weeks=self.weeks,
             may_have_notes=self.may_have_notes,
             keeps_times=self.timezone is not None,
+            filled_down=self.entity_headings if self.no_entity == "above" else (),
         )
 
     @property
@@ -161,7 +160,7 @@ class SourceKeys(Settings):
 
     def how_read(self) -> dict[str, JsonValue]:
         """Return the settings that shape the facts. Defaults are left out, so that a new key changes nothing."""
-        shaping = self.model_dump(mode="json", exclude=_NOT_SHAPING, exclude_defaults=True)
+        shaping = self.model_dump(mode="json", exclude=_KEYS_THAT_SHAPE_NO_FACT, exclude_defaults=True)
         if self.sql:
             shaping["sql"] = {"query": " ".join(self.sql.query.split())}
         return {**shaping, "format": self.format}

@@ -50,7 +50,6 @@ def write_atomically(path: Path, data: bytes, partial: Path | None = None) -> No
 
 
 def _move_durably(source: Path, target: Path) -> None:
-    """Flush a file to disk, and then move it into place."""
     with source.open("rb+") as stream:
         os.fsync(stream.fileno())
     target.parent.mkdir(exist_ok=True)

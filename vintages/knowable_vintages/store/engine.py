@@ -41,9 +41,12 @@ def _shared_database() -> DuckDBPyConnection:
     return database
 
 
-def cursor() -> DuckDBPyConnection:
-    """Open a connection to a shared database, for a short read. No other connection sees what it registers."""
-    return _without_progress_bar(_shared_database().cursor())
+def cursor(**views: Path) -> DuckDBPyConnection:
+    """Open a connection for a short read, with a view of each Parquet file given. No other connection sees them."""
+    connection = _without_progress_bar(_shared_database().cursor())
+    for name, path in views.items():
+        connection.register(name, read_parquet(connection, [path]))
+    return connection
 
 
 @contextmanager

@@ -52,12 +52,8 @@ _CONNECTION_PROBLEMS = (b"unable to access", b"unable to connect", b"Could not r
 _SECONDS_BETWEEN_CHECKS = 0.5
 
 
-class GitFailed(Exception):
+class GitFailed(InputError):
     """A git command failed. The message says why, in words that are safe to show."""
-
-    def __init__(self, problem: str, is_transient: bool = False) -> None:
-        super().__init__(problem)
-        self.is_transient = is_transient
 
 
 class GitTimedOut(GitFailed):

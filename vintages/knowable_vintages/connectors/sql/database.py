@@ -107,7 +107,7 @@ def _explain_error(error: Exception, url: "URL", is_connected: bool) -> InputErr
     elif dialects.is_lock_timeout(error, dialect):
         problem = f"a table was still locked after {SILENCE_SECONDS} seconds. Try again later"
     else:
-        problem = str(getattr(error, "orig", None) or error)
+        problem = str(dialects.driver_error(error))
         for secret in sorted(filter(None, hidden), key=len, reverse=True):
             problem = problem.replace(secret, "***")
     doing = "its query failed" if is_connected else "cannot connect to its database"

@@ -78,7 +78,7 @@ def restrict(connection: "Connection", lock_seconds: int, query_seconds: int) ->
 
 def is_lock_timeout(error: Exception, dialect: str) -> bool:
     """Say whether an error means that a table stayed locked for too long."""
-    cause = _driver_error(error)
+    cause = driver_error(error)
     if dialect == "sqlite":
         return getattr(cause, "sqlite_errorcode", 0) % 256 in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
     if dialect in _MYSQL_NAMES:
@@ -90,7 +90,7 @@ def is_transient(error: Exception, dialect: str) -> bool:
     """Say whether the same query may work later, which a mistake in it or in the login will not."""
     from sqlalchemy.exc import InterfaceError, OperationalError
 
-    cause = _driver_error(error)
+    cause = driver_error(error)
     if is_lock_timeout(error, dialect):
         return True
     # These drivers call a mistake in the query operational too.
@@ -101,5 +101,6 @@ def is_transient(error: Exception, dialect: str) -> bool:
     return isinstance(error, OperationalError | InterfaceError) and not _REFUSED_LOGIN.search(str(cause))
 
 
-def _driver_error(error: Exception) -> Exception:
+def driver_error(error: Exception) -> Exception:
+    """Return the driver's own error, which SQLAlchemy wraps."""
     return getattr(error, "orig", None) or error

@@ -74,7 +74,6 @@ def _tokens(sql: str, syntax: _Syntax) -> Iterator[re.Match[str]]:
 
 
 def _end_of_block(sql: str, start: int, may_nest: bool) -> int:
-    """Return the position just after the end of a block comment."""
     if not may_nest:
         end = sql.find("*/", start)
         return len(sql) if end < 0 else end + len("*/")

@@ -105,7 +105,6 @@ def _written_time(text: str, day: Day, date_format: str | None) -> datetime | No
 
 
 def _time_by_format(text: str, midnight: datetime, date_format: str) -> datetime | None:
-    """Return the time that `date_format` finds in a text, or None."""
     with suppress(ValueError, re.error):
         if date_format == "excel" and "." in text:
             return midnight + timedelta(seconds=round(float(text) % 1 * 86400))
@@ -173,7 +172,6 @@ def _ask_about_midnights(moments: dict[int, datetime], study_zone: ZoneInfo) -> 
 
 @cache
 def _zones() -> list[str]:
-    """List all time zones, with the familiar ones first."""
     return [*_FAMILIAR_ZONES, *sorted(zone for zone in available_timezones() if "/" in zone)]
 
 

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Sequence
 
-_MONTH_NAMES = "january february march april may june july august september october november december"
+from knowable_vintages.calendar.periods import MONTH_NAMES
+
 # Each month's number, by its name or that name's first three or four letters.
-MONTHS = {form: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for form in (name, name[:3], name[:4])}
+MONTHS = {form: number for number, name in enumerate(MONTH_NAMES, 1) for form in (name, name[:3], name[:4])}
 _LETTERED = re.compile(r"m\d\d|q0?[1-4]|w\d\d?|[hs][12]")
 _LAST_PARTS = (4, 12, 52, 53)
 MAY_BE_FISCAL = (

@@ -85,9 +85,9 @@ class _MovedFact(NamedTuple):
     earlier_copy: int
 
 
-def _refuse_or_note(copy: Copy, alteration: str, context: ReadContext, accept_corrections: bool) -> None:
+def _refuse_or_note(copy: Copy, alteration: str, context: ReadContext) -> None:
     """Refuse a copy's alteration or, if the source accepts corrections, note it for the user."""
-    if not accept_corrections:
+    if not context.accepts_corrections:
         raise InputError(
             f"{copy.file} alters a vintage already released: it {alteration}. Give a revised value its own release "
             "date. If the earlier copy was wrong, use `knowable forget` or set `corrections: accept` on the source.",
@@ -97,9 +97,7 @@ def _refuse_or_note(copy: Copy, alteration: str, context: ReadContext, accept_co
     context.notes.append(f"{copy.file} corrects a vintage: it {alteration}.")
 
 
-def check_change_logs(
-    connection: DuckDBPyConnection, newest_release: dict[Copy, Day], context: ReadContext, accept_corrections: bool
-) -> None:
+def check_change_logs(connection: DuckDBPyConnection, newest_release: dict[Copy, Day], context: ReadContext) -> None:
     """Check each copy in the table `incoming` against those before it, and leave a moved value on one day only.
 
     A copy is checked if it repeats a row of theirs or has the name of one. `newest_release` has each copy's newest
@@ -123,10 +121,10 @@ def check_change_logs(
         # A release that was only scheduled when it was last seen may move freely.
         if first := next((move for move in moves if move.was <= last_checked), None):
             fact = name_fact((first.series, first.entity), to_day(first.period))
-            _refuse_or_note(copy, f"moves {fact} from {first.was} to {first.now}", context, accept_corrections)
+            _refuse_or_note(copy, f"moves {fact} from {first.was} to {first.now}", context)
         for series, entity, period, released in slipped:
             fact = name_fact((series, entity), to_day(period))
-            _refuse_or_note(copy, f"adds {fact} to the vintage of {released}", context, accept_corrections)
+            _refuse_or_note(copy, f"adds {fact} to the vintage of {released}", context)
 
         for move in moves:
             newest = max(newest_release[copy], to_day(move.was))
@@ -145,10 +143,10 @@ def _last_check_before(copy: Copy, context: ReadContext) -> tuple[date, bool]:
     earlier = [other for other in context.receipts.values() if other.number < receipt.number]
     same_file = [other for other in earlier if other.file == receipt.file]
     candidates = same_file or earlier or [receipt]
-    return to_date(Day(context.last_day_held(candidates[-1], receipt))), bool(same_file)
+    return to_date(context.last_day_held(candidates[-1], receipt)), bool(same_file)
 
 
-def drop_moved_snapshots(snapshots: list[Snapshot], context: ReadContext, accept_corrections: bool) -> list[Snapshot]:
+def drop_moved_snapshots(snapshots: list[Snapshot], context: ReadContext) -> list[Snapshot]:
     """Check for snapshots that a file's next copy gives under another date, and return them under one date only."""
     by_receipt: dict[int, list[Snapshot]] = {}
     for snapshot in snapshots:
@@ -166,12 +164,11 @@ def drop_moved_snapshots(snapshots: list[Snapshot], context: ReadContext, accept
     for old, new in successions:
         earlier = by_receipt[old.number]
         later = by_receipt[new.number]
-        last_checked = Day(context.last_day_held(old, new))
+        last_checked = context.last_day_held(old, new)
         for was, now in _moved_snapshots(earlier, later, last_checked, has_window):
             if was.released <= last_checked:
-                old_day = day_text(Day(was.released))
-                move = f"moves the vintage of {old_day} in {was.copy.file} to {day_text(Day(now.released))}"
-                _refuse_or_note(now.copy, move, context, accept_corrections)
+                move = f"moves the vintage of {day_text(was.released)} in {was.copy.file} to {day_text(now.released)}"
+                _refuse_or_note(now.copy, move, context)
             newest = max(snapshot.released for snapshot in [was, *later])
             is_older_download = newest < max(snapshot.released for snapshot in earlier)
             dropped_ids.add(id(now if is_older_download else was))

@@ -8,7 +8,7 @@ from duckdb import DuckDBPyConnection
 
 from knowable_vintages.errors import InputError
 from knowable_vintages.readers.entities import other_spelling
-from knowable_vintages.store.engine import cursor, read_parquet
+from knowable_vintages.store.engine import cursor
 from knowable_vintages.store.folder import Store
 from knowable_vintages.store.manifest import Build
 
@@ -25,8 +25,7 @@ def entities_in(connection: DuckDBPyConnection) -> pa.Array:
 
 def stored_entities(store: Store, build: Build) -> pa.Array:
     """Return the sorted names of the entities in a build's facts."""
-    with cursor() as connection:
-        connection.register("facts", read_parquet(connection, [store.checked_path(build.facts)]))
+    with cursor(facts=store.checked_path(build.facts)) as connection:
         return entities_in(connection)
 
 

@@ -24,22 +24,22 @@ SELECT series, period - DATE '1970-01-01' AS period, min(released) - DATE '1970-
 FROM facts WHERE value IS NOT NULL AND list_contains($series, series)
 GROUP BY ALL ORDER BY series, released"""
 # For each frequency, what is the same in all the periods of an entity that really has longer ones.
-_PLACE_IN_LONGER = {
+_POSITION_IN_LONGER_PERIOD = {
     "daily": ("dayofweek(period)", "if(period = last_day(period), 31, day(period))"),
     "monthly": ("month(period) % 3",),
     "quarterly": ("month(period) % 6",),
     "half-yearly": ("month(period)",),
 }
-# The entity with the most periods among those whose periods all have the same place.
-_KEEP_THEIR_PLACE = """
+# The entity with the most periods among those whose periods all have the same position.
+_ALWAYS_AT_ONE_POSITION = """
 WITH own AS (FROM facts WHERE entity <> '' AND value IS NOT NULL AND list_contains($series, series)),
      entities AS (
-         SELECT series, entity, min(period) < max(period) AS has_several, min({place}) = max({place}) AS keeps_place,
-                count(*) OVER (PARTITION BY series) AS entities,
-                bool_and(min({place}) = max({place})) OVER (PARTITION BY series) AS all_do
+         SELECT series, entity, min(period) < max(period) AS has_several,
+                min({position}) = max({position}) AS is_regular, count(*) OVER (PARTITION BY series) AS entities,
+                bool_and(min({position}) = max({position})) OVER (PARTITION BY series) AS all_are_regular
          FROM own GROUP BY series, entity)
-SELECT series, entity, count(DISTINCT period) AS periods, all_do
-FROM own JOIN (FROM entities WHERE has_several AND keeps_place AND entities > 1) USING (series, entity)
+SELECT series, entity, count(DISTINCT period) AS periods, all_are_regular
+FROM own JOIN (FROM entities WHERE has_several AND is_regular AND entities > 1) USING (series, entity)
 GROUP BY ALL ORDER BY periods DESC, series, entity LIMIT 1"""
 # Gaps may fall into a pattern by chance, but hardly for so many periods.
 PERIODS_OF_A_PATTERN = 8
@@ -60,7 +60,7 @@ def _first_settled(periods: np.ndarray, released: np.ndarray) -> tuple[Frequency
     return None
 
 
-def refuse_overturned(connection: DuckDBPyConnection, inferred: Mapping[str, Frequency]) -> None:
+def refuse_changed_frequency(connection: DuckDBPyConnection, inferred: Mapping[str, Frequency]) -> None:
     """Ask where the view `facts` showed another frequency on an earlier day."""
     for series, periods, released in _first_releases(connection, list(inferred)):
         settled = _first_settled(periods, released)
@@ -84,7 +84,7 @@ def refuse_overlaps(connection: DuckDBPyConnection, frequencies: Mapping[str, Fr
             )
 
 
-def hold_for_all_facts(connection: DuckDBPyConnection, inferred: Mapping[str, Frequency]) -> bool:
+def frequencies_fit_all_facts(connection: DuckDBPyConnection, inferred: Mapping[str, Frequency]) -> bool:
     """Tell whether frequencies inferred from new files alone are sure to hold for the old ones too."""
     # Files dated on different months of the quarter are monthly together, and facts no longer show that month.
     if any(months_in(frequency) > 1 for frequency in inferred.values()):
@@ -99,28 +99,28 @@ def ask_about_mixed_frequencies(
     connection: DuckDBPyConnection, frequencies: Mapping[str, Frequency], is_declared: bool
 ) -> None:
     """Ask where an entity of the view `facts` has longer periods than its series, and would be known too early."""
-    for frequency, places in _PLACE_IN_LONGER.items():
+    for frequency, positions in _POSITION_IN_LONGER_PERIOD.items():
         names = [series for series in frequencies if frequencies[series] == frequency]
         if names:
-            for place in places:
-                _ask_about_pattern(connection, names, frequency, place, is_declared)
+            for position in positions:
+                _ask_about_pattern(connection, names, frequency, position, is_declared)
 
 
 def _ask_about_pattern(
-    connection: DuckDBPyConnection, names: list[str], frequency: str, place: str, is_declared: bool
+    connection: DuckDBPyConnection, names: list[str], frequency: str, position: str, is_declared: bool
 ) -> None:
-    """Ask where all of an entity's periods have the same `place`, which is SQL for, say, the day of the week."""
-    found = connection.execute(_KEEP_THEIR_PLACE.format(place=place), {"series": names}).fetchall()
+    """Ask where all of an entity's periods have the same `position`, which is SQL for, say, the day of the week."""
+    found = connection.execute(_ALWAYS_AT_ONE_POSITION.format(position=position), {"series": names}).fetchall()
     if not found:
         return
-    series, entity, periods, all_do = found[0]
-    if place.startswith("dayofweek") and all_do and not is_declared and periods >= SETTLING_PERIODS:
+    series, entity, periods, all_are_regular = found[0]
+    if position.startswith("dayofweek") and all_are_regular and not is_declared and periods >= SETTLING_PERIODS:
         raise InputError(
             f"each entity of {series!r} has one day a week, but not the same day. If those days end weeks, set "
             "`frequency: weekly` on the source. Otherwise set `frequency: daily`.",
             asks={"frequency": "weekly"},
         )
-    if periods >= PERIODS_OF_A_PATTERN and not (all_do and is_declared):
+    if periods >= PERIODS_OF_A_PATTERN and not (all_are_regular and is_declared):
         raise InputError(
             f"{series!r} is {frequency}, but the {periods} periods of {entity!r} are spaced like longer ones, and "
             "would be known too early. Split the source by `where`, into one for each frequency, and rename one's "

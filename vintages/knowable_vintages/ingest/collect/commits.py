@@ -51,7 +51,7 @@ def take_commits(archive: Archive, name: str, data: Path | None, damaged: Collec
 def may_have_new_commits(archive: Archive, name: str, data: Path | None) -> bool:
     """Tell whether a repository may have changed since it was last read, without asking a server."""
     source = archive.sources[name]
-    with suppress(InputError, GitFailed):
+    with suppress(InputError):
         state = git_address(source, archive.folder, data).clone_state(source.paths)
         return not _is_unchanged(state, archive.store.manifest().repository_marks.get(name))
     return True
@@ -96,7 +96,8 @@ def _take(archive: Archive, name: str, git: Git, state: CloneState | None, damag
         _record_hub_tasks(manifest, name, newest_contents(git, history, TASKS_FILE))
     inherit_receipts(manifest, name, {version.file for version in history.versions}, archive.sources)
     kept = [receipt for receipt in manifest.receipts if receipt.source == name]
-    if not history.versions and not _was_rewritten(history.positions, kept):
+    was_rewritten = kept and kept[-1].commit and kept[-1].commit not in history.positions
+    if not history.versions and not was_rewritten:
         raise InputError(
             f"no commit holds a table at {', '.join(source.paths)}. Correct `path`, which starts at the top of the "
             "repository."
@@ -147,11 +148,6 @@ def _last_check(
     # A clock that was wrong may have put the check in the future.
     when = min(max(map(datetime.fromisoformat, checks)), clock.now(timezone))
     return CloneCheck(int(when.timestamp()), tip, latest_commit_time)
-
-
-def _was_rewritten(commits: Collection[str], kept: list[Receipt]) -> bool:
-    """Tell whether the newest kept commit has gone from the history."""
-    return any(receipt.commit and receipt.commit not in commits for receipt in kept[-1:])
 
 
 def _record_fetch(archive: Archive, name: str, tip: str) -> None:

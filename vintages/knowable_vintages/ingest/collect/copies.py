@@ -7,24 +7,21 @@ from pathlib import Path
 
 import pandas as pd
 
-from knowable_vintages.connectors.fetching import (
-    FRAME_NAME,
-    FetchedFile,
-    fetch_local_files,
-    fetch_query_result,
-    fetch_url,
-    save_frame,
-)
+from knowable_vintages.connectors.fetching import FetchedFile, fetch_files
 from knowable_vintages.connectors.local import read_file
 from knowable_vintages.errors import InputError
+from knowable_vintages.files.parquet import as_parquet
 from knowable_vintages.ingest.archive import Archive
 from knowable_vintages.ingest.collect.commits import take_commits
-from knowable_vintages.ingest.collect.receipts import add_receipts, inherit_receipts, is_same_copy, record_nothing_newer
+from knowable_vintages.ingest.collect.receipts import add_receipts, inherit_receipts, record_nothing_newer
 from knowable_vintages.progress import tell
 from knowable_vintages.readers.source import Source
 from knowable_vintages.store.folder import Store
 from knowable_vintages.store.manifest import QUERY_NAME, FileStamp, Manifest
 from knowable_vintages.store.originals import check_originals, record_as_sound, write_original
+
+# The name under which a DataFrame is kept.
+FRAME_NAME = "DataFrame.parquet"
 
 
 def collect_copies(archive: Archive, name: str, data: Path | None, frame: pd.DataFrame | None) -> list[str]:
@@ -52,20 +49,21 @@ def take_copies(
     archive: Archive, name: str, data: Path | None, frame: pd.DataFrame | None, damaged: Mapping[str, str]
 ) -> list[str]:
     """Keep a source's new copies, restore the `damaged` originals that it still has, and return the new names."""
-    if archive.sources[name].git and frame is None:
-        return take_commits(archive, name, data, damaged)
-    return _take_files(archive, name, data, frame, bool(damaged))
-
-
-def _take_files(
-    archive: Archive, name: str, data: Path | None, frame: pd.DataFrame | None, is_damaged: bool
-) -> list[str]:
     source = archive.sources[name]
+    if source.git and frame is None:
+        return take_commits(archive, name, data, damaged)
     store = archive.store
     manifest = store.manifest()
     stamps = manifest.stamps.setdefault(name, {})
-    # The files at hand may replace a damaged original, so then all of them are read.
-    fetched = _fetch(archive, name, {} if is_damaged else stamps, data, frame)
+    scratch = store.scratch()
+    if frame is None:
+        # The files at hand may replace a damaged original, so then all of them are read.
+        fetched = fetch_files(source, archive.folder, data, {} if damaged else stamps, scratch)
+    else:
+        (scratch / FRAME_NAME).write_bytes(as_parquet(frame))
+        fetched = [FetchedFile(FRAME_NAME, scratch / FRAME_NAME, {})]
+    if source.sql and not fetched:
+        tell(f"Source {name!r}: its query gives no rows, so nothing is taken and nothing is withdrawn.")
     stamps |= _write_originals(store, fetched)
     hashes = {found.file: stamps[found.file].sha256 for found in fetched}
     inherit_receipts(manifest, name, {*hashes, *hashes.values()} - {FRAME_NAME, QUERY_NAME}, archive.sources)
@@ -75,23 +73,6 @@ def _take_files(
         record_nothing_newer(manifest, name, archive.timezone)
     record_as_sound(store, {stamps[found.file].sha256 for found in fetched if found.path})
     return list(new)
-
-
-def _fetch(
-    archive: Archive, name: str, stamps: Mapping[str, FileStamp], data: Path | None, frame: pd.DataFrame | None
-) -> list[FetchedFile]:
-    """Fetch a source's files from wherever it says that they are."""
-    source = archive.sources[name]
-    if frame is not None:
-        return [save_frame(frame, archive.store.scratch())]
-    if source.sql:
-        found = fetch_query_result(source.sql, archive.folder, archive.store.scratch())
-        if not found:
-            tell(f"Source {name!r}: its query gives no rows, so nothing is taken and nothing is withdrawn.")
-        return found
-    if source.url and not data:
-        return [fetch_url(source.url, stamps, archive.store.scratch())]
-    return fetch_local_files(source, archive.folder, data, stamps)
 
 
 def _write_originals(store: Store, fetched: list[FetchedFile]) -> dict[str, FileStamp]:
@@ -115,7 +96,9 @@ def _new_copies(manifest: Manifest, name: str, source: Source, hashes: Mapping[s
         if latest.get(file) == sha256:
             continue
         forgotten = [
-            receipt for receipt in manifest.forgotten_receipts(name) if is_same_copy(source, receipt, file, sha256)
+            receipt
+            for receipt in manifest.forgotten_receipts(name)
+            if receipt.sha256 == sha256 and source.date_in_name(receipt.file) == source.date_in_name(file)
         ]
         if forgotten:
             copy = shlex.join([name, f"{forgotten[-1].file}@{sha256[:12]}"])

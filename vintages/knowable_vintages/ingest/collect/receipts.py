@@ -8,15 +8,9 @@ from knowable_vintages.calendar.periods import day_text
 from knowable_vintages.connectors.git.history import FileVersion
 from knowable_vintages.errors import InputError
 from knowable_vintages.progress import tell
-from knowable_vintages.readers.source import Source
 from knowable_vintages.store.manifest import Manifest, Receipt
 
 CLOCK_SLACK = timedelta(days=1)
-
-
-def is_same_copy(source: Source, receipt: Receipt, file: str, sha256: str) -> bool:
-    """Tell whether a file has the same contents as a receipt's, and the same date in its name."""
-    return receipt.sha256 == sha256 and source.date_in_name(receipt.file) == source.date_in_name(file)
 
 
 def add_receipts(

@@ -123,14 +123,14 @@ class ChangeLogMerger:
         rows = read_parquet(self._connection, paths).project(f"*, {self.copies.index(copy)}, NULL")
         rows.insert_into("incoming")
 
-    def merge(self, context: ReadContext, accept_corrections: bool, are_increments: bool) -> None:
+    def merge(self, context: ReadContext, are_increments: bool) -> None:
         """Check the copies against each other, and merge them. Values that `are_increments` are added up."""
         if self._has_moments:
             self._drop_overtaken(context)
-        check_change_logs(self._connection, self._newest_release, context, accept_corrections)
+        check_change_logs(self._connection, self._newest_release, context)
         self._connection.execute(_GROUP_BY_FACT)
         if self._connection.execute("FROM merged WHERE conflicting LIMIT 1").fetchall():
-            self._settle_conflicts(context, accept_corrections)
+            self._settle_conflicts(context)
         self._connection.execute("DROP TABLE incoming")
         if are_increments:
             self._connection.execute(_ADD_UP)
@@ -155,7 +155,7 @@ class ChangeLogMerger:
         self._connection.register("copies", pd.DataFrame(copies, columns=["copy", "file", "seen"]))
         self._connection.execute(_DROP_OVERTAKEN)
 
-    def _settle_conflicts(self, context: ReadContext, accept_corrections: bool) -> None:
+    def _settle_conflicts(self, context: ReadContext) -> None:
         """Refuse facts that have several values, or keep the value of the copy that corrects the others."""
         copies = self.copies
         winners = []
@@ -168,7 +168,7 @@ class ChangeLogMerger:
             ]
             claims.sort(key=lambda claim: (claim.precedence, claim.copy.file), reverse=True)
             if len(np.unique([claim.value for claim in claims])) > 1:
-                note = settle((series, entity), period, released, claims, accept_corrections)
+                note = settle((series, entity), period, released, claims, context.accepts_corrections)
                 notes.setdefault(claims[0].copy, note)
             winners.append((series, entity, period, released, claims[0].value))
         context.notes += notes.values()

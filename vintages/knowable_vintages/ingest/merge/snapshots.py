@@ -30,7 +30,7 @@ class FactTables(NamedTuple):
 
 
 class _ChangedCells(NamedTuple):
-    """The values that one snapshot changed, with their places in the matrix."""
+    """The values that one snapshot changed, with their positions in the matrix."""
 
     rows: np.ndarray
     columns: np.ndarray
@@ -39,13 +39,13 @@ class _ChangedCells(NamedTuple):
     assumed: bool
 
 
-def merge_snapshots(snapshots: list[Snapshot], context: ReadContext, accept_corrections: bool) -> FactTables:
+def merge_snapshots(snapshots: list[Snapshot], context: ReadContext) -> FactTables:
     """Return the change log that these snapshots give, in whatever order they came."""
-    merger = _SnapshotMerger(snapshots, context, accept_corrections)
+    merger = _SnapshotMerger(snapshots, context)
     by_priority = sorted(snapshots, key=merger.priority, reverse=True)
     by_day = sorted(by_priority, key=lambda snapshot: snapshot.released)
     for released, same_day in groupby(by_day, key=lambda snapshot: snapshot.released):
-        merger.add_day(Day(released), list(same_day))
+        merger.add_day(released, list(same_day))
     context.notes += merger.notes.values()
     return FactTables(merger.change_log(), merger.vintage_table())
 
@@ -53,10 +53,10 @@ def merge_snapshots(snapshots: list[Snapshot], context: ReadContext, accept_corr
 class _SnapshotMerger:
     """A matrix of the newest values, by (series, entity) and period, and the changes that led to it."""
 
-    def __init__(self, snapshots: list[Snapshot], context: ReadContext, accept_corrections: bool) -> None:
+    def __init__(self, snapshots: list[Snapshot], context: ReadContext) -> None:
         self._are_whole = context.source.snapshots_are_whole
         self._entities_stand_alone = context.source.entities_stand_alone
-        self._accept_corrections = accept_corrections
+        self._accept_corrections = context.accepts_corrections
         self._keys = sorted({key for snapshot in snapshots for key in snapshot.keys})
         self._periods = np.unique(np.concatenate([snapshot.periods for snapshot in snapshots]))
         self._values = blank_grid(len(self._keys), len(self._periods))
@@ -191,8 +191,8 @@ def can_add_snapshots(stored: FactTables, snapshots: list[Snapshot], context: Re
 
 def add_snapshots(stored: FactTables, snapshots: list[Snapshot], context: ReadContext) -> FactTables:
     """Merge new snapshots into the stored facts. Only the vintages from the first new one on are worked out again."""
-    since = Day(min(snapshot.released for snapshot in snapshots))
-    merged = merge_snapshots([*_replay(stored, since), *snapshots], context, accept_corrections=False)
+    since = min(snapshot.released for snapshot in snapshots)
+    merged = merge_snapshots([*_replay(stored, since), *snapshots], context)
     is_new = pc.field("released") >= to_date(since)
 
     def splice(old: pa.Table, new: pa.Table) -> pa.Table:

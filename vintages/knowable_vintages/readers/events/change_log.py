@@ -159,7 +159,7 @@ class EventLog:
 
     def _refuse_loss(self, events: EventList, before: pd.DataFrame) -> None:
         """Ask about a copy that removes most of the events of some time, unless the user has accepted it."""
-        if self.context.source.corrections == "accept" or self.context.receipts[events.copy.receipt].accepted:
+        if self.context.accepts_corrections or self.context.receipts[events.copy.receipt].accepted:
             return
         first, last = self.calendar.period_of(np.array(events.span))
         periods = DaySpan(self.calendar.starts[first], self.calendar.ends[last])
@@ -175,7 +175,7 @@ class EventLog:
         for events in new_lists:
             for earlier in self.copies[: -len(new_lists)]:
                 if events.span.first <= earlier.span.first <= events.span.last:
-                    self.context.note_rewrite(events.copy, earlier.copy)
+                    self.context.rewrites.add((events.copy.receipt, earlier.copy.receipt))
 
     def _figures(self) -> dict[str, pd.DataFrame]:
         """Return each series' figures as if these events were the first copy. Zeros for all entities come first."""

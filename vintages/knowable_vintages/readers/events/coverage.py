@@ -83,32 +83,34 @@ class Coverage:
         self.event_days = event_days
         self.days = np.arange(periods[0], periods[-1])
 
-    def complete_periods(self, rhythm: EventRate, files: list[DaySpan], seen: Day) -> tuple[np.ndarray, list[Silence]]:
+    def complete_periods(self, rate: EventRate, files: list[DaySpan], seen: Day) -> tuple[np.ndarray, list[Silence]]:
         """Tell which periods have all their days covered, and return the doubtful silences that hold any back."""
-        claimed = self._claimed(rhythm, seen)
+        claimed = self._claimed(rate, seen)
         is_covered = claimed.holds(self.days) & ~self._in_any(self.declared.uncovered)
-        is_open = np.repeat(self._wholly(is_covered), np.diff(self.periods)) & ~self._in_any(self.declared.quiet)
+        is_open = np.repeat(self._covered_periods(is_covered), np.diff(self.periods)) & ~self._in_any(
+            self.declared.quiet
+        )
         doubtful = []
-        for silence in self._silences(rhythm.days, claimed, files):
+        for silence in self._silences(rate.days, claimed, files):
             unexplained = self.days[silence.span.holds(self.days) & is_open]
-            if rhythm.is_implausible(unexplained, silence.place):
+            if rate.is_implausible(unexplained, silence.place):
                 doubtful.append(silence)
                 is_covered[unexplained - self.days[0]] = False
-        return self._wholly(is_covered), doubtful
+        return self._covered_periods(is_covered), doubtful
 
-    def _claimed(self, rhythm: EventRate, seen: Day) -> DaySpan:
+    def _claimed(self, rate: EventRate, seen: Day) -> DaySpan:
         """Return the days that a list is taken to cover, from its oldest to its newest event.
 
         The declared ends are those of today's list. An event that a later copy has shows that this one fell short.
         """
         first, last = self.declared.complete_from, self.declared.complete_through
-        oldest = rhythm.days[0]
-        newest = rhythm.days[-1]
+        oldest = rate.days[0]
+        newest = rate.days[-1]
         if first is None or self.event_days[0] < oldest:
             start = self.periods[np.searchsorted(self.periods, oldest, "right") - 1]
             first = start if first is None else max(start, first)
         if last is None:
-            return DaySpan(Day(int(first)), Day(min(rhythm.next_open_day, seen) - 1))  # the day seen is still going on
+            return DaySpan(Day(int(first)), Day(min(rate.next_open_day, seen) - 1))  # the day seen is still going on
         before_later_events = self.event_days[self.event_days > newest] - 1
         return DaySpan(Day(int(first)), Day(int(before_later_events.min(initial=last))))
 
@@ -128,8 +130,7 @@ class Coverage:
             found |= span.holds(self.days)
         return found
 
-    def _wholly(self, is_covered: np.ndarray) -> np.ndarray:
-        """Tell which periods have all their days covered."""
+    def _covered_periods(self, is_covered: np.ndarray) -> np.ndarray:
         return np.logical_and.reduceat(is_covered, self.periods[:-1] - self.days[0])
 
 

@@ -1,7 +1,5 @@
 """Turn the successive copies of a table of attributes, whose rows state their own dates, into a change log."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 
@@ -9,17 +7,9 @@ from knowable_vintages.calendar.periods import Day, day_text
 from knowable_vintages.errors import InputError
 from knowable_vintages.readers.context import ReadContext
 from knowable_vintages.readers.first_seen.rules import NEVER, Ingest, replaces
-from knowable_vintages.readers.parts import SERIES_KEY, Copy, unequal
+from knowable_vintages.readers.parts import SERIES_KEY, Changes, Copy, unequal
 
 _FACT_KEY = [*SERIES_KEY, "released"]
-
-
-@dataclass(frozen=True)
-class AttributeCopy:
-    """One copy's `rows`: `series, entity, released, value, assumed` and the `last` day on which each holds."""
-
-    copy: Copy
-    rows: pd.DataFrame
 
 
 class AttributeLog:
@@ -33,8 +23,8 @@ class AttributeLog:
         self.log = pd.DataFrame()
         self.last_checked = NEVER
 
-    def add(self, ingest: Ingest, together: list[AttributeCopy]) -> None:
-        """Add the copies that one ingest brought."""
+    def add(self, ingest: Ingest, together: list[Changes]) -> None:
+        """Add the copies that one ingest brought. Their rows also have the `last` day on which each holds."""
         rows = _merge_ingest(together)
         if not self.copies:
             self.stated = rows
@@ -47,14 +37,14 @@ class AttributeLog:
         self.copies += [table.copy for table in together]
         self.last_checked = Day(int(ingest.last_check()))
 
-    def _overwrites(self, table: AttributeCopy) -> bool:
+    def _overwrites(self, table: Changes) -> bool:
         return any(replaces(table.copy, earlier, self.context) for earlier in self.copies)
 
-    def _follows_a_copy(self, table: AttributeCopy) -> bool:
+    def _follows_a_copy(self, table: Changes) -> bool:
         """Tell whether an earlier copy should have held this one's rows. A file of other entities is a first copy."""
         return self._overwrites(table) or bool(table.rows["entity"].isin(self.stated["entity"]).any())
 
-    def _still_stated(self, together: list[AttributeCopy]) -> pd.DataFrame:
+    def _still_stated(self, together: list[Changes]) -> pd.DataFrame:
         """Drop what a file's next copy restates: each entity's rows from its first on, and all that was scheduled."""
         rows = self.stated
         for table in filter(self._overwrites, together):
@@ -85,7 +75,7 @@ class AttributeLog:
         return _drop_unchanged(pd.concat(pieces, ignore_index=True).drop_duplicates(_FACT_KEY, keep="last"))
 
 
-def _merge_ingest(together: list[AttributeCopy]) -> pd.DataFrame:
+def _merge_ingest(together: list[Changes]) -> pd.DataFrame:
     """Merge one ingest's rows. Of one day's the last counts, and without times two values are a conflict."""
     rows = pd.concat([table.rows.assign(file=table.copy.file) for table in together], ignore_index=True)
     if rows["moment"].notna().any():

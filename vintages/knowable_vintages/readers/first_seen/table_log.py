@@ -49,11 +49,8 @@ class TableLog:
         self.log = pd.DataFrame()
         # For each series and entity: its `first` period, the `copy_number` that speaks for it, and the last day that
         # such a copy was `last_checked` while it was fresh.
-        self.coverage = (
-            pd.DataFrame(columns=[*SERIES_KEY, "first", "copy_number", "last_checked"])
-            .set_index(SERIES_KEY)
-            .astype(int)
-        )
+        columns = [*SERIES_KEY, "first", "copy_number", "last_checked"]
+        self.coverage = pd.DataFrame(columns=columns).set_index(SERIES_KEY).astype(int)
 
     def add(self, ingest: Ingest, together: list[TableCopy]) -> None:
         """Add the copies that one ingest brought."""
@@ -99,7 +96,7 @@ class TableLog:
         reaches_as_far_back = table.rows["end"].min() <= earlier.rows["end"].min()
         has_all_series = earlier.series_keys.isin(table.series_keys).all()
         if reaches_as_far_back and (replaces(table.copy, earlier.copy, self.context) or has_all_series):
-            self.context.note_rewrite(table.copy, earlier.copy)
+            self.context.rewrites.add((table.copy.receipt, earlier.copy.receipt))
 
     def _settle(self, rows: pd.DataFrame) -> None:
         """Refuse these values of one fact, or note which of them wins."""
@@ -109,7 +106,7 @@ class TableLog:
         ]
         claims.sort(key=lambda claim: claim.precedence, reverse=True)
         series, entity, period, released = rows.iloc[0][[*PERIOD_KEY, "released"]]
-        accept = self.context.source.corrections == "accept"
+        accept = self.context.accepts_corrections
         self.context.notes.append(settle((series, entity), period, released, claims, accept))
 
     def _merge_ingest(self, rows: pd.DataFrame) -> pd.DataFrame:
@@ -182,10 +179,8 @@ class TableLog:
 
     def _credit_confirming_copies(self, log: pd.DataFrame, confirmed: pd.DataFrame) -> None:
         """Put each fact of the log down to the latest copy that repeats its value."""
-        copy_numbers = log[PERIOD_KEY].merge(confirmed[[*PERIOD_KEY, "copy_number"]], on=PERIOD_KEY, how="left")[
-            "copy_number"
-        ]
-        log["copy_number"] = copy_numbers.fillna(log["copy_number"]).astype(int)
+        matched = log[PERIOD_KEY].merge(confirmed[[*PERIOD_KEY, "copy_number"]], on=PERIOD_KEY, how="left")
+        log["copy_number"] = matched["copy_number"].fillna(log["copy_number"]).astype(int)
 
     def _late_rows(self, new: pd.DataFrame, ingest: Ingest) -> pd.Series:
         """Tell which new rows a fresh copy lacked after their lag. An entity's other new rows are then as late."""
@@ -227,11 +222,8 @@ class TableLog:
         for copy_number in copy_numbers:
             firsts = self.copies[copy_number].rows.groupby(SERIES_KEY)["period"].min()
             found.append(firsts.to_frame("first").assign(copy_number=copy_number, last_checked=NEVER))
-        coverage = (
-            pd.concat([self.coverage, *found])
-            .groupby(SERIES_KEY)
-            .agg({"first": "min", "copy_number": "max", "last_checked": "max"})
-        )
+        by_series = pd.concat([self.coverage, *found]).groupby(SERIES_KEY)
+        coverage = by_series.agg({"first": "min", "copy_number": "max", "last_checked": "max"})
         fresh_until = np.array([table.fresh_until for table in self.copies])[coverage["copy_number"].to_numpy("int64")]
         self.coverage = coverage.assign(
             last_checked=np.maximum(coverage["last_checked"], ingest.last_check(fresh_until))

@@ -10,9 +10,9 @@ import pandas as pd
 from pydantic import Field
 from typing_extensions import override
 
-from knowable_vintages.calendar.periods import Day, day_text
+from knowable_vintages.calendar.periods import day_text
 from knowable_vintages.errors import InputError
-from knowable_vintages.files.cells.dates import Dates, parse_date
+from knowable_vintages.files.cells.dates import parse_date
 from knowable_vintages.files.header import header_with
 from knowable_vintages.files.opening import clean_tables, open_table
 from knowable_vintages.files.parse_options import ParseOptions
@@ -23,12 +23,7 @@ from knowable_vintages.readers.checks.dates import refuse_early_rows
 from knowable_vintages.readers.checks.values import refuse_stray_nines
 from knowable_vintages.readers.column_roles import choose_series
 from knowable_vintages.readers.context import ReadContext
-from knowable_vintages.readers.layouts.wide import (
-    Grid,
-    WideSource,
-    note_broken_cells,
-    periods_first,
-)
+from knowable_vintages.readers.layouts.wide import Grid, WideSource, note_broken_cells, periods_first
 from knowable_vintages.readers.parts import Changes, Copy, Part, blank_grid
 
 VINTAGE_COLUMN = re.compile(r"(.+)[_ ](\d{8})")
@@ -57,12 +52,18 @@ class Alfred(WideSource):
             yield from self._fill_unchanged(sheets.join(), file, readme).snapshots(copy, context)
 
     @override
-    def series_names(self, table: Table, context: ReadContext) -> list[str]:
-        return [_parse_heading(table, heading)[0] for heading in table.header[1:]]
-
-    @override
-    def vintage_dates(self, table: Table) -> Dates:
-        return Dates.of_days([_parse_heading(table, heading)[1] for heading in table.header[1:]])
+    def split_heading(self, table: Table, heading: str) -> tuple[str, str]:
+        if not (match := VINTAGE_COLUMN.fullmatch(heading)):
+            raise InputError(
+                f"{table.name}: column {heading!r} is not a vintage such as GDP_20200130. "
+                "Vintages under other headings need `format: triangle`. "
+                "A file with no vintages needs `format: table` and a `release_lag`."
+            )
+        try:
+            parse_date(match[2], None, None)
+        except ValueError as problem:
+            raise InputError(f"{table.name}: the date in column {heading!r} {problem}.") from None
+        return match[1].upper(), match[2]
 
     def _fill_unchanged(self, grid: Grid, file: File, readme: str) -> Grid:
         """Return whole vintages, where the file has only the values that are new or revised."""
@@ -113,20 +114,6 @@ def _meaning_of_empty(readme: str) -> str | None:
     if not layout:
         return None
     return "absent" if layout[1] == "all observations" else "unchanged"
-
-
-def _parse_heading(table: Table, heading: str) -> tuple[str, Day]:
-    """Return a heading's series and its vintage's day."""
-    if not (match := VINTAGE_COLUMN.fullmatch(heading)):
-        raise InputError(
-            f"{table.name}: column {heading!r} is not a vintage such as GDP_20200130. "
-            "Vintages under other headings need `format: triangle`. "
-            "A file with no vintages needs `format: table` and a `release_lag`."
-        )
-    try:
-        return match[1].upper(), parse_date(match[2], None, None)[0]
-    except ValueError as problem:
-        raise InputError(f"{table.name}: the date in column {heading!r} {problem}.") from None
 
 
 def _read_spans(table: Table, series: str, variable: str, context: ReadContext) -> pd.DataFrame:

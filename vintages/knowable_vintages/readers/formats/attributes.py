@@ -23,20 +23,20 @@ from knowable_vintages.files.opening import open_table
 from knowable_vintages.files.table import Table, fold
 from knowable_vintages.files.unpack import File
 from knowable_vintages.readers.categories import encode_categories
-from knowable_vintages.readers.column_roles import VALID_TO, find_usual_column
+from knowable_vintages.readers.column_roles import VALID_TO, SeriesNames, find_usual_column
 from knowable_vintages.readers.context import ReadContext
 from knowable_vintages.readers.entities import drop_totals
-from knowable_vintages.readers.first_seen.attribute_log import AttributeCopy, AttributeLog
+from knowable_vintages.readers.first_seen.attribute_log import AttributeLog
 from knowable_vintages.readers.first_seen.rules import group_by_ingest
 from knowable_vintages.readers.parts import Changes, Copy, Part
 from knowable_vintages.readers.source import Source
-from knowable_vintages.readers.source_keys import SeriesNames
 
 BEFORE_ANY_ORIGIN = to_day(date(1000, 1, 1))
 # Warehouses write a far year for a row that still holds.
 _NO_END = to_day(date(2900, 1, 1))
 # An attribute may well be named `version` or `vintage`, so only these date a row unasked.
 _RELEASED = ("released", "release_date", "valid_from", "dbt_valid_from")
+_DATE = r"^(\d{4}-\d\d-\d\d|\d\d?/\d\d?/\d{2,4})"
 
 
 class Attributes(Source):
@@ -66,10 +66,14 @@ class Attributes(Source):
                 changes = self._read_copy(file, table, found, numeric, context)
             found.update(changes.rows["series"].unique())
             if "last" in changes.rows:
-                dated.append(AttributeCopy(changes.copy, changes.rows))
+                dated.append(changes)
             else:
                 yield changes
-        yield from _merge_dated_copies(dated, context)
+        if dated:
+            log = AttributeLog(context)
+            for ingest, together in group_by_ingest(dated, context):
+                log.add(ingest, together)
+            yield Changes(dated[-1].copy, log.log.assign(period=TIMELESS_PERIOD))
         if headings:
             self._refuse_unknown_columns(found, headings)
         context.frequencies |= dict.fromkeys(found, "timeless")
@@ -166,8 +170,7 @@ class Attributes(Source):
                 if ours in found_before or table.find(theirs) is not None
             }
             columns = {ours: table.need(theirs) for ours, theirs in present.items()}
-        for column in columns.values():
-            table.refuse_broken(column)
+        table.refuse_broken(*columns.values())
         return columns
 
     def _values(self, table: Table, columns: dict[str, int], numeric: set[str], context: ReadContext) -> np.ndarray:
@@ -189,7 +192,7 @@ class Attributes(Source):
             elif has_values:
                 numeric.add(series)
         rest = {series: column for series, column in columns.items() if series not in values}
-        if dated := [table.header[column] for column in rest.values() if _holds_dates(table, column)]:
+        if dated := [table.header[column] for column in rest.values() if table.matches(column, _DATE).any()]:
             raise InputError(
                 f"{table.name}: {dated[0]!r} holds dates, which may have been filled in later, and would "
                 "then show the future. List the other columns in `series`. If it says when a value ended, name it "
@@ -207,10 +210,6 @@ class Attributes(Source):
         return np.ravel([values[series] for series in columns])
 
 
-def _holds_dates(table: Table, column: int) -> bool:
-    return pc.any(pc.match_substring_regex(table.text(column), r"^(\d{4}-\d\d-\d\d|\d\d?/\d\d?/\d{2,4})")).as_py()
-
-
 def _end_headings(heading: str) -> list[str]:
     """Return the headings that pair with one such as `start_date` or `effective_from`, to say when a value ended."""
     pairs = {"start": ["end"], "begin": ["end"], "from": ["to", "until", "through"], "since": ["until"]}
@@ -222,12 +221,3 @@ def _last_days(table: Table, column: int, context: ReadContext) -> np.ndarray:
     dates = table.with_open_ends(column).release_dates(column)
     ends = dates.last_days
     return np.where(ends >= _NO_END, np.nan, context.last_days(replace(dates, days=ends)))
-
-
-def _merge_dated_copies(copies: list[AttributeCopy], context: ReadContext) -> Iterator[Changes]:
-    """Yield one change log for the copies whose rows state their own dates."""
-    log = AttributeLog(context)
-    for ingest, together in group_by_ingest(copies, context):
-        log.add(ingest, together)
-    if copies:
-        yield Changes(copies[-1].copy, log.log.assign(period=TIMELESS_PERIOD))

@@ -45,8 +45,7 @@ class Delays(LongSource):
         table = self.reshape(open_table(file, context.options, self.is_header))
         name, delays = self._lagged_columns(table) if self.lags else self._numbered_columns(table)
         columns = [table.need(heading) for heading in delays]
-        for column in columns:
-            table.refuse_broken(column)
+        table.refuse_broken(*columns)
         cells = table.numbers(columns)
         refuse_stray_nines(
             table, pd.DataFrame({"series": name, "line": np.tile(table.lines, len(cells)), "value": cells.ravel()})

@@ -95,7 +95,7 @@ class Events(FirstSeenSource):
             raise ask_about_silences(log.doubtful, declared)
         self.ask_about_posting(log.late_periods, "settled_after")
         context.notes += log.held_back
-        yield Compacted(lists[-1].copy, log.facts(entities, assumed=not self.recorded or self.release_lag is not None))
+        yield Compacted(log.facts(entities, assumed=not self.recorded or self.release_lag is not None))
 
     def _declared_coverage(self, timezone: str) -> DeclaredCoverage:
         first, last = (to_day(day) if day else None for day in (self.complete_from, self.complete_through))
@@ -154,13 +154,8 @@ class Events(FirstSeenSource):
         columns = [time, table.need(self.recorded)] if self.recorded else [time]
         happened, *recorded = table.dates(*columns)
         is_too_long = happened.months_spanned > MONTHS_IN.get(self.frequency or "monthly", 0)
-        if is_too_long.any():
-            raise table.error(
-                int(is_too_long.argmax()),
-                time,
-                "spans several periods. Give days, or set `frequency`",
-                {"frequency": None},
-            )
+        problem = "spans several periods. Give days, or set `frequency`"
+        table.refuse_rows(is_too_long, time, problem, {"frequency": None})
         days = {"day": happened.days.astype("int32")}
         if recorded:
             days["recorded"] = context.release_days(recorded[0], table.place)[0].astype("int32")

@@ -19,11 +19,11 @@ from knowable_vintages.files.opening import open_table
 from knowable_vintages.files.parse_options import ParseOptions
 from knowable_vintages.files.table import Table
 from knowable_vintages.files.unpack import File
+from knowable_vintages.readers.column_roles import SeriesNames
 from knowable_vintages.readers.context import ReadContext
 from knowable_vintages.readers.layouts.wide import note_broken_cells
 from knowable_vintages.readers.parts import Copy, Part, Snapshot
 from knowable_vintages.readers.source import Source
-from knowable_vintages.readers.source_keys import SeriesNames
 
 VINTAGE_IN_NAME = re.compile(r"(?<!\d)(\d{4})(?:-(rev)-|[-_m])(1[0-2]|0?[1-9])(?!\d)")
 PARSED_AHEAD = 2
@@ -124,8 +124,7 @@ def _periods(dated: Table, series: list[str], context: ReadContext) -> np.ndarra
     """Return the periods of the rows, and note whether the series are monthly or quarterly."""
     days = dated.dates(0)[0].days
     steps = np.diff(month_of(days))
-    if (steps <= 0).any():
-        raise dated.error(int((steps <= 0).argmax()) + 1, 0, "does not follow the month above. Dates are month first")
+    dated.refuse_rows(np.append(False, steps <= 0), 0, "does not follow the month above. Dates are month first")
     frequency: Literal["monthly", "quarterly"] = "quarterly" if len(steps) and (steps % 3 == 0).all() else "monthly"
     for name in series:
         if context.frequencies.setdefault(name, frequency) != frequency:

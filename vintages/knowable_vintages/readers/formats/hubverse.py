@@ -98,7 +98,7 @@ class Hubverse(Source):
     def _snapshots(self, table: Table, copy: Copy, context: ReadContext) -> Iterator[Snapshot]:
         parts = []
         for name, output in self.series.items():
-            picked = _pick_rows(table, output)
+            picked = table.keep(table.fits(output.model_dump(exclude_none=True)))
             if len(picked.lines):
                 parts.append(_name_series(self._rows(picked, context), picked, name, output))
         if parts:
@@ -138,13 +138,6 @@ class Hubverse(Source):
         )
 
 
-def _pick_rows(table: Table, output: Output) -> Table:
-    wanted = table.fits({"target": output.target})
-    if output.output_type_id is not None:
-        wanted = wanted & table.fits({"output_type_id": output.output_type_id})
-    return table.keep(wanted)
-
-
 def _name_series(rows: pd.DataFrame, table: Table, name: str, output: Output) -> pd.DataFrame:
     """Name each row's series. Each quantile is one, and `name` itself goes to the median, or else the mean."""
     if output.output_type_id is not None:
@@ -167,8 +160,7 @@ def _name_series(rows: pd.DataFrame, table: Table, name: str, output: Output) ->
 def _levels(table: Table) -> np.ndarray:
     column = table.need("output_type_id")
     (levels,) = table.numbers([column])
-    for row in np.flatnonzero(~((levels >= 0) & (levels <= 1)))[:1]:
-        raise table.error(int(row), column, "is not a quantile's level. Write a number from 0 to 1")
+    table.refuse_rows(~((levels >= 0) & (levels <= 1)), column, "is not a quantile's level. Write a number from 0 to 1")
     return levels
 
 

@@ -5,9 +5,7 @@ from typing import Literal
 
 from typing_extensions import override
 
-from knowable_vintages.calendar.periods import to_month
 from knowable_vintages.errors import InputError
-from knowable_vintages.files.cells.dates import Dates
 from knowable_vintages.files.cells.headings import SHORT_VINTAGE
 from knowable_vintages.files.header import header_with
 from knowable_vintages.files.opening import open_table
@@ -36,19 +34,11 @@ class Rtdsm(WideSource):
             yield from grid.snapshots(Copy(file.name, file.receipt), context)
 
     @override
-    def series_names(self, table: Table, context: ReadContext) -> list[str]:
-        return [_parse_heading(table, heading)[0] for heading in table.header[1:]]
-
-    @override
-    def vintage_dates(self, table: Table) -> Dates:
-        return Dates.of_months([_parse_heading(table, heading)[1] for heading in table.header[1:]])
-
-
-def _parse_heading(table: Table, heading: str) -> tuple[str, int]:
-    """Return a heading's series, and its vintage's month. A quarterly vintage is of the quarter's middle month."""
-    match = SHORT_VINTAGE.fullmatch(heading)
-    if not match:
-        raise InputError(f"{table.name}: column {heading!r} is not a vintage such as EMPLOY64M12.")
-    series, year, month, quarter = match.groups()
-    century = 1900 if int(year) >= FIRST_YEAR else 2000
-    return series, to_month(century + int(year), int(month) if month else 3 * int(quarter) - 1)
+    def split_heading(self, table: Table, heading: str) -> tuple[str, str]:
+        """Return a heading's series and month. A quarterly vintage is of the quarter's middle month."""
+        match = SHORT_VINTAGE.fullmatch(heading)
+        if not match:
+            raise InputError(f"{table.name}: column {heading!r} is not a vintage such as EMPLOY64M12.")
+        series, year, month, quarter = match.groups()
+        century = 19 if int(year) >= FIRST_YEAR else 20
+        return series, f"{century}{year}-{month or 3 * int(quarter) - 1}"

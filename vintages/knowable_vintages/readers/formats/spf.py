@@ -15,12 +15,11 @@ from knowable_vintages.files.header import header_with
 from knowable_vintages.files.opening import open_table
 from knowable_vintages.files.table import Table
 from knowable_vintages.files.unpack import File
-from knowable_vintages.readers.column_roles import choose_series
+from knowable_vintages.readers.column_roles import SeriesNames, choose_series
 from knowable_vintages.readers.context import ReadContext
 from knowable_vintages.readers.layouts.wide import Grid
 from knowable_vintages.readers.parts import Copy, Part
 from knowable_vintages.readers.source import Source
-from knowable_vintages.readers.source_keys import SeriesNames
 
 # Columns that end in a letter are years, and are left out.
 NUMBERED_COLUMN = re.compile(r"(.+)(\d)")
@@ -58,15 +57,12 @@ def _survey_months(table: Table) -> np.ndarray:
     quarter = table.need("QUARTER")
     (years,) = table.numbers([year])
     (quarters,) = table.numbers([quarter])
-    for row in np.flatnonzero(~np.isin(years, np.arange(1000, 10000)))[:1]:
-        raise table.error(int(row), year, "is not a year. Write it like 2020")
-    for row in np.flatnonzero(~np.isin(quarters, (1, 2, 3, 4)))[:1]:
-        raise table.error(int(row), quarter, "is not a quarter. Write 1, 2, 3 or 4")
+    table.refuse_rows(~np.isin(years, np.arange(1000, 10000)), year, "is not a year. Write it like 2020")
+    table.refuse_rows(~np.isin(quarters, (1, 2, 3, 4)), quarter, "is not a quarter. Write 1, 2, 3 or 4")
     months = (12 * (years - 1970) + 3 * (quarters - 1)).astype("int64")
-    for row in np.flatnonzero(pd.Index(months).duplicated())[:1]:
-        raise InputError(
-            f"{table.place(int(row))} repeats a survey. Use the file of means or medians, not of responses."
-        )
+    if (is_repeat := pd.Index(months).duplicated()).any():
+        place = table.place(int(is_repeat.argmax()))
+        raise InputError(f"{place} repeats a survey. Use the file of means or medians, not of responses.")
     return months
 
 
@@ -90,8 +86,7 @@ def _variables(table: Table) -> dict[str, dict[int, int]]:
 
 def _values_by_period(table: Table, surveys: np.ndarray, columns: dict[int, int]) -> tuple[np.ndarray, np.ndarray]:
     """Return the quarters that are forecast, and a row of their values for each survey."""
-    for column in columns.values():
-        table.refuse_broken(column)
+    table.refuse_broken(*columns.values())
     target_months = surveys[:, None] + 3 * np.array(list(columns))
     months = np.unique(target_months)
     values = np.full((len(surveys), len(months)), np.nan)

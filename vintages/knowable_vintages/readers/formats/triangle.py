@@ -23,12 +23,7 @@ from knowable_vintages.readers.checks.layout import refuse_undated_releases
 from knowable_vintages.readers.column_roles import PREPARE_HINT, USUAL_NAMES
 from knowable_vintages.readers.context import ReadContext
 from knowable_vintages.readers.layouts.period_column import join_year_and_part
-from knowable_vintages.readers.layouts.wide import (
-    Grid,
-    SeriesSheets,
-    WideSource,
-    periods_first,
-)
+from knowable_vintages.readers.layouts.wide import Grid, SeriesSheets, WideSource, periods_first
 from knowable_vintages.readers.parts import Copy, Part
 
 # Prefixes that name no series. R puts an X before a heading that begins with a digit.
@@ -65,10 +60,15 @@ class Triangle(WideSource):
             yield from snapshots
 
     @override
+    def split_heading(self, table: Table, heading: str) -> tuple[str, str]:
+        prefix, date = split_dated_heading(heading) or ("", heading)
+        return "" if fold(prefix) in _NO_NAME else prefix, date
+
+    @override
     def series_names(self, table: Table, context: ReadContext) -> list[str]:
         if not is_row_of_dates(table.header):
             refuse_undated_releases(table)
-        prefixes = [_split_heading(heading)[0] for heading in table.header[1:]]
+        prefixes = super().series_names(table, context)
         named = set(filter(None, prefixes))
         if not named:
             return [table.sheet or context.name] * len(prefixes)
@@ -83,7 +83,7 @@ class Triangle(WideSource):
     @override
     def vintage_dates(self, table: Table) -> Dates:
         headings = table.header[1:]
-        texts = [_split_heading(heading)[1] for heading in headings]
+        texts = [self.split_heading(table, heading)[1] for heading in headings]
         dates = _parse_release_dates(table, texts)
         if not table.dates_above:
             return dates
@@ -105,8 +105,7 @@ def _check_weekly_dates(place: str, grid: Grid, context: ReadContext) -> None:
 
 def _take_days_below(table: Table) -> Table:
     """Take out a row of release days among the labels under the header, and count it like one above the header."""
-    labels = table.keep(np.arange(len(table.lines)) < _MOST_LABELS)
-    rows = zip(*(labels.text(column).to_pylist() for column in range(len(table.header))), strict=True)
+    rows = table.keep(np.arange(len(table.lines)) < _MOST_LABELS).text_rows()
     for index, row in enumerate(takewhile(lambda row: not is_period(row[0], table.options.date_format), rows)):
         if is_row_of_dates(["", *row[1:]]):
             days = {heading: day for heading, day in zip(table.header, row, strict=True) if looks_like_date(day)}
@@ -141,12 +140,6 @@ def _refuse_interleaved(file: str, sheets: SeriesSheets) -> None:
             "different series. Choose one with `sheet` on the source.",
             asks={"sheet": None},
         )
-
-
-def _split_heading(heading: str) -> tuple[str, str]:
-    """Return a heading's series, or "" if it names none, and its date."""
-    prefix, date = split_dated_heading(heading) or ("", heading)
-    return "" if fold(prefix) in _NO_NAME else prefix, date
 
 
 def _parse_release_dates(table: Table, texts: list[str]) -> Dates:

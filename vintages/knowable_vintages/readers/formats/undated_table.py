@@ -47,7 +47,7 @@ class UndatedTable(FirstSeenSource, LongSource):
         tables = context.read_each(copies, lambda file: self._read_copy(file, context))
         for ingest, together in group_by_ingest(tables, context, self.posting_days):
             log.add(ingest, together)
-        if not (context.deferred_error or context.overturned):
+        if not (context.deferred_error or context.calendars.overturned):
             self.ask_about_posting(log.late_periods, "release_lag")
         if log.copies:
             yield Changes(log.copies[-1].copy, log.log)

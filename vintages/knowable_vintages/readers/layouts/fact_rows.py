@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from knowable_vintages.calendar.periods import day_text
-from knowable_vintages.errors import Asks
+from knowable_vintages.calendar.periods import Day, day_text
 from knowable_vintages.files.table import Table
 from knowable_vintages.readers.checks.values import explain_clash
 from knowable_vintages.readers.conflicts import TELL_APART, TELL_APART_KEYS
@@ -23,10 +22,7 @@ def drop_repeated_rows(
     if len(clashes):
         first = clashes.iloc[0]
         second = clashes.iloc[1]
-        advice: str = TELL_APART
-        asks: Asks = TELL_APART_KEYS
-        if table:
-            advice, asks = explain_clash(table, (first["line"], second["line"]))
+        advice, asks = explain_clash(table, (first["line"], second["line"])) if table else (TELL_APART, TELL_APART_KEYS)
         context.defer_error(
             f"{file}, rows {first['line']} and {second['line']}: two values of {first['series']!r} for "
             f"{day_text(first['period'])}. {advice}",
@@ -44,7 +40,8 @@ def to_snapshots(rows: pd.DataFrame, copy: Copy, context: ReadContext) -> Iterat
         if not pd.Index(key_codes * len(periods) + period_codes).is_unique:
             drop_repeated_rows(vintage, PERIOD_KEY, copy.file, context)  # for its deferred error
         values[key_codes, period_codes] = vintage["value"]
-        yield Snapshot(copy, int(vintage["released"].iloc[0]), bool(vintage["assumed"].all()), keys, periods, values)
+        released = Day(int(vintage["released"].iloc[0]))
+        yield Snapshot(copy, released, bool(vintage["assumed"].all()), keys, periods, values)
 
 
 def _factorize_keys(rows: pd.DataFrame) -> tuple[np.ndarray, list[tuple[str, str]]]:

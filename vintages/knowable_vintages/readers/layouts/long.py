@@ -12,7 +12,7 @@ from knowable_vintages.errors import InputError
 from knowable_vintages.files.cells.dates import Dates
 from knowable_vintages.files.header import IsHeader, header_with
 from knowable_vintages.files.reshaping import drop_label_rows
-from knowable_vintages.files.table import Table, fold
+from knowable_vintages.files.table import BEGINS_WITH_DIGIT, Table, fold
 from knowable_vintages.readers.checks.dates import ask_about_calendar, ask_about_first_days
 from knowable_vintages.readers.checks.layout import refuse_by_headings, refuse_by_row_names, refuse_by_shape
 from knowable_vintages.readers.checks.values import refuse_mixed_kinds, refuse_second_periods, refuse_stray_nines
@@ -20,6 +20,7 @@ from knowable_vintages.readers.column_roles import (
     LIKELY_ENTITIES,
     REPORTED,
     USUAL_NAMES,
+    SeriesNames,
     ask_for_column,
     choose_series,
     find_usual_column,
@@ -29,7 +30,6 @@ from knowable_vintages.readers.context import ReadContext, broken_cell_question
 from knowable_vintages.readers.entities import drop_totals, resolve_blank_entities
 from knowable_vintages.readers.layouts.period_column import find_periods
 from knowable_vintages.readers.source import Source
-from knowable_vintages.readers.source_keys import SeriesNames
 
 _ROLES = ("released", "entity", "series_column", "value", "period")
 # The column of periods, in a table that has been reshaped.
@@ -138,9 +138,9 @@ class LongSource(Source):
         if span_end is not None:
             table = table.with_open_ends(span_end)
         dates, *others = table.dates(_PERIODS, *(column for column in (released, span_end) if column is not None))
-        if fold(table.header[_PERIODS]) == "quarter" and (dates.months_spanned == 1).any() and not self.frequency:
+        if fold(table.header[_PERIODS]) == "quarter" and not self.frequency:
             problem = "reads as a month. Write quarters like 2020Q1, or set `frequency` on the source"
-            raise table.error(int((dates.months_spanned == 1).argmax()), _PERIODS, problem, {"frequency": None})
+            table.refuse_rows(dates.months_spanned == 1, _PERIODS, problem, {"frequency": None})
         shared = pd.DataFrame({"written": dates.days, "span": dates.months_spanned, "line": table.lines, "entity": ""})
         if entity is not None:
             table.refuse_broken(entity)
@@ -183,9 +183,8 @@ class LongSource(Source):
         numeric = [other for other in others if not table.has_no_numbers(other)] if value is None else []
         if series_column is not None:
             value = numeric[0] if len(numeric) == 1 else self.required_column(table, "value")
-            yield self._rows_by_series_column(
-                table, shared.assign(column=value, is_beside_value=False), series_column, value
-            )
+            shared = shared.assign(column=value, is_beside_value=False)
+            yield self._rows_by_series_column(table, shared, series_column, value)
             return
         columns = self._value_columns(table, value, numeric or others[:1], source_name)
         for (series, column), values in zip(columns.items(), table.numbers(list(columns.values())), strict=True):
@@ -207,10 +206,7 @@ class LongSource(Source):
     def _rows_by_series_column(
         self, table: Table, shared: pd.DataFrame, series_column: int, value: int
     ) -> pd.DataFrame:
-        if not table.is_filled(series_column).all():
-            raise table.error(
-                int(table.is_filled(series_column).argmin()), series_column, "names no series. Fill it in"
-            )
+        table.refuse_rows(~table.is_filled(series_column), series_column, "names no series. Fill it in")
         series = table.text(series_column).to_pandas()
         if self.series is None:
             if "released" not in shared:
@@ -250,13 +246,13 @@ def _any_number_in(table: Table, columns: list[int]) -> np.ndarray:
     """Tell which rows have a number in any of these columns."""
     found = np.zeros(len(table.lines), bool)
     for column in columns:
-        found |= table.begins_with_digit(column)
+        found |= table.matches(column, BEGINS_WITH_DIGIT)
         if found.all():
             break
     return found
 
 
-def _note_broken_values(table: Table, rows: pd.DataFrame, known_on: int | None, context: ReadContext) -> np.ndarray:
+def _note_broken_values(table: Table, rows: pd.DataFrame, known_on: Day | None, context: ReadContext) -> np.ndarray:
     """Note a doubt about each row that has an error cell for its value, and tell which rows those are."""
     if not table.broken:
         return np.zeros(len(rows), bool)

@@ -13,7 +13,7 @@ from knowable_vintages.files.cells.numbered_periods import YEAR
 from knowable_vintages.files.cells.year_parts import MAY_BE_FISCAL, find_restarts, is_part_of_year
 from knowable_vintages.files.header import is_row_of_years
 from knowable_vintages.files.reshaping import PARTS_OF_YEAR, join_period_columns, melt_periods
-from knowable_vintages.files.table import Table, fold
+from knowable_vintages.files.table import BEGINS_WITH_DIGIT, Table, fold
 from knowable_vintages.readers.column_roles import PREPARE_HINT, REPORTED, USUAL_NAMES, find_usual_column
 
 PERIOD = "period"
@@ -114,18 +114,17 @@ def _melt(table: Table, periods: dict[int, pa.Array]) -> tuple[Table, int]:
 
 def _drop_blank_week_53(long: Table, periods: int) -> tuple[Table, int]:
     """Drop week 53 where it is blank. A grid of years and weeks has a cell for it even in years that lack it."""
-    is_week_53 = pc.ends_with(long.text(periods), "w53", ignore_case=True).to_numpy(zero_copy_only=False)
+    is_week_53 = long.matches(periods, "(?i)w53$")
     values = max(index for index in range(len(long.header)) if index != periods)
-    return long.keep(~is_week_53 | long.begins_with_digit(values)), periods
+    return long.keep(~is_week_53 | long.matches(values, BEGINS_WITH_DIGIT)), periods
 
 
 def _refuse_second_header(table: Table, across: list[int]) -> None:
     """Refuse a row of three or more successive years. With no empty row above, such a header would pass for values."""
     if len(across) < 3:
         return
-    is_year = pc.match_substring_regex(table.text(across[0]), f"^({YEAR.pattern})$")
-    suspects = table.select([0, *across]).keep(is_year.to_numpy(zero_copy_only=False))
-    for row, cells in enumerate(zip(*(suspects.text(k).to_pylist() for k in range(len(across) + 1)), strict=True)):
+    suspects = table.select([0, *across]).keep(table.matches(across[0], f"^({YEAR.pattern})$"))
+    for row, cells in enumerate(suspects.text_rows()):
         if is_row_of_years(cells):
             raise InputError(
                 f"{suspects.place(row)} looks like the header of another table. Put an empty row above it, and "

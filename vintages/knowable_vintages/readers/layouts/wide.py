@@ -9,17 +9,17 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from knowable_vintages.calendar.periods import day_text
+from knowable_vintages.calendar.periods import Day, day_text
 from knowable_vintages.errors import InputError
-from knowable_vintages.files.cells.dates import Dates
+from knowable_vintages.files.cells.dates import Dates, parse_dates
 from knowable_vintages.files.cells.numbers import ask_about_nines, is_outlying_nines
+from knowable_vintages.files.parse_options import ParseOptions
 from knowable_vintages.files.reshaping import drop_label_rows
 from knowable_vintages.files.table import Table
-from knowable_vintages.readers.column_roles import USUAL_NAMES, choose_series
+from knowable_vintages.readers.column_roles import USUAL_NAMES, SeriesNames, choose_series
 from knowable_vintages.readers.context import ReadContext, broken_cell_question
 from knowable_vintages.readers.parts import Copy, Snapshot
 from knowable_vintages.readers.source import Source
-from knowable_vintages.readers.source_keys import SeriesNames
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Grid:
             place = f"{copy.file}, column {self.headings[vintage]!r}"
             context.defer_early_release(place, self.series, self.periods[period], self.released[vintage])
         for vintage in np.flatnonzero(np.logical_or.accumulate(has_value.any(axis=1))):
-            released = int(self.released[vintage])
+            released = Day(int(self.released[vintage]))
             assumed = bool(self.assumed[vintage])
             yield Snapshot(copy, released, assumed, [(self.series, "")], self.periods, self.values[vintage, None])
 
@@ -74,17 +74,21 @@ class WideSource(Source):
 
     series: SeriesNames = None
 
+    def split_heading(self, table: Table, heading: str) -> tuple[str, str]:
+        """Return the series and the date that a vintage's heading names."""
+        raise NotImplementedError
+
     def series_names(self, table: Table, context: ReadContext) -> list[str]:
         """Return the file's name for the series of each column after the periods."""
-        raise NotImplementedError
+        return [self.split_heading(table, heading)[0] for heading in table.header[1:]]
 
     def vintage_dates(self, table: Table) -> Dates:
         """Return the date of each column after the periods."""
-        raise NotImplementedError
+        return parse_dates([self.split_heading(table, heading)[1] for heading in table.header[1:]], ParseOptions())
 
-    def _split_by_series(self, tables: list[Table], place: str, context: ReadContext) -> dict[str, list[Table]]:
-        """Return the periods and vintages of each series in the file, with a table for each sheet that has it."""
-        found = defaultdict(list)
+    def read_grids(self, tables: list[Table], place: str, context: ReadContext) -> Iterator["SeriesSheets"]:
+        """Yield the vintages of each series that the source picks. The tables have their periods first."""
+        found = defaultdict(list)  # for each series in the file, its part of each sheet
         for table in tables:
             columns = defaultdict(list)
             for column, name in enumerate(self.series_names(table, context), 1):
@@ -93,11 +97,6 @@ class WideSource(Source):
                 found[name].append(table.select([0, *vintages]))
         if not found:
             raise InputError(f"{place} has no vintage columns such as {self.example_heading}. Check the `format`.")
-        return found
-
-    def read_grids(self, tables: list[Table], place: str, context: ReadContext) -> Iterator["SeriesSheets"]:
-        """Yield the vintages of each series that the source picks. The tables have their periods first."""
-        found = self._split_by_series(tables, place, context)
         for series, name in choose_series(self.series, list(found), place).items():
             grids = [_read_grid(table, series, self.vintage_dates(table), context) for table in found[name]]
             yield SeriesSheets(name, found[name][0].name, grids)
