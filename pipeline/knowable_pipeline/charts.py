@@ -66,12 +66,12 @@ def line(name: str, x: Iterable, y: Iterable, colour: str, width: float = 2, das
     }
 
 
-def column_line(name: str, rows: pd.DataFrame, column: str, colour: str, *style: Any, **more: Any) -> Trace:
+def column_line(name: str, rows: pd.DataFrame, column: str, colour: str, width: float = 2, **more: Any) -> Trace:
     """Return a line of one column of forecasts, by the period that each is about.
 
     Its `meta` names the column, so that a page can refill it for another entity.
     """
-    return line(name, rows["period"], rows[column], colour, *style, meta=column, **more)
+    return line(name, rows["period"], rows[column], colour, width, meta=column, **more)
 
 
 def forecast_line(rows: pd.DataFrame, column: str, format: str) -> Trace:
@@ -134,6 +134,12 @@ def figure(title: str, traces: list[Trace], x: dict, y: dict, height: int = 340,
         "height": height,
     }
     return {"data": traces, "layout": base | layout}
+
+
+def shares_figure(title: str, traces: list[Trace], x: str, y: str) -> Chart:
+    """Return a chart whose two axes, with these titles, run from 0% to 100%."""
+    share = {"range": [-0.02, 1.02], "tickformat": ".0%"}
+    return figure(title, traces, titled_axis(x, **share), titled_axis(y, **share), 360)
 
 
 def titled_axis(text: str, **more: Any) -> dict[str, Any]:

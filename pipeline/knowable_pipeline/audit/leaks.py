@@ -82,7 +82,7 @@ def _add_months(day: Day, count: int) -> Day:
 
 
 def _find_carriers(probe: Probe, day: Day, series: list[str]) -> list[str]:
-    """Narrow series that carry a leak together down to those that carry it."""
+    """Find by bisection which of these series the leak comes through."""
     if len(series) == 1:
         return series
     middle = len(series) // 2

@@ -16,7 +16,6 @@ from knowable_pipeline.audit.differences import (
 from knowable_pipeline.audit.leaks import Leak, add_cause
 from knowable_pipeline.audit.overlay import Overlay, OverlayKind, domains_of
 from knowable_pipeline.inputs.features import build_features
-from knowable_pipeline.inputs.labels import build_labels
 from knowable_pipeline.inputs.panel import Panel
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.models.workers import Workers
@@ -73,7 +72,7 @@ def rebuild_inputs(honest: Inputs, facts: Facts, origin: Step) -> Inputs:
     earlier = honest.features.during(procedure.start, Step(origin - 1))
     newest = build_features(facts, procedure, np.array([origin]))
     panel = Panel.concat(honest.features.names, [earlier, newest], len(earlier) + len(newest))
-    return Inputs(procedure, facts, honest.origins, panel, build_labels(facts, procedure), prefetch_labels=False)
+    return Inputs(procedure, facts, honest.origins, panel, prefetch_labels=False)
 
 
 def _may_begin_a_fit(procedure: Procedure, origin: Step) -> bool:

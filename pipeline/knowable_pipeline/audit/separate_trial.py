@@ -18,7 +18,6 @@ from knowable_pipeline.backtest.record import KEY
 from knowable_pipeline.backtest.validation import FoldFit, fold_fits, fold_forecasts
 from knowable_pipeline.inputs.features import build_features
 from knowable_pipeline.inputs.grids import batches
-from knowable_pipeline.inputs.labels import build_labels
 from knowable_pipeline.inputs.loading import load_study_facts
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.models.fitting import Fitter
@@ -86,7 +85,7 @@ class SeparateTrial:
         except InputError:  # a user would get no forecast on that day either
             return []
         rebuilt = forecast_on(to_day(day), facts, procedure, selection, self.fitter)
-        columns = [*self.honest.kind.columns, *self.honest.kind.baseline_columns]
+        columns = self.honest.kind.columns_with_baseline
         stage = f"provisional forecast{SEPARATE}"
         return list(compare_forecasts(stage, honest, rebuilt, KEY, columns, self._name(origin)))
 
@@ -121,7 +120,6 @@ class SeparateTrial:
         return load_study_facts(separate, self.honest.procedure, checked=False).withhold(withheld)
 
     def _compare_features(self, facts: Facts, cutoff: Step) -> Iterator[Leak]:
-        """Compare the feature rows of every origin up to the cutoff."""
         procedure = self.honest.procedure
         origins = self.honest.origins[self.honest.origins <= cutoff]
         honest_codes = pd.Index(self.honest.facts.entities).get_indexer(pd.Index(facts.entities))
@@ -138,7 +136,7 @@ class SeparateTrial:
         rows = self.honest.features.during(procedure.start, cutoff)
         codes = pd.Index(facts.entities).get_indexer(pd.Index(self.honest.facts.entities)).astype("int32")
         rows = replace(rows, entities=codes[rows.entities])
-        return Inputs(procedure, facts, origins, rows, build_labels(facts, procedure))
+        return Inputs(procedure, facts, origins, rows)
 
     def _compare_validation(self, inputs: Inputs, since: Step, cutoff: Step) -> Iterator[Leak]:
         """Compare the candidates' and the baselines' forecasts in the folds."""
@@ -173,13 +171,12 @@ class SeparateTrial:
         refitted = newest if self.refits_all else _pick_one(newest, cutoff)
         honest = _published_forecasts(self.pending, origins)
         rebuilt = forecast(plans, inputs, self.fitter.without([plan.request_key for plan in refitted]), "Refitting")
-        columns = [*inputs.kind.columns, *inputs.kind.baseline_columns, *_DETAILS]
+        columns = [*inputs.kind.columns_with_baseline, *_DETAILS]
         yield from compare_forecasts("forecast", honest, rebuilt, KEY, columns, self._name(cutoff))
 
     def _compare_benchmarks(
         self, inputs: Inputs, separate: Archive, origins: np.ndarray, cutoff: Step
     ) -> Iterator[Leak]:
-        """Compare each benchmark's forecasts."""
         names = inputs.procedure.cadence.names(origins)
         all_rebuilt = read_benchmarks(self.benchmarks, separate, inputs.labels, origins, checked=False)
         for benchmark, rebuilt in zip(self.benchmark_forecasts, all_rebuilt, strict=True):
@@ -205,7 +202,7 @@ def _published_forecasts(pending: PendingForecasts, origins: np.ndarray) -> pd.D
     """Return the recorded forecasts. Where new data or an upgrade is about to restate one, its replacement counts."""
     due = {key for key, cause in pending.outstanding().items() if cause != CODE_CHANGE}
     plans = [plan for plan in pending.plans.values() if plan.origin in origins]
-    recorded = pending.standing_at([plan.key for plan in plans if plan.key not in due])
+    recorded = pending.current_at([plan.key for plan in plans if plan.key not in due])
     new = forecast([plan for plan in plans if plan.key in due], pending.inputs, pending.fitter, "Forecasting")
     parts = [part for part in (recorded, new) if len(part)]
     return pd.concat(parts) if parts else new

@@ -7,8 +7,7 @@ import pandas as pd
 
 from knowable_pipeline.audit.leaks import merge_leaks, trace_first_few
 from knowable_pipeline.audit.overlay_trial import CutoffResult, run_overlays, trace_leak
-from knowable_pipeline.audit.plan import choose_separate_cutoffs, sample_entities
-from knowable_pipeline.audit.reuse import CarriedOver, ReuseKeys
+from knowable_pipeline.audit.plan import CarriedOver, ReuseKeys, choose_separate_cutoffs, sample_large_panel
 from knowable_pipeline.audit.separate_trial import SeparateTrial, is_separate
 from knowable_pipeline.audit.sources import audit_sources
 from knowable_pipeline.audit.target_copies import find_target_copies
@@ -45,7 +44,7 @@ def audit_study(
     keys = ReuseKeys.compute(trial, cutoffs)
     carried = CarriedOver.from_audit(earlier, keys, procedure.cadence, scope.reuse)
 
-    sample = sample_entities(inputs, carried.turn)
+    sample = sample_large_panel(inputs, carried.turn)
     is_sampled = sample is not inputs
     results = dict(carried.passed_overlays)
     # A cutoff that has passed is overlaid again if the sample has other entities now.
@@ -129,7 +128,6 @@ def _run_separate_trial(
 def _tabulate(
     procedure: Procedure, results: dict[Step, CutoffResult], keys: ReuseKeys, checked_separately: set[Step]
 ) -> pd.DataFrame:
-    """Return the stored table, with a row for each cutoff."""
     rows = []
     for cutoff, result in results.items():
         status = _status(has_faults=bool(result.leaks), has_proof=bool(result.moved))

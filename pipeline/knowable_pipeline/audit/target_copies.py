@@ -5,7 +5,7 @@ unexplained, on rows whose outcomes had not been released yet.
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from knowable_pipeline.inputs.features import newest_values
 from knowable_pipeline.inputs.labels import Labels
 from knowable_pipeline.inputs.panel import Panel
 from knowable_pipeline.inputs.training import Inputs
+from knowable_pipeline.scoring.sentences import counted
 from knowable_pipeline.study.resolving import ColumnDefinition
 from knowable_vintages.calendar.cadence import Cadence
 from knowable_vintages.queries.facts import EVER, Facts
@@ -57,7 +58,9 @@ def find_target_copies(inputs: Inputs, outcomes: Labels, allowed: Collection[str
     suspects = _suspect_features(inputs, allowed)
     if not suspects or not len(inputs.features):
         return []
-    rows, entities = _thin(inputs.features, MOST_BINARY_ROWS if inputs.kind.is_binary else MOST_ROWS)
+    most_rows = MOST_BINARY_ROWS if inputs.kind.is_binary else MOST_ROWS
+    entities = np.flatnonzero(np.bincount(inputs.features.entities))[:: len(inputs.features) // most_rows + 1]
+    rows = inputs.features.for_entities(entities)
     originals = _list_originals(inputs, outcomes)
 
     # A copy may also hide inside an expression, as in mean(copy, 3), so the series behind each feature are tried too.
@@ -108,13 +111,6 @@ def _list_originals(inputs: Inputs, outcomes: Labels) -> list[_Original]:
         level = _Original(f"the target's series, {tree},", inputs.facts, tree, is_binary=False)
         originals.setdefault(str(tree), level)
     return list(originals.values())
-
-
-def _thin(features: Panel, most_rows: int) -> tuple[Panel, np.ndarray]:
-    """Return the rows of evenly spread entities, numbered afresh, and those entities' former numbers."""
-    entities = np.flatnonzero(np.bincount(features.entities))[:: len(features) // most_rows + 1]
-    rows = features.pick(np.isin(features.entities, entities))
-    return replace(rows, entities=np.searchsorted(entities, rows.entities)), entities
 
 
 class _CopySearch:
@@ -171,7 +167,7 @@ class _CopySearch:
         is_future = is_unreleased & (steps > self.last_known_steps[rows, None]) & ~np.isnan(outcomes)
 
         values = panel.values[rows, column]
-        terms = np.column_stack([np.ones(len(rows)), _standardize(self.last_known[rows]), _standardize(values)])
+        terms = np.column_stack([np.ones(len(rows)), _standardise(self.last_known[rows]), _standardise(values)])
         unexplained = _unexplained_share(terms, outcomes, is_future)
         for shift in np.flatnonzero(unexplained < MOST_UNEXPLAINED):
             compared = is_future[:, shift]
@@ -214,12 +210,10 @@ class _CopySearch:
     def _describe_shift(self, shift: int) -> str:
         if not shift:
             return f"of the same {self.cadence.unit}"
-        unit = self.cadence.unit if abs(shift) == 1 else f"{self.cadence.unit}s"
-        direction = "later" if shift > 0 else "earlier"
-        return f"{abs(shift)} {unit} {direction}"
+        return f"{counted(abs(shift), self.cadence.unit)} {'later' if shift > 0 else 'earlier'}"
 
 
-def _standardize(values: np.ndarray) -> np.ndarray:
+def _standardise(values: np.ndarray) -> np.ndarray:
     return (values - values.mean()) / (values.std() or 1)
 
 

@@ -34,7 +34,7 @@ class Plan:
     panel: Panel
     # The rows that the candidate can forecast. The others get the baseline.
     is_usable: np.ndarray
-    # All of their record but the forecasts themselves: for each column one value, or one for each row.
+    # The record's columns other than the forecast itself. Each has one value, or one for each row.
     details: dict[str, Any]
     request_key: str
 
@@ -69,10 +69,12 @@ def plan_forecasts(
 
     plans = []
     origins = inputs.origins[inputs.origins >= procedure.freeze]
-    for stretch in inputs.features.split_by_refit(origins, procedure.calendar.refit_every or 1):
-        view = OriginView(inputs, Step(int(stretch.origins[0])))
+    for sharing_a_fit in inputs.features.split_by_refit(origins, procedure.calendar.refit_every or 1):
+        view = OriginView(inputs, Step(int(sharing_a_fit.origins[0])))
         panels = [
-            stretch.at(origin) for origin in np.unique(stretch.origins).tolist() if only is None or origin in only
+            sharing_a_fit.at(origin)
+            for origin in np.unique(sharing_a_fit.origins).tolist()
+            if only is None or origin in only
         ]
         planned: list[Plan] = []
         for (candidate, baseline), horizons in horizons_of.items():
@@ -122,7 +124,6 @@ def _inputs_hash(details: dict[str, Any], panel: Panel, facts: Facts) -> str:
 
 
 def _requests(plans: Iterable[Plan], inputs: Inputs, fitter: Fitter) -> Iterator[Request]:
-    """Yield the plans' requests, one fit after another."""
 
     def fit_of(plan: Plan) -> tuple[Step, str]:
         return plan.fitted_at, plan.recipe.name
@@ -144,7 +145,7 @@ def _ages_as_text(panel: Panel, features: list[str]) -> np.ndarray:
 def forecast(
     plans: Sequence[Plan], inputs: Inputs, fitter: Fitter, description: str, today: Day = EVER
 ) -> pd.DataFrame:
-    """Return a row for each planned forecast. Give `today` if an as-of day is still to come."""
+    """Return a row for each planned forecast. Lateness is judged on each as-of day, or `today` if sooner."""
     unanswered = [plan for plan in plans if plan.request_key not in fitter.cache]
     fitter.predict(_requests(unanswered, inputs, fitter), description)
     if not plans:

@@ -49,7 +49,8 @@ class PendingForecasts:
         self.plans = {plan.key: plan for plan in plans}
         names = inputs.procedure.cadence.names(inputs.origins)
         rows = newest_recorded(record.drop(columns=PROVENANCE), selection.number)
-        self.standing = rows[rows["origin"].isin(names)]
+        # The newest recorded forecast of each origin, horizon and entity.
+        self.current = rows[rows["origin"].isin(names)]
         newest = record[~record.duplicated(["selection", "origin", "horizon"], keep="last")]
         newest = newest[(newest["selection"] == selection.number) & newest["origin"].isin(names)]
         self.recorded = {
@@ -87,29 +88,23 @@ class PendingForecasts:
         ]
         return f"the upgrade to {', '.join(upgraded)}" if upgraded else CODE_CHANGE
 
-    def standing_at(self, keys: list[Key]) -> pd.DataFrame:
+    def current_at(self, keys: list[Key]) -> pd.DataFrame:
         """Return the newest recorded forecasts for these origins and horizons."""
-        return self.standing[self.standing.set_index(["origin", "horizon"]).index.isin(keys)]
+        return self.current[self.current.set_index(["origin", "horizon"]).index.isin(keys)]
 
     def _doubtful(self) -> set[Key]:
         """Return the keys that are not recorded with the inputs and versions that are planned for them."""
-        return {key for key in {*self.plans, *self.recorded} if not self._is_recorded_as_planned(key)}
-
-    def _is_recorded_as_planned(self, key: Key) -> bool:
-        if key not in self.plans or key not in self.recorded:
-            return False
-        recorded = self.recorded[key]
-        return (recorded.inputs, recorded.versions) == (
-            self.plans[key].details["inputs"],
-            self.inputs.procedure.versions,
-        )
+        versions = self.inputs.procedure.versions
+        planned = {key: (plan.details["inputs"], versions) for key, plan in self.plans.items()}
+        recorded = {key: (how.inputs, how.versions) for key, how in self.recorded.items()}
+        return {key for key in planned | recorded if planned.get(key) != recorded.get(key)}
 
     def _changed_rows(self, keys: Iterable[Key]) -> pd.DataFrame:
         """Forecast these keys, and return the rows that differ from the record, with those to be withdrawn."""
         keys = sorted(keys)
         kind = self.inputs.kind
         new = forecast([self.plans[key] for key in keys if key in self.plans], self.inputs, self.fitter, "Forecasting")
-        old = self.standing_at(keys)
+        old = self.current_at(keys)
         if old.empty:
             return new
         new = new.set_index(KEY)
@@ -119,7 +114,7 @@ class PendingForecasts:
         gone[kind.columns] = np.nan
         if len(new):
             before = old.reindex(new.index)
-            numbers = [*kind.columns, *kind.baseline_columns]
+            numbers = kind.columns_with_baseline
             is_close = np.isclose(new[numbers], before[numbers], TOLERANCE, TOLERANCE, equal_nan=True)
             notes = ["train_rows", "fallback", "label_known", "ages"]
             new = new[~np.all(is_close, axis=1) | (new[notes] != before[notes]).any(axis=1)]

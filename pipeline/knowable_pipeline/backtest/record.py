@@ -59,7 +59,7 @@ def newest_recorded(record: pd.DataFrame, selection: int) -> pd.DataFrame:
 
 def add_outcomes(rows: pd.DataFrame, labels: pd.DataFrame, kind: TargetKind) -> pd.DataFrame:
     """Add each forecast's outcome, and sort by horizon, origin and entity."""
-    rows = rows.reindex(columns=list(dict.fromkeys([*rows, *kind.columns, *kind.baseline_columns])))
+    rows = rows.reindex(columns=list(dict.fromkeys([*rows, *kind.columns_with_baseline])))
     labels = labels.loc[labels["origin"].isin(rows["origin"].unique()), [*KEY, "outcome"]]
     found = rows.merge(labels, on=KEY, how="left")
     return found.sort_values(["horizon", "origin", "entity"], ignore_index=True)
@@ -71,15 +71,20 @@ def live_forecasts(record: pd.DataFrame, selections: list[int]) -> pd.DataFrame:
 
 
 def current_forecasts(
-    record: pd.DataFrame, selection: int, alike: list[int], last_origin: str, labels: pd.DataFrame, kind: TargetKind
+    record: pd.DataFrame,
+    selection: int,
+    comparable: list[int],
+    last_origin: str,
+    labels: pd.DataFrame,
+    kind: TargetKind,
 ) -> pd.DataFrame:
     """Return a selection's newest forecasts with their outcomes.
 
-    `live` is the official number, which may come from any selection that is `alike`.
+    `live` is the official number, which may come from any of the `comparable` selections.
     """
     record = record.drop(columns=PROVENANCE)
     rows = add_outcomes(newest_recorded(record, selection).query("origin <= @last_origin"), labels, kind)
-    live = live_forecasts(record, alike).reindex(columns=[*KEY, kind.point, "selection"])
+    live = live_forecasts(record, comparable).reindex(columns=[*KEY, kind.point, "selection"])
     live = live.set_axis([*KEY, "live", "live_selection"], axis=1).astype({"live_selection": "Int64"})
     return rows.merge(live, on=KEY, how="left")
 

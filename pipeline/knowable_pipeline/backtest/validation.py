@@ -50,13 +50,13 @@ def fold_fits(inputs: Inputs, fitter: Fitter) -> Iterator[FoldFit]:
         usable = [forecaster.can_forecast(rows.rows, horizon) for forecaster in fitter.forecasters.values()]
         shared = rows.pick(np.logical_and.reduce(usable))
         outcomes = scored_outcomes(inputs, shared, horizon) if len(shared) else np.zeros(0)
-        stretches = []
+        rows_by_fit = []
         for fold in procedure.folds:
             for panel in shared.split_by_refit(fold, procedure.calendar.refit_every or len(fold)):
                 first = np.searchsorted(shared.origins, panel.origins[0])
-                stretches.append((Step(int(fold[0])), panel, outcomes[first : first + len(panel)]))
+                rows_by_fit.append((Step(int(fold[0])), panel, outcomes[first : first + len(panel)]))
         for recipe in procedure.recipes.values():
-            yield from (FoldFit(horizon, recipe, *stretch) for stretch in stretches)
+            yield from (FoldFit(horizon, recipe, *fields) for fields in rows_by_fit)
 
 
 def _by_candidate_and_origin(fits: Iterable[FoldFit], inputs: Inputs) -> Iterator[tuple[OriginView, list[FoldFit]]]:

@@ -13,11 +13,6 @@ def join_names(names: Iterable[str], limit: int = 6) -> str:
     return "".join(words) if len(words) < 2 else f"{', '.join(words[:-1])} and {words[-1]}"
 
 
-def count_of(count: int, noun: str) -> str:
-    """Write a count with its noun, such as `1 row` or `2,000 rows`."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def first_sentences(sentences: Sequence[str], limit: int = 8) -> list[str]:
     """Return the first sentences, and a pointer to the table for the rest."""
     if len(sentences) <= limit + 1:

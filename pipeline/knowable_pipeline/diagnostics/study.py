@@ -6,7 +6,7 @@ because it loads scikit-learn.
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Unpack
 
 import numpy as np
@@ -15,7 +15,6 @@ import pandas as pd
 from knowable_pipeline.diagnostics.diagnosis import Diagnosis, OptionKeywords
 from knowable_pipeline.inputs.features import build_features
 from knowable_pipeline.inputs.hindsight_facts import backdate_revisions
-from knowable_pipeline.inputs.labels import build_labels
 from knowable_pipeline.inputs.panel import Panel
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.study.resolving import decode_categories
@@ -106,13 +105,10 @@ def _limit_entities(inputs: Inputs) -> Inputs:
         return inputs
     kept = np.sort(np.argsort(pd.util.hash_array(inputs.facts.entities))[:MAX_ENTITIES])
     facts = inputs.facts.for_entities(kept)
-    features = inputs.features.pick(np.isin(inputs.features.entities, kept))
-    features = replace(features, entities=np.searchsorted(kept, features.entities))
-    return Inputs(procedure, facts, inputs.origins, features, build_labels(facts, procedure))
+    return Inputs(procedure, facts, inputs.origins, inputs.features.for_entities(kept))
 
 
 def _tables_as_of(inputs: Inputs, as_of: Step, horizon: int) -> _StudyTables:
-    """Build the tables to diagnose from what was known at one origin."""
     procedure = inputs.procedure
     cadence = procedure.cadence
     origins = inputs.origins[inputs.origins <= as_of]

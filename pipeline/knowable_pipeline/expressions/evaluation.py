@@ -1,17 +1,19 @@
 """Work an expression out over windows. A view's result never depends on the other views, to the last bit."""
 
+from collections.abc import Callable
 from functools import reduce
 
 import numpy as np
 from typing_extensions import override
 
-from knowable_pipeline.expressions import gaps
 from knowable_pipeline.expressions.operation import Argument, Call
 from knowable_pipeline.expressions.tree import Node
 from knowable_pipeline.expressions.windows import Windows
 
 # Expressions share parts, so small results are cached. Large ones would fill the memory.
 _MAX_CACHED_CELLS = 100_000
+# Takes a node, and `back` and `count` as `Windows` does. Returns flags by view, entity and step.
+_Marker = Callable[[Node, int, int], np.ndarray]
 
 
 def evaluate(tree: Node, windows: Windows, count: int, strict: bool = True) -> np.ndarray:
@@ -27,13 +29,13 @@ def evaluate(tree: Node, windows: Windows, count: int, strict: bool = True) -> n
 def has_window_inputs(tree: Node, windows: Windows, count: int) -> np.ndarray:
     """Mark the steps at which a feature with a window has its inputs. With no value there, it takes no older one."""
     if tree.is_in_target or not any(operation.can_fall_short for operation in tree.operations):
-        return gaps.nowhere(count)
+        return _nowhere(count)
 
     def is_missing(node: Node, back: int, count: int) -> np.ndarray:
         return np.isnan(_Evaluation(node, windows, strict=True).values(back, count))
 
     with np.errstate(all="ignore"):
-        return ~gaps.mark_any_input(tree, is_missing, 0, count)
+        return ~_mark_any_input(tree, is_missing, 0, count)
 
 
 class _Evaluation(Argument):
@@ -76,7 +78,7 @@ class _Evaluation(Argument):
 
     @override
     def is_unpublished(self, max_age: int | None, back: int, count: int) -> np.ndarray:
-        return gaps.is_unpublished(self.node, self.windows, max_age, back, count)
+        return _is_unpublished(self.node, self.windows, max_age, back, count)
 
     def _call(self, back: int, count: int) -> Call:
         node = self.node
@@ -92,3 +94,48 @@ class _Evaluation(Argument):
             count=count,
             strict=self.strict,
         )
+
+
+def _mark_any_input(node: Node, mark: _Marker, back: int, count: int) -> np.ndarray:
+    """Mark the steps at which any of an expression's inputs is marked.
+
+    Its inputs are its series, and the functions that can do without one of theirs. A window needs its newest step.
+    """
+    if node.is_series or (node.operation and node.operation.tolerates_missing):
+        return mark(node, back, count)
+    steps_back = {0} if node.reach.needs_newest_only else set(node.steps_back)
+    marks = (
+        _mark_any_input(argument, mark, back + steps, count) for argument in node.arguments for steps in steps_back
+    )
+    return reduce(np.logical_or, marks, _nowhere(count))
+
+
+def _is_unpublished(node: Node, windows: Windows, max_age: int | None, back: int, count: int) -> np.ndarray:
+    """Mark the steps that lie after the entity's newest period, in any series that the expression reads.
+
+    A series whose newest period is more than `max_age` old has stopped, so nothing more is to come.
+    """
+
+    def mark(part: Node, back: int, count: int) -> np.ndarray:
+        if not windows.facts.dated(part.series):
+            return _nowhere(count)
+        if part.is_series:
+            return _is_after_newest_period(part.name, windows, max_age, back, count)
+        dated = [argument for argument in part.arguments if windows.facts.dated(argument.series)]
+        marks = reduce(np.logical_and, (_is_unpublished(argument, windows, max_age, back, count) for argument in dated))
+        return np.logical_or.reduce(marks, axis=1, keepdims=True) if part.reach.is_across_entities else marks
+
+    return _mark_any_input(node, mark, back, count)
+
+
+def _nowhere(count: int) -> np.ndarray:
+    return np.zeros((1, 1, count), bool)
+
+
+def _is_after_newest_period(name: str, windows: Windows, max_age: int | None, back: int, count: int) -> np.ndarray:
+    newest = windows.last_periods(name)[..., None]
+    is_later = windows.last_days(back, count)[:, None] > newest
+    if max_age is None:
+        return is_later
+    is_still_published = newest >= windows.cadence.first_day(windows.last_steps - max_age)[:, None, None]
+    return is_later & is_still_published

@@ -1,4 +1,4 @@
-"""What an entry in the table of functions or of operators consists of, and what it is given to work with."""
+"""`Operation`, an entry in the table of functions or of operators, and the `Call` that it evaluates."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence

@@ -149,7 +149,7 @@ def _median_age(column: ColumnDefinition, windows: Windows, recent: np.ndarray) 
 def _scale_anchors(
     values: np.ndarray, columns: Columns, facts: Facts, procedure: Procedure, origins: np.ndarray
 ) -> None:
-    """Make each anchor of a sum cover as many periods as its origin's label does, in place."""
+    """For a target that is a sum, multiply its newest known value by the periods that each label covers, in place."""
     for place, column in enumerate(columns.values()):
         if column.summed_over:
             _, is_counted = LabelPeriods.from_facts(facts, procedure).covered(origins, column.summed_over)

@@ -9,6 +9,7 @@ import numpy as np
 
 from knowable_pipeline.expressions.tree import Node
 from knowable_pipeline.expressions.windows import Windows
+from knowable_pipeline.study.procedure import series_read_by
 from knowable_vintages.calendar.cadence import Cadence, Months
 from knowable_vintages.calendar.periods import Day, Step, weekday
 from knowable_vintages.queries.as_of import View, as_of_views, facts_as_of
@@ -37,7 +38,7 @@ def build_windows(
 
     For labels, a step has no value until it is complete.
     """
-    names = list(dict.fromkeys(name for tree in trees for name in tree.series))
+    names = series_read_by(trees)
     width = count + steps_read(trees, facts, cadence, last_steps.max())
     steps = _steps_up_to(last_steps, width)
     dated = facts.dated(names)

@@ -14,7 +14,6 @@ RECENT_GAPS = 12
 GAPS_ALLOWED = 1.5
 DAYS_OF_GRACE = 5
 PERIOD_DAYS = {"daily": 1, "weekly": 7, "monthly": 30, "quarterly": 91, "half-yearly": 183, "yearly": 365}
-_NEVER = Day(EVER)
 
 
 def is_overdue(release_days: np.ndarray, frequency: Frequency, today: Day) -> np.ndarray:
@@ -35,7 +34,7 @@ def usual_gap(release_days: np.ndarray, frequency: Frequency) -> np.ndarray:
 class Lateness:
     """Which series are late for each entity, by its own usual gaps and by the lag that the source declares."""
 
-    def __init__(self, facts: Facts, series: list[str], cadence: Cadence, today: Day = _NEVER) -> None:
+    def __init__(self, facts: Facts, series: list[str], cadence: Cadence, today: Day = EVER) -> None:
         self.facts = facts
         self.cadence = cadence
         self.today = today

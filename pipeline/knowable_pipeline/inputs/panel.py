@@ -1,7 +1,7 @@
 """Feature rows keyed by origin and entity. One entity is a panel of one."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -81,6 +81,12 @@ class Panel:
             ages=np.ascontiguousarray(ages[names], AGE_DTYPE),
         )
 
+    def to_cells(self, origins: np.ndarray, entity_count: int) -> np.ndarray:
+        """Return the values as an array by origin, entity and column, with NaN where there is no row."""
+        cells = np.full((len(origins), entity_count, len(self.names)), np.nan)
+        cells[np.searchsorted(origins, self.origins), self.entities] = self.values
+        return cells
+
     def keys(self, cadence: Cadence, entities: np.ndarray) -> pd.DataFrame:
         """Return each row's `origin` and `entity` by name."""
         places, origins = pd.factorize(self.origins)
@@ -98,6 +104,11 @@ class Panel:
     def pick(self, rows: slice | np.ndarray) -> "Panel":
         """Return these rows."""
         return Panel(self.names, self.origins[rows], self.entities[rows], self.values[rows], self.ages[rows])
+
+    def for_entities(self, entities: np.ndarray) -> "Panel":
+        """Return the rows of some entities, given in rising order, numbered afresh as by `Facts.for_entities`."""
+        rows = self.pick(np.isin(self.entities, entities))
+        return replace(rows, entities=np.searchsorted(entities, rows.entities))
 
     def during(self, first: Step, last: Step) -> "Panel":
         """Return the rows of the origins from `first` to `last`, both included."""

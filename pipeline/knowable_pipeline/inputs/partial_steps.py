@@ -1,4 +1,4 @@
-"""Cut past steps at the day that the newest has reached, so that a model trains on what it will be shown.
+"""Make past weeks or months as incomplete as the current one, so that a model trains on what it will be shown.
 
 If this month has only ten days so far, each earlier origin's newest month is made of its first ten days too.
 """

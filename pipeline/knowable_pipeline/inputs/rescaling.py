@@ -50,7 +50,7 @@ def find_rescalings(facts: Facts, archive: Archive, procedure: Procedure, accept
     manifest = archive.store.manifest()
     cadence = procedure.cadence
     sources = {name: source for source, names in procedure.sources.items() for name in names}
-    doubted = []
+    rescalings = []
     for name, source in sources.items():
         if facts.series[name].categories:
             continue
@@ -65,8 +65,8 @@ def find_rescalings(facts: Facts, archive: Archive, procedure: Procedure, accept
             if not is_history:
                 entities = np.append(facts.entities, "")[jumps["entity"]].tolist()
                 message = _message(copy, name, entities, day, jumps["factor"].median())
-                doubted.append(Rescaling(name, entities, max(day, first_live_day), copy.file, copy.sha256, message))
-    return doubted
+                rescalings.append(Rescaling(name, entities, max(day, first_live_day), copy.file, copy.sha256, message))
+    return rescalings
 
 
 def report_rescalings(rescaled: list[Rescaling], day: Day, has_forecasts: bool) -> None:

@@ -30,16 +30,16 @@ class Inputs:
         facts: Facts,
         origins: np.ndarray,
         features: Panel,
-        labels: Labels,
+        labels: Labels | None = None,
         prefetch_labels: bool = True,
     ) -> None:
         self.procedure = procedure
         self.facts = facts
         self.origins = origins
         self.features = features
-        self.labels = labels
+        self.labels = labels or build_labels(facts, procedure)
         self.kind = kind_of(procedure)
-        label_cells = max(len(origins) * len(facts.entities) * len(labels.trees), 1)
+        label_cells = max(len(origins) * len(facts.entities) * len(self.labels.trees), 1)
         self._max_cached_origins = _MAX_CACHED_CELLS // label_cells
         # Origins are mostly asked about in order, so the next ones' labels can come with the same query.
         prefetches = prefetch_labels and self._max_cached_origins >= _LEAST_ORIGINS_TO_PREFETCH
@@ -55,8 +55,9 @@ class Inputs:
         cls, facts: Facts, procedure: Procedure, origins: np.ndarray, prefetch_labels: bool = True
     ) -> "Inputs":
         """Build the features and labels of these origins."""
-        features = build_features(facts, procedure, origins)
-        return cls(procedure, facts, origins, features, build_labels(facts, procedure), prefetch_labels)
+        return cls(
+            procedure, facts, origins, build_features(facts, procedure, origins), prefetch_labels=prefetch_labels
+        )
 
     def labels_known_at(self, origin: Step) -> dict[int, np.ndarray]:
         """Return the labels of this origin and the earlier ones as known then, by horizon, origin and entity."""
@@ -102,7 +103,6 @@ class Inputs:
         return -np.inf if minimum == "none" else minimum
 
     def _place(self, origins: np.ndarray | Step) -> np.ndarray:
-        """Return where each origin lies in `self.origins`."""
         return np.floor_divide(origins - self.procedure.start, self.procedure.cadence.stride)
 
     def _training_set_in_mode(self, origin: Step, horizon: int, mode: TrainingMode) -> TrainingSet:

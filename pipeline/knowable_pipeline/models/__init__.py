@@ -1,1 +1,1 @@
-"""Fit candidates: their scikit-learn steps, the cache of their answers, and the workers that run them."""
+"""Fit candidates and forecast with them, through a cache and workers. Start at `forecaster`."""

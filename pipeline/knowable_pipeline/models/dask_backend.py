@@ -106,7 +106,7 @@ def pickle_apart(value: object) -> tuple[bytes, dict[str, np.ndarray]]:
 
 
 def unpickle_with(pickled: bytes, arrays: dict[str, np.ndarray]) -> Any:
-    """Put together what `pickle_apart` gave."""
+    """Unpickle a value from `pickle_apart`, with its large arrays put back."""
 
     class Unpickler(pickle.Unpickler):
         @override

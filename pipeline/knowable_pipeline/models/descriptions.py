@@ -21,14 +21,9 @@ def describe(steps: list[BaseEstimator], features: list[str]) -> list[str]:
     if hasattr(last, "tree_"):
         return [f"{heading}. Splits{units}:", *indented(list(_splits(last.tree_, names, 0, 0)))]
     if hasattr(last, "coef_"):
-        rows = [
-            *zip(names, np.ravel(last.coef_), strict=False),
-            ("(intercept)", np.ravel(getattr(last, "intercept_", 0))[0]),
-        ]
-        return [
-            f"{heading}. Coefficients{units}:",
-            *indented([f"{value:+9.4f}  {name}" for name, value in rows]),
-        ]
+        rows = list(zip(names, np.ravel(last.coef_), strict=False))
+        rows.append(("(intercept)", np.ravel(getattr(last, "intercept_", 0))[0]))
+        return [f"{heading}. Coefficients{units}:", *indented([f"{value:+9.4f}  {name}" for name, value in rows])]
     if hasattr(last, "feature_importances_"):
         rows = sorted(zip(names, last.feature_importances_, strict=False), key=lambda row: -row[1])
         return [f"{heading}. Importances:", *indented([f"{value:6.3f}  {name}" for name, value in rows])]
@@ -48,8 +43,9 @@ def _splits(tree: Any, names: list[str], node: int, depth: int) -> Iterator[str]
     values = tree.value[node, 0]
     outcome = f"event rate {values[-1] / values.sum():.3f}" if len(values) > 1 else f"mean {values[0]:.4g}"
     facts = f"{tree.n_node_samples[node]} rows, impurity {tree.impurity[node]:.3f}, {outcome}"
-    if tree.children_left[node] < 0 or depth == DEEPEST_SHOWN:
-        yield f"{'leaf' if tree.children_left[node] < 0 else 'further splits'}: {facts}"
+    is_leaf = tree.children_left[node] < 0
+    if is_leaf or depth == DEEPEST_SHOWN:
+        yield f"{'leaf' if is_leaf else 'further splits'}: {facts}"
         return
     yield f"{names[tree.feature[node]]} <= {tree.threshold[node]:.4g}? ({facts})"
     for answer, child in (("yes", tree.children_left[node]), ("no", tree.children_right[node])):

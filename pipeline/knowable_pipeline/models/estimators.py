@@ -143,11 +143,8 @@ def learn(procedure: Procedure, recipe: Recipe, training: TrainingSet) -> Fitted
             raise InputError(f"{name} transforms nothing, so it can only be the last step.")
         if _refuses_punctuation(recipe, place) and any(map(_PUNCTUATION.search, features)):
             steps.append((f"names{place}", PlainColumnNames()))
-        if (
-            python_file_in(name)
-            or not isinstance(step, BaseEstimator)
-            or getattr(step, "learns_from_unlabelled", False)
-        ):
+        takes_unlabelled = getattr(step, "learns_from_unlabelled", False)
+        if python_file_in(name) or not isinstance(step, BaseEstimator) or takes_unlabelled:
             step = UserStep(step, partial(_transform_rows, steps[:], training.unlabelled, encoder))
         steps.append((f"step{place}", step))
     fitted = FittedPipeline(Pipeline(steps).fit(encoder.table(training.rows), training.outcomes.copy()), encoder)

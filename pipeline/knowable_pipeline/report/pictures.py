@@ -51,7 +51,6 @@ def render_pictures(chart: Chart, heading: str) -> dict[str, bytes]:
 
 
 def _draw(axes: Axes, chart: Chart) -> None:
-    """Draw a Plotly chart's traces and level lines on Matplotlib axes."""
     x_type = "M8[D]" if chart["layout"]["xaxis"].get("type") == "date" else "float"
     previous_y = np.array([])
     for trace in chart["data"]:
@@ -73,7 +72,6 @@ def _draw(axes: Axes, chart: Chart) -> None:
 
 
 def _line_style(trace: Trace) -> dict[str, Any]:
-    """Translate a Plotly trace's style to the arguments of Matplotlib's `plot`."""
     line = trace["line"]
     marker = trace["marker"]
     style = {"color": marker["color"], "linewidth": line["width"], "markersize": marker["size"]}

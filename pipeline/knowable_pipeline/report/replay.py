@@ -120,7 +120,6 @@ def _changes_by_origin(
 
 
 def _by_entity(featured: FeaturedEntities, changes: pd.DataFrame, today: np.ndarray) -> list[dict[str, object]]:
-    """Split a line's data by entity, in rank order."""
     return [
         {"today": json_numbers(today[place]), "changes": change_log(changes[changes["entity"] == place])}
         for place in map(featured.place, featured.entities)

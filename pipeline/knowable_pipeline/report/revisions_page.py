@@ -53,7 +53,7 @@ def render_revisions_page(facts: Facts, name: str, table: pd.DataFrame) -> tuple
     steps = np.searchsorted(vintages, history.released)
     places = np.unique(history.end, return_inverse=True)[1]
     changes = pd.DataFrame({"step": steps, "place": places, "value": history.value}).sort_values("step", kind="stable")
-    # Where the archive missed the first release, its entity_facts first value is not passed off as that.
+    # Where the archive missed the first release, its own first value is not passed off as that.
     measures = table[_MEASURES].where(table["first_seen"], table[["latest", "latest_growth"]])
     data = {
         "periods": _period_names(table),

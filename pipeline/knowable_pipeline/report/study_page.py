@@ -140,7 +140,7 @@ def _detail_values(results: Results, inputs: Inputs, featured: FeaturedEntities)
     }
 
 
-def _rank_candidates(results: Results, score: str) -> dict[int, list[dict[Hashable, Any]]]:
+def _rank_candidates(results: Results, score: str) -> dict[int, list[dict[Hashable, object]]]:
     """Return each horizon's candidates from best to worst, each with its score in every fold."""
     selection = results.require_selection()
     folds = tables.validation(results, selection).groupby(["horizon", "candidate"])[score]
@@ -176,7 +176,7 @@ def _script_data(
     featured: FeaturedEntities,
     rows: pd.DataFrame,
     benchmarks: list[BenchmarkForecasts],
-) -> dict[str, Any]:
+) -> dict[str, object]:
     """Return what the page's scripts read as `data`."""
     kind = inputs.kind
     return {

@@ -1,4 +1,4 @@
-"""The short lines on each of the report's cards that say how far to trust that horizon's forecasts."""
+"""Write the short lines on each of the report's cards that say how far to trust that horizon's forecasts."""
 
 import math
 from collections.abc import Iterator, Sequence

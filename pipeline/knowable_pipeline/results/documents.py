@@ -53,7 +53,7 @@ class ArchiveState(BaseModel):
 
 
 class Look(BaseModel):
-    """A validation that reached into an earlier selection's test period."""
+    """A look at test data: a validation that reached into an earlier selection's test period."""
 
     freeze: str
     procedure: str

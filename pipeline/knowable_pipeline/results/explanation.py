@@ -138,14 +138,14 @@ class _Explainer:
         if last is None:
             return None
         last_origin, last_horizon = last
-        last_plans = self.plans_at(Step(last_origin))
+        last_plans = self.plans_at(last_origin)
         last_plan = last_plans[last_horizon]
         if self._falls_back(plan) or self._falls_back(last_plan):
             return None
         before, revised, with_new_data = self._forecasts_leading_to(plan, last_plan, last_plans[plan.horizon])
         return {
             "horizon": plan.horizon,
-            "last_origin": cadence.name(Step(last_origin)),
+            "last_origin": cadence.name(last_origin),
             f"{cadence.every}_before": before,
             "revisions": revised - before,
             "new_data": with_new_data - revised,
@@ -190,7 +190,6 @@ def _usable_rows(plan: Plan) -> Panel:
 
 
 def _feature_table(procedure: Procedure, row: Panel) -> pd.DataFrame:
-    """List the features of one row, each with its definition, value and age."""
     definitions = procedure.columns.values()
     values = [column.categories.get(value, value) for column, value in zip(definitions, row.values[0], strict=True)]
     columns = {

@@ -62,7 +62,6 @@ def training_table(
 
 
 def _training_rows(inputs: Inputs, plan: Plan, mode: TrainingMode, origins: np.ndarray) -> pd.DataFrame:
-    """Return the training rows of one mode at these origins, as a table."""
     panel = inputs.training_rows(plan.fitted_at, mode)
     labels = inputs.labels_of(panel, plan.horizon, plan.fitted_at)
     is_in_window = np.isin(panel.origins, origins)

@@ -60,7 +60,7 @@ def source_warnings(results: Results) -> list[str]:
 
 def late_series(results: Results, source: str, series: list[str]) -> list[str]:
     """Return those of a source's series whose next period is overdue."""
-    if _check_release_is_on_time not in source_checks(results.archive.sources[source].format).values():
+    if "release_is_on_time" not in source_checks(results.archive.sources[source].format):
         return []
     return list(_late_since(results.archive, source, _day_to_judge_by(results), series))
 
@@ -132,7 +132,6 @@ def _check_history_is_kept(archive: Archive, source: str, today: Day, series: li
 
 
 def _check_chronology_is_recent(archive: Archive, source: str, today: Day, series: list[str]) -> str | None:
-    """Look for a chronology that has not been brought up to date for over a year."""
     complete = cast(Chronology, archive.sources[source]).complete_through
     if today - to_day(complete) <= STALE_CHRONOLOGY_DAYS:
         return None

@@ -1,17 +1,22 @@
-"""Write one origin's forecasts as the file that a hubverse hub accepts."""
+"""Write one origin's forecasts as the file that a hubverse hub accepts.
+
+It is fitted to the hub's `hub-config/tasks.json`: what cannot be mended is refused, and what is left out is named.
+"""
 
 import json
 import re
+from collections.abc import Iterable
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from knowable_pipeline.results.documents import HUB_TASKS
-from knowable_pipeline.results.hub_rules import HubTask, apply_rules, find_task, takes_counts
 from knowable_pipeline.results.stored import Results, TableName
 from knowable_pipeline.results.summary import official_forecasts
 from knowable_pipeline.study.study_file import StudyFile
 from knowable_vintages.calendar.periods import Day, day_text
-from knowable_vintages.errors import InputError
+from knowable_vintages.errors import InputError, suggest
 from knowable_vintages.progress import tell
 from knowable_vintages.queries.stored import stored_facts
 from knowable_vintages.readers.formats.hubverse import TASKS_FILE, Hubverse, quantile_tasks
@@ -30,6 +35,9 @@ COLUMNS = [
     "output_type_id",
     "value",
 ]
+MOST_NAMED = 10
+# One of a round's `model_tasks`, as the hub's JSON has it.
+HubTask = dict[str, Any]
 
 
 def check_hub_study(study: StudyFile) -> None:
@@ -73,12 +81,12 @@ def hub_file(results: Results, rows: pd.DataFrame, model: str | None, target: st
     )
     table = table[COLUMNS].sort_values(["location", "horizon"], kind="stable", ignore_index=True)
     if tasks := _read_tasks(results, hubs):
-        task = find_task(tasks, target)
-        if takes_counts(task) and not is_count:
+        task = _find_task(tasks, target)
+        if _takes_counts(task) and not is_count:
             raise InputError(
                 f"The hub's {target!r} is a count, and the study's target is not. Name another with --target."
             )
-        table = apply_rules(table, task)
+        table = _apply_rules(table, task)
     else:
         tell(f"No source has a {TASKS_FILE}, so check yourself that the hub takes these levels and horizons.")
     return f"{day_text(cadence.last_day(reference))}-{_model_id(model, study.name)}.csv", table
@@ -146,3 +154,79 @@ def _model_id(given: str | None, study: str) -> str:
     if given and not re.fullmatch(r"\w+-\w+", given, re.ASCII):
         raise InputError(f"A hub names a model TEAM-MODEL, each of letters, digits and _. {given!r} is not.")
     return given or f"Knowable-{study.replace('-', '_')[:16]}"
+
+
+def _find_task(tasks: list[HubTask], target: str) -> HubTask:
+    """Return the newest of the hub's tasks that takes quantiles of the target."""
+    by_target = {str(name): task for task in tasks for name in _allowed_values(task["task_ids"].get("target"))}
+    if target not in by_target:
+        raise InputError(f"The hub takes no quantiles of {target!r}. {suggest(target, by_target)}")
+    return by_target[target]
+
+
+def _takes_counts(task: HubTask) -> bool:
+    units = [target.get("target_units") for target in task.get("target_metadata", [])]
+    return "count" in units or task["output_type"]["quantile"].get("value", {}).get("type") == "integer"
+
+
+def _apply_rules(table: pd.DataFrame, task: HubTask) -> pd.DataFrame:
+    """Return the rows that the hub accepts, or raise an error if it would refuse the whole file."""
+    _check_required_levels(table, task)
+    table = _drop_refused_rows(table, task)
+    for column in ("horizon", "location"):
+        required = (task["task_ids"].get(column) or {}).get("required") or []
+        present = set(table[column].astype(str))
+        lacking = [value for value in required if str(value) not in present]
+        if lacking:
+            raise InputError(
+                f"The hub requires the {column} {_short_list(lacking)}, which this origin has no forecast for."
+            )
+    maximum = task["output_type"]["quantile"].get("value", {}).get("maximum", np.inf)
+    largest = table["value"].max()
+    if largest > maximum:
+        raise InputError(f"The hub takes values up to {maximum:g}, and one is {largest:g}. Check --target.")
+    rounds = _allowed_values(task["task_ids"].get("reference_date"))
+    day = table["reference_date"].iloc[0]
+    if rounds and day not in rounds:
+        tell(f"The hub's task list, as last ingested, has no round for {day}, so the hub may refuse this file.")
+    return table.reset_index(drop=True)
+
+
+def _check_required_levels(table: pd.DataFrame, task: HubTask) -> None:
+    required = task["output_type"]["quantile"]["output_type_id"].get("required") or []
+    levels = table["output_type_id"].astype(float)
+    lacking = [level for level in required if not np.isclose(levels, level).any()]
+    if lacking:
+        raise InputError(
+            f"The hub requires the levels {_short_list(lacking)}, which the study lacks. Set the target's "
+            "`quantiles: hubverse`, or list the hub's, and refreeze."
+        )
+
+
+def _drop_refused_rows(table: pd.DataFrame, task: HubTask) -> pd.DataFrame:
+    """Leave out the levels, horizons and locations that the hub does not take, and name them."""
+    allowed = {
+        "output_type_id": _allowed_values(task["output_type"]["quantile"]["output_type_id"]),
+        "horizon": _allowed_values(task["task_ids"].get("horizon")),
+        "location": _allowed_values(task["task_ids"].get("location")),
+    }
+    for column, values in allowed.items():
+        if not values:
+            continue
+        is_allowed = table[column].astype(str).isin(list(map(str, values)))
+        if not is_allowed.any():
+            raise InputError(f"The hub takes only the {column} {_short_list(values)}, and the study has none of those.")
+        if not is_allowed.all():
+            tell(f"Left out, since the hub does not take it: {column} {_short_list(table.loc[~is_allowed, column])}.")
+        table = table[is_allowed]
+    return table
+
+
+def _allowed_values(values: dict[str, list[object] | None] | None) -> list[object]:
+    """Return the required and the optional values of one field of a task."""
+    return [value for kind in ("required", "optional") for value in (values or {}).get(kind) or []]
+
+
+def _short_list(values: Iterable[object]) -> str:
+    distinct = list(dict.fromkeys(map(str, values)))
+    return ", ".join(distinct[:MOST_NAMED]) + (" and more" if distinct[MOST_NAMED:] else "")

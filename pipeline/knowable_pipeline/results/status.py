@@ -58,7 +58,6 @@ def study_status(results: Results, file_problem: str | None) -> Status:
 
 
 def _series_table(results: Results) -> pd.DataFrame:
-    """List the series in use, each with its newest release and whether the next is late."""
     columns = ["series", "source", "newest_release", "last_period"]
     if not results.archive.builds():
         return pd.DataFrame(columns=[*columns, "late"])

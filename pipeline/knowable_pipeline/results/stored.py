@@ -87,8 +87,8 @@ class Results:
         self.selection = self.selections[-1] if self.selections and not draft else None
         self.study = study_file
         if self.selection:
-            last_sound = last_valid_study(store, self.selection, study_file.folder)
-            self.study = apply_selection(study_file, self.selection, last_sound)
+            last_valid = last_valid_study(store, self.selection, study_file.folder)
+            self.study = apply_selection(study_file, self.selection, last_valid)
         self.archive = Archive(
             store,
             dict(self.study.sources),

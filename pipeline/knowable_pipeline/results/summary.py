@@ -55,7 +55,7 @@ def official_forecasts(results: Results, forecasts: pd.DataFrame) -> pd.DataFram
     kind = results.kind
     live = live_forecasts(results.record(only_live=True), [results.require_selection().number]).set_index(KEY)
     rows = forecasts.assign(restated=forecasts[kind.point]).set_index(KEY)
-    rows.update(live.reindex(columns=[*kind.columns, *kind.baseline_columns, *_CAVEAT_COLUMNS]))
+    rows.update(live.reindex(columns=[*kind.columns_with_baseline, *_CAVEAT_COLUMNS]))
     return rows.reset_index()
 
 

@@ -37,9 +37,8 @@ def validation(results: Results, selection: Selection) -> pd.DataFrame:
 
 def choice(results: Results, selection: Selection) -> pd.DataFrame:
     """Return each candidate's score over all the folds, and which was selected."""
-    return compare_candidates(results.validation_forecasts(selection), kind_of(selection.frozen_study)).assign(
-        selection=selection.number
-    )
+    table = compare_candidates(results.validation_forecasts(selection), kind_of(selection.frozen_study))
+    return table.assign(selection=selection.number)
 
 
 def forecasts(results: Results, selection: Selection) -> pd.DataFrame:
@@ -72,7 +71,6 @@ def _features(results: Results) -> pd.DataFrame:
 
 
 def _audited_table(name: TableName, results: Results) -> pd.DataFrame:
-    """Return a stored table of scores, unless the audit has failed."""
     results.require_audit()
     return results.table(name)
 

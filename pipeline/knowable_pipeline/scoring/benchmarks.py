@@ -16,7 +16,7 @@ from knowable_pipeline.inputs.labels import Labels
 from knowable_pipeline.inputs.loading import load_more_facts
 from knowable_pipeline.inputs.panel import Panel
 from knowable_pipeline.scoring.uncertainty import diebold_mariano, mean_by_origin
-from knowable_pipeline.study.procedure import Procedure
+from knowable_pipeline.study.procedure import Procedure, series_read_by
 from knowable_pipeline.study.resolving import ColumnDefinition
 from knowable_pipeline.study.study_file import Benchmark
 from knowable_pipeline.targets import kind_of
@@ -67,7 +67,7 @@ def _read_benchmark(
     kind = kind_of(procedure)
     origins = origins[origins >= max(procedure.fold_starts[0], _first_origin(name, benchmark, cadence))]
     trees = _trees_by_level(name, tree, procedure, archive)
-    facts = load_more_facts(archive, _series_in(trees), procedure, outcomes.facts, checked)
+    facts = load_more_facts(archive, series_read_by(trees), procedure, outcomes.facts, checked)
     is_fresh = _has_new_release(facts, tree, cadence, origins)
     horizons = benchmark.horizons or procedure.horizons
     parts = []
@@ -91,11 +91,7 @@ def benchmark_series(benchmarks: BenchmarkSettings, archive: Archive, procedure:
     trees = []
     for name, (_, tree) in benchmarks.items():
         trees += _trees_by_level(name, tree, procedure, archive)
-    return _series_in(trees)
-
-
-def _series_in(trees: list[Node]) -> list[str]:
-    return list(dict.fromkeys(series for tree in trees for series in tree.series))
+    return series_read_by(trees)
 
 
 def _note(benchmark: Benchmark, procedure: Procedure) -> str:
@@ -139,10 +135,7 @@ def _has_new_release(facts: Facts, tree: Node, cadence: Cadence, origins: np.nda
 def _newest_values(trees: list[Node], facts: Facts, procedure: Procedure, origins: np.ndarray) -> np.ndarray:
     """Return each expression's newest known value, by origin, entity and expression."""
     definitions = {f"level {number}": ColumnDefinition.from_tree(tree) for number, tree in enumerate(trees)}
-    panel = newest_values(definitions, facts, procedure, origins)
-    values = np.full((len(origins), len(facts.entities), len(trees)), np.nan)
-    values[np.searchsorted(origins, panel.origins), panel.entities] = panel.values
-    return values
+    return newest_values(definitions, facts, procedure, origins).to_cells(origins, len(facts.entities))
 
 
 def _values_for_label_periods(

@@ -114,7 +114,6 @@ def _live_metrics(
 
 
 def _concat_horizons(by_horizon: dict[int, pd.DataFrame]) -> pd.DataFrame:
-    """Join the horizons' tables into one, whose first column is `horizon`."""
     # An empty table's columns may have other types, so it is used only where all are empty.
     filled = {horizon: table for horizon, table in by_horizon.items() if len(table)}
     return pd.concat(filled or by_horizon, names=["horizon"]).reset_index(level=0).reset_index(drop=True)

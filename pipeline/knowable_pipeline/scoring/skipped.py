@@ -61,11 +61,10 @@ def _reasons_for_no_forecast(facts: Facts, procedure: Procedure, origins: np.nda
     days = procedure.cadence.as_of_day(origins)
     everywhere = np.ones((len(origins), len(facts.entities)), bool)
     has_data = facts.has_entered(procedure.feature_series, days) if facts.is_panel else everywhere
-    is_eligible = everywhere.copy()
+    is_eligible = everywhere
     if ELIGIBLE in procedure.auxiliary_columns and len(origins):
         eligible = newest_values({ELIGIBLE: procedure.auxiliary_columns[ELIGIBLE]}, facts, procedure, origins)
-        is_eligible[:] = False
-        is_eligible[np.searchsorted(origins, eligible.origins), eligible.entities] = eligible.values[:, 0] == 1
+        is_eligible = eligible.to_cells(origins, len(facts.entities))[..., 0] == 1
     return {
         "its data may be in other units": facts.is_withheld(days),
         "it has no data of its own yet": ~has_data,

@@ -32,7 +32,7 @@ def per_column(expression: str) -> str:
 
 
 def anchor_column(target: Target, horizon: int) -> str:
-    """Return the name of the auxiliary column that holds the target's newest known value, for a horizon."""
+    """Return the name of the auxiliary column that holds a horizon's *anchor*: the target's newest known value."""
     differs_by_horizon = target.within or horizon < 0 or isinstance(target.expression, dict)
     return f"(newest target, horizon {horizon})" if differs_by_horizon else "(newest target)"
 
@@ -80,17 +80,17 @@ class Procedure:
     @property
     def feature_series(self) -> list[str]:
         """The series that the features read."""
-        return _series_of(self.features.values())
+        return series_read_by(self.features.values())
 
     @property
     def target_series(self) -> list[str]:
         """The series that the target reads."""
-        return _series_of(self.outcomes.values())
+        return series_read_by(self.outcomes.values())
 
     @property
     def series(self) -> list[str]:
         """The series that any column or the target reads."""
-        return _series_of([*self.columns.values(), *self.outcomes.values()])
+        return series_read_by([*self.columns.values(), *self.outcomes.values()])
 
     @property
     def folds(self) -> list[np.ndarray]:
@@ -113,10 +113,10 @@ def resolve_procedure(
     recipes = expand(study.candidates)
     outcomes = {horizon: resolver.outcome(horizon) for horizon in study.target.horizons}
     _check_features_exist(recipes, features)
-    series = _series_of([*features.values(), *outcomes.values()])
+    series = series_read_by([*features.values(), *outcomes.values()])
     resolver.sources_of(series)  # refuses an unknown series, before the anchors look its frequency up
     auxiliary_columns = _auxiliary_columns(study, resolver, outcomes)
-    sources = resolver.sources_of(list(dict.fromkeys(series + _series_of(auxiliary_columns.values()))))
+    sources = resolver.sources_of(list(dict.fromkeys(series + series_read_by(auxiliary_columns.values()))))
     code = Code(study.python_files, study.folder)
     classes = {name for recipe in recipes.values() for name in recipe.class_names() if not python_file_in(name)}
     versions = versions_with({name.partition(".")[0] for name in classes} | code.packages())
@@ -181,5 +181,6 @@ def _entities(study: StudyFile) -> EntityChoice | None:
     return EntityChoice() if study.entities else None
 
 
-def _series_of(readers: Iterable[ColumnDefinition | Node]) -> list[str]:
+def series_read_by(readers: Iterable[ColumnDefinition | Node]) -> list[str]:
+    """Return the distinct series that some columns or expressions read, in order."""
     return list(dict.fromkeys(name for reader in readers for name in reader.series))

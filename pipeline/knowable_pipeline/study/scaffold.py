@@ -138,7 +138,6 @@ def init_from(folder: Path, paths: list[Path]) -> tuple[Path, list[DraftSource]]
 
 
 def _source_lines(draft: DraftSource, folder: Path) -> list[str]:
-    """Return a source's lines in the study file."""
     lines = [f"  {draft.name}:"]
     listed = [f"{name} ({frequency})" for name, frequency in draft.series.items()]
     if len(listed) > MAX_SERIES_LISTED:
@@ -267,7 +266,6 @@ def _quoted(value: str | list[str]) -> str:
 
 
 def _comment(text: str) -> list[str]:
-    """Wrap text into the lines of a YAML comment inside a source."""
     printable = "".join(character if character.isprintable() else " " for character in text)
     return [f"    # {line}" for line in textwrap.wrap(printable, 100, break_long_words=False, break_on_hyphens=False)]
 

@@ -1,11 +1,10 @@
 """Selections: which parts of a study they freeze, how they are stored, and what has been edited since."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic import BaseModel, JsonValue
 
 from knowable_pipeline.expressions.parser import parse
-from knowable_pipeline.expressions.tree import Node
 from knowable_pipeline.study.calendar import Calendar
 from knowable_pipeline.study.study_file import StudyFile
 from knowable_pipeline.study.user_code import normalise_source
@@ -99,14 +98,14 @@ def frozen_parts(study: StudyFile, sources: dict[str, list[str]]) -> StoredKeys:
     return parts
 
 
-def apply_selection(study: StudyFile, selection: Selection, last_sound: StudyFile) -> StudyFile:
+def apply_selection(study: StudyFile, selection: Selection, last_valid: StudyFile) -> StudyFile:
     """Return the study that runs: the frozen one, with what is not frozen taken from the file as it is now.
 
-    A source that the file no longer has is taken from `last_sound`, the study as it was when last worked on.
+    A source that the file no longer has is taken from `last_valid`, the study as it was when last worked on.
     """
     frozen = selection.frozen_study
     parts = {key: getattr(frozen, key) for key in _FROZEN_KEYS}
-    parts["sources"] = _sources_under_selection(study, frozen, selection, last_sound)
+    parts["sources"] = _sources_under_selection(study, frozen, selection, last_valid)
     parts["optional_calendar"] = _calendar_under_selection(study.optional_calendar, frozen.calendar)
     frozen_names = _names_read(frozen)
     unfrozen_definitions = {name: text for name, text in study.define.items() if name not in frozen_names}
@@ -128,19 +127,8 @@ def describe_edits(study: StudyFile, selection: Selection) -> list[str]:
     return _differences(frozen, edited, "")
 
 
-class TargetMeaning(NamedTuple):
-    """What a selection's forecasts are of. Two selections that agree in this can be scored on the same labels."""
-
-    trees: set[Node]
-    # For each series in those: the name that its source gives it, and that source's `value` and `where`.
-    series: dict[str, tuple[object, object, object]]
-    target_keys: dict[str, object]
-    entity: str | None
-    step_unit: str
-
-
-def target_meaning(selection: Selection) -> TargetMeaning:
-    """Return what a selection's forecasts are of, to compare with another's."""
+def target_meaning(selection: Selection) -> object:
+    """Return what a selection's forecasts are of. Two selections that agree in this share their labels."""
     study = selection.frozen_study
     target = study.target
     trees = {study.expand_definitions(text) for text in set(map(target.expression_at, target.horizons))}
@@ -153,17 +141,17 @@ def target_meaning(selection: Selection) -> TargetMeaning:
             name_in_source = renamed.get(name, name) if isinstance(renamed, dict) else name
             series[name] = (name_in_source, keys.get("value"), keys.get("where"))
     target_keys = target.model_dump(include={"kind", "release", "within", "quantiles"})
-    return TargetMeaning(trees, series, target_keys, study.entity, study.calendar.cadence.unit)
+    return trees, series, target_keys, study.entity, study.calendar.cadence.unit
 
 
 def _sources_under_selection(
-    study: StudyFile, frozen: StudyFile, selection: Selection, last_sound: StudyFile
+    study: StudyFile, frozen: StudyFile, selection: Selection, last_valid: StudyFile
 ) -> dict[str, Source]:
     """Return the file's sources, with those that the selection uses read as they were when it was made."""
     sources = dict(study.sources)
     for name, used in selection.sources.items():
         original = frozen.sources[name]
-        edited = study.sources.get(name) or last_sound.sources.get(name, original)
+        edited = study.sources.get(name) or last_valid.sources.get(name, original)
         if name not in study.sources:  # it may have been renamed, and must not be read twice
             for other in sources.keys() - selection.sources.keys():
                 if _location(sources[other]) == _location(edited):
@@ -174,7 +162,6 @@ def _sources_under_selection(
 
 
 def _copy_unfrozen_keys(edited: Source, original: Source) -> Source:
-    """Return the original source with the edited one's values for the keys that are not frozen."""
     unfrozen = {key: value for key, value in edited if key in _UNFROZEN_SOURCE_KEYS and hasattr(original, key)}
     if original.sql and edited.sql:
         unfrozen["sql"] = edited.sql.model_copy(update={"query": original.sql.query})

@@ -87,6 +87,11 @@ class TargetKind(ABC):
         return ["baseline", *(f"baseline_{column}" for column in self.quantile_columns)]
 
     @property
+    def columns_with_baseline(self) -> list[str]:
+        """The columns of a forecast, and then those of its baseline."""
+        return [*self.columns, *self.baseline_columns]
+
+    @property
     def brief_columns(self) -> list[str]:
         """The columns that a summary shows: the point forecast, and the bounds of one range."""
         return [self.point, *widest_range(self.quantile_columns)]
@@ -122,9 +127,9 @@ class TargetKind(ABC):
     def fit(self, recipe: Recipe, training: TrainingSet, learn: Learner) -> Model:
         """Fit a candidate, calling `learn` for each estimator that it needs."""
 
-    @abstractmethod
     def falls_back(self, training: TrainingSet) -> bool:
         """Tell whether the training set holds too little to fit any steps on."""
+        return False
 
     @abstractmethod
     def baseline(self, name: str, recipe: Recipe, training: TrainingSet) -> Model:

@@ -1,6 +1,7 @@
 """`Model`, the interface of a fitted candidate or baseline, and the average of several."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
@@ -28,11 +29,8 @@ class Estimator(Protocol):
         """Return lines of text that say what was learnt."""
 
 
-class Learner(Protocol):
-    """A function that fits a candidate's steps. A kind calls it as often as its model needs."""
-
-    def __call__(self, recipe: Recipe, training: TrainingSet) -> Estimator:
-        """Fit new steps to the training set."""
+# Fits a candidate's steps afresh. A kind calls it as often as its model needs.
+Learner = Callable[[Recipe, TrainingSet], Estimator]
 
 
 class Model(ABC):

@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from knowable_pipeline.study.candidates import TrainingMode
 from knowable_vintages.calendar.periods import Step
 from knowable_vintages.digest import digest
 
@@ -58,8 +59,7 @@ class TrainingSet:
     # The rows of earlier origins whose labels are still unsettled.
     unlabelled: FeatureRows
     horizon: int
-    # Where the rows of earlier origins come from: a value of a candidate's `training`.
-    mode: str = "as_known"
+    mode: TrainingMode = "as_known"
     # For an average whose members train in different modes, the training sets of the other modes.
     other_modes: tuple["TrainingSet", ...] = ()
     # By entity, the steps from an origin until its label is known. Only quantiles need them.
@@ -85,7 +85,7 @@ class TrainingSet:
         """Return the rows whose labels were known at an earlier origin."""
         return self.pick(self.labelled_from <= origin).without_unlabelled()
 
-    def for_modes(self, modes: Sequence[str]) -> "TrainingSet":
+    def for_modes(self, modes: Sequence[TrainingMode]) -> "TrainingSet":
         """Return the training set for these training modes alone."""
         if not self.other_modes:
             return self
@@ -93,7 +93,7 @@ class TrainingSet:
         return replace(first, other_modes=tuple(others))
 
     def pick(self, rows: slice | np.ndarray) -> "TrainingSet":
-        """Return some of its own labelled rows. `others` stay whole."""
+        """Return some of its own labelled rows. Those of the other modes stay whole."""
         return replace(self, rows=self.rows.pick(rows), outcomes=self.outcomes[rows])
 
     def without_unlabelled(self) -> "TrainingSet":

@@ -118,7 +118,8 @@ def test_each_update_keeps_the_verdicts_and_adds_a_cutoff_and_a_sample(project, 
     first, second = (project.stages(preview=False).make(graph.AUDIT).verdict for _ in range(2))
     assert (first.separately, second.separately, second.reused) == (3, 4, second.cutoffs)
     samples = (
-        plan.sample_entities(project.output(graph.INPUTS), verdict.turn).facts.entities for verdict in (first, second)
+        plan.sample_large_panel(project.output(graph.INPUTS), verdict.turn).facts.entities
+        for verdict in (first, second)
     )
     assert sorted(np.concatenate(list(samples))) == [*"abcdef"]
 

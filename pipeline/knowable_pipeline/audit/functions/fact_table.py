@@ -215,7 +215,6 @@ def _later_period(days: np.ndarray, count: int) -> Day:
 
 
 def _write_days_like(column: pd.Series, days: np.ndarray) -> pd.Series:
-    """Return the days, written as the column writes its own."""
     dates = pd.Series(days.astype("M8[D]").astype("M8[s]"))
     example = column.iloc[0]
     if isinstance(column.dtype, pd.PeriodDtype):

@@ -1,4 +1,4 @@
-"""What the trials ask of a function's input: copies of its tables with rows deleted or values changed."""
+"""`Perturber`, the interface that gives the trials copies of the input tables with rows deleted or values changed."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator

@@ -173,7 +173,6 @@ class TimedTablesPerturber(Perturber):
         return tables
 
     def _has_later_times(self, name: str, column: Hashable) -> bool:
-        """Tell whether a column has any time that is later than its row became known."""
         values = self.tables[name][column]
         is_set = values.notna().to_numpy()
         try:

@@ -62,7 +62,7 @@ class FunctionTrials:
         return self.rule.cutoffs(self.honest.origins)
 
     def check(self, cutoff: Cutoff, moment: int, names: Sequence[str]) -> CutoffFinding:
-        """Find what changes up to the cutoff when the rows that these groups made known after a moment do."""
+        """Delete or alter the rows of these groups that became known after a moment, and compare up to the cutoff."""
         finding = CutoffFinding()
         origins = self.honest_until(cutoff).moments
         output = self.first_output(self.perturber.deleted(moment, names))

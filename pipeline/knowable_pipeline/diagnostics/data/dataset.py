@@ -7,7 +7,7 @@ import numpy as np
 from knowable_pipeline.diagnostics.data.columns import Column
 from knowable_pipeline.diagnostics.data.row_index import RowIndex, lag_one_correlation
 from knowable_pipeline.diagnostics.diagnosis import MIN_ROWS, CannotRun, DiagnosticOptions
-from knowable_pipeline.diagnostics.phrases import count_of
+from knowable_pipeline.scoring.sentences import counted
 
 # Above this autocorrelation a series is as good as a random walk.
 WANDERING_AUTOCORRELATION = 0.98
@@ -56,7 +56,7 @@ class Dataset:
     def require_features(self, minimum: int) -> None:
         """Raise `CannotRun` if there are too few features."""
         if len(self.features) < minimum:
-            raise CannotRun(f"it needs {count_of(minimum, 'usable feature')}, and has {len(self.features)}")
+            raise CannotRun(f"it needs {counted(minimum, 'usable feature')}, and has {len(self.features)}")
 
     def take(self, rows: np.ndarray) -> "Dataset":
         """Return the dataset with only these rows."""

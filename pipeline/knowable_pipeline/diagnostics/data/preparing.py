@@ -11,7 +11,8 @@ from knowable_pipeline.diagnostics.data.dataset import Dataset
 from knowable_pipeline.diagnostics.data.row_index import RowIndex, lag_one_correlation, sample_entities
 from knowable_pipeline.diagnostics.data.times import Split, parse_times
 from knowable_pipeline.diagnostics.diagnosis import MIN_ROWS, DiagnosticOptions
-from knowable_pipeline.diagnostics.phrases import count_of, join_names
+from knowable_pipeline.diagnostics.phrases import join_names
+from knowable_pipeline.scoring.sentences import counted
 from knowable_vintages.errors import InputError, suggest
 
 # A panel keeps this many times `max_rows`, since counts and means cost less than models.
@@ -124,7 +125,6 @@ def _check_table(table: pd.DataFrame, roles: dict[str, str | None]) -> pd.DataFr
 
 
 def _check_categorical(table: pd.DataFrame, given: str | Sequence[str]) -> list[str]:
-    """Check that the columns to treat as categories exist, and return their names."""
     names = [str(name) for name in np.atleast_1d(given)]
     for name in names:
         if name not in table:
@@ -136,7 +136,7 @@ def _drop_rows_without(table: pd.DataFrame, key: str, notes: list[str]) -> pd.Da
     missing = table[key].isna()
     if not missing.any():
         return table
-    notes.append(f"Left out for having no {key}: {count_of(int(missing.sum()), 'row')}.")
+    notes.append(f"Left out for having no {key}: {counted(int(missing.sum()), 'row')}.")
     return table[~missing]
 
 
@@ -202,7 +202,6 @@ def _parse_features(table: pd.DataFrame, categorical: list[str], notes: list[str
 
 
 def _parse_target(series: pd.Series, categorical: bool) -> Column | str:
-    """Return the target, or the reason why it cannot be used."""
     parsed = parse_column(series, is_target=True, categorical=categorical)
     if parsed == "constant":
         return f"the target {series.name} has a single class or value"

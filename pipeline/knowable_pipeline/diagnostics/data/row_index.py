@@ -85,9 +85,9 @@ class RowIndex:
         """Return the finding that says these rows are a sample, or nothing if they are all the rows."""
         if len(rows) == len(self.origins):
             return []
-        how = (
-            f"from {len(np.unique(self.entities[rows])):,} entities" if self.is_panel else "spread evenly through them"
-        )
+        how = "spread evenly through them"
+        if self.is_panel:
+            how = f"from {len(np.unique(self.entities[rows])):,} entities"
         return [f"This used a sample of {len(rows):,} of the {len(self.origins):,} rows, {how}."]
 
     def stack_entities(self, values: np.ndarray, boundaries: Sequence[int] = ()) -> np.ndarray:
@@ -131,6 +131,12 @@ def lag_one_correlation(values: np.ndarray) -> float:
     earlier = earlier - earlier.mean()
     later = later - later.mean()
     return float(earlier @ later / (np.sqrt((earlier @ earlier) * (later @ later)) + EPSILON))
+
+
+def find_runs(flags: np.ndarray) -> list[tuple[int, int]]:
+    """Return the first and last position of each unbroken run of True."""
+    edges = np.flatnonzero(np.diff(np.concatenate([[0], np.asarray(flags, int), [0]])))
+    return [(int(first), int(stop) - 1) for first, stop in edges.reshape(-1, 2)]
 
 
 def sample_entities(entities: np.ndarray, limit: int, rng: np.random.Generator) -> np.ndarray:

@@ -13,12 +13,12 @@ from scipy.stats import hypergeom
 from knowable_pipeline import charts
 from knowable_pipeline.diagnostics.data.columns import Column, DesignMatrix, design_matrix
 from knowable_pipeline.diagnostics.data.dataset import Dataset
-from knowable_pipeline.diagnostics.data.row_index import RowIndex, sample_evenly
+from knowable_pipeline.diagnostics.data.row_index import RowIndex, find_runs, sample_evenly
 from knowable_pipeline.diagnostics.diagnosis import ALPHA, CannotRun, Diagnosis, DiagnosticOptions
 from knowable_pipeline.diagnostics.models.prediction import predict_column
-from knowable_pipeline.diagnostics.phrases import count_of, describe_null, first_sentences, join_names
+from knowable_pipeline.diagnostics.phrases import describe_null, first_sentences, join_names
 from knowable_pipeline.diagnostics.statistics.significance import adjust_p_values
-from knowable_pipeline.targets.event.scores import find_runs
+from knowable_pipeline.scoring.sentences import counted
 from knowable_vintages.progress import track
 
 
@@ -125,7 +125,6 @@ def _mark_large_revisions(revisions: np.ndarray) -> np.ndarray:
 
 
 def _judge_marks(marks_by_kind: dict[str, list[Column]], data: Dataset, options: DiagnosticOptions) -> pd.DataFrame:
-    """Return the part's table, with a verdict for each column and kind of mark."""
     values = design_matrix(data.columns, data.index, options.new_rng())
     predictors = {
         kind: {FROM_VALUES: values, FROM_MARKS: design_matrix(columns, None)} for kind, columns in marks_by_kind.items()
@@ -230,7 +229,7 @@ def _shared_gap_findings(gap_marks: list[Column]) -> list[str]:
     for marks in gap_marks:
         names_by_gaps[tuple(np.flatnonzero(marks.values == 1))].append(marks.name)
     sentences = [
-        f"{join_names(names)} are missing in the same {count_of(len(gaps), 'row')}."
+        f"{join_names(names)} are missing in the same {counted(len(gaps), 'row')}."
         for gaps, names in names_by_gaps.items()
         if len(names) > 1 and len(gaps) > 2
     ]

@@ -8,8 +8,9 @@ from knowable_pipeline.diagnostics.data.columns import design_matrix
 from knowable_pipeline.diagnostics.data.dataset import Dataset
 from knowable_pipeline.diagnostics.diagnosis import ALPHA, CannotRun, Diagnosis, DiagnosticOptions
 from knowable_pipeline.diagnostics.models.prediction import QUICK_MODELS, OutOfFoldPrediction, predict_column
-from knowable_pipeline.diagnostics.phrases import METRIC_NAMES, count_of, describe_null, first_sentences, join_names
+from knowable_pipeline.diagnostics.phrases import METRIC_NAMES, describe_null, first_sentences, join_names
 from knowable_pipeline.diagnostics.statistics.significance import adjust_p_values
+from knowable_pipeline.scoring.sentences import counted
 from knowable_vintages.progress import track
 
 COLUMNS = (
@@ -126,7 +127,7 @@ def _findings(ranked: pd.DataFrame, ordered: bool) -> list[str]:
     summary = f"No column depends on the others: none is predicted better than by {describe_null(ordered)}."
     if ranked["dependent"].any():
         summary = (
-            f"Predictable from the others: {ranked['dependent'].sum()} of {count_of(len(ranked), 'column')}. "
+            f"Predictable from the others: {ranked['dependent'].sum()} of {counted(len(ranked), 'column')}. "
             f"Redundant, or nearly: {ranked['redundant'].sum() or 'none'}."
         )
     findings = [summary]

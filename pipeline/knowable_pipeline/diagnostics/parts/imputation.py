@@ -10,12 +10,13 @@ from knowable_pipeline.diagnostics.data.row_index import RowIndex
 from knowable_pipeline.diagnostics.diagnosis import ALPHA, MIN_ROWS, CannotRun, Diagnosis, DiagnosticOptions
 from knowable_pipeline.diagnostics.models.folds import fold_boundaries, make_folds
 from knowable_pipeline.diagnostics.models.imputer import ModelImputer
-from knowable_pipeline.diagnostics.phrases import METRIC_NAMES, count_of, first_sentences, join_names
+from knowable_pipeline.diagnostics.phrases import METRIC_NAMES, first_sentences, join_names
 from knowable_pipeline.diagnostics.statistics.significance import (
     adjust_p_values,
     positive_mean_p_value,
     prediction_p_value,
 )
+from knowable_pipeline.scoring.sentences import counted
 from knowable_vintages.progress import track
 
 # Each method of filling, and what findings call it.
@@ -141,9 +142,7 @@ def _findings(table: pd.DataFrame) -> list[str]:
     summary = "Model-based filling does not pay: in no column does it clearly beat the best simple fill."
     paying = table.index[table["model_pays"]]
     if len(paying):
-        summary = (
-            f"Model-based filling pays in {len(paying)} of {count_of(len(table), 'column')}: {join_names(paying)}."
-        )
+        summary = f"Model-based filling pays in {len(paying)} of {counted(len(table), 'column')}: {join_names(paying)}."
     advice = [_advice(str(name), row) for name, row in table[table["missing"] > 0].iterrows()]
     return [
         summary,
@@ -159,6 +158,6 @@ def _advice(name: str, row: pd.Series) -> str:
     words = METHODS if row["metric"] == "rmse" else METHODS | {"mean": "the commonest category"}
     caveat = ", a lead that may be chance" if not row["model_pays"] and row["model"] < row[simple] else ""
     return (
-        f"For the {count_of(row['missing'], 'gap')} in {name}, prefer {words[row['best']]}: the model's "
+        f"For the {counted(row['missing'], 'gap')} in {name}, prefer {words[row['best']]}: the model's "
         f"{METRIC_NAMES[row['metric']]} is {row['model']:.2f} against {row[simple]:.2f} for {words[simple]}{caveat}."
     )

@@ -7,13 +7,13 @@ from scipy.special import chdtrc, ndtr, ndtri
 from knowable_pipeline import charts
 from knowable_pipeline.diagnostics.data.columns import Column, DesignMatrix, design_matrix
 from knowable_pipeline.diagnostics.data.dataset import WANDERING_AUTOCORRELATION, Dataset
-from knowable_pipeline.diagnostics.data.row_index import EPSILON, RowIndex
+from knowable_pipeline.diagnostics.data.row_index import EPSILON, RowIndex, find_runs
 from knowable_pipeline.diagnostics.diagnosis import ALPHA, MIN_ROWS, CannotRun, Diagnosis, DiagnosticOptions
 from knowable_pipeline.diagnostics.models.folds import MIN_ORIGINS
 from knowable_pipeline.diagnostics.models.learners import LEARNERS
-from knowable_pipeline.diagnostics.phrases import count_of, describe_null, first_sentences, join_names
+from knowable_pipeline.diagnostics.phrases import describe_null, first_sentences, join_names
 from knowable_pipeline.diagnostics.statistics.significance import adjust_p_values, correlation_test
-from knowable_pipeline.targets.event.scores import find_runs
+from knowable_pipeline.scoring.sentences import counted
 from knowable_vintages.progress import track
 
 COLUMNS = ("feature", "verdict", "periods", "importance", "selected", "p_value", "p_alone", "p_varies")
@@ -61,7 +61,7 @@ def run(data: Dataset, options: DiagnosticOptions) -> Diagnosis:
     spells = len(find_runs(data.index.stack_entities(target.values) == 1))
     if data.ordered and len(target.categories) == 2 and spells < FEW_SPELLS:
         findings.append(
-            f"The rarer class of {target.name} comes in only {count_of(spells, 'spell')}, so a feature "
+            f"The rarer class of {target.name} comes in only {counted(spells, 'spell')}, so a feature "
             "can matter without being shown to."
         )
     return Diagnosis("stability", table, findings + notes, [chart], {"importances": importances})

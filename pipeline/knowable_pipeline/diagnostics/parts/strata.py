@@ -8,7 +8,7 @@ from knowable_pipeline.diagnostics.data.dataset import Dataset
 from knowable_pipeline.diagnostics.diagnosis import CannotRun, Diagnosis, DiagnosticOptions
 from knowable_pipeline.diagnostics.models.folds import RowFold, make_folds
 from knowable_pipeline.diagnostics.models.splitter import StratifiedTargetKFold
-from knowable_pipeline.diagnostics.phrases import count_of
+from knowable_pipeline.scoring.sentences import counted
 
 COLUMNS = ("stratum", "low", "high", "rows", "fewest_stratified", "most_stratified", "fewest_plain", "most_plain")
 # With fewer rows than this to a fold, or this share of all, plain folds differ much by chance.
@@ -54,7 +54,6 @@ def run(data: Dataset, options: DiagnosticOptions) -> Diagnosis:
 
 
 def _describe_strata(values: np.ndarray, strata: np.ndarray, categories: tuple[str, ...]) -> pd.DataFrame:
-    """Return each stratum's name, range and number of rows."""
     table = pd.Series(values).groupby(strata).agg(low="min", high="max", rows="size")
     if categories:
         return table.assign(stratum=[categories[int(code)] for code in table["low"]], low=np.nan, high=np.nan)
@@ -70,7 +69,7 @@ def _count_by_fold(strata: np.ndarray, folds: list[RowFold]) -> np.ndarray:
 def _findings(name: str, table: pd.DataFrame, rarest: pd.Series, ordered: bool, fold_count: int) -> list[str]:
     if len(table) == 1:
         return [f"All of {name} falls in one stratum. Give edges that lie among its values."]
-    description = f"{name} = {rarest['stratum']}, with {count_of(rarest['rows'], 'row')}"
+    description = f"{name} = {rarest['stratum']}, with {counted(rarest['rows'], 'row')}"
     in_plain = f"between {rarest['fewest_plain']} and {rarest['most_plain']}"
     if ordered:
         return [

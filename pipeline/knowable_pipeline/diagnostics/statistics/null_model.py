@@ -149,7 +149,6 @@ def trend_p_values(series: np.ndarray, degree: int, index: RowIndex, rng: np.ran
 
 
 def _batches(cells_in_a_table: int) -> list[np.ndarray]:
-    """Split the simulations' numbers into batches that fit in memory."""
     size = max(1, CELLS_IN_A_BATCH // cells_in_a_table)
     return np.array_split(np.arange(SIMULATIONS), int(np.ceil(SIMULATIONS / size)))
 

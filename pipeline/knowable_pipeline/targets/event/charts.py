@@ -13,6 +13,7 @@ from knowable_pipeline.charts import (
     column_line,
     figure,
     horizon_line,
+    shares_figure,
     thinned_positions,
     titled_axis,
 )
@@ -78,13 +79,7 @@ def quality_charts(by_horizon: Mapping[int, pd.DataFrame]) -> dict[str, Chart]:
     if not precision:
         return {}
     return {
-        "reliability": _chart_of_shares("Did it happen as often as forecast?", reliability, "Forecast", "Happened"),
-        "roc": _chart_of_shares("ROC curve", roc, "Non-events alerted", "Events caught"),
-        "precision": _chart_of_shares("Precision and recall", precision, "Events caught", "Alerts that were right"),
+        "reliability": shares_figure("Did it happen as often as forecast?", reliability, "Forecast", "Happened"),
+        "roc": shares_figure("ROC curve", roc, "Non-events alerted", "Events caught"),
+        "precision": shares_figure("Precision and recall", precision, "Events caught", "Alerts that were right"),
     }
-
-
-def _chart_of_shares(title: str, traces: list[Trace], x: str, y: str) -> Chart:
-    """Draw a chart whose two axes run from 0% to 100%."""
-    share = {"range": [-0.02, 1.02], "tickformat": ".0%"}
-    return figure(title, traces, titled_axis(x, **share), titled_axis(y, **share), 360)

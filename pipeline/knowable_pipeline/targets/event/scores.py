@@ -4,12 +4,6 @@ import numpy as np
 import pandas as pd
 
 
-def find_runs(flags: np.ndarray) -> list[tuple[int, int]]:
-    """Return the first and last position of each unbroken run of True."""
-    edges = np.flatnonzero(np.diff(np.concatenate([[0], np.asarray(flags, int), [0]])))
-    return [(int(first), int(stop) - 1) for first, stop in edges.reshape(-1, 2)]
-
-
 def count_episodes(rows: pd.DataFrame) -> int:
     """Count the entities' unbroken runs of the event.
 

@@ -147,10 +147,6 @@ class Number(TargetKind):
         return model
 
     @override
-    def falls_back(self, training: TrainingSet) -> bool:
-        return False
-
-    @override
     def baseline(self, name: str, recipe: Recipe, training: TrainingSet) -> Model:
         # It is on the candidate's scale. A row that this cannot take gets no change, or else the mean, unscaled.
         lead = recipe.leaves[0]
@@ -204,7 +200,9 @@ class Number(TargetKind):
 
     @override
     def happened(self, outcomes: np.ndarray) -> np.ndarray:
-        return outcomes < self.alerts.below if self.alerts.above is None else outcomes > self.alerts.above
+        if self.alerts.above is not None:
+            return outcomes > self.alerts.above
+        return outcomes < self.alerts.below
 
     @override
     def event_probabilities(self, forecasts: np.ndarray) -> np.ndarray:

@@ -56,6 +56,9 @@ def quality_charts(kind: TargetKind, by_horizon: Mapping[int, pd.DataFrame]) -> 
             traces.append(horizon_line(horizon, place, stated, list(shares.values()), mode="lines+markers"))
     if not traces:
         return {}
-    share = {"range": [-0.02, 1.02], "tickformat": ".0%"}
-    x, y = titled_axis("Stated range", **share), titled_axis("Outcomes inside it", **share)
-    return {"coverage": figure("Did the ranges hold the outcome?", [charts.diagonal([0, 1]), *traces], x, y, 360)}
+    title = "Did the ranges hold the outcome?"
+    return {
+        "coverage": charts.shares_figure(
+            title, [charts.diagonal([0, 1]), *traces], "Stated range", "Outcomes inside it"
+        )
+    }

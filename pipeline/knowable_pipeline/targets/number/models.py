@@ -9,9 +9,8 @@ from typing_extensions import override
 
 from knowable_pipeline.study.candidates import Learns
 from knowable_pipeline.targets.model import Estimator, Model, indented
-from knowable_pipeline.targets.number.ranges import Spreads
+from knowable_pipeline.targets.number.ranges import ErrorPredictors, Spreads
 from knowable_pipeline.targets.number.scale import Scale
-from knowable_pipeline.targets.number.stretch import ErrorPredictors
 from knowable_pipeline.targets.training_set import FeatureRows
 from knowable_vintages.errors import InputError
 

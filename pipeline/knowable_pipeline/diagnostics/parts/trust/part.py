@@ -12,7 +12,8 @@ from knowable_pipeline.diagnostics.data.dataset import Dataset
 from knowable_pipeline.diagnostics.diagnosis import ALPHA, MIN_ROWS, CannotRun, Diagnosis, DiagnosticOptions
 from knowable_pipeline.diagnostics.parts.trust.reconstruction import Reconstruction, Reconstructor
 from knowable_pipeline.diagnostics.parts.trust.spans import MIN_ERROR_RATIO, SuspectSpan, error_ratio, find_stuck_spans
-from knowable_pipeline.diagnostics.phrases import count_of, first_sentences, join_names
+from knowable_pipeline.diagnostics.phrases import first_sentences, join_names
+from knowable_pipeline.scoring.sentences import counted
 from knowable_vintages.progress import track
 
 COLUMNS = ("column", "start", "end", "rows", "fault", "error_ratio", "p_value", "other_suspects")
@@ -200,7 +201,7 @@ def _findings(faults: list[SeriesFault], reconstructions: dict[str, Reconstructi
         findings.append("A value that is held on purpose, such as a policy rate, also counts as stuck.")
     if unchecked := [name for name, result in reconstructions.items() if not result.reliable]:
         findings.append(
-            f"The others say too little about {count_of(len(unchecked), 'column')}, which could be checked "
+            f"The others say too little about {counted(len(unchecked), 'column')}, which could be checked "
             f"only for stuck values: {join_names(unchecked)}."
         )
     return findings

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from knowable_pipeline.diagnostics.data.row_index import find_runs
 from knowable_pipeline.diagnostics.statistics.autoregression import sieve_bootstrap
-from knowable_pipeline.targets.event.scores import find_runs
 
 MIN_LENGTH = 5
 MAX_SPANS = 5
