@@ -17,7 +17,7 @@ def failed_cutoffs(project):
     """Forecast and audit as a run does, and return the cutoffs that failed with the verdict's words."""
     project.backtest()
     with pytest.raises(CheckFailed) as failure:
-        project.stages(preview=False).output(graph.AUDITED)
+        project.stages(preview=False).output(graph.AUDITED_RECORD)
     return project.open().table("audit").query("not passed")["cutoff"].tolist(), str(failure.value)
 
 

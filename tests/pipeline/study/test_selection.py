@@ -126,7 +126,9 @@ def test_labels_released_after_the_freeze_never_move_a_threshold(project):
         facts.loc[later, "value"] = 1 - facts.loc[later, "value"]
         project.home = project.folder / flipped_after
         project.small(facts, alerts={"miss_cost": 2, "threshold": "validated"}).open().ingest()
-        thresholds.append(project.stages(preview=False).make(graph.SELECTION).thresholds[1])
+        run = project.stages(preview=False)
+        run.append(graph.SELECTION)
+        thresholds.append(run.output(graph.SELECTION).thresholds[1])
     assert thresholds[0] == thresholds[1] != thresholds[2]
 
 
