@@ -2,6 +2,8 @@ PYTHON ?= python3
 NEWEST_PYTHON ?= python3.14
 BIN := .venv/bin
 export DAGSTER_DISABLE_TELEMETRY := 1
+# Many tests start a process, which would otherwise compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 UI_TESTS := tests/assets/test_ui.py
 UNIT_TESTS := tests/pipeline/inputs tests/pipeline/scoring tests/pipeline/models \
 	tests/pipeline/study/test_loading.py tests/vintages/readers \

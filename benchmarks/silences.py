@@ -30,14 +30,14 @@ def simulated(kind: str, seed: int) -> pd.DataFrame:
 
 def is_asked_about(events: pd.DataFrame, is_in_monthly_files: bool = False) -> bool:
     """Tell whether any silence in a list of events would raise a question."""
-    rhythm = EventRate(events)
-    months = month_of(rhythm.days)
-    parts = np.split(rhythm.days, np.flatnonzero(np.diff(months)) + 1) if is_in_monthly_files else [rhythm.days]
+    rate = EventRate(events)
+    months = month_of(rate.days)
+    parts = np.split(rate.days, np.flatnonzero(np.diff(months)) + 1) if is_in_monthly_files else [rate.days]
     coverage = Coverage(
-        DeclaredCoverage(None, None, [], []), first_day(np.arange(months[0], months[-1] + 2)), rhythm.days
+        DeclaredCoverage(None, None, [], []), first_day(np.arange(months[0], months[-1] + 2)), rate.days
     )
     files = [DaySpan(part[0], part[-1]) for part in parts]
-    return bool(coverage.complete_periods(rhythm, files, seen=rhythm.days[-1] + 1)[1])
+    return bool(coverage.complete_periods(rate, files, seen=rate.days[-1] + 1)[1])
 
 
 def main() -> None:

@@ -32,7 +32,7 @@ def one_query(facts: Facts) -> np.ndarray:
     # A series' newest observation is at most a few months old, so a window of 13 + 6 months holds them.
     for view in as_of_views(facts, SERIES, Months(), last_day(MONTHS), MONTHS, NEWEST + 6).values():
         view = view.in_order()
-        from_end = np.searchsorted(view.places, view.places, "right") - np.arange(len(view.places))
+        from_end = np.searchsorted(view.day_indices, view.day_indices, "right") - np.arange(len(view.day_indices))
         found.append(view.facts.value[from_end <= NEWEST])
     return np.concatenate(found)
 

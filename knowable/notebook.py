@@ -127,8 +127,8 @@ class Study:
         workspace = self._workspace()
         workspace.ingest(self._frames)
         validation = previews.validate_draft(workspace)
-        if validation.look:
-            tell(validation.look)
+        if validation.test_period_warning:
+            tell(validation.test_period_warning)
         return fold_scores(validation.predictions, kind_of(workspace.study_file))
 
     def run(self, *, refreeze: str | None = None) -> Path | None:

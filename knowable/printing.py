@@ -64,8 +64,8 @@ def print_validation(validation: Validation, kind: TargetKind, format: str) -> N
     lines = [f"Horizon {horizon}: {sentence}" for horizon, sentence in margin_sentences(predictions, kind).items()]
     if kind.validation_fallback_note and predictions["fallback"].any():
         lines.append(kind.validation_fallback_note)
-    if validation.look:
-        lines.append(f"Nothing was frozen. {validation.look}")
+    if validation.test_period_warning:
+        lines.append(f"Nothing was frozen. {validation.test_period_warning}")
     else:
         lines.append("Nothing was frozen, and nothing of the test period was used.")
     say("\n".join(["", *lines]), format)

@@ -97,7 +97,7 @@ def origin_schedule(resource: StudyResource, job: dg.JobDefinition, switched_on:
     @dg.schedule(
         cadence.cron(cadence.parse(calendar.freeze), schedule_day(resource.study), resource.study.schedule.hour),
         job=job,
-        name=f"{dagster_name(resource.study.name)}_{calendar.every}ly",
+        name=f"{dagster_name(resource.study.name)}_{cadence.how_often}",
         execution_timezone=resource.study.timezone,
         default_status=dg.DefaultScheduleStatus.RUNNING if switched_on else dg.DefaultScheduleStatus.STOPPED,
         description="Refreshes the sources, then forecasts and audits the origin just ended and any that were missed.",

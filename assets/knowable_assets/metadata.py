@@ -108,7 +108,7 @@ def _horizons(run: Run, stage: Stage, partitions: Sequence[str]) -> dict[str, De
     if stage is graph.VALIDATION:
         rows = fold_scores(run.output(graph.VALIDATION), run.results.kind)
     else:
-        rows = tables.choice(run.results, run.results.require_selection())
+        rows = tables.candidate_scores(run.results, run.results.require_selection())
     return {partition: preview(rows[rows["horizon"] == int(partition)], 200) for partition in partitions}
 
 

@@ -1,4 +1,4 @@
-"""The `diagnose` command, for a table or a study."""
+"""The `diagnose` command, which looks for drift, redundancy and oddities in a table or in a study's features."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated

@@ -5,6 +5,14 @@ from pydantic import BaseModel, ConfigDict, model_validator
 from knowable_vintages.errors import suggest
 
 
+class UnknownKey(ValueError):
+    """A key that this part of the study file does not have."""
+
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+
 class Settings(BaseModel):
     """A part of the study file. An unknown key is an error that suggests the nearest right one."""
 
@@ -20,5 +28,5 @@ class Settings(BaseModel):
         keys = [field.alias or name for name, field in cls.model_fields.items()]
         for key in given:
             if key not in keys:
-                raise ValueError(f"unknown key {key!r}. {suggest(str(key), keys)}")
+                raise UnknownKey(str(key), f"unknown key {key!r}. {suggest(str(key), keys)}")
         return given

@@ -117,7 +117,7 @@ def _steps_up_to(last_steps: np.ndarray, width: int) -> np.ndarray:
 def _plain_grid(series: Series, view: View, view_count: int, width: int) -> np.ndarray:
     """Lay out a series that has at most one period in a step."""
     grid = np.full((view_count, len(series.entity_names), width), np.nan)
-    grid[view.places, view.history.entity[view.rows], view.columns] = view.history.value[view.rows]
+    grid[view.day_indices, view.history.entity[view.rows], view.columns] = view.history.value[view.rows]
     return grid
 
 
@@ -142,7 +142,7 @@ def _summarised_grid(
     view = view.in_order()
     facts = view.facts
     grid = np.full((len(steps), len(series.entity_names), steps.shape[1]), np.nan)
-    cells = np.ravel_multi_index((view.places, facts.entity, view.columns), grid.shape, mode="wrap")
+    cells = np.ravel_multi_index((view.day_indices, facts.entity, view.columns), grid.shape, mode="wrap")
     counts = _sum_by_cell(cells, None, grid.shape)
     newest = np.zeros(grid.shape, "int64")
     newest.flat[cells] = facts.end

@@ -144,7 +144,7 @@ def _rank_candidates(results: Results, score: str) -> dict[int, list[dict[Hashab
     """Return each horizon's candidates from best to worst, each with its score in every fold."""
     selection = results.require_selection()
     folds = tables.validation(results, selection).groupby(["horizon", "candidate"])[score]
-    ranked = tables.choice(results, selection).sort_values(["selected", score], ascending=[False, True])
+    ranked = tables.candidate_scores(results, selection).sort_values(["selected", score], ascending=[False, True])
     candidates = {}
     for horizon, rows in split_by_horizon(ranked).items():
         candidates[horizon] = rows.to_dict("records")

@@ -61,7 +61,7 @@ class Look(BaseModel):
 
 SELECTIONS = Document("selections", TypeAdapter(list[Selection]), list)
 # The study file when it last gave the frozen procedure. Runs fall back on it while the file does not load.
-LAST_SOUND_STUDY = Document("study", TypeAdapter(dict[str, JsonValue]), dict)
+LAST_VALID_STUDY = Document("study", TypeAdapter(dict[str, JsonValue]), dict)
 # By the hash that the record's `archive` column holds.
 ARCHIVE_STATES = Document("archive_states", TypeAdapter(dict[str, ArchiveState]), dict)
 VERDICT = Document[Verdict | None]("audit", TypeAdapter(Verdict | None), lambda: None)

@@ -65,7 +65,7 @@ def drop_lone_entity(table: pd.DataFrame) -> pd.DataFrame:
 
 def last_valid_study(store: Store, selection: Selection, folder: Path) -> StudyFile:
     """Return the frozen study, with what is not frozen as it was when the study was last worked on."""
-    return StudyFile.model_validate({**(documents.LAST_SOUND_STUDY.read(store) or selection.study), "folder": folder})
+    return StudyFile.model_validate({**(documents.LAST_VALID_STUDY.read(store) or selection.study), "folder": folder})
 
 
 def _excluded_entities(study: StudyFile) -> tuple[str, ...] | None:

@@ -35,7 +35,7 @@ def validation(results: Results, selection: Selection) -> pd.DataFrame:
     return fold_scores(results.validation_forecasts(selection), kind_of(selection.frozen_study))
 
 
-def choice(results: Results, selection: Selection) -> pd.DataFrame:
+def candidate_scores(results: Results, selection: Selection) -> pd.DataFrame:
     """Return each candidate's score over all the folds, and which was selected."""
     table = compare_candidates(results.validation_forecasts(selection), kind_of(selection.frozen_study))
     return table.assign(selection=selection.number)
@@ -106,7 +106,7 @@ def series(archive: Archive, names: list[str] | None = None) -> pd.DataFrame:
     return table
 
 
-SELECTION_TABLES = {"validation": validation, "selection": choice, "forecasts": forecasts}
+SELECTION_TABLES = {"validation": validation, "selection": candidate_scores, "forecasts": forecasts}
 STUDY_TABLES: dict[str, Callable[[Results], pd.DataFrame]] = {
     "features": _features,
     "labels": lambda results: results.table(TableName.LABELS),

@@ -15,7 +15,7 @@ from knowable_pipeline.backtest.pending_forecasts import Causes, PendingForecast
 from knowable_pipeline.backtest.selection import make_selection, validation_data_has_changed, validation_forecasts
 from knowable_pipeline.diagnostics.study import study_diagnostics
 from knowable_pipeline.inputs.features import build_features
-from knowable_pipeline.inputs.labels import build_labels, build_logged_labels, label_table
+from knowable_pipeline.inputs.labels import build_logged_labels, label_table
 from knowable_pipeline.inputs.loading import load_study_facts
 from knowable_pipeline.inputs.panel import Panel
 from knowable_pipeline.inputs.rescaling import Rescaling, find_rescalings, report_rescalings, withhold_rescaled
@@ -39,7 +39,7 @@ def _join_inputs(
     procedure: Procedure, facts: Facts, origins: np.ndarray, features: Panel, checked_labels: pd.DataFrame
 ) -> Inputs:
     """Join features and labels. The table of labels is an input only so that its checks have been made."""
-    return Inputs(procedure, facts, origins, features, build_labels(facts, procedure))
+    return Inputs(procedure, facts, origins, features)
 
 
 def _required(selection: Selection | None) -> Selection:
@@ -159,8 +159,8 @@ VALIDATION_CHANGED = DerivedStage(
 )
 
 PLANS = DerivedStage("plans", call(plan_forecasts, INPUTS.output, SELECTION.output, given.FITTER.output))
-FORECASTS_TO_MAKE = DerivedStage(
-    "forecasts_to_make",
+PENDING_BEFORE_FORECASTS = DerivedStage(
+    "pending_before_forecasts",
     call(
         PendingForecasts,
         PLANS.output,
@@ -177,7 +177,7 @@ FORECASTS = PersistentStage(
     "forecasts",
     call(
         _new_forecasts,
-        FORECASTS_TO_MAKE.output,
+        PENDING_BEFORE_FORECASTS.output,
         given.REQUESTED_ORIGINS.output,
         RESCALED.output,
         given.LIVE_ORIGIN.output,
@@ -188,8 +188,8 @@ FORECASTS = PersistentStage(
     free_after_use=True,
     needs_selection=True,
 )
-PENDING_FORECASTS = DerivedStage(
-    "pending_forecasts",
+PENDING_AFTER_FORECASTS = DerivedStage(
+    "pending_after_forecasts",
     call(
         _pending_forecasts,
         PLANS.output,
@@ -202,7 +202,7 @@ PENDING_FORECASTS = DerivedStage(
 )
 PENDING_ORIGINS = DerivedStage(
     "pending_origins",
-    call(_pending_origins, PENDING_FORECASTS.output),
+    call(_pending_origins, PENDING_AFTER_FORECASTS.output),
     storage.DocumentStorage(documents.PENDING_ORIGINS),
     needs_selection=True,
 )
@@ -217,7 +217,7 @@ AUDIT = DerivedStage(
         audit_study,
         INPUTS.output,
         OUTCOMES.output,
-        PENDING_FORECASTS.output,
+        PENDING_AFTER_FORECASTS.output,
         given.ARCHIVE.output,
         given.BENCHMARKS.output,
         BENCHMARK_FORECASTS.output,

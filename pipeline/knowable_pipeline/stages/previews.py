@@ -49,7 +49,7 @@ class Validation:
     # The best candidates beside each benchmark.
     benchmarks: pd.DataFrame
     # Says what it saw of a test period, if anything.
-    look: str | None
+    test_period_warning: str | None
 
 
 def validate_draft(workspace: Workspace) -> Validation:

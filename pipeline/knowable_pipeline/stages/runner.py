@@ -12,7 +12,15 @@ from knowable_pipeline.results.documents import STAGE_KEYS
 from knowable_pipeline.results.stored import Results
 from knowable_pipeline.stages.context import RunContext
 from knowable_pipeline.stages.graph import SELECTION, VALIDATION
-from knowable_pipeline.stages.stage import Call, ContextValue, DerivedStage, LastOutput, Node, PersistentStage, Stage
+from knowable_pipeline.stages.stage import (
+    ContextValue,
+    Dependency,
+    DerivedStage,
+    LastOutput,
+    PersistentStage,
+    Stage,
+    StageCall,
+)
 from knowable_pipeline.study.versions import code_version
 from knowable_vintages.digest import digest
 from knowable_vintages.errors import InputError
@@ -33,28 +41,28 @@ class Run:
     def __init__(self, context: RunContext, preview: bool = False) -> None:
         self.context = context
         self.preview = preview
-        self._keys: dict[Node, str] = {}
+        self._keys: dict[Dependency, str] = {}
         # Each with the key that it was made under.
-        self._outputs: dict[Node, tuple[str, Any]] = {}
+        self._outputs: dict[Dependency, tuple[str, Any]] = {}
 
     @property
     def results(self) -> Results:
         """The study's store."""
         return self.context.results
 
-    def key(self, node: Node) -> str:
-        """Return a hash that changes whenever the node's value may have."""
-        if node not in self._keys:
-            self._keys[node] = digest(self._version(node))
-        return self._keys[node]
+    def key(self, dependency: Dependency) -> str:
+        """Return a hash that changes whenever the dependency's value may have."""
+        if dependency not in self._keys:
+            self._keys[dependency] = digest(self._version(dependency))
+        return self._keys[dependency]
 
-    def _version(self, node: Node) -> object:
-        if isinstance(node, DerivedStage):
-            return code_version(), node.name, [self.key(upstream) for upstream in node.make.inputs]
-        if isinstance(node, PersistentStage):
-            return node.ledger.version(self.results)
-        if isinstance(node, ContextValue) and node.version:
-            return node.version(self.context)
+    def _version(self, dependency: Dependency) -> object:
+        if isinstance(dependency, DerivedStage):
+            return code_version(), dependency.name, [self.key(upstream) for upstream in dependency.make.inputs]
+        if isinstance(dependency, PersistentStage):
+            return dependency.ledger.version(self.results)
+        if isinstance(dependency, ContextValue) and dependency.version:
+            return dependency.version(self.context)
         return None
 
     def is_current(self, stage: DerivedStage) -> bool:
@@ -63,21 +71,21 @@ class Run:
             return False
         return STAGE_KEYS.read(self.results.store).get(stage.name) == self.key(stage)
 
-    def output(self, node: Node[T]) -> T:
-        """Return a node's value: from memory or the store where that is current, and otherwise by making it."""
-        if isinstance(node, ContextValue):
-            return node.read(self.context)
-        if isinstance(node, LastOutput):
-            last: Any = node.storage.load(self) if node.storage.exists(self.results) else None
+    def output(self, dependency: Dependency[T]) -> T:
+        """Return a dependency's value: from memory or the store where that is current, and otherwise by making it."""
+        if isinstance(dependency, ContextValue):
+            return dependency.read(self.context)
+        if isinstance(dependency, LastOutput):
+            last: Any = dependency.storage.load(self) if dependency.storage.exists(self.results) else None
             return last
-        if node in self._outputs and self._outputs[node][0] == self.key(node):
-            return self._outputs[node][1]
-        if isinstance(node, PersistentStage):
-            return self._remember(node, node.ledger.load(self.results))
-        assert isinstance(node, DerivedStage)
-        if node.storage and self.is_current(node):
-            return self._remember(node, node.storage.load(self))
-        return self.make(node)
+        if dependency in self._outputs and self._outputs[dependency][0] == self.key(dependency):
+            return self._outputs[dependency][1]
+        if isinstance(dependency, PersistentStage):
+            return self._remember(dependency, dependency.ledger.load(self.results))
+        assert isinstance(dependency, DerivedStage)
+        if dependency.storage and self.is_current(dependency):
+            return self._remember(dependency, dependency.storage.load(self))
+        return self.make(dependency)
 
     def make(self, stage: DerivedStage[T]) -> T:
         """Make a stage's output afresh, and store it."""
@@ -107,9 +115,9 @@ class Run:
         else:
             self.output(stage)
 
-    def _call(self, stage: Stage, make: Call[T]) -> T:
+    def _call(self, stage: Stage, make: StageCall[T]) -> T:
         self._refuse_if_too_early(stage)
-        arguments = [self.output(node) for node in make.inputs]
+        arguments = [self.output(dependency) for dependency in make.inputs]
         pa.default_memory_pool().release_unused()  # NumPy cannot use what Arrow holds on to
         output = make.function(*arguments)
         if not self.preview:

@@ -14,17 +14,17 @@ New = TypeVar("New")
 P = ParamSpec("P")
 
 
-class Node(Generic[T]):
+class Dependency(Generic[T]):
     """Anything that a stage can take as an input."""
 
     @property
     def output(self) -> T:
-        """A placeholder for this node's value, to pass to `call`. It has the value's type, so mypy checks the call."""
+        """A placeholder for the value, to pass to `call`. It has the value's type, so mypy checks the call."""
         return cast(T, self)
 
 
 @dataclass(frozen=True, eq=False)
-class ContextValue(Node[T]):
+class ContextValue(Dependency[T]):
     """An input that comes from the run's context, and not from a stage."""
 
     read: Callable[[RunContext], T]
@@ -33,17 +33,17 @@ class ContextValue(Node[T]):
 
 
 @dataclass(frozen=True)
-class Call(Generic[T_co]):
-    """A function, and the nodes whose values are its arguments."""
+class StageCall(Generic[T_co]):
+    """A function, and the dependencies whose values are its arguments."""
 
     function: Callable[..., T_co]
-    inputs: tuple[Node, ...]
+    inputs: tuple[Dependency, ...]
 
 
-def call(function: Callable[P, T], *outputs: P.args, **by_name: P.kwargs) -> Call[T]:
-    """Declare that a stage calls `function` with these nodes' outputs, in order."""
+def call(function: Callable[P, T], *outputs: P.args, **by_name: P.kwargs) -> StageCall[T]:
+    """Declare that a stage calls `function` with these dependencies' outputs, in order."""
     assert not by_name
-    return Call(function, cast(tuple[Node, ...], outputs))
+    return StageCall(function, cast(tuple[Dependency, ...], outputs))
 
 
 class Outputs(Protocol):
@@ -53,8 +53,8 @@ class Outputs(Protocol):
     def results(self) -> Results:
         """The study's store."""
 
-    def output(self, node: Node[T]) -> T:
-        """Return the value of another node."""
+    def output(self, dependency: Dependency[T]) -> T:
+        """Return the value of another dependency."""
 
 
 class Storage(ABC, Generic[T]):
@@ -78,7 +78,7 @@ class Storage(ABC, Generic[T]):
 
 
 @dataclass(frozen=True, eq=False)
-class LastOutput(Node[T | None]):
+class LastOutput(Dependency[T | None]):
     """An input that is a stage's own stored output, however stale, so that it can reuse parts of it."""
 
     storage: Storage[T]
@@ -101,11 +101,11 @@ class Ledger(ABC, Generic[New, T]):
 
 
 @dataclass(frozen=True, eq=False)
-class Stage(Node[T]):
+class Stage(Dependency[T]):
     """One piece of the work."""
 
     name: str
-    make: Call[object]
+    make: StageCall[object]
     _: KW_ONLY
     # A stage with a description is an asset in Dagster.
     description: str = ""
@@ -117,14 +117,14 @@ class Stage(Node[T]):
     @property
     def upstream(self) -> list["Stage"]:
         """The stages among its inputs."""
-        return [node for node in self.make.inputs if isinstance(node, Stage)]
+        return [dependency for dependency in self.make.inputs if isinstance(dependency, Stage)]
 
 
 @dataclass(frozen=True, eq=False)
 class DerivedStage(Stage[T]):
     """A stage whose output follows from its inputs. It is made whenever it is needed, unless it is stored."""
 
-    make: Call[T]
+    make: StageCall[T]
     storage: Storage[T] | None = None
 
 
@@ -132,5 +132,5 @@ class DerivedStage(Stage[T]):
 class PersistentStage(Stage[T], Generic[New, T]):
     """A stage that adds to a ledger, and only when it is asked for by name. Other stages take what is stored."""
 
-    make: Call[New]
+    make: StageCall[New]
     ledger: Ledger[New, T]

@@ -14,7 +14,7 @@ from knowable_pipeline.inputs.rescaling import Rescaling
 from knowable_pipeline.results import documents
 from knowable_pipeline.results.stored import Results, TableName, drop_lone_entity, validation_table_name
 from knowable_pipeline.scoring.scorecard import Scorecard
-from knowable_pipeline.stages.stage import Ledger, Node, Outputs, Storage
+from knowable_pipeline.stages.stage import Dependency, Ledger, Outputs, Storage
 from knowable_pipeline.study.selection import Selection
 from knowable_vintages.calendar import clock
 from knowable_vintages.digest import digest
@@ -40,7 +40,7 @@ class FeatureStorage(TableStorage[Panel]):
     """Keeps the features in one table, and their ages in another."""
 
     # The facts name the entities that a panel numbers.
-    facts: Node[Facts]
+    facts: Dependency[Facts]
     tables = (TableName.FEATURES, TableName.AGES)
 
     @override
@@ -176,7 +176,7 @@ class SelectionLedger(Ledger[ValidatedSelection, Selection | None]):
     def append(self, run: Outputs, new: ValidatedSelection) -> None:
         store = run.results.store
         store.save(validation_table_name(new.selection), drop_lone_entity(new.predictions), irreplaceable=True)
-        documents.LAST_SOUND_STUDY.write(store, new.selection.study)
+        documents.LAST_VALID_STUDY.write(store, new.selection.study)
         documents.SELECTIONS.write(store, [*documents.SELECTIONS.read(store), new.selection])
 
     @override
@@ -188,7 +188,7 @@ class SelectionLedger(Ledger[ValidatedSelection, Selection | None]):
 class ForecastLedger(Ledger[pd.DataFrame, pd.DataFrame]):
     """Keeps the record. It is given new rows, of which those with a `cause` are restatements."""
 
-    rescalings: Node[list[Rescaling]]
+    rescalings: Dependency[list[Rescaling]]
 
     @override
     def version(self, results: Results) -> str | None:

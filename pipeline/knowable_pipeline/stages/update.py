@@ -87,7 +87,8 @@ def update(
         rerun = Rerun()
         for partitions, stages in groupby(graph.ASSETS, key=lambda stage: stage.partitions):
             if partitions != "origin":
-                executor.make(run, list(stages))
+                # What needs no selection comes first, so that it is stored even if the audit has failed.
+                executor.make(run, sorted(stages, key=lambda stage: stage.needs_selection))
             elif run.results.selection:
                 rerun = _make_by_origin(executor, run, list(stages))
         return rerun

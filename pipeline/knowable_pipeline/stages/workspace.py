@@ -176,7 +176,7 @@ class Workspace:
             manifest.study_file = self._owner
             frozen = self.results()
             if frozen.selection and not describe_edits(self.study_file, frozen.selection):
-                documents.LAST_SOUND_STUDY.write(self.store, study_as_json(frozen.study))
+                documents.LAST_VALID_STUDY.write(self.store, study_as_json(frozen.study))
 
     @property
     def _owner(self) -> str:

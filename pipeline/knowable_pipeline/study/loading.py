@@ -15,6 +15,7 @@ from knowable_vintages.digest import digest
 from knowable_vintages.errors import InputError
 from knowable_vintages.readers import READERS
 from knowable_vintages.readers.source import Source
+from knowable_vintages.settings import UnknownKey
 
 BUNDLED_FOLDER = Path(__file__).resolve().parent / "bundled"
 BUNDLED = ("lab", "recession", "flu", "flu-surge")
@@ -141,8 +142,9 @@ def _describe(path: Path, tree: yaml.Node, problem: ErrorDetails) -> str:
     elif problem["type"] == "string_pattern_mismatch" and keys == ["name"]:
         message = "a name is up to 64 letters, digits, `_` and `-`."
 
-    if unknown := re.match(r"unknown key '(.*?)'", message):
-        line, located = _locate(tree, [*keys, unknown[1]])
+    cause = problem.get("ctx", {}).get("error")
+    if isinstance(cause, UnknownKey):
+        line, located = _locate(tree, [*keys, cause.key])
         located = located[:-1]
     else:
         line, located = _locate(tree, keys)

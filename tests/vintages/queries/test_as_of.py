@@ -152,7 +152,7 @@ def test_any_order_of_arrival_agrees_with_a_plain_loop(vintages, snapshots, rand
             ].in_order()
             for part in ("rows", "columns"):
                 assert getattr(many, part).tolist() == 2 * getattr(found, part).tolist()
-            cells = zip(found.places, period_start(found.facts.end, "monthly"), found.facts.value, strict=True)
+            cells = zip(found.day_indices, period_start(found.facts.end, "monthly"), found.facts.value, strict=True)
             assert {(DAYS[k], day_text(p)): v for k, p, v in cells} == {
                 (day, cell[2]): value
                 for day in DAYS

@@ -36,7 +36,7 @@ def assert_views_equal(project, table, periods, days):
     rebuilt = np.full(table.shape, np.nan)
     starts = period_start(view.facts.end, facts.series[name].frequency)
     rows = np.searchsorted(pd.DatetimeIndex(periods).to_numpy("M8[D]").astype(int), starts)
-    rebuilt[rows, view.places] = view.facts.value
+    rebuilt[rows, view.day_indices] = view.facts.value
     np.testing.assert_array_equal(rebuilt, table.to_numpy(float))
 
 
@@ -175,7 +175,7 @@ def test_all_305_vintages_of_fred_md(project):
                 row[: len(table)] = table[name].cast("float64").to_numpy()
         view = as_of_views(facts, [name], Months(), np.array(days), np.full(len(days), last), last - first + 1)[name]
         rebuilt = np.full(expected.shape, np.nan)
-        rebuilt[view.places, view.columns] = view.facts.value
+        rebuilt[view.day_indices, view.columns] = view.facts.value
         assert np.array_equal(rebuilt, expected, equal_nan=True), name
 
 

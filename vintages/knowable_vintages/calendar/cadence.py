@@ -25,6 +25,7 @@ class Cadence(ABC):
 
     # The words for the time between origins, for one step, and for a series with a value at each step.
     every: ClassVar[str]
+    how_often: ClassVar[str]
     unit: ClassVar[str]
     frequency: ClassVar[Frequency]
     # A step's name is a date: as `strftime` writes it, and as a NumPy type.
@@ -179,6 +180,7 @@ class Weeks(Cadence):
     """An origin each week. A week is named by its last day."""
 
     every = "week"
+    how_often = "weekly"
     unit = "week"
     frequency = "weekly"
     name_format = "%Y-%m-%d"
@@ -239,6 +241,7 @@ class Months(Cadence):
     """An origin each month."""
 
     every = "month"
+    how_often = "monthly"
     unit = "month"
     frequency = "monthly"
     name_format = "%Y-%m"
@@ -291,6 +294,7 @@ class Quarters(Months):
     """An origin every third month. Steps are still months."""
 
     every = "quarter"
+    how_often = "quarterly"
     stride = 3
     steps_in_chart = 72
 

@@ -77,19 +77,19 @@ def series_released_by(archive: Archive, day: Day, needs_transform_code: bool = 
 class View:
     """One series as it was known on each of several days.
 
-    For each value, `rows` has its row in the history, `places` the position of its day, and `columns` the position of
-    its step in that day's window.
+    For each value, `rows` has its row in the history, `day_indices` the position of its day, and `columns` the
+    position of its step in that day's window.
     """
 
     history: History
     rows: np.ndarray
-    places: np.ndarray
+    day_indices: np.ndarray
     columns: np.ndarray
 
     def in_order(self) -> "View":
         """Return the view sorted by day, and then as the history is."""
-        order = np.lexsort((self.rows, self.places))
-        return View(self.history, self.rows[order], self.places[order], self.columns[order])
+        order = np.lexsort((self.rows, self.day_indices))
+        return View(self.history, self.rows[order], self.day_indices[order], self.columns[order])
 
     @property
     def facts(self) -> History:
@@ -120,8 +120,8 @@ def _by_masks(history: History, days: np.ndarray, first_days: np.ndarray) -> Vie
         facts_per_step = np.diff(np.searchsorted(holding, bounds))
         rows.append(holding)
         columns.append(np.repeat(np.arange(len(facts_per_step)), facts_per_step))
-    places = np.repeat(np.arange(len(days)), list(map(len, rows)))
-    return View(history, np.concatenate(rows), places, np.concatenate(columns))
+    day_indices = np.repeat(np.arange(len(days)), list(map(len, rows)))
+    return View(history, np.concatenate(rows), day_indices, np.concatenate(columns))
 
 
 def _by_range_join(
@@ -147,8 +147,8 @@ def _by_range_join(
     found = {}
     offset = 0
     for name, history, answers in zip(series, histories, answers_by_series, strict=True):
-        places, columns = np.divmod(answer["question"][answers], width)
-        found[name] = View(history, answer["fact"][answers] - offset, places, columns)
+        day_indices, columns = np.divmod(answer["question"][answers], width)
+        found[name] = View(history, answer["fact"][answers] - offset, day_indices, columns)
         offset += len(history.value)
     return found
 
@@ -183,7 +183,7 @@ def whole_views(facts: Facts, series: Sequence[str], days: np.ndarray) -> Iterat
 
 def _view_columns(facts: Facts, name: str, view: View, place: int, day: Day) -> dict[str, np.ndarray]:
     series = facts.series[name]
-    known = view.history.pick(view.rows[view.places == place])
+    known = view.history.pick(view.rows[view.day_indices == place])
     if not facts.is_panel and facts.entered(name)[0] <= day:
         is_own = known.entity != COMMON
         if series.fills_with_zero:  # the common zeros still stand for the periods that it lacks

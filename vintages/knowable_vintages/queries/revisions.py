@@ -30,8 +30,8 @@ class _AsOfLookup:
         ends = self.ends[positions]
         view = as_of_views(self.facts, [self.name], Months(), days, month_of(ends), 1)[self.name]
         values = np.full(len(positions), np.nan)
-        is_asked = view.facts.end == ends[view.places]
-        values[view.places[is_asked]] = view.facts.value[is_asked]
+        is_asked = view.facts.end == ends[view.day_indices]
+        values[view.day_indices[is_asked]] = view.facts.value[is_asked]
         return np.where(positions >= 0, values, np.nan)
 
     def growth(self, positions: np.ndarray, days: np.ndarray) -> np.ndarray:
