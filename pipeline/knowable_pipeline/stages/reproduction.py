@@ -51,7 +51,12 @@ def _rebuild(rows: pd.DataFrame, results: Results, folder: Path, workers: Worker
     """Make again some forecasts of one selection and one state of the archive, in a scratch store in `folder`."""
     selection = results.require_selection(int(rows["selection"].iloc[0]))
     state = ARCHIVE_STATES.read(results.store)[rows["archive"].iloc[0]]
-    sources = {name: results.require_selection().answers.get(name, {}) | keys for name, keys in state.sources.items()}
+    answers = results.require_selection().answers
+    sources = {}
+    for name, keys in state.sources.items():
+        # A state holds only a hash of a source's `prepare` code. The selection holds its files.
+        code = {"prepare_files": selection.frozen_study.sources[name].prepare_files}
+        sources[name] = {**code, **answers.get(name, {}), **keys}
     study = StudyFile.model_validate({**selection.study, "sources": sources, "folder": results.study.folder})
     archive = replace(results.archive, store=Store(folder), sources=dict(study.sources), timezone=study.timezone)
     _copy_originals(archive, results.store, state.receipts)

@@ -237,3 +237,10 @@ def test_live_forecasts_of_another_column_are_not_scored_on_the_new_one(project)
         project.small(facts, "2012-09-30", sources=target_is("event")).backtest()
     project.small(facts, sources=target_is("other")).open().run(refreeze="another target")
     assert "live_n" not in set(project.open().table("scores")["metric"])
+
+
+def test_a_forecast_from_a_prepared_source_is_reproduced_with_the_frozen_code(project):
+    project.write("mine.py", "import pandas as pd\ndef read(path):\n    return pd.read_csv(path)\n")
+    project.small(sources={"facts": STUDY["sources"]["facts"] | {"prepare": "mine.py:read"}}).backtest()
+    project.write("mine.py", "def read(path):\n    raise ValueError\n")
+    assert project.open().reproduce("2012-09")["same"].tolist() == [True]
