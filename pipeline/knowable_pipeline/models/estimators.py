@@ -1,17 +1,16 @@
 """Fit a recipe's steps as a scikit-learn pipeline."""
 
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
+from knowable_pipeline.models.boosters import BoosterInput, booster_of
 from knowable_pipeline.models.descriptions import describe
 from knowable_pipeline.models.steps import build_step
 from knowable_pipeline.study.candidates import Recipe
@@ -24,29 +23,6 @@ from knowable_vintages.errors import InputError
 
 # The modules whose estimators forecast each row from that row alone.
 _ROW_BY_ROW = ("sklearn.", "knowable_pipeline.models.quantile_models")
-# LightGBM or XGBoost refuses these in a column's name, or takes two such names for one.
-_PUNCTUATION = re.compile(r'[][{}<:,"\s]')
-
-
-class PlainColumnNames(TransformerMixin, BaseEstimator):
-    """A step that takes the punctuation out of the columns' names, and keeps them distinct."""
-
-    def fit(self, table: ArrayLike, outcomes: ArrayLike | None = None) -> Self:
-        """Do nothing, since there is nothing to learn."""
-        return self
-
-    def transform(self, table: ArrayLike) -> ArrayLike:
-        """Rename a DataFrame's columns. An array has no names."""
-        if not isinstance(table, pd.DataFrame):
-            return table
-        names = [
-            f"{_PUNCTUATION.sub('_', name)}_{place}" if _PUNCTUATION.search(name) else name
-            for place, name in enumerate(map(str, table.columns))
-        ]
-        return table.set_axis(names, axis="columns")
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return True
 
 
 class UserStep(BaseEstimator):
@@ -108,20 +84,21 @@ class FittedPipeline:
 
     pipeline: Pipeline
     encoder: FeatureEncoder
+    # What the last step is also given when it forecasts.
+    predict_settings: Mapping[str, object]
 
     @property
     def steps(self) -> list[Any]:
         """The steps that the study names."""
-        named = [step for _, step in self.pipeline.steps if not isinstance(step, PlainColumnNames)]
+        named = [step for _, step in self.pipeline.steps if not isinstance(step, BoosterInput)]
         return [step.step if isinstance(step, UserStep) else step for step in named]
 
     def call(self, method: str, rows: FeatureRows) -> np.ndarray:
         """Call a method of the pipeline, such as `predict`, on these rows."""
         # Someone else's step might look across the rows of a fold, so it is shown one origin at a time.
         parts = [rows] if _is_plain_sklearn(self.steps) else rows.by_origin()
-        return np.concatenate(
-            [np.asarray(getattr(self.pipeline, method)(self.encoder.table(part)), float) for part in parts]
-        )
+        predict = partial(getattr(self.pipeline, method), **self.predict_settings)
+        return np.concatenate([np.asarray(predict(self.encoder.table(part)), float) for part in parts])
 
     def describe(self) -> list[str]:
         """Return lines that say what it has learnt."""
@@ -136,26 +113,35 @@ def learn(procedure: Procedure, recipe: Recipe, training: TrainingSet) -> Fitted
     encoder = FeatureEncoder.fit(features, training.rows)
     steps: list[tuple[str, Any]] = []
     for place, (name, settings) in enumerate(recipe.steps, 1):
+        booster = booster_of(name)
+        if booster and place == 1 and encoder.categories:
+            settings = booster.category_settings(list(encoder.categories)) | settings
+        if adapter := _booster_input(replace(recipe, steps=((name, settings),)), encoder):
+            steps.append((f"input{place}", adapter))
+            settings = {key: adapter.rename_in(value, features) for key, value in settings.items()}
         step = build_step(code, name, settings)
         if place == len(recipe.steps):
             kind.check_last_step(name, step, is_fitted=False)
         elif not hasattr(step, "transform"):
             raise InputError(f"{name} transforms nothing, so it can only be the last step.")
-        if _refuses_punctuation(recipe, place) and any(map(_PUNCTUATION.search, features)):
-            steps.append((f"names{place}", PlainColumnNames()))
         takes_unlabelled = getattr(step, "learns_from_unlabelled", False)
         if python_file_in(name) or not isinstance(step, BaseEstimator) or takes_unlabelled:
             step = UserStep(step, partial(_transform_rows, steps[:], training.unlabelled, encoder))
         steps.append((f"step{place}", step))
-    fitted = FittedPipeline(Pipeline(steps).fit(encoder.table(training.rows), training.outcomes.copy()), encoder)
+    pipeline = Pipeline(steps).fit(encoder.table(training.rows), training.outcomes.copy())
+    fitted = FittedPipeline(pipeline, encoder, booster.predict_settings if booster else {})
     kind.check_last_step(recipe.steps[-1][0], fitted.steps[-1], is_fitted=True)
     return fitted
 
 
-def _refuses_punctuation(recipe: Recipe, place: int) -> bool:
-    """Tell whether a step, or a class in its settings, is LightGBM's or XGBoost's."""
-    step_alone = replace(recipe, steps=(recipe.steps[place - 1],))
-    return any(name.startswith(("lightgbm.", "xgboost.")) for name in step_alone.class_names())
+def _booster_input(one_step: Recipe, encoder: FeatureEncoder) -> BoosterInput | None:
+    """Return the step to put before one that is or holds a booster, if that would refuse the features as they are."""
+    boosters = list(filter(None, map(booster_of, one_step.class_names())))
+    characters = "".join(booster.refused_characters for booster in boosters)
+    fills_categories = bool(encoder.categories) and not all(booster.takes_missing_categories for booster in boosters)
+    if fills_categories or any(character in name for name in encoder.features for character in characters):
+        return BoosterInput(characters, fills_categories)
+    return None
 
 
 def _transform_rows(steps: list[tuple[str, Any]], rows: FeatureRows, encoder: FeatureEncoder) -> Any:

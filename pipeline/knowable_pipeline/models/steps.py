@@ -1,43 +1,17 @@
-"""Build a candidate's step from its class name and settings, seeded, quiet and on one thread."""
+"""Build a candidate's step from its class name and settings, with a seed."""
 
 import inspect
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegression
 
+from knowable_pipeline.models.boosters import booster_of
 from knowable_pipeline.study.candidates import CLASS_NAME, SEED
 from knowable_pipeline.study.user_code import Code
 from knowable_vintages.errors import InputError, suggest
-
-
-@dataclass(frozen=True)
-class _Default:
-    """A setting that a step gets unless the study gives it, under this name or another."""
-
-    name: str
-    value: object
-    other_names: tuple[str, ...] = ()
-
-
-# Left alone, these libraries use every core in each worker, log each round, and write files beside the study.
-_LIBRARY_DEFAULTS = {
-    "lightgbm": [
-        _Default("n_jobs", 1, ("num_threads", "num_thread", "nthread", "nthreads")),
-        _Default("verbose", -1, ("verbosity",)),
-    ],
-    "xgboost": [_Default("n_jobs", 1, ("nthread",))],
-    "catboost": [
-        _Default("thread_count", 1),
-        _Default("verbose", False, ("silent", "logging_level")),
-        _Default("allow_writing_files", False),
-    ],
-}
-# They take a seed under these names too, and CatBoost refuses to be given two.
-_OTHER_NAMES_OF_SEED = ("random_seed", "seed")
 
 
 def build_step(code: Code, name: str, settings: Mapping[str, object]) -> Any:
@@ -54,14 +28,10 @@ def build_step(code: Code, name: str, settings: Mapping[str, object]) -> Any:
         wants_tuple = key in parameters and isinstance(parameters[key].default, tuple)
         given[key] = tuple(value) if wants_tuple and isinstance(value, list) else _resolve_setting(code, value)
 
-    library = cls.__module__.partition(".")[0]
-    for default in _LIBRARY_DEFAULTS.get(library, []):
-        if given.keys().isdisjoint([default.name, *default.other_names]):
-            given[default.name] = default.value
+    if booster := booster_of(name):
+        given = booster.complete(given)
     if issubclass(cls, LogisticRegression) and "alpha" in parameters:
         given = _replace_c_by_alpha(given)
-    if library in _LIBRARY_DEFAULTS and not given.keys().isdisjoint(_OTHER_NAMES_OF_SEED):
-        return cls(**given)
 
     # A splitter that does not shuffle refuses a seed.
     draws = not hasattr(cls, "split") or given.get("shuffle", getattr(parameters.get("shuffle"), "default", True))

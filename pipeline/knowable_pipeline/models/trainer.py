@@ -48,8 +48,14 @@ def answer(requests: list[Request], check_settings: bool) -> tuple[list[np.ndarr
         warnings.simplefilter("always")
         model = fit(requests[0])
         answers = [apply(model, request) for request in requests]
-    first_lines = (str(warning.message).strip().partition("\n")[0] for warning in caught or ())
-    return answers, [f"Candidate {requests[0].spec.recipe.name!r} warns: {line}" for line in first_lines]
+    name = requests[0].spec.recipe.name
+    return answers, [f"Candidate {name!r} warns: {_headline(str(warning.message))}" for warning in caught or ()]
+
+
+def _headline(message: str) -> str:
+    """Return a message's first line, and its second if the first only leads up to it."""
+    first, *rest = [line.strip() for line in message.strip().splitlines()] or [""]
+    return " ".join([first, *rest[:1]]) if first.endswith(":") else first
 
 
 @contextmanager
