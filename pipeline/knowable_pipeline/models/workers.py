@@ -2,10 +2,11 @@
 
 import gc
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, partial
+from functools import lru_cache, partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Self, TypeVar
 
@@ -22,9 +23,9 @@ T = TypeVar("T")
 POOL_START_SECONDS = 2.0
 
 
-@cache
-def _thread_pools() -> "ThreadpoolController":
-    import sklearn.base  # noqa: F401  (it loads the libraries whose threads are to be limited)
+@lru_cache(maxsize=1)
+def _thread_pools(modules_loaded: int) -> "ThreadpoolController":
+    """Find the thread pools of the loaded libraries. That is slow, so it is done again only after an import."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
@@ -33,8 +34,9 @@ def _thread_pools() -> "ThreadpoolController":
 def on_one_thread(function: Callable[..., T], arguments: tuple) -> T:
     """Call a function on one thread, so that cores are not oversubscribed and sums do not depend on their number."""
     import joblib
+    import sklearn.base  # noqa: F401  (it loads the libraries whose threads are to be limited)
 
-    with _thread_pools().limit(limits=1), joblib.parallel_config(backend="sequential"):
+    with _thread_pools(len(sys.modules)).limit(limits=1), joblib.parallel_config(backend="sequential"):
         return function(*arguments)
 
 

@@ -85,7 +85,7 @@ def test_later_facts_cannot_change_a_frequency_and_the_audit_would_notice(projec
     project.small(features={"level": "x", "q": "q"})
     with pytest.raises(InputError, match="`frequency`"):
         project.open().ingest()
-    monkeypatch.setattr(build, "refuse_overturned", lambda *_: None)
+    monkeypatch.setattr(build, "refuse_changed_frequency", lambda *_: None)
     assert [leak.column for leak in project.open().audit("2011-03").leaks] == ["q"]
 
 
