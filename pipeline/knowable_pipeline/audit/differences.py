@@ -9,6 +9,8 @@ from knowable_pipeline.audit.leaks import Leak
 from knowable_pipeline.backtest.pending_forecasts import TOLERANCE
 from knowable_pipeline.inputs.panel import Panel
 from knowable_pipeline.inputs.training import Inputs
+from knowable_pipeline.models.fitting import build_forecasters
+from knowable_pipeline.models.forecaster import OriginView
 from knowable_vintages.calendar.cadence import Cadence
 from knowable_vintages.calendar.periods import Step
 from knowable_vintages.digest import digest
@@ -61,13 +63,9 @@ def compare_training_sets(honest: Inputs, rebuilt: Inputs, cutoff: Step) -> Iter
 
 
 def hash_training_sets(inputs: Inputs, origin: Step, horizon: int) -> str:
-    """Hash an origin's training sets, in each way that a candidate trains."""
-    distinct_recipes = {tuple(recipe.training_modes): recipe for recipe in inputs.procedure.recipes.values()}
-    parts: list[object] = []
-    for recipe in distinct_recipes.values():
-        training = inputs.training_set(origin, horizon, recipe)
-        parts += [training.fingerprint, training.rows.entities, training.label_delays, training.minimum]
-    return digest(*parts)
+    """Hash all that the candidates may train on at an origin."""
+    view = OriginView(inputs, origin)
+    return digest([forecaster.hash_reads(view, horizon) for forecaster in build_forecasters(inputs.procedure).values()])
 
 
 def compare_forecasts(

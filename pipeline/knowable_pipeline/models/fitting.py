@@ -16,15 +16,18 @@ BYTES_AT_ONCE = 400_000_000
 MOST_WARNINGS = 5
 
 
+def build_forecasters(procedure: Procedure) -> dict[str, Forecaster]:
+    """Return a forecaster for each candidate that competes, by its name."""
+    return {name: TabularForecaster(procedure, recipe) for name, recipe in procedure.recipes.items()}
+
+
 class Fitter:
     """A procedure's forecasters, the workers that answer their requests, and the cache of those answers."""
 
     def __init__(self, procedure: Procedure, workers: Workers, cache: dict[str, np.ndarray] | None = None) -> None:
         self.procedure = procedure
         self.workers = workers
-        self.forecasters: dict[str, Forecaster] = {
-            name: TabularForecaster(procedure, recipe) for name, recipe in procedure.recipes.items()
-        }
+        self.forecasters = build_forecasters(procedure)
         # Each answer, flattened, under its request's key.
         self.cache = {} if cache is None else cache
         self.fits_made = 0

@@ -1,7 +1,7 @@
 """The contract of a forecaster, which is anything that gives forecasts: a candidate, an average or a baseline.
 
 A forecaster turns what was known at an origin into requests. A request holds all that its answer depends on, so it can
-be hashed, cached and sent to a worker. The cache, the workers, the record and the audit see nothing else.
+be hashed, cached and sent to a worker. The cache, the workers, the record and the audit need no more.
 """
 
 from abc import ABC, abstractmethod
@@ -26,14 +26,25 @@ class OriginView:
     def __init__(self, inputs: Inputs, origin: Step) -> None:
         self.inputs = inputs
         self.origin = origin
-        self._last_made: tuple[tuple[int, str], TrainingSet] | None = None
+        # Both are keyed by the horizon and the training modes.
+        self._last_set: tuple[tuple, TrainingSet] | None = None
+        self._hashes: dict[tuple, str] = {}
 
     def training_set(self, horizon: int, recipe: Recipe) -> TrainingSet:
         """Return the earlier rows whose labels were known. The last set is kept, since baselines ask for it too."""
-        key = horizon, recipe.name
-        if self._last_made is None or self._last_made[0] != key:
-            self._last_made = key, self.inputs.training_set(self.origin, horizon, recipe)
-        return self._last_made[1]
+        key = horizon, *recipe.training_modes
+        if self._last_set is None or self._last_set[0] != key:
+            self._last_set = key, self.inputs.training_set(self.origin, horizon, recipe)
+        return self._last_set[1]
+
+    def hash_training_set(self, horizon: int, recipe: Recipe) -> str:
+        """Hash all of a training set. It is done once for all the candidates that share it."""
+        key = horizon, *recipe.training_modes
+        if key not in self._hashes:
+            training = self.training_set(horizon, recipe)
+            parts = training.fingerprint, training.rows.entities, training.label_delays, training.minimum
+            self._hashes[key] = digest(*parts)
+        return self._hashes[key]
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +116,10 @@ class Forecaster(ABC):
     @abstractmethod
     def can_forecast(self, rows: FeatureRows, horizon: int) -> np.ndarray:
         """Mark the rows that it can forecast."""
+
+    @abstractmethod
+    def hash_reads(self, view: OriginView, horizon: int) -> str:
+        """Hash all that it may read from a view for one horizon. The audit sees that later facts never move this."""
 
     @abstractmethod
     def prepare(self, view: OriginView, wanted: Sequence[tuple[int, FeatureRows]]) -> Iterator[Request]:

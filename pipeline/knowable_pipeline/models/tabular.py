@@ -113,6 +113,10 @@ class TabularForecaster(Forecaster):
         return kind_of(self.procedure).can_forecast(self.recipe, rows, horizon)
 
     @override
+    def hash_reads(self, view: OriginView, horizon: int) -> str:
+        return view.hash_training_set(horizon, self.recipe)
+
+    @override
     def prepare(self, view: OriginView, wanted: Sequence[tuple[int, FeatureRows]]) -> Iterator[Request]:
         for horizon, group in groupby(wanted, key=lambda pair: pair[0]):
             spec = self._spec(view.training_set(horizon, self.recipe))
