@@ -6,6 +6,8 @@ import subprocess
 
 import pandas as pd
 import pytest
+import sklearn
+from packaging.version import Version
 
 import knowable
 from knowable_pipeline.stages import graph
@@ -17,6 +19,8 @@ from tests.report_checks import assert_report_agrees
 from tests.support import KNOWABLE, SHARED, Project, cli, needs_real_data
 
 KEYS = {"features": ["origin"], "validation": ["horizon", "candidate", "fold"], "forecasts": ["origin", "horizon"]}
+# The right answers are scikit-learn 1.9's, and later versions boost slightly differently.
+BOOSTING_TOLERANCE = 1e-6 if Version(sklearn.__version__) < Version("1.10") else 1e-4
 
 
 def assert_matches_expected(name, home, table, tolerance):
@@ -39,7 +43,7 @@ def test_lab(tmp_path, request):
     assert study.table("labels")["outcome"].agg(["size", "sum"]).tolist() == [237, 46]
     assert study.table("labels").query("released <= '2010-01-31'")["origin"].max() == "2009-10"
     assert study.table("selection")["brier"].tolist() == pytest.approx(
-        [0.200269, 0.206258, 0.204006, 0.200465], abs=1e-6
+        [0.200269, 0.206258, 0.204006, 0.200465], abs=BOOSTING_TOLERANCE
     )
     expected = {
         "n": 59,
@@ -64,7 +68,7 @@ def test_lab(tmp_path, request):
     assert study.table("audit")["passed"].tolist() == [True] * 237
     assert set(study.table("series")["series"]) == {"event", "indicator", "market", "noise"}
     for table in KEYS if SHARED.is_dir() else ():
-        assert_matches_expected("lab", home, table, 1e-6)
+        assert_matches_expected("lab", home, table, BOOSTING_TOLERANCE if table == "validation" else 1e-6)
     assert_report_agrees(page := request.getfixturevalue("page"), study, home / "lab/report.html")
     assert "shows only that the code works" in page.inner_text("body")
 

@@ -72,7 +72,8 @@ def add_suppositions(facts: Facts, suppositions: Suppositions, entity: int | Non
             (stored.history.entity != owner) | (stored.history.end != end) | (stored.history.released < day)
         )
         new = owner, end, day, _supposed_value(stored, name, value)
-        history = History.from_unordered(*map(np.append, (old.entity, old.end, old.released, old.value), new))
+        columns = zip((old.entity, old.end, old.released, old.value), new, strict=True)
+        history = History.from_unordered(*(np.concatenate([column, [cell]]) for column, cell in columns))
         is_alone = facts.is_panel and owner != COMMON and end not in facts.history(name).end
         is_new_day = day not in stored.vintages
         series[name] = replace(

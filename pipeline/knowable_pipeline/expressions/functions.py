@@ -161,7 +161,7 @@ def _time_of_year(call: Call) -> np.ndarray:
     dates = call.last_days.astype("M8[D]")
     years = dates.astype("M8[Y]")
     new_year = years.astype("M8[D]")
-    return (dates - new_year) / ((years + 1).astype("M8[D]") - new_year)
+    return (dates - new_year) / ((years + np.timedelta64(1, "Y")).astype("M8[D]") - new_year)
 
 
 def _transformed(call: Call) -> np.ndarray:

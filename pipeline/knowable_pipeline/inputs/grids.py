@@ -94,7 +94,7 @@ def attribute_grid(
     history = facts.history(name)
     step_days = cadence.as_of_day(steps)
     # Nothing changes between one release and the next, so only the release days are looked up.
-    release_days = np.unique(np.append(history.released, _BEFORE_ANY_RELEASE))
+    release_days = np.union1d(history.released, [_BEFORE_ANY_RELEASE])
     releases = np.searchsorted(release_days, np.minimum(step_days, days[:, None]), "right") - 1
     distinct_releases, places = np.unique(releases, return_inverse=True)
     by_release = np.full((len(distinct_releases), len(series.entity_names)), np.nan)
@@ -200,7 +200,7 @@ def _has_all_days(
     is_complete = counts == last_days - first_days + 1
     for week in _WORKING_WEEKS:
         has_this_week = (works_saturdays == (week[_SATURDAY] == "1")) & (works_sundays == (week[_SUNDAY] == "1"))
-        has_enough = counts >= np.busday_count(first_dates, last_dates + 1, week) - holidays
+        has_enough = counts >= np.busday_count(first_dates, last_dates + np.timedelta64(1, "D"), week) - holidays
         has_last_day = newest >= np.busday_offset(last_dates, 0, "backward", week).astype(int)
         # Only the very last working day can be a holiday at the end. More than that is data still to come.
         has_day_before = newest >= np.busday_offset(last_dates, -1, "backward", week).astype(int)

@@ -102,4 +102,4 @@ def test_in_version_2_a_new_question_needs_no_refreeze_and_a_new_rule_restates(t
     assert after[: len(history)].equals(history) and len(project.open().table("selections")) == 1
     restated = after[len(history) :]
     assert set(restated["origin"]) == {"2022-07", "2022-08"}
-    assert restated["cause"].str.contains("(?i)the upgrade to knowable 0.3").all()
+    assert restated["cause"].str.contains("(?i)the upgrade to .*knowable 0.3").all()

@@ -287,7 +287,7 @@ class Facts:
 
     def transforms(self, name: str, days: np.ndarray) -> np.ndarray:
         """Return FRED-MD's transformation code in force on each day, or 0."""
-        codes = np.append(0, self.series[name].transforms)
+        codes = np.concatenate([[0], self.series[name].transforms])
         return codes[np.searchsorted(self.series[name].vintages, days, "right")]
 
     def span(self, names: Iterable[str]) -> tuple[Day, Day]:
