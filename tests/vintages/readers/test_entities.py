@@ -69,7 +69,8 @@ def test_a_total_is_asked_about_unless_it_is_named(project, source, study, entit
 
 
 @pytest.mark.parametrize(
-    ("first", "later"), [("01", "1"), ("7", "7.0"), ("North", "NORTH"), ("New York", "New\xa0York")]
+    ("first", "later"),
+    [("01", "1"), ("7", "7.0"), ("North", "NORTH"), ("North", "North."), ("New York", "New\xa0York")],
 )
 def test_a_respelt_entity_is_asked_about_and_keeps_its_first_spelling(project, first, later):
     project.archive(**TABLE)

@@ -15,8 +15,9 @@ _SUBTOTAL = r"(?i) (sub)?total$|^(sub)?total "
 
 
 def normalize_names(names: pa.Array) -> pa.Array:
-    """Remove what a spreadsheet or a typist may change: case, kinds of space, leading zeros and `.0`."""
+    """Remove what a spreadsheet or a typist may change: case, kinds of space, a final stop, leading zeros and `.0`."""
     words = pc.replace_substring_regex(pc.utf8_lower(pc.utf8_normalize(names, "NFKC")), r"\s+", " ")
+    words = pc.replace_substring_regex(words, r"([^.\x00])[.\x00]+$", r"\1")  # fixed-width exports may end in NULs
     return pc.replace_substring_regex(words, r"^0*(\d+?)(\.0+)?$", r"\1")
 
 
