@@ -12,7 +12,7 @@ TRIALS = 2000
 
 
 class Case(NamedTuple):
-    """One pattern of episodes in a test period."""
+    """The settings of a simulated test period: its length, and how its episodes fall."""
 
     months: int
     episodes: int

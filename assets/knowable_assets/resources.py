@@ -38,7 +38,10 @@ def dagster_name(name: str) -> str:
 
 @dataclass
 class StudyResource:
-    """One study, for its assets. `study` is as it was when they loaded, and `reopen` gives it as it is now."""
+    """Gives a study's assets their keys, their partitions and a way into its store.
+
+    `study` is as it was when the definitions loaded, and `reopen` gives it as it is now.
+    """
 
     study: StudyFile
     reopen: Callable[[], Workspace]

@@ -30,7 +30,7 @@ SAMPLE = 50
 
 @dataclass(frozen=True)
 class ReuseKeys:
-    """For each trial and cutoff, a hash of all that its verdict rests on. The verdict stands while the hash does."""
+    """The hashes that decide whether a cutoff's earlier verdict can be reused, for each of the two trials."""
 
     overlay: dict[Step, str]
     separate: dict[Step, str]

@@ -20,7 +20,10 @@ EPSILON = 1e-12
 
 @dataclass(frozen=True, eq=False)
 class RowIndex:
-    """Each row's origin, which never falls, and its entity. Both are numbered from 0, with none skipped."""
+    """Locates the rows of a table in time and among entities.
+
+    Origins never fall. They and the entities are numbered from 0, with none skipped.
+    """
 
     origins: np.ndarray
     entities: np.ndarray
