@@ -1,20 +1,14 @@
-"""The checks on assets, and what each means."""
-
-from collections.abc import Iterator
+"""The checks on assets: what each means, and how its result is reported, in a run or outside one."""
 
 import dagster as dg
-
-from knowable_pipeline.results.summary import VALIDATION_RESTATED
-from knowable_pipeline.stages import graph
-from knowable_pipeline.stages.runner import Run
-from knowable_pipeline.stages.stage import Stage
-from knowable_pipeline.stages.workspace import Workspace
-from knowable_vintages.progress import tell
+from dagster._core.definitions.asset_checks.asset_check_evaluation import AssetCheckEvaluationTargetMaterializationData
 
 STUDY_FILE = "study_file_is_in_use"
 UNCHANGED = "validation_inputs_unchanged"
 AUDIT = "the_future_cannot_change_the_past"
-BY_STAGE: dict[Stage, str] = {graph.AS_OF: STUDY_FILE, graph.SELECTION: UNCHANGED, graph.AUDIT: AUDIT}
+AUDITED = "audit_has_passed"
+# These turn their asset red in the graph. A warning is seen only on the asset's own page.
+_ERRORS = {STUDY_FILE, AUDIT, AUDITED, "release_is_on_time"}
 _MEANINGS = {
     STUDY_FILE: "The study file loads, and gives the frozen procedure. If not, runs keep to the frozen one: mend the "
     "file, or adopt it with `knowable run --refreeze REASON`.",
@@ -22,6 +16,7 @@ _MEANINGS = {
     "`knowable validate` whether you would still choose it.",
     AUDIT: "Deleting or altering later releases changes nothing earlier. If it does, scores and the report are "
     "withheld: mend the feature or source that the failure names.",
+    AUDITED: "The study has passed its audit. If not, this is withheld: mend what the failure names.",
     "release_is_on_time": "The source, and each series in use, has had its usual release. If not, forecasts rest on "
     "old values and are marked stale: see whether the publisher has moved or dropped it.",
     "history_is_kept": "No new vintage withdraws over half of a series. If one does, its file may be cut short: take "
@@ -36,32 +31,35 @@ def spec(name: str, key: dg.AssetKey) -> dg.AssetCheckSpec:
     return dg.AssetCheckSpec(name, asset=key, description=_MEANINGS[name], blocking=name == AUDIT)
 
 
-def warning(key: dg.AssetKey, name: str, problem: str | None) -> dg.AssetCheckResult:
-    """Return the result of a check that only warns. It passes if there is no problem."""
-    severity = dg.AssetCheckSeverity.WARN
+def result(key: dg.AssetKey, name: str, problem: str | None) -> dg.AssetCheckResult:
+    """Return a check's result in the step that makes its asset. It passes if there is no problem."""
     return dg.AssetCheckResult(
-        asset_key=key, check_name=name, passed=not problem, description=problem, severity=severity
+        asset_key=key, check_name=name, passed=not problem, description=problem, severity=_severity(name)
     )
 
 
-def study_file_evaluation(key: dg.AssetKey, problem: str | None) -> dg.AssetCheckEvaluation:
-    """Return the result of the study file's check, as the sensor reports it without a run."""
-    severity = dg.AssetCheckSeverity.WARN
-    return dg.AssetCheckEvaluation(key, STUDY_FILE, passed=not problem, description=problem, severity=severity)
+def report(instance: dg.DagsterInstance, key: dg.AssetKey, name: str, problem: str | None) -> None:
+    """Report a check's result from outside its asset's step, unless the UI shows that result already."""
+    newest = instance.fetch_materializations(key, limit=1).records
+    if not newest:
+        return
+    made = newest[0]
+    target = AssetCheckEvaluationTargetMaterializationData(
+        storage_id=made.storage_id, run_id=made.run_id, timestamp=made.timestamp
+    )
+    evaluation = dg.AssetCheckEvaluation(
+        key, name, not problem, description=problem, severity=_severity(name), target_materialization_data=target
+    )
+    record = instance.get_latest_asset_check_evaluation_record(dg.AssetCheckKey(key, name))
+    shown = record and record.evaluation  # for a check that was planned and never ran, this is no evaluation
+    if not isinstance(shown, dg.AssetCheckEvaluation) or _as_shown(shown) != _as_shown(evaluation):
+        instance.report_runless_asset_event(evaluation)
 
 
-def results(stage: Stage, key: dg.AssetKey, run: Run, workspace: Workspace) -> Iterator[dg.AssetCheckResult]:
-    """Yield the results of the checks on a stage that has just been made."""
-    if stage is graph.AS_OF:
-        yield warning(key, STUDY_FILE, workspace.file_problem())
-    elif stage is graph.SELECTION:
-        has_moved = run.results.selection is not None and run.output(graph.VALIDATION_CHANGED)
-        if has_moved:
-            tell(f"Warning: {VALIDATION_RESTATED}")
-        yield warning(key, UNCHANGED, VALIDATION_RESTATED if has_moved else None)
-    elif stage is graph.AUDIT:
-        verdict = run.output(graph.AUDIT).verdict
-        counts = {"cutoffs": verdict.cutoffs, "verdicts reused": verdict.reused, "origins refitted": verdict.refitted}
-        yield dg.AssetCheckResult(check_name=AUDIT, passed=verdict.passed, description=str(verdict), metadata=counts)
-        # A failed check alone would not stop a backfill.
-        verdict.raise_unless_passed()
+def _as_shown(evaluation: dg.AssetCheckEvaluation) -> tuple[object, ...]:
+    target = evaluation.target_materialization_data
+    return evaluation.description, evaluation.severity, target and target.storage_id
+
+
+def _severity(name: str) -> dg.AssetCheckSeverity:
+    return dg.AssetCheckSeverity.ERROR if name in _ERRORS else dg.AssetCheckSeverity.WARN

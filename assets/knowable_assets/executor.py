@@ -1,107 +1,101 @@
-"""Make the stages through Dagster, so that the UI shows them. One job cannot mix partitions, so they run in turn."""
-
-from collections.abc import Mapping, Sequence
+"""Make the batches of `knowable run` as Dagster runs in this process, so that the UI shows them."""
 
 import dagster as dg
 from typing_extensions import override
 
+from knowable_assets.declaring import resource_key
 from knowable_assets.event_log import connections_kept_open
-from knowable_assets.instance import UNFINISHED, mark_interrupted
-from knowable_assets.resources import STUDY_TAG, StudyResource
+from knowable_assets.interruptions import close_killed_commands, home_tag
+from knowable_assets.names import asset_key, file_keys, run_tags
+from knowable_assets.partitions import batch_range_tags
+from knowable_assets.run_log import DagsterRunLog
+from knowable_assets.session import Session
 from knowable_assets.stage_assets import study_assets
-from knowable_pipeline.stages import graph
+from knowable_pipeline.results.stored import Results
+from knowable_pipeline.stages.batches import Batch
 from knowable_pipeline.stages.context import RunContext
 from knowable_pipeline.stages.runner import Run
-from knowable_pipeline.stages.stage import Stage
 from knowable_pipeline.stages.update import Executor
 from knowable_pipeline.stages.workspace import Workspace
-from knowable_vintages.calendar.periods import Step
 from knowable_vintages.errors import CheckFailed, InputError, combine_errors
 from knowable_vintages.progress import tell
 
-STAGE_TAG = "knowable/stage"
-ORIGINS_TAG = "knowable/months"
-CAUSE_TAG = "knowable/cause"
-LONGEST_TAG = 500
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
-def _range_tags(partitions: Sequence[str]) -> dict[str, str]:
-    return {"dagster/asset_partition_range_start": partitions[0], "dagster/asset_partition_range_end": partitions[-1]}
+class _CommandSession(Session):
+    """The session of all the runs of one command, which holds the lock itself."""
+
+    def __init__(self, workspace: Workspace, run: Run) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self._run = run
+        study = run.results.study
+        definitions = dg.Definitions(study_assets(study), resources={resource_key(study): self})
+        self.job = definitions.resolve_implicit_global_asset_job_def()
+
+    @override
+    def workspace(self) -> Workspace:
+        return self._workspace
+
+    @override
+    def results_to_ingest(self) -> Results:
+        return self._run.results
+
+    @override
+    def run(self) -> Run:
+        return self._run
 
 
 class DagsterExecutor(Executor):
-    """Makes each batch of stages as a Dagster run, in this process."""
+    """Makes each batch of stages as a Dagster run."""
 
-    def __init__(
-        self, workspace: Workspace, instance: dg.DagsterInstance, tags: Mapping[str, str] | None = None
-    ) -> None:
+    def __init__(self, workspace: Workspace, instance: dg.DagsterInstance) -> None:
         super().__init__(workspace)
         self.instance = instance
-        self.tags = tags or {}
-        self._resource: StudyResource | None = None
+        self.run_log = DagsterRunLog(instance)
+        self._session: _CommandSession | None = None
 
     @override
     def ingest(self, draft: bool) -> None:
         self.workspace.adopt_answers()
         self.workspace.claim()
-        self._fail_abandoned_runs()
-        resource = self._resource_for(Run(RunContext(self.workspace.results(draft), self.workspace.workers)))
-        self._execute(resource, "sources", [resource.source_key(name) for name in resource.study.sources], {})
+        close_killed_commands(self.instance, self.workspace)
+        run = Run(RunContext(self.workspace.results(draft), self.workspace.workers))
+        study = run.results.study
+        tell(f"{study.name}: sources")
+        self._execute(run, file_keys(study), run_tags(study, "command", "asked for"))
 
     @override
-    def make(self, run: Run, stages: list[Stage]) -> None:
-        resource = self._resource_for(run)
-        tags = _range_tags(resource.partitions["horizon"].get_partition_keys()) if stages[0].partitions else {}
-        names = [stage.name for stage in stages]
-        self._execute(resource, ", ".join(names), [resource.key(name) for name in names], tags)
+    def make(self, run: Run, batch: Batch) -> None:
+        study = run.results.study
+        names = [stage.name for stage in batch.stages]
+        origins = f" ({study.calendar.cadence.spans(batch.origins)})" if batch.origins else ""
+        tell(f"{study.name}: {', '.join(names)}{origins}")
+        tags = run_tags(study, "command", batch.cause) | batch_range_tags(study, batch)
+        self._execute(run, [asset_key(study, name) for name in names], tags)
 
-    @override
-    def make_origins(self, run: Run, stage: Stage, causes: Mapping[Step, str]) -> None:
-        resource = self._resource_for(run)
-        procedure = run.results.procedure
-        cadence = procedure.cadence
-        origins = [origin for origin in run.context.origins.tolist() if origin >= procedure.freeze]
-        shown = set(map(cadence.parse, self.instance.get_materialized_partitions(resource.key(stage.name))))
-        wanted = set(causes) | (set(origins) - shown)
-        # The verdict is about the whole study, so it is renewed even when no forecast has changed.
-        if not wanted and stage is graph.AUDIT and not run.is_current(graph.AUDIT):
-            wanted = set(origins[-1:])
-        for stretch in cadence.unbroken_runs(wanted):
-            cause = ", ".join(dict.fromkeys(causes[o] for o in stretch if o in causes)) or "not yet materialised"
-            tags = _range_tags([cadence.partition_key(origin) for origin in stretch])
-            tags |= {ORIGINS_TAG: cadence.spans(stretch), CAUSE_TAG: cause[:LONGEST_TAG]}
-            self._execute(resource, f"{stage.name}, {cadence.spans(stretch)}", [resource.key(stage.name)], tags)
-
-    def _resource_for(self, run: Run) -> StudyResource:
-        if self._resource is None or self._resource.run is not run:
-            self._resource = StudyResource(
-                run.results.study, lambda: self.workspace, self.workspace.options.data, run=run
-            )
-            self._job = dg.Definitions(study_assets(self._resource)).resolve_implicit_global_asset_job_def()
-        return self._resource
-
-    def _execute(self, resource: StudyResource, title: str, keys: list[dg.AssetKey], tags: dict[str, str]) -> None:
-        tell(f"{resource.study.name}: {title}")
-        tags = {STUDY_TAG: resource.study.name, STAGE_TAG: title.partition(",")[0], **self.tags, **tags}
+    def _execute(self, run: Run, keys: list[dg.AssetKey], tags: dict[str, str]) -> None:
+        if self._session is None or self._session.run() is not run:
+            self._session = _CommandSession(self.workspace, run)
+        tags |= home_tag(self.workspace.options.home)
         with connections_kept_open(self.instance):
-            result = self._job.execute_in_process(
+            result = self._session.job.execute_in_process(
                 _QUIET, self.instance, raise_on_error=False, asset_selection=keys, tags=tags
             )
-        refusals = [error for error in resource.errors if isinstance(error, InputError)]
-        if refusals and refusals == resource.errors:
-            raise combine_errors(refusals)
-        if resource.errors and all(isinstance(error, InputError | CheckFailed) for error in resource.errors):
-            raise CheckFailed("\n".join(dict.fromkeys(map(str, resource.errors))))
-        if resource.errors:
-            raise resource.errors[-1]
+        _raise_as_one(self._session.errors)
         if not result.success:
             reasons = [event.step_failure_data.error for event in result.get_step_failure_events()]
             raise RuntimeError(f"Dagster run {result.run_id} failed. {' '.join(map(str, reasons))}")
 
-    def _fail_abandoned_runs(self) -> None:
-        """Mark killed runs as failed. Stages run under the store's lock, which we hold, so no other is alive."""
-        ours = dg.RunsFilter(tags={STUDY_TAG: self.workspace.study_file.name}, statuses=UNFINISHED)
-        for run in self.instance.get_runs(ours):
-            if STAGE_TAG in run.tags:
-                mark_interrupted(self.instance, run)
+
+def _raise_as_one(errors: list[Exception]) -> None:
+    """Raise what the steps of a run raised, if anything, as the command would have without Dagster."""
+    if not errors:
+        return
+    refusals = [error for error in errors if isinstance(error, InputError)]
+    if refusals == errors:
+        raise combine_errors(refusals)
+    if all(isinstance(error, InputError | CheckFailed) for error in errors):
+        raise CheckFailed("\n".join(dict.fromkeys(map(str, errors))))
+    raise errors[-1]

@@ -2,17 +2,21 @@
 
 import re
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 import dagster as dg
 
-from knowable_assets.job import origin_schedule, update_job
-from knowable_assets.resources import StudyResource, dagster_name, remember_shape
-from knowable_assets.sensor import source_sensor
+from knowable_assets.declaring import resource_key
+from knowable_assets.jobs import freeze_job, update_job
+from knowable_assets.names import dagster_name
+from knowable_assets.reloading import note_loaded
+from knowable_assets.resources import StudyResource
+from knowable_assets.schedule import has_schedule, origin_schedule
+from knowable_assets.sensor import stale_sensor
 from knowable_assets.stage_assets import study_assets
-from knowable_pipeline.stages.workspace import RunOptions, open_despite_edits
+from knowable_pipeline.stages.workspace import RunOptions
 from knowable_pipeline.study.loading import find_study
+from knowable_pipeline.study.study_file import StudyFile
 from knowable_vintages.digest import digest
 from knowable_vintages.errors import InputError
 from knowable_vintages.progress import tell
@@ -38,30 +42,37 @@ def build_definitions(studies: Sequence[str], options: RunOptions, switched_on: 
     names = set()
     for study in dict.fromkeys(studies):
         try:
-            reopen = partial(open_despite_edits, find_study(study), options)
-            loaded = reopen().results().study
+            resource = StudyResource(
+                study=str(find_study(study)),
+                home=str(options.home),
+                data=str(options.data) if options.data else None,
+                workers=options.workers,
+                cluster=options.cluster,
+            )
+            loaded = resource.workspace().results().study
             if (name := loaded.name.replace("-", "_")) in names:
                 raise InputError(
                     f"Another of these studies is also named {loaded.name!r}, counting - and _ as alike, as Dagster "
                     "does. Change `name`."
                 )
             names.add(name)
-            resource = StudyResource(loaded, reopen, options.data, remember_shape(loaded))
-            parts.append(_study_definitions(resource, switched_on))
+            note_loaded(loaded)
+            parts.append(_study_definitions(loaded, resource, switched_on))
         except InputError as error:
             tell(f"Cannot load {study}: {error}")
             parts.append(_broken_study(study, str(error)))
     return dg.Definitions.merge(dg.Definitions(executor=dg.in_process_executor), *parts)
 
 
-def _study_definitions(resource: StudyResource, switched_on: bool) -> dg.Definitions:
-    job = update_job(resource)
-    goes_on = resource.study.forecasts and not resource.study.calendar.end
+def _study_definitions(study: StudyFile, resource: StudyResource, switched_on: bool) -> dg.Definitions:
+    update = update_job(study)
+    jobs = [update, freeze_job(study)] if study.forecasts else [update]
     return dg.Definitions(
-        study_assets(resource),
-        schedules=[origin_schedule(resource, job, switched_on)] if goes_on else [],
-        sensors=[source_sensor(resource, job, switched_on)],
-        jobs=[job],
+        study_assets(study),
+        resources={resource_key(study): resource},
+        jobs=jobs,
+        schedules=[origin_schedule(study, resource, update, switched_on)] if has_schedule(study) else [],
+        sensors=[stale_sensor(study, resource, jobs, switched_on)],
     )
 
 

@@ -4,7 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
-from dagster import DagsterInstance, DagsterRun, DagsterRunStatus
+from dagster import DagsterInstance
 from filelock import FileLock
 
 from knowable_vintages.store.commits import write_atomically
@@ -22,14 +22,16 @@ compute_logs:
 # Every event is in the UI, so the terminal need not repeat them.
 python_logs:
   python_log_level: INFO
+# The store's lock keeps runs in order. A queue's daemon would also take the runs of others who share the database.
+run_coordinator:
+  module: dagster._core.run_coordinator
+  class: DefaultRunCoordinator
 retention:
   sensor:
     purge_after_days:
       skipped: 2
 """
 _DATABASES = ("history", "schedules")
-UNFINISHED = [DagsterRunStatus[name] for name in ("NOT_STARTED", "STARTING", "STARTED", "CANCELING")]
-INTERRUPTED_TAG = "knowable/interrupted"
 
 
 def instance_folder(home: Path) -> Path:
@@ -55,9 +57,3 @@ def open_instance(home: Path) -> DagsterInstance:
         _ = instance.run_storage, instance.event_log_storage, instance.schedule_storage
         (folder / "unfinished").unlink(missing_ok=True)
     return instance
-
-
-def mark_interrupted(instance: DagsterInstance, run: DagsterRun) -> None:
-    """Fail a run whose process has ended, and tag it so that the sensor takes it up at once."""
-    instance.add_run_tags(run.run_id, {INTERRUPTED_TAG: "true"})
-    instance.report_run_failed(run, "Its process ended before it did.")

@@ -7,9 +7,8 @@ from typing import Any
 import dagster as dg
 import pandas as pd
 
-from knowable_assets.report_server import report_url
-from knowable_pipeline.backtest.record import newest_recorded
-from knowable_pipeline.backtest.selection import fold_scores
+from knowable_pipeline.backtest.record import KEY, live_forecasts, newest_recorded
+from knowable_pipeline.backtest.selection import compare_candidates, fold_scores
 from knowable_pipeline.results import tables
 from knowable_pipeline.results.stored import drop_lone_entity
 from knowable_pipeline.results.summary import headline_scores
@@ -21,6 +20,7 @@ from knowable_pipeline.targets import kind_of
 from knowable_vintages.calendar.periods import Step
 
 PREVIEW_ROWS = 12
+MOST_FORECASTS = 250
 Details = dict[str, Any]
 
 
@@ -61,7 +61,9 @@ def _diagnostics(run: Run) -> Details:
 
 
 def _selection(run: Run) -> Details:
-    selection = run.results.require_selection()
+    selection = run.results.selection
+    if selection is None:
+        return {"frozen at": "The study is frozen with the last horizon to be chosen for."}
     return {"selection": selection.number, "frozen at": selection.made_at, "reason": selection.reason}
 
 
@@ -76,11 +78,6 @@ def _scores(run: Run) -> Details:
     }
 
 
-def _report(run: Run) -> Details:
-    url = report_url(run.results.study.name)
-    return {**({"open the report": dg.MetadataValue.url(url)} if url else {}), "path": str(run.results.report_path)}
-
-
 _BY_STAGE: dict[Stage, Callable[[Run], Details]] = {
     graph.AS_OF: _as_of,
     graph.FEATURES: _features,
@@ -88,7 +85,7 @@ _BY_STAGE: dict[Stage, Callable[[Run], Details]] = {
     graph.DIAGNOSTICS: _diagnostics,
     graph.SELECTION: _selection,
     graph.SCORES: _scores,
-    graph.REPORT: _report,
+    graph.REPORT: lambda run: {"path": str(run.results.report_path)},
 }
 
 
@@ -101,50 +98,60 @@ def describe_partitions(run: Run, stage: Stage, partitions: Sequence[str]) -> di
     """Return the metadata of each of a stage's partitions."""
     if stage.partitions == "horizon":
         return _horizons(run, stage, partitions)
-    return _origins(run, stage, partitions)
+    return _origins(run, stage, partitions) if partitions else {}
 
 
 def _horizons(run: Run, stage: Stage, partitions: Sequence[str]) -> dict[str, Details]:
-    if stage is graph.VALIDATION:
-        rows = fold_scores(run.output(graph.VALIDATION), run.results.kind)
-    else:
-        rows = tables.candidate_scores(run.results, run.results.require_selection())
+    summarise = fold_scores if stage is graph.VALIDATION else compare_candidates
+    rows = summarise(run.output(graph.VALIDATION), run.results.kind)
     return {partition: preview(rows[rows["horizon"] == int(partition)], 200) for partition in partitions}
 
 
 def _origins(run: Run, stage: Stage, partitions: Sequence[str]) -> dict[str, Details]:
     cadence = run.results.procedure.cadence
-    ready = set(run.context.origins.tolist())
-    forecasts = {}
-    if stage is graph.FORECASTS:
-        newest = newest_recorded(run.output(graph.FORECASTS), run.results.require_selection().number)
-        forecasts = dict(list(newest.groupby("origin")))
-    details = {}
-    for partition in partitions:
-        origin = cadence.parse(partition)
-        if origin in ready and stage is graph.AUDIT:
-            details[partition] = {"verdict": "passed"}
-        elif origin in ready and cadence.name(origin) in forecasts:
-            details[partition] = _forecasts(forecasts[cadence.name(origin)], run.results.kind.point)
-        else:
-            details[partition] = no_rows(_why_empty(run, origin))
-    return details
-
-
-def _forecasts(rows: pd.DataFrame, point: str) -> Details:
-    """Describe one origin's forecasts. Of many entities, it gives their mean."""
-    newest = rows.iloc[-1]
-    stale = {name for names in rows["stale"].unique() for name in names.split(", ") if name}
+    origins = {partition: cadence.parse(partition) for partition in partitions}
+    ready = {cadence.name(origin) for origin in set(origins.values()).intersection(run.context.test_origins)}
+    made = {name: {"verdict": "passed"} for name in ready} if stage is graph.AUDIT else _forecasts(run, ready)
     return {
-        **({"stale": ", ".join(sorted(stale))} if stale else {}),
-        "dagster/row_count": len(rows),
-        **{
-            f"{point}, horizon {horizon}": float(mean)
-            for horizon, mean in rows.groupby("horizon")[point].mean().items()
-        },
-        "reason": f"{newest['reason']} by {newest['cause']}" if newest["cause"] else newest["reason"],
-        "recorded at": newest["recorded_at"],
+        partition: made.get(cadence.name(origin)) or no_rows(_why_empty(run, origin))
+        for partition, origin in origins.items()
     }
+
+
+def _forecasts(run: Run, origins: set[str]) -> dict[str, Details]:
+    """Describe each origin's newest forecasts, with the official number beside each that has one."""
+    results = run.results
+    selection = results.require_selection()
+    kind = results.kind
+    record = run.output(graph.FORECASTS)
+    record = record[record["origin"].isin(origins)].reindex(columns=list(dict.fromkeys([*record, *kind.columns])))
+    live = live_forecasts(record, results.comparable_selections(selection))[[*KEY, kind.point]]
+    rows = newest_recorded(record, selection.number).merge(live.rename(columns={kind.point: "live"}), "left", KEY)
+    bounds = {column for columns in kind.drawn_ranges.values() for column in columns}
+    ranges = [column for column in kind.columns if column in bounds]
+    return {str(origin): _origin(part, kind.point, ranges) for origin, part in rows.groupby("origin")}
+
+
+def _origin(rows: pd.DataFrame, point: str, ranges: list[str]) -> Details:
+    """Describe one origin's forecasts, which come in the order recorded."""
+    newest = rows.iloc[-1]
+    live = ["live"] if rows["live"].notna().any() else []
+    listed = rows if len(rows) <= MOST_FORECASTS else rows.nlargest(MOST_FORECASTS, point)
+    listed = drop_lone_entity(
+        listed[["entity", "horizon", point, *live, *ranges, "reason"]].sort_values(["entity", "horizon"])
+    )
+    title = "forecasts" if len(listed) == len(rows) else f"the {len(listed)} highest forecasts"
+    details = {title: table(listed, MOST_FORECASTS), "dagster/row_count": len(rows)}
+    if "entity" not in listed:  # Dagster plots these
+        details |= {
+            f"{point}, horizon {horizon}": value
+            for horizon, value in listed[["horizon", point]].itertuples(index=False)
+        }
+    if stale := {name for names in rows["stale"].unique() for name in names.split(", ") if name}:
+        details["stale"] = ", ".join(sorted(stale))
+    details["reason"] = f"{newest['reason']} by {newest['cause']}" if newest["cause"] else newest["reason"]
+    details["recorded at"] = newest["recorded_at"]
+    return details
 
 
 def _why_empty(run: Run, origin: Step) -> str:

@@ -1,24 +1,60 @@
-"""A study's origins, as Dagster's partitions of time."""
+"""A study's horizons and origins as Dagster's partitions, and the tags that ask for a range of them."""
+
+from collections.abc import Sequence
 
 import dagster as dg
 
-from knowable_pipeline.study.calendar import Calendar
+from knowable_assets.names import origin_tags
+from knowable_pipeline.stages.batches import Batch
+from knowable_pipeline.study.study_file import StudyFile
+from knowable_vintages.calendar.cadence import Cadence
 from knowable_vintages.calendar.periods import Step, parse_day
 
+RANGE_START_TAG = "dagster/asset_partition_range_start"
+RANGE_END_TAG = "dagster/asset_partition_range_end"
 
-def origin_partitions(calendar: Calendar, timezone: str) -> dg.PartitionsDefinition:
+
+def horizon_partitions(study: StudyFile) -> dg.StaticPartitionsDefinition:
+    """Return a partition for each horizon."""
+    return dg.StaticPartitionsDefinition([str(horizon) for horizon in study.target.horizons])
+
+
+def origin_partitions(study: StudyFile) -> dg.PartitionsDefinition:
     """Return a partition for each origin from the freeze on."""
+    calendar = study.calendar
     cadence = calendar.cadence
     first = cadence.parse(calendar.freeze)
+    if calendar.end:
+        # Dagster's plots ignore the end of a time window, and would run on to today.
+        origins = range(first, cadence.parse(calendar.end) + 1, cadence.stride)
+        return dg.StaticPartitionsDefinition([cadence.partition_key(Step(origin)) for origin in origins])
     start = cadence.partition_key(first)
-    end = calendar.end and cadence.partition_key(Step(cadence.parse(calendar.end) + cadence.stride))
     window_ends = parse_day(cadence.partition_key(Step(first + cadence.stride)))
     return dg.TimeWindowPartitionsDefinition(
         start=start,
-        end=end,
         fmt="%Y-%m-%d",
         cron_schedule=cadence.cron(first, parse_day(start) - cadence.last_day(first), 0),
-        timezone=timezone,
+        timezone=study.timezone,
         # Dagster lists a window once it has ended, but one that outlasts its origin is forecast before that.
         end_offset=int(window_ends > cadence.last_day(first) + 1),
     )
+
+
+def origin_range_tags(cadence: Cadence, origins: Sequence[Step]) -> dict[str, str]:
+    """Return the tags that make one run of an unbroken run of origins."""
+    ends = {RANGE_START_TAG: cadence.partition_key(origins[0]), RANGE_END_TAG: cadence.partition_key(origins[-1])}
+    return ends | origin_tags(cadence, origins)
+
+
+def batch_range_tags(study: StudyFile, batch: Batch) -> dict[str, str]:
+    """Return the tags that ask for a batch's partitions, if it has any."""
+    if batch.origins:
+        return origin_range_tags(study.calendar.cadence, batch.origins)
+    if batch.stages[0].partitions == "horizon":
+        return {RANGE_START_TAG: str(study.target.horizons[0]), RANGE_END_TAG: str(study.target.horizons[-1])}
+    return {}
+
+
+def last_partition(run: dg.DagsterRun) -> str | None:
+    """Return the key of the last partition that a run asks for, if it asks for any."""
+    return run.tags.get(RANGE_END_TAG) or run.tags.get("dagster/partition")

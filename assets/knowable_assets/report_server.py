@@ -7,6 +7,9 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from knowable_pipeline.results.documents import VERDICT
+from knowable_vintages.store.folder import Store
+
 ADDRESS_VARIABLE = "KNOWABLE_REPORTS"
 
 
@@ -24,13 +27,19 @@ def serve_reports(home: Path, host: str) -> ThreadingHTTPServer:
             # Another site could point its own name at this machine, and must not get to read the page.
             is_ours = self.headers["Host"] == f"{host}:{server.server_port}"
             path = home / self.path[1:]
-            if not (is_ours and re.fullmatch(r"/[\w-]+/report\.html", self.path, re.ASCII) and path.is_file()):
-                self.send_error(HTTPStatus.NOT_FOUND, "There is no report yet")
-                return
-            self.send_response(HTTPStatus.OK)
-            self.send_header("Content-Type", "text/html; charset=utf-8")
+            if not (is_ours and re.fullmatch(r"/[\w-]+/report\.html", self.path, re.ASCII) and path.parent.is_dir()):
+                self.send_error(HTTPStatus.NOT_FOUND)
+            elif path.is_file():
+                self.answer(HTTPStatus.OK, "text/html", path.read_bytes())
+            else:
+                self.answer(HTTPStatus.SERVICE_UNAVAILABLE, "text/plain", _why_absent(Store(path.parent)).encode())
+
+        def answer(self, status: HTTPStatus, media_type: str, body: bytes) -> None:
+            self.send_response(status)
+            self.send_header("Content-Type", f"{media_type}; charset=utf-8")
+            self.send_header("Cache-Control", "no-store")
             self.end_headers()
-            self.wfile.write(path.read_bytes())
+            self.wfile.write(body)
 
         def log_message(self, *_: object) -> None:
             pass
@@ -38,3 +47,10 @@ def serve_reports(home: Path, host: str) -> ThreadingHTTPServer:
     server = ThreadingHTTPServer((host, 0), Handler)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     return server
+
+
+def _why_absent(store: Store) -> str:
+    verdict = VERDICT.read(store)
+    if verdict is None or verdict.passed:
+        return "There is no report yet."
+    return f"The report is withheld until the audit passes.\n\n{verdict}"

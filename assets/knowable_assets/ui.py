@@ -6,19 +6,18 @@ import socket
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import psutil
-from dagster import RunsFilter
 
-from knowable_assets.instance import UNFINISHED, instance_folder, mark_interrupted, open_instance
+from knowable_assets.instance import instance_folder, open_instance
+from knowable_assets.interruptions import close_runs_of_stopped_ui
 from knowable_assets.report_server import ADDRESS_VARIABLE, serve_reports
-from knowable_assets.resources import STUDY_TAG
 from knowable_pipeline.stages.workspace import RunOptions
 from knowable_vintages.errors import InputError
 from knowable_vintages.progress import tell
 from knowable_vintages.store.commits import write_atomically
-from knowable_vintages.store.folder import Store
 
 HOST = "127.0.0.1"
 STOP_SECONDS = 20
@@ -34,7 +33,7 @@ def serve(studies: Sequence[Path], options: RunOptions, port: int) -> int:
     except (OSError, OverflowError):
         raise InputError(f"Port {port} is taken or not allowed. Choose another with --port.") from None
     folder = instance_folder(options.home)
-    _fail_dead_runs(options.home)
+    _close_runs(options.home)
     write_atomically(folder / WORKSPACE_FILE, WORKSPACE.encode())
     reports = serve_reports(options.home, HOST)
     settings = {
@@ -58,9 +57,11 @@ def serve(studies: Sequence[Path], options: RunOptions, port: int) -> int:
     try:
         return dagster.wait()
     except KeyboardInterrupt:
+        # Ctrl-C reaches the runs too, perhaps a moment sooner.
+        stopped_at = datetime.now(UTC) - timedelta(seconds=2)
         tell("Stopping.")
         _stop(dagster)
-        _fail_dead_runs(options.home)
+        _close_runs(options.home, stopped_at)
         return 0
 
 
@@ -75,10 +76,6 @@ def _stop(dagster: psutil.Process) -> None:
             process.kill()
 
 
-def _fail_dead_runs(home: Path) -> None:
-    """Fail the unfinished runs. With no UI running, only a command that holds a store's lock can have one going."""
+def _close_runs(home: Path, stopped_at: datetime | None = None) -> None:
     with open_instance(home) as instance:
-        for run in instance.get_runs(RunsFilter(statuses=UNFINISHED)):
-            studies = {key.path[0] for key in run.asset_selection or ()} | {run.tags.get(STUDY_TAG, "")}
-            if not any(Store(home / name).is_busy() for name in studies if name and (home / name).is_dir()):
-                mark_interrupted(instance, run)
+        close_runs_of_stopped_ui(instance, home, stopped_at)

@@ -6,13 +6,15 @@ import time
 from datetime import UTC, datetime
 
 import dagster as dg
+import pandas as pd
+import pytest
 import time_machine
 
 from knowable_assets.factory import build_definitions
 from knowable_assets.instance import open_instance
 from knowable_pipeline.stages.workspace import RunOptions
-from tests.assets.driving import definitions, failed_checks, launch, materialise, scheduled
-from tests.support import HEADER, ROOT, STUDY, Project, invented_facts, tuples
+from tests.assets.driving import definitions, failed_checks, latest_check, launch, materialise, scheduled, shown
+from tests.support import HEADER, RIDGE, ROOT, STUDY, Project, invented_facts, tuples
 
 MATERIALISE = """
 import sys
@@ -39,28 +41,21 @@ def test_the_graph_is_as_designed_and_a_broken_study_hides_no_other(project):
         for node in nodes
         if node.group_name == "lab"
     } == {
-        "economy": [],
+        "study_file": [],
+        "economy": ["study_file"],
         "as_of": ["economy"],
         "features": ["as_of"],
         "labels": ["as_of"],
-        "diagnostics": ["as_of", "features", "labels"],
-        "validation_scores": ["as_of", "features", "labels"],
-        "selection": ["as_of", "features", "labels", "validation_scores"],
-        "forecasts": ["as_of", "economy", "features", "labels", "selection"],
-        "audit": ["as_of", "economy", "features", "forecasts", "labels", "selection"],
-        "scores": ["as_of", "audit", "economy", "forecasts", "selection"],
-        "report": [
-            "as_of",
-            "audit",
-            "diagnostics",
-            "economy",
-            "features",
-            "forecasts",
-            "labels",
-            "scores",
-            "selection",
-        ],
+        "diagnostics": ["features", "labels"],
+        "validation_scores": ["features", "labels"],
+        "selection": ["validation_scores"],
+        "forecasts": ["features", "labels", "selection"],
+        "audit": ["forecasts"],
+        "scores": ["audit"],
+        "report": ["diagnostics", "scores"],
     }
+    months = graph.get(dg.AssetKey(["lab", "forecasts"])).partitions_def
+    assert isinstance(months, dg.StaticPartitionsDefinition) and len(months.get_partition_keys()) == 59
     assert all(node.description for node in nodes)
     assert all(spec.description for asset in defs.assets for spec in asset.check_specs)
     assert [node.key.path[-1] for node in nodes if node.group_name == "broken_studies"] == ["broken.yaml"]
@@ -93,9 +88,9 @@ def test_what_the_command_did_shows_as_materialised_and_is_not_done_twice(ran):
 
 
 def test_a_month_with_no_data_is_materialised_empty_and_reruns_when_data_arrives(ran):
-    (event,) = materialise(ran, "forecasts", months=["2013-01-01"] * 2).get_asset_materialization_events()
+    (event,) = materialise(ran, "forecasts", partitions=["2013-01-01"] * 2).get_asset_materialization_events()
     assert "no release that gives it a row" in event.materialization.metadata["no rows because"].value
-    assert "forecasts, 2013-01\n" in ran.small(through="2013-01-31").cli("run").err
+    assert "forecasts, audit, diagnostics, scores, report (2013-01)\n" in ran.small(through="2013-01-31").cli("run").err
 
 
 def test_months_before_1970(project):
@@ -114,7 +109,7 @@ def test_months_before_1970(project):
 def test_four_backfills_at_once_match_a_serial_run(ran, tmp_path):
     project = Project(tmp_path / "four").small()
     assert materialise(project, "source/facts").success
-    assert materialise(project, "validation_scores", "selection", months=["1", "1"]).success
+    assert materialise(project, "validation_scores", "selection", partitions=["1", "1"]).success
     spans = [("07", "09"), ("09", "10"), ("11", "11"), ("10", "12")]
     commands = [
         [sys.executable, "-c", MATERIALISE, project.path, project.home, *(f"2012-{month}-01" for month in span)]
@@ -136,13 +131,37 @@ def test_other_horizons_than_were_loaded_ask_for_a_reload(project):
     assert "Reload the definitions" in failure.step_failure_data.error.message
 
 
-def test_a_failed_audit_fails_its_check_and_materialises_nothing(ran):
+def test_a_failed_audit_takes_the_place_of_the_scores_and_the_report_until_it_passes(ran):
     store = ran.results().store
-    store.save("history", store.require("history").assign(probability=0.5), irreplaceable=True)
-    result = materialise(ran, "audit", months=["2012-07-01", "2012-12-01"])
+    sound = store.require("history")
+    store.save("history", sound.assign(probability=0.5), irreplaceable=True)
+    result = materialise(ran, "audit", partitions=["2012-07-01", "2012-12-01"])
     assert list(failed_checks(result)) == ["the_future_cannot_change_the_past"]
     assert not result.success and not result.get_asset_materialization_events()
+    for asset in ("scores", "report"):
+        assert list(shown(ran, asset)) == ["withheld because"] and "FAILED" in shown(ran, asset)["withheld because"]
+        assert not latest_check(ran, asset, "audit_has_passed").passed
     assert not materialise(ran, "report").success
+    store.save("history", sound, irreplaceable=True)
+    assert ran.cli("run").status == 0
+    assert "brier, horizon 1" in shown(ran, "scores") and latest_check(ran, "report", "audit_has_passed").passed
+
+
+def test_an_origin_of_a_panel_is_a_table_by_entity_with_the_live_number_beside_a_restated_one(project):
+    target = {"kind": "number", "series": "x", "horizons": [1], "quantiles": [0.025, 0.1, 0.5, 0.9, 0.975]}
+    with time_machine.travel("2020-07-02"):
+        assert project.panel(target=target, candidates={"ridge": RIDGE}).cli("run").status == 0
+        live = project.open().table("forecasts").query("origin == '2020-06-27'")["value"].tolist()
+        project.write("data/late.csv", "series,entity,period,released,value\nx,02,2020-06-13,2020-06-30,1\n")
+        assert project.cli("run").status == 0
+    details = shown(project, "forecasts", "2020-06-27")
+    rows = pd.DataFrame([record.data for record in details["forecasts"].records])
+    restated = project.open().table("forecasts").query("origin == '2020-06-27'")
+    assert [column.name for column in details["forecasts"].schema.columns] == ["entity", "horizon", "value", "live", "q0.025", "q0.975", "reason"]
+    assert rows["entity"].tolist() == ["01", "02", "03"] and set(rows["reason"]) == {"restated"}
+    assert rows["live"].tolist() == pytest.approx(live) != rows["value"].tolist()
+    assert rows[["value", "q0.975"]].to_numpy() == pytest.approx(restated[["value", "q0.975"]].to_numpy())
+    assert not any(name.startswith("value") for name in details)
 
 
 def test_source_checks_warn_without_blocking(project):
@@ -177,10 +196,12 @@ def test_weekly_partitions_and_a_weekly_schedule_make_a_live_forecast(project):
     schedule = definitions(project.panel(timezone="America/New_York")).resolve_schedule_def("small_weekly")
     assert schedule.cron_schedule == "0 6 * * 4"
     with time_machine.travel(when := datetime(2020, 7, 2, 10, tzinfo=UTC)):
-        assert launch(project, scheduled(project, when, "weekly")).success
+        request = scheduled(project, when, "weekly")
+        assert request.tags["knowable/weeks"] == "2020-05-16 to 2020-06-27"  # none has been audited
+        assert launch(project, request).success
     assert tuples(project.open().table("history"), "origin", "entity", "reason")[-1] == ("2020-06-27", "03", "live")
-    shown = open_instance(project.home).get_materialized_partitions(dg.AssetKey(["small", "forecasts"]))
-    assert (min(shown), max(shown), len(shown)) == ("2020-05-16", "2020-06-27", 7)
+    weeks = open_instance(project.home).get_materialized_partitions(dg.AssetKey(["small", "forecasts"]))
+    assert (min(weeks), max(weeks), len(weeks)) == ("2020-05-16", "2020-06-27", 7)
 
 
 def test_quarterly_partitions_and_schedule(project):

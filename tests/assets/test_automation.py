@@ -1,9 +1,6 @@
 """The schedule and the sensor, by their evaluation calls."""
 
 import json
-import socket
-import subprocess
-import sys
 import time
 from datetime import UTC, datetime
 
@@ -11,10 +8,20 @@ import dagster as dg
 import pytest
 import time_machine
 
-from knowable_assets import job as update_job
+from knowable_assets import session
 from knowable_assets.instance import open_instance
-from tests.assets.driving import definitions, launch, materialise, scheduled, ticker
+from knowable_pipeline.audit import plan
+from knowable_pipeline.stages import runner
+from tests.assets.driving import Sensor, definitions, described, latest_check, launch, materialise, scheduled, shown
 from tests.support import HEADER, STUDY, TREE, invented_facts, tuples
+
+FACTS = invented_facts(48)
+FEBRUARY = datetime(2013, 2, 1, 6, tzinfo=UTC)
+MARCH = datetime(2013, 3, 1, 6, tzinfo=UTC)
+
+
+def recorded(project):
+    return tuples(project.open().table("history"), "origin", "reason")
 
 
 def test_february_is_not_complete_until_it_ends_in_the_studys_time_zone(project):
@@ -25,85 +32,155 @@ def test_february_is_not_complete_until_it_ends_in_the_studys_time_zone(project)
     assert definitions(project).resolve_schedule_def("small_monthly").cron_schedule == "0 0 11 * *"
 
 
+@pytest.mark.parametrize("is_upgraded", [False, True])
+def test_the_schedule_makes_the_origins_partition_from_the_sources_to_the_report_in_one_run(
+    ran, is_upgraded, monkeypatch
+):
+    if is_upgraded:  # no earlier pass of the audit stands
+        for module in (plan, runner):
+            monkeypatch.setattr(module, "code_version", lambda: "another")
+    ran.small(FACTS, "2013-01-31")
+    instance = open_instance(ran.home)
+    runs_before = instance.get_runs_count()
+    with time_machine.travel(FEBRUARY):
+        request = scheduled(ran, FEBRUARY)
+        assert request.partition_key == "2013-01-01" and launch(ran, request).success
+    assert instance.get_runs_count() == runs_before + 1
+    assert recorded(ran)[6:] == [("2013-01", "live")]
+    verdict = ran.results().verdict()
+    assert (verdict.cutoffs, verdict.partial) == (34, False)
+    assert "2013-01" in ran.results().report_path.read_text()
+
+
 @pytest.mark.parametrize("broken", [False, True])
 def test_the_schedule_catches_up_under_the_frozen_procedure(ran, broken):
     ran.small(through="2013-02-28", candidates={"tree": TREE}, features={"other": "x"})
     if broken:
         ran.write("study.yaml", "name: small\nsources: [")
-    with time_machine.travel(when := datetime(2013, 3, 1, 6, tzinfo=UTC)):
-        assert launch(ran, scheduled(ran, when)).success
+    with time_machine.travel(MARCH):
+        assert launch(ran, scheduled(ran, MARCH)).success
     assert tuples(ran.small().open().table("history"), "origin", "candidate", "reason")[6:] == [
         ("2013-01", "logistic", "backtest"),
         ("2013-02", "logistic", "live"),
     ]
 
 
-def test_the_sensor_waits_for_whole_files_and_reruns_exactly_the_months_changed(ran):
-    tick = ticker(ran)
-    tick()
-    assert launch(ran, tick()).success  # the copied files are new to it
-    assert tick() == "Nothing is new."
+def test_the_sensor_waits_for_whole_files_and_asks_for_exactly_the_months_changed(ran):
+    sensor = Sensor(ran)
+    sensor.settle()  # the copied files are new to it
     for text in (HEADER + "x,2012-07,2012-08-25,", HEADER + "x,2012-07,2012-08-25,3\n"):
         ran.write("data/late.csv", text)
-        assert "completely written" in tick()
-    run_id = launch(ran, tick()).run_id
-    instance = open_instance(ran.home)
-    tags = instance.get_run_by_id(run_id).tags
-    assert (tags["knowable/months"], tags["knowable/cause"]) == ("2012-08, 2012-11 to 2012-12", "data/late.csv")
-    stages = instance.get_runs(dg.RunsFilter(tags={"knowable/stage": "forecasts", "knowable/cause": "data/late.csv"}))
-    assert sorted(run.tags["knowable/months"] for run in stages) == ["2012-08", "2012-11 to 2012-12"]
-    assert tick() == "Nothing is new."
+        assert "completely written" in sensor.tick()
+    requests = sensor.settle()
+    assert list(map(described, requests)) == [
+        "study_file facts",
+        "as_of features labels",
+        "forecasts 2012-08",
+        "forecasts 2012-11 to 2012-12",
+        "audit diagnostics scores report 2012-08 to 2012-12",
+    ]
+    assert [request.tags["knowable/cause"] for request in requests[2:4]] == ["data/late.csv"] * 2
+    assert "Nothing has changed" in ran.cli("run").err
 
 
 def test_the_sensor_leaves_a_new_month_to_its_scheduled_day_and_only_a_person_freezes(project):
     with time_machine.travel("2012-08-02"):
         project.small(through="2012-07-31", schedule={"day": 5}).open().ingest()
-    tick = ticker(project)
+    sensor = Sensor(project)
     with time_machine.travel("2012-09-02"):
         project.small(through="2012-08-15", schedule={"day": 5})
-        tick()
-        assert launch(project, tick()).success
-        assert project.open().table("selections").empty
+        sensor.settle()
         assert launch(project, scheduled(project, datetime(2012, 8, 5, 6, tzinfo=UTC))).success
         assert project.open().table("selections").empty
-        assert materialise(project, "validation_scores", "selection", months=["1", "1"]).success
-        assert launch(project, tick()).success
-        assert project.open().table("history")["origin"].tolist() == ["2012-07"]
-        assert tick() == "Nothing is new."
+        assert materialise(project, "validation_scores", "selection", partitions=["1", "1"]).success
+        sensor.settle()
+        assert recorded(project) == [("2012-07", "backtest")]
     with time_machine.travel("2012-09-06"):
-        assert launch(project, tick()).success
-    assert tuples(project.open().table("history"), "origin", "reason")[-1] == ("2012-08", "live")
+        sensor.settle()
+    assert recorded(project)[-1] == ("2012-08", "live")
+
+
+def test_with_the_schedule_off_the_sensor_makes_no_live_forecast(ran):
+    with time_machine.travel("2013-03-05"):
+        Sensor(ran.small(FACTS, "2013-02-28"), schedule_is_on=False).settle()
+        assert recorded(ran)[6:] == [("2013-01", "backtest")]
+        assert materialise(ran, "scores", "report").success
+        Sensor(ran).settle()
+    assert recorded(ran)[-1] == ("2013-02", "live")
+
+
+def test_with_the_schedule_off_the_sensor_does_not_forecast_a_freeze_that_is_live(project):
+    with time_machine.travel("2012-08-02"):
+        project.small(through="2012-07-31").open().ingest()
+        assert materialise(project, "validation_scores", "selection", partitions=["1", "1"]).success
+        Sensor(project, schedule_is_on=False).settle(until="left to the schedule")
+    assert project.results().record().empty
+
+
+def test_the_sensor_shows_what_a_notebook_has_restated(ran):
+    sensor = Sensor(ran)
+    sensor.settle()
+    ran.write("data/late.csv", HEADER + "x,2012-07,2012-08-25,3\n")
+    ran.open().run()
+    sensor.settle()
+    restated = ran.open().table("forecasts").set_index("origin").loc["2012-08", "probability"]
+    assert shown(ran, "forecasts", "2012-08-01")["probability, horizon 1"] == restated
 
 
 def test_urls_are_polled_and_a_source_that_fails_is_seen_and_retried(project, server, monkeypatch):
-    monkeypatch.setattr(update_job, "RETRY_POLICY", dg.RetryPolicy(max_retries=1))
+    monkeypatch.setattr(session, "MAX_RETRIES", 1)
+    monkeypatch.setattr(session, "RETRY_SECONDS", 0)
     project.archive(format="releases", url=server.url).ingest()
-    tick, server.answers = ticker(project), [*[(503, {}, b"")] * 6, (304, {}, b"")]
-    tick()
-    assert not launch(project, tick()).success
-    assert "last update failed" in tick()
+    server.answers = [*[(503, {}, b"")] * 6, (304, {}, b"")]
+    sensor = Sensor(project)
+    assert len(sensor.settle(until="last update failed")) == 1
     with time_machine.travel(time.time() + 1900):
-        assert launch(project, tick()).success
-        assert tick() == "Nothing is new."
+        assert len(sensor.settle()) == 1
     with time_machine.travel(time.time() + 25 * 3600):
-        assert tick().tags["knowable/cause"] == "polling s"
+        assert sensor.tick().tags["knowable/cause"] == "polling s"
     assert len(server.requests) == 8
 
 
-def latest_check(project, asset, name):
-    key = dg.AssetCheckKey(dg.AssetKey(["small", *asset.split("/")]), name)
-    return open_instance(project.home).get_latest_asset_check_evaluation_record(key).evaluation
+def test_the_sensor_asks_the_server_before_it_makes_up_for_a_missed_tick(project, server):
+    def publish(through):
+        server.answers = [(200, {}, FACTS[FACTS["released"] <= through].to_csv(index=False).encode())]
+
+    project.small(sources={"facts": {"format": "releases", "url": server.url}}, schedule={"poll_hours": 1000})
+    with time_machine.travel("2012-09-15"):
+        publish("2012-09-15")
+        assert project.cli("run").status == 0
+    with time_machine.travel("2012-10-02"):
+        publish("2012-09-30")
+        first, *_ = Sensor(project).settle()
+    assert first.tags["knowable/cause"] == "polling facts" and recorded(project)[-1] == ("2012-09", "live")
 
 
-def test_a_source_turns_late_and_recovers(ran):
-    facts = invented_facts(48)
-    for month, through, is_on_time in ((4, "2012-12-31", False), (5, "2013-04-30", True)):
-        with time_machine.travel(when := datetime(2013, month, 1, 6, tzinfo=UTC)):
-            assert launch(ran.small(facts, through), scheduled(ran, when)).success
-        assert latest_check(ran, "source/facts", "release_is_on_time").passed == is_on_time
-    assert tuples(ran.open().table("history"), "origin", "reason")[-1] == ("2013-04", "live")
-    scheduled_runs = open_instance(ran.home).get_runs(dg.RunsFilter(tags={"knowable/stage": "forecasts"}), limit=1)
-    assert scheduled_runs[0].tags["dagster/schedule_name"] == "small_monthly"
+def test_a_failure_is_sent_once_though_the_runs_before_it_succeed(ran, server, monkeypatch):
+    monkeypatch.setenv("TEAM", f"json://127.0.0.1:{server.server_port}/")
+    store = ran.edit(notify={"to": "${TEAM}", "when": ["failure"]}).results().store
+    store.save("history", store.require("history").assign(probability=0.5), irreplaceable=True)
+    sensor = Sensor(ran)
+    sensor.settle(until="last update failed")
+    assert materialise(ran, "source/facts").success
+    sensor.settle(until="last update failed")
+    assert ["Audit FAILED" in post["message"] for post in server.posts] == [True]
+
+
+def test_a_source_turns_late_with_no_ingest_and_recovers(ran):
+    def is_on_time():
+        return latest_check(ran, "source/facts", "release_is_on_time").passed
+
+    sensor = Sensor(ran)
+    with time_machine.travel("2013-01-15"):
+        sensor.settle()
+        assert is_on_time()
+    with time_machine.travel("2013-04-02"):
+        assert "facts" not in " ".join(map(described, sensor.settle()))
+        assert not is_on_time()
+    with time_machine.travel(may := datetime(2013, 5, 1, 6, tzinfo=UTC)):
+        assert launch(ran.small(FACTS, "2013-04-30"), scheduled(ran, may)).success
+        assert is_on_time()
+    assert recorded(ran)[-1] == ("2013-04", "live")
 
 
 def test_a_live_forecast_waits_for_a_file_that_is_posted_within_its_time(project):
@@ -116,40 +193,37 @@ def test_a_live_forecast_waits_for_a_file_that_is_posted_within_its_time(project
     with time_machine.travel("2012-08-12"):
         post(31)
         project.open().run()
-    tick = ticker(project)
     with time_machine.travel(when := datetime(2012, 9, 1, 6, tzinfo=UTC)):
         assert launch(project, scheduled(project, when)).success
         assert project.open().table("history")["origin"].tolist() == ["2012-07"]
     with time_machine.travel("2012-09-06"):
         post(32)
-        tick()
-        assert launch(project, request := tick()).success
-    assert request.tags["knowable/cause"] == "new or changed files in prices"
-    assert tuples(project.open().table("history"), "origin", "reason", "ages")[-1] == (
-        "2012-08",
-        "live",
-        '{"price": 0}',
-    )
+        first, *_ = Sensor(project).settle()
+    assert first.tags["knowable/cause"] == "new or changed files in prices"
+    history = tuples(project.open().table("history"), "origin", "reason", "ages")
+    assert history[-1] == ("2012-08", "live", '{"price": 0}')
 
 
-def test_a_run_whose_process_died_is_failed_and_taken_up_at_once(ran):
-    tick, instance = ticker(ran), open_instance(ran.home)
-    tick()
-    assert launch(ran, tick()).success
-    (ended := subprocess.Popen([sys.executable, "-c", ""])).wait()
-    tags = {update_job.PROCESS_TAG: f"{socket.gethostname()} {ended.pid}"}
-    job = definitions(ran).resolve_job_def("small_update")
-    dead = instance.create_run_for_job(job, status=dg.DagsterRunStatus.STARTED, tags=tags)
-    assert tick().tags["knowable/cause"] == "the last update was interrupted"
-    assert instance.get_run_by_id(dead.run_id).status == dg.DagsterRunStatus.FAILURE
-
-
-def test_a_broken_or_edited_study_file_fails_a_check_until_it_is_mended(ran):
-    defs, cursor, sound = definitions(ran), None, ran.path.read_text()
-    edited = json.dumps(STUDY | {"features": {"level": "2 * x"}})
-    for text, problem in ((edited, "has been edited"), ("name: [", "does not load"), (sound, None)):
+def test_the_study_file_fails_its_check_and_says_why_until_it_is_mended(ran):
+    sensor = Sensor(ran)
+    for text, problem in (
+        (json.dumps(STUDY | {"features": {"level": "2 * x"}}), "has been edited"),
+        ("name: [", "does not load"),
+        (json.dumps(STUDY | {"calendar": STUDY["calendar"] | {"end": "2012-10"}}), "Reload the definitions"),
+    ):
         ran.write("study.yaml", text)
-        context = dg.build_sensor_context(open_instance(ran.home), cursor, definitions=defs)
-        result = defs.resolve_sensor_def("small_sources").evaluate_tick(context)
-        cursor, (check,) = result.cursor, result.asset_events
-        assert check.passed if problem is None else not check.passed and problem in check.description
+        sensor.tick()
+        check = latest_check(ran, "study_file", "study_file_is_in_use")
+        assert not check.passed and check.severity is dg.AssetCheckSeverity.ERROR
+        assert problem in check.description and problem in shown(ran, "study_file")["problem"]
+    sensor.project.small()
+    sensor.tick()
+    assert latest_check(ran, "study_file", "study_file_is_in_use").passed
+    assert "problem" not in shown(ran, "study_file")
+
+
+def test_a_draft_whose_file_breaks_says_so_too(project):
+    sensor = Sensor(project.small())
+    project.write("study.yaml", "name: [")
+    assert sensor.tick() == "The study file does not load."
+    assert not latest_check(project, "study_file", "study_file_is_in_use").passed

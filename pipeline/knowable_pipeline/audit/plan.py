@@ -28,6 +28,23 @@ LARGE_PANEL = 200
 SAMPLE = 50
 
 
+def overlay_keys(inputs: Inputs, archive: Archive) -> dict[Step, str]:
+    """Hash the procedure, the code, and the facts and rows up to each origin. A pass stands while its hash does."""
+    procedure = inputs.procedure
+    facts = _hash_facts(archive, procedure.series, procedure.cadence.as_of_day(inputs.origins))
+    keys = {}
+    for cutoff, facts_by_then in zip(inputs.origins.tolist(), facts, strict=True):
+        rows = inputs.features.at(cutoff)
+        keys[cutoff] = digest(procedure.fingerprint, code_version(), cutoff, facts_by_then, rows.values, rows.ages)
+    return keys
+
+
+def unaudited_cutoffs(keys: dict[Step, str], audited: pd.DataFrame | None) -> set[Step]:
+    """Return the cutoffs that have no standing pass in the audit's stored table."""
+    passed = set() if audited is None else set(audited.loc[audited["passed"], "key"])
+    return {cutoff for cutoff, key in keys.items() if key not in passed}
+
+
 @dataclass(frozen=True)
 class ReuseKeys:
     """The hashes that decide whether a cutoff's earlier verdict can be reused, for each of the two trials."""
@@ -36,19 +53,15 @@ class ReuseKeys:
     separate: dict[Step, str]
 
     @classmethod
-    def compute(cls, trial: SeparateTrial, cutoffs: list[Step]) -> Self:
-        """Hash the procedure, the code, and the facts, rows and recorded forecasts up to each cutoff."""
-        procedure = trial.honest.procedure
-        days = procedure.cadence.as_of_day(np.array(cutoffs))
-        study_facts = _hash_facts(trial.archive, procedure.series, days)
-        with_benchmarks = _hash_facts(trial.archive, trial.series, days)
+    def compute(cls, trial: SeparateTrial, overlay: dict[Step, str]) -> Self:
+        """Make the second trial's keys from the first's, and from the benchmarks and recorded forecasts by then."""
+        cutoffs = list(overlay)
+        facts = _hash_facts(trial.archive, trial.series, trial.honest.procedure.cadence.as_of_day(np.array(cutoffs)))
         recorded = _hash_record(trial.pending, cutoffs) if trial.pending else [""] * len(cutoffs)
-        overlay = {}
-        separate = {}
-        for cutoff, facts, all_facts, record in zip(cutoffs, study_facts, with_benchmarks, recorded, strict=True):
-            rows = trial.honest.features.at(cutoff)
-            overlay[cutoff] = digest(procedure.fingerprint, code_version(), cutoff, facts, rows.values, rows.ages)
-            separate[cutoff] = digest(overlay[cutoff], all_facts, record, trial.benchmarks)
+        separate = {
+            cutoff: digest(overlay[cutoff], facts_by_then, record, trial.benchmarks)
+            for cutoff, facts_by_then, record in zip(cutoffs, facts, recorded, strict=True)
+        }
         return cls(overlay, separate)
 
 
@@ -60,14 +73,15 @@ class CarriedOver:
     passed_separately: set[Step]
     # These are tried again, since the rotation must not move on from a failure.
     failed_separately: set[Step]
-    # Which sample of a large panel is due.
+    # Which sample of a large panel the passes were last checked on, and whether it is time for the next.
     turn: int
+    is_turn_over: bool
 
     @classmethod
     def from_audit(cls, earlier: StudyAudit | None, keys: ReuseKeys, cadence: Cadence, may_reuse: bool) -> Self:
         """Take the earlier failures, and if `may_reuse` the passes whose keys are unchanged."""
         if earlier is None:
-            return cls({}, set(), set(), 0)
+            return cls({}, set(), set(), 0, False)
         passed = earlier.cutoffs[earlier.cutoffs["passed"] & may_reuse]
         moved_by_key = dict(zip(passed["key"], passed["moved"], strict=True))
         passed_overlays = {
@@ -80,13 +94,11 @@ class CarriedOver:
         failed_names = {leak.cutoff for leak in earlier.verdict.leaks if is_separate(leak)}
         failed_separately = {cutoff for cutoff in keys.separate if cadence.name(cutoff) in failed_names}
 
-        if earlier.verdict.leaks:
-            turn = earlier.verdict.turn
-        elif passed_overlays:
-            turn = earlier.verdict.turn + 1
-        else:
-            turn = 0
-        return cls(passed_overlays, passed_separately, failed_separately, turn)
+        # The sample that showed a leak is kept until the leak is mended.
+        verdict = earlier.verdict
+        turn = verdict.turn if verdict.leaks or passed_overlays else 0
+        is_turn_over = bool(passed_overlays) and not (verdict.leaks or verdict.unaudited)
+        return cls(passed_overlays, passed_separately, failed_separately, turn, is_turn_over)
 
 
 def _hash_facts(archive: Archive, series: list[str], days: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Audit a study, with every origin as a cutoff."""
+"""Audit a study, with every origin as a cutoff: all at once, or a few at a time."""
 
 import json
 from collections.abc import Collection
@@ -11,7 +11,7 @@ from knowable_pipeline.audit.plan import CarriedOver, ReuseKeys, choose_separate
 from knowable_pipeline.audit.separate_trial import SeparateTrial, is_separate
 from knowable_pipeline.audit.sources import audit_sources
 from knowable_pipeline.audit.target_copies import find_target_copies
-from knowable_pipeline.audit.verdict import AuditScope, AuditStatus, StudyAudit, Verdict
+from knowable_pipeline.audit.verdict import AuditIncomplete, AuditScope, AuditStatus, StudyAudit, Verdict
 from knowable_pipeline.backtest.pending_forecasts import PendingForecasts
 from knowable_pipeline.inputs.labels import Labels
 from knowable_pipeline.inputs.training import Inputs
@@ -33,46 +33,65 @@ def audit_study(
     benchmark_forecasts: list[BenchmarkForecasts],
     may_equal_target: Collection[str],
     fitter: Fitter,
+    keys_by_cutoff: dict[Step, str],
+    requested: Collection[Step] | None,
     scope: AuditScope,
     earlier: StudyAudit | None,
 ) -> StudyAudit:
-    """Run both trials and the search for copies of the target, keeping the `earlier` verdicts that still stand."""
+    """Audit the `requested` origins, or with None all, and make the verdict from them and the passes that stand.
+
+    The origins before the freeze go with the freeze.
+    """
     procedure = inputs.procedure
     refits_all = bool(scope.only) or scope.refit_all
     trial = SeparateTrial(inputs, archive, pending, benchmarks, benchmark_forecasts, fitter, refits_all)
     cutoffs = _choose_cutoffs(inputs, scope)
-    keys = ReuseKeys.compute(trial, cutoffs)
+    keys = ReuseKeys.compute(trial, {cutoff: keys_by_cutoff[cutoff] for cutoff in cutoffs})
     carried = CarriedOver.from_audit(earlier, keys, procedure.cadence, scope.reuse)
+    asked = [cutoff for cutoff in cutoffs if requested is None or max(cutoff, procedure.freeze) in requested]
+    left = set(cutoffs).difference(asked, carried.passed_overlays)
+    unaudited = procedure.cadence.spans({max(cutoff, procedure.freeze) for cutoff in left})
+    if left and not asked:
+        raise AuditIncomplete(unaudited)
 
-    sample = sample_large_panel(inputs, carried.turn)
+    turn = carried.turn + int(carried.is_turn_over and not left)
+    sample = sample_large_panel(inputs, turn)
     is_sampled = sample is not inputs
     results = dict(carried.passed_overlays)
     # A cutoff that has passed is overlaid again if the sample has other entities now.
-    due = [cutoff for cutoff in cutoffs if is_sampled or cutoff not in results]
+    due = cutoffs if is_sampled and turn != carried.turn else [cutoff for cutoff in asked if cutoff not in results]
     for cutoff, result in run_overlays(sample, due, fitter.workers).items():
         moved_before = results[cutoff].moved if cutoff in results else []
         results[cutoff] = CutoffResult(result.leaks, sorted({*result.moved, *moved_before}))
 
     # A leak that an overlay has shown can be traced, so the second trial is kept for when none has.
     checked_separately = carried.passed_separately
-    if not any(result.leaks for result in results.values()):
+    has_leaks = any(result.leaks for result in results.values())
+    if left and not has_leaks:
+        # This does not count towards the rotation, which goes on when the audit is complete.
+        last = asked[-1]
+        results[last] = CutoffResult(trial.find_leaks(last, since=Step(asked[0] - 1)), results[last].moved)
+    elif not has_leaks:
         checked_separately = _run_separate_trial(trial, sample.facts, cutoffs, carried, results)
 
-    table = _tabulate(procedure, {cutoff: results[cutoff] for cutoff in cutoffs}, keys, checked_separately)
-    leaks = merge_leaks(leak for cutoff in cutoffs for leak in results[cutoff].leaks)
+    results = dict(sorted(results.items()))
+    table = _tabulate(procedure, results, keys, checked_separately)
+    leaks = merge_leaks(leak for result in results.values() for leak in result.leaks)
     copies = find_target_copies(inputs, outcomes, may_equal_target)
     moved = {name for result in results.values() for name in result.moved}
     features = [name for name, feature in procedure.features.items() if feature.series]
     unmoved = [name for name in features if name not in moved]
+    has_proof = all(table["passed"]) and (bool(left) or unmoved != features)
     verdict = Verdict(
-        status=_status(has_faults=bool(leaks or copies), has_proof=all(table["passed"]) and unmoved != features),
+        status=_status(has_faults=bool(leaks or copies), has_proof=has_proof),
         cutoffs=len(table),
         reused=len(carried.passed_overlays),
         refitted=int(table["refitted"].sum()),
         separately=len(checked_separately),
         sample=(len(sample.facts.entities), len(inputs.facts.entities)) if is_sampled else None,
-        turn=carried.turn,
+        turn=turn,
         partial=len(table) < len(inputs.origins),
+        unaudited=unaudited,
         leaks=trace_first_few(leaks, lambda leak: leak if is_separate(leak) else trace_leak(leak, sample)),
         target_copies=copies,
         notes=[

@@ -8,9 +8,16 @@ from pydantic import BaseModel
 
 from knowable_pipeline.audit.leaks import Leak
 from knowable_vintages.calendar.periods import Step
-from knowable_vintages.errors import CheckFailed
+from knowable_vintages.errors import CheckFailed, InputError
 
 AuditStatus: TypeAlias = Literal["passed", "failed", "not audited"]
+
+
+class AuditIncomplete(InputError):
+    """Something needs the whole study's verdict, and some origins have not been audited."""
+
+    def __init__(self, origins: str) -> None:
+        super().__init__(f"The audit has yet to cover {origins}. Materialise those partitions of `audit` first.")
 
 
 class Verdict(BaseModel):
@@ -28,6 +35,8 @@ class Verdict(BaseModel):
     # How many updates have gone before, each with another sample.
     turn: int = 0
     partial: bool = False
+    # Where origins are audited a few at a time, those that are still to come, such as `2008-01 to 2008-03`.
+    unaudited: str = ""
     leaks: list[Leak] = []
     target_copies: list[str] = []
     notes: list[str] = []
@@ -50,7 +59,9 @@ class Verdict(BaseModel):
             "failed": f"Audit FAILED over {scope}.",
             "not audited": f"NOT AUDITED over {scope}: earlier facts changed nothing either, so nothing is proved.",
         }[self.status]
-        if self.sample:
+        if self.unaudited:
+            headline += f" Still to be audited: {self.unaudited}."
+        elif self.sample:
             size, entities = self.sample
             headline += (
                 f" Each was checked on a rotating sample of {size:,} entities (the oldest by now on "

@@ -1,6 +1,6 @@
 """Select a candidate and an alert threshold for each horizon, from the validation forecasts alone."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 from knowable_pipeline.backtest.validation import validate, validation_inputs
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.models.fitting import Fitter
-from knowable_pipeline.study.selection import Selection, study_as_json
+from knowable_pipeline.study.selection import PartialSelection, Selection, study_as_json
 from knowable_pipeline.study.study_file import StudyFile
 from knowable_pipeline.targets.kind import TargetKind
 from knowable_vintages.calendar import clock
@@ -26,15 +26,39 @@ class ValidatedSelection:
     predictions: pd.DataFrame
 
 
-def validation_forecasts(inputs: Inputs, fitter: Fitter, frozen: ValidatedSelection | None) -> pd.DataFrame:
-    """Return the validation forecasts behind the selection, or make them if there is no selection yet."""
-    return frozen.predictions if frozen else validate(inputs, fitter)
+def validation_forecasts(
+    inputs: Inputs, fitter: Fitter, horizons: Collection[int] | None, frozen: ValidatedSelection | None
+) -> pd.DataFrame:
+    """Return the validation forecasts behind the selection. If there is none yet, make them at these horizons."""
+    return frozen.predictions if frozen else validate(inputs, fitter, horizons)
 
 
 def make_selection(
+    predictions: pd.DataFrame,
+    earlier: PartialSelection | None,
+    inputs: Inputs,
+    fitter: Fitter,
+    study: StudyFile,
+    number: int,
+    reason: str,
+) -> ValidatedSelection | PartialSelection:
+    """Choose for the horizons that were validated. Once every horizon has been chosen for, freeze the study."""
+    procedure = inputs.procedure
+    validated = set(predictions["horizon"].unique().tolist())
+    chosen_before = earlier.horizons if earlier and earlier.procedure == procedure.fingerprint else []
+    horizons = validated.union(chosen_before)
+    if horizons != set(procedure.horizons):
+        return PartialSelection(procedure=procedure.fingerprint, horizons=sorted(horizons))
+    if horizons != validated:
+        # Their fits are stored, and are made again only if the data behind them has changed since.
+        predictions = validate(inputs, fitter)
+    return _freeze(predictions, inputs, fitter, study, number, reason)
+
+
+def _freeze(
     predictions: pd.DataFrame, inputs: Inputs, fitter: Fitter, study: StudyFile, number: int, reason: str
 ) -> ValidatedSelection:
-    """Make a selection: freeze the study with each horizon's best candidate, its threshold and its baseline."""
+    """Freeze the study with each horizon's best candidate, its threshold and its baseline."""
     chosen = compare_candidates(predictions, inputs.kind).query("selected").to_dict("records")
     selection = Selection(
         number=number,

@@ -1,6 +1,6 @@
 """Validation in time order: each candidate is fitted at a fold's first origin and forecasts the fold."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,13 +40,13 @@ class FoldFit:
         return request
 
 
-def fold_fits(inputs: Inputs, fitter: Fitter) -> Iterator[FoldFit]:
-    """Yield every fit of validation. Candidates are compared on the rows that all of them can use."""
+def fold_fits(inputs: Inputs, fitter: Fitter, horizons: Collection[int] | None = None) -> Iterator[FoldFit]:
+    """Yield the fits of validation, by default at every horizon. Candidates are compared on rows that all can use."""
     procedure = inputs.procedure
     rows = inputs.features.during(procedure.fold_starts[0], Step(procedure.freeze - 1))
     if not len(rows):
         return
-    for horizon in procedure.horizons:
+    for horizon in horizons or procedure.horizons:
         usable = [forecaster.can_forecast(rows.rows, horizon) for forecaster in fitter.forecasters.values()]
         shared = rows.pick(np.logical_and.reduce(usable))
         outcomes = scored_outcomes(inputs, shared, horizon) if len(shared) else np.zeros(0)
@@ -94,14 +94,16 @@ def validation_inputs(inputs: Inputs, fitter: Fitter) -> str:
     return digest(*parts)
 
 
-def validate(inputs: Inputs, fitter: Fitter) -> pd.DataFrame:
-    """Forecast the folds with every candidate.
+def validate(inputs: Inputs, fitter: Fitter, horizons: Collection[int] | None = None) -> pd.DataFrame:
+    """Forecast the folds with every candidate, by default at every horizon.
 
     Each scored row has `horizon, candidate, fold, origin, entity`, the forecast, `outcome` and the baselines' losses.
     """
     _refuse_empty_features(inputs)
-    fits = list(fold_fits(inputs, fitter))
-    _refuse_empty_folds(inputs, {(fit.horizon, fit.fold) for fit in fits if not np.isnan(fit.outcomes).all()})
+    horizons = horizons or inputs.procedure.horizons
+    fits = list(fold_fits(inputs, fitter, horizons))
+    scored = {(fit.horizon, fit.fold) for fit in fits if not np.isnan(fit.outcomes).all()}
+    _refuse_empty_folds(inputs, horizons, scored)
     table = fold_forecasts(fits, inputs, fitter).dropna(subset="outcome", ignore_index=True)
     kind = inputs.kind
     fallback = table.pop("fallback")
@@ -179,12 +181,12 @@ def _refuse_empty_features(inputs: Inputs) -> None:
             )
 
 
-def _refuse_empty_folds(inputs: Inputs, scored: set[tuple[int, Step]]) -> None:
+def _refuse_empty_folds(inputs: Inputs, horizons: Collection[int], scored: set[tuple[int, Step]]) -> None:
     for fold in inputs.procedure.fold_starts:
         name = inputs.procedure.cadence.name(fold)
         if fold > inputs.origins[-1]:
             raise InputError(f"The archive does not reach the fold from {name}. Add data, or move it.")
-        for horizon in inputs.procedure.horizons:
+        for horizon in horizons:
             if (horizon, fold) not in scored:
                 raise InputError(
                     f"The fold from {name} has no scored rows at horizon {horizon}: it has no features, or its labels "

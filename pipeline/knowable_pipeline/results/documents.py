@@ -8,7 +8,7 @@ from pydantic import BaseModel, JsonValue, TypeAdapter
 
 from knowable_pipeline.audit.verdict import Verdict
 from knowable_pipeline.inputs.rescaling import Rescaling
-from knowable_pipeline.study.selection import Selection
+from knowable_pipeline.study.selection import PartialSelection, Selection
 from knowable_vintages.store.folder import Store
 
 T = TypeVar("T")
@@ -60,6 +60,9 @@ class Look(BaseModel):
 
 
 SELECTIONS = Document("selections", TypeAdapter(list[Selection]), list)
+PARTIAL_SELECTION = Document[PartialSelection | None](
+    "partial_selection", TypeAdapter(PartialSelection | None), lambda: None
+)
 # The study file when it last gave the frozen procedure. Runs fall back on it while the file does not load.
 LAST_VALID_STUDY = Document("study", TypeAdapter(dict[str, JsonValue]), dict)
 # By the hash that the record's `archive` column holds.

@@ -33,6 +33,7 @@ class TableName(StrEnum):
     DIAGNOSTICS = "diagnostics"
     FITS = "fits"
     HISTORY = "history"
+    CUTOFF_KEYS = "cutoff_keys"
     AUDIT = "audit"
     SOURCES = "sources"
     SCORES = "scores"

@@ -33,8 +33,9 @@ class RunContext:
     # It is kept with any selection that the run makes.
     selection_reason: str = FIRST_REASON
     audit_scope: AuditScope = AuditScope()
-    # The origins that the forecasts stage is to make, or None for all.
-    requested_origins: Collection[str] | None = None
+    # The partitions that partitioned stages are to make, or None for all.
+    requested_horizons: Collection[int] | None = None
+    requested_origins: Collection[Step] | None = None
     _fits_saved: int = 0
 
     @cached_property
@@ -61,6 +62,11 @@ class RunContext:
             recorded = record.loc[record["selection"] == selection.number, "origin"].unique()
             last = max([last, *self.results.procedure.cadence.steps_named(recorded)])
         return origins[origins <= last]
+
+    @property
+    def test_origins(self) -> list[Step]:
+        """Those of the origins that are forecast, which are the ones from the freeze on."""
+        return self.origins[self.origins >= self.results.procedure.freeze].tolist()
 
     @cached_property
     def label_day(self) -> Day:

@@ -8,8 +8,9 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
+from knowable_pipeline.audit.plan import overlay_keys
 from knowable_pipeline.audit.study_audit import audit_study
-from knowable_pipeline.audit.verdict import StudyAudit
+from knowable_pipeline.audit.verdict import AuditIncomplete, StudyAudit
 from knowable_pipeline.backtest.forecasts import Plan, plan_forecasts
 from knowable_pipeline.backtest.pending_forecasts import Causes, PendingForecasts
 from knowable_pipeline.backtest.selection import make_selection, validation_data_has_changed, validation_forecasts
@@ -54,17 +55,17 @@ def _pending_forecasts(
 
 
 def _new_forecasts(
-    pending: PendingForecasts, requested: Collection[str] | None, rescaled: list[Rescaling], live_origin: Step
+    pending: PendingForecasts, requested: Collection[Step] | None, rescaled: list[Rescaling], live_origin: Step
 ) -> pd.DataFrame:
     """Return the rows to add to the record, and warn if values in other units keep a live forecast back."""
     inputs = pending.inputs
     cadence = inputs.procedure.cadence
-    is_requested = requested is None or cadence.name(live_origin) in requested
+    is_requested = requested is None or live_origin in requested
     if is_requested and live_origin in inputs.origins:
         report_rescalings(
             rescaled, cadence.as_of_day(live_origin), has_forecasts=len(inputs.features.at(live_origin)) > 0
         )
-    return pending.new_rows(requested)
+    return pending.new_rows(None if requested is None else set(map(cadence.name, requested)))
 
 
 def _pending_origins(pending: PendingForecasts | None) -> dict[str, str]:
@@ -73,8 +74,10 @@ def _pending_origins(pending: PendingForecasts | None) -> dict[str, str]:
 
 
 def _audited_record(audit: StudyAudit, record: pd.DataFrame) -> pd.DataFrame:
-    """Pass the record on only if the audit has passed."""
+    """Pass the record on only if the audit has passed at every origin."""
     audit.verdict.raise_unless_passed()
+    if audit.verdict.unaudited:
+        raise AuditIncomplete(audit.verdict.unaudited)
     return record
 
 
@@ -131,7 +134,13 @@ DIAGNOSTICS = DerivedStage(
 
 VALIDATION = DerivedStage(
     "validation_scores",
-    call(validation_forecasts, INPUTS.output, given.FITTER.output, given.FROZEN_VALIDATION.output),
+    call(
+        validation_forecasts,
+        INPUTS.output,
+        given.FITTER.output,
+        given.REQUESTED_HORIZONS.output,
+        given.FROZEN_VALIDATION.output,
+    ),
     description="Each candidate's score in each fold, on labels known at the freeze.",
     partitions="horizon",
 )
@@ -140,6 +149,7 @@ SELECTION = PersistentStage(
     call(
         make_selection,
         VALIDATION.output,
+        given.PARTIAL_SELECTION.output,
         INPUTS.output,
         given.FITTER.output,
         given.STUDY.output,
@@ -147,7 +157,7 @@ SELECTION = PersistentStage(
         given.SELECTION_REASON.output,
     ),
     storage.SelectionLedger(),
-    description="The candidate and alert threshold for each horizon. Once made, it stays until "
+    description="Each horizon's candidate and alert threshold. Once all are chosen, the study is frozen until "
     "`knowable run --refreeze`.",
     partitions="horizon",
 )
@@ -211,6 +221,9 @@ BENCHMARK_FORECASTS = DerivedStage(
     "benchmark_forecasts",
     call(read_benchmarks, given.BENCHMARKS.output, given.ARCHIVE.output, OUTCOMES.output, given.ORIGINS.output),
 )
+CUTOFF_KEYS = DerivedStage(
+    "cutoff_keys", call(overlay_keys, INPUTS.output, given.ARCHIVE.output), storage.CutoffKeyStorage()
+)
 AUDIT = DerivedStage(
     "audit",
     call(
@@ -223,11 +236,13 @@ AUDIT = DerivedStage(
         BENCHMARK_FORECASTS.output,
         given.MAY_EQUAL_TARGET.output,
         given.FITTER.output,
+        CUTOFF_KEYS.output,
+        given.REQUESTED_ORIGINS.output,
         given.AUDIT_SCOPE.output,
         LastOutput(storage.AuditStorage()).output,
     ),
     storage.AuditStorage(),
-    description="Proof that later releases change nothing earlier. Every origin from `start` is a cutoff.",
+    description="Proof that later releases change nothing earlier. The origins before the freeze go with the freeze.",
     partitions="origin",
 )
 AUDITED_RECORD = DerivedStage(
@@ -303,15 +318,20 @@ STAGES = _in_order_of_work(REPORT)
 ASSETS = [stage for stage in STAGES if stage.description]
 
 
-def upstream_assets(stage: Stage) -> set[Stage]:
+def nearest_assets(stage: Stage) -> list[Stage]:
+    """Return the assets that a stage is drawn as following: those that it takes, less any that others imply.
+
+    Assets by horizon are left out of the other assets' job, so they imply nothing for those.
+    """
+    taken = _upstream_assets(stage)
+    in_same_job = [asset for asset in taken if asset.partitions != "horizon" or stage.partitions == "horizon"]
+    implied = {earlier for asset in in_same_job for earlier in _in_order_of_work(asset)[:-1]}
+    return [asset for asset in ASSETS if asset in taken - implied]
+
+
+def _upstream_assets(stage: Stage) -> set[Stage]:
     """Return the assets that a stage takes, directly or through stages that are not assets."""
     found: set[Stage] = set()
     for upstream in stage.upstream:
-        found |= {upstream} if upstream in ASSETS else upstream_assets(upstream)
+        found |= {upstream} if upstream in ASSETS else _upstream_assets(upstream)
     return found
-
-
-def reads_sources(stage: Stage) -> bool:
-    """Tell whether a stage reads the archive, directly or through stages that are not assets."""
-    between = [upstream for upstream in stage.upstream if upstream not in ASSETS]
-    return given.ARCHIVE in stage.make.inputs or any(map(reads_sources, between))

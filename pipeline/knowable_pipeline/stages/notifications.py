@@ -37,21 +37,29 @@ class Notification(NamedTuple):
 @contextmanager
 def notifying(workspace: Workspace) -> Iterator[None]:
     """Send the study's notifications when the run inside ends or fails."""
-    notify = workspace.study_file.notify
-    if not notify:
-        yield
-        return
     try:
         yield
     except Exception as error:
+        notify_failure(workspace, error)
+        raise
+    notify_news(workspace)
+
+
+def notify_failure(workspace: Workspace, error: Exception) -> None:
+    """Say that a run has failed, and why."""
+    if notify := workspace.study_file.notify:
         text = _safe_text(error)
         _send(workspace, notify, [Notification("failure", text, f"The run failed. {text[:1000]}")])
-        raise
-    # A failure is news again after a run has succeeded.
-    sent = SENT_NOTIFICATIONS.read(workspace.store)
-    SENT_NOTIFICATIONS.write(workspace.store, [key for key in sent if not key.startswith("failure")])
-    results = workspace.results()
-    _send(workspace, notify, [*_about_late_series(results), *_about_live_forecasts(results)])
+
+
+def notify_news(workspace: Workspace) -> None:
+    """Tell of late series and live forecasts. Call it once the study is up to date, and so has passed its audit."""
+    if notify := workspace.study_file.notify:
+        # A failure is news again from now on.
+        sent = SENT_NOTIFICATIONS.read(workspace.store)
+        SENT_NOTIFICATIONS.write(workspace.store, [key for key in sent if not key.startswith("failure")])
+        results = workspace.results()
+        _send(workspace, notify, [*_about_late_series(results), *_about_live_forecasts(results)])
 
 
 def _safe_text(error: Exception) -> str:

@@ -11,7 +11,7 @@ import pyarrow as pa
 from knowable_pipeline.results.documents import STAGE_KEYS
 from knowable_pipeline.results.stored import Results
 from knowable_pipeline.stages.context import RunContext
-from knowable_pipeline.stages.graph import SELECTION, VALIDATION
+from knowable_pipeline.stages.graph import FORECASTS, PENDING_ORIGINS, SELECTION, VALIDATION
 from knowable_pipeline.stages.stage import (
     ContextValue,
     Dependency,
@@ -90,12 +90,14 @@ class Run:
     def make(self, stage: DerivedStage[T]) -> T:
         """Make a stage's output afresh, and store it."""
         output = self._call(stage, stage.make)
+        is_complete = stage.storage is None or stage.storage.is_complete(output)
         if not self.preview and stage.storage and stage.storage.should_save(output):
             store = self.results.store
             with store.edit():
                 stage.storage.save(self, output)
-                STAGE_KEYS.write(store, STAGE_KEYS.read(store) | {stage.name: self.key(stage)})
-        return self._remember(stage, output)
+                key = self.key(stage) if is_complete else ""
+                STAGE_KEYS.write(store, STAGE_KEYS.read(store) | {stage.name: key})
+        return self._remember(stage, output) if is_complete else output
 
     def append(self, stage: PersistentStage) -> None:
         """Make what a persistent stage has to add, and add it to its ledger."""
@@ -109,11 +111,13 @@ class Run:
             self.context.results = Results(self.results.store, self.results.study)
 
     def bring_up_to_date(self, stage: Stage) -> None:
-        """Do whatever work a stage has left. A selection, once made, is left alone."""
+        """Do whatever work a stage has left in the requested partitions. A selection, once made, is left alone."""
         if isinstance(stage, PersistentStage) and not (stage is SELECTION and self.results.selection):
             self.append(stage)
         else:
             self.output(stage)
+        if stage is FORECASTS:
+            self.make(PENDING_ORIGINS)  # a refit may have shown that a forecast still stands, which changes no key
 
     def _call(self, stage: Stage, make: StageCall[T]) -> T:
         self._refuse_if_too_early(stage)

@@ -68,6 +68,10 @@ class Storage(ABC, Generic[T]):
         """Tell whether this output may take the place of the stored one."""
         return True
 
+    def is_complete(self, output: T) -> bool:
+        """Tell whether an output leaves no partition to be made. One that does is stored, and stays stale."""
+        return True
+
     @abstractmethod
     def save(self, run: Outputs, output: T) -> None:
         """Replace the stored output."""

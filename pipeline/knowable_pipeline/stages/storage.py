@@ -15,8 +15,9 @@ from knowable_pipeline.results import documents
 from knowable_pipeline.results.stored import Results, TableName, drop_lone_entity, validation_table_name
 from knowable_pipeline.scoring.scorecard import Scorecard
 from knowable_pipeline.stages.stage import Dependency, Ledger, Outputs, Storage
-from knowable_pipeline.study.selection import Selection
+from knowable_pipeline.study.selection import PartialSelection, Selection
 from knowable_vintages.calendar import clock
+from knowable_vintages.calendar.periods import Step
 from knowable_vintages.digest import digest
 from knowable_vintages.queries.facts import Facts
 from knowable_vintages.store.commits import write_atomically
@@ -84,6 +85,20 @@ class DiagnosticsStorage(TableStorage[pd.DataFrame]):
         return run.results.table(TableName.DIAGNOSTICS)
 
 
+class CutoffKeyStorage(TableStorage[dict[Step, str]]):
+    """Keeps the hash under which each cutoff's audit stands."""
+
+    tables = (TableName.CUTOFF_KEYS,)
+
+    @override
+    def save(self, run: Outputs, output: dict[Step, str]) -> None:
+        run.results.store.save(TableName.CUTOFF_KEYS, pd.DataFrame(list(output.items()), columns=["cutoff", "key"]))
+
+    @override
+    def load(self, run: Outputs) -> dict[Step, str]:
+        return dict(run.results.table(TableName.CUTOFF_KEYS).itertuples(index=False, name=None))
+
+
 class AuditStorage(TableStorage[StudyAudit]):
     """Keeps the audit's verdict and tables. A failed audit takes the scores and the report away."""
 
@@ -91,8 +106,13 @@ class AuditStorage(TableStorage[StudyAudit]):
 
     @override
     def should_save(self, output: StudyAudit) -> bool:
-        # A partial audit can fail a study, but cannot pass it.
-        return not output.verdict.partial or output.verdict.status == "failed"
+        # An audit of chosen cutoffs has no rows for the others, so it is kept only if it fails the study.
+        verdict = output.verdict
+        return not verdict.partial or bool(verdict.unaudited) or verdict.status == "failed"
+
+    @override
+    def is_complete(self, output: StudyAudit) -> bool:
+        return not (output.verdict.passed and output.verdict.unaudited)
 
     @override
     def save(self, run: Outputs, output: StudyAudit) -> None:
@@ -101,7 +121,10 @@ class AuditStorage(TableStorage[StudyAudit]):
             run.results.report_path.unlink(missing_ok=True)
             manifest = store.manifest()
             manifest.tables = {name: stored for name, stored in manifest.tables.items() if name not in SCORE_TABLES}
-        documents.VERDICT.write(store, output.verdict)
+        earlier = run.results.verdict()
+        # A failure stands until every origin has passed.
+        if self.is_complete(output) or earlier is None or earlier.passed:
+            documents.VERDICT.write(store, output.verdict)
         store.save(TableName.AUDIT, output.cutoffs)
         store.save(TableName.SOURCES, output.sources)
 
@@ -165,7 +188,7 @@ class ReportStorage(Storage[str]):
         return run.results.report_path.read_text(encoding="utf-8")
 
 
-class SelectionLedger(Ledger[ValidatedSelection, Selection | None]):
+class SelectionLedger(Ledger[ValidatedSelection | PartialSelection, Selection | None]):
     """Keeps every selection with its validation forecasts. Stages take the newest."""
 
     @override
@@ -173,8 +196,12 @@ class SelectionLedger(Ledger[ValidatedSelection, Selection | None]):
         return results.selection.number if results.selection else 0
 
     @override
-    def append(self, run: Outputs, new: ValidatedSelection) -> None:
+    def append(self, run: Outputs, new: ValidatedSelection | PartialSelection) -> None:
         store = run.results.store
+        if isinstance(new, PartialSelection):
+            documents.PARTIAL_SELECTION.write(store, new)
+            return
+        store.manifest().documents.pop(documents.PARTIAL_SELECTION.name, None)
         store.save(validation_table_name(new.selection), drop_lone_entity(new.predictions), irreplaceable=True)
         documents.LAST_VALID_STUDY.write(store, new.selection.study)
         documents.SELECTIONS.write(store, [*documents.SELECTIONS.read(store), new.selection])

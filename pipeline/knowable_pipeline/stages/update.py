@@ -1,17 +1,16 @@
-"""Bring a study up to date. The command, the notebook and the schedule differ only in their executor."""
+"""Bring a study up to date. The command and the notebook differ only in their executor."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from itertools import groupby
 
 import pandas as pd
 
 from knowable_pipeline.stages import graph
+from knowable_pipeline.stages.batches import Batch, RunLog, stale_batches
 from knowable_pipeline.stages.context import RunContext
 from knowable_pipeline.stages.notifications import notifying
 from knowable_pipeline.stages.runner import Run, TooEarly
-from knowable_pipeline.stages.stage import DerivedStage, Stage
+from knowable_pipeline.stages.stage import DerivedStage
 from knowable_pipeline.stages.workspace import Workspace
 from knowable_vintages.calendar.periods import Step
 from knowable_vintages.errors import InputError
@@ -22,34 +21,24 @@ from knowable_vintages.store.originals import touched_originals
 BEHIND = "The data, the study file or the date has moved on since the last `knowable run`."
 
 
-@dataclass(frozen=True)
-class Rerun:
-    """Which origins an update forecast, and why."""
-
-    origins: str = "none"
-    cause: str = ""
-
-
 class Executor:
     """Makes the stages in this process. Dagster's executor also records each batch as a run."""
 
     def __init__(self, workspace: Workspace, frames: Mapping[str, pd.DataFrame] | None = None) -> None:
         self.workspace = workspace
         self.frames = frames
+        self.run_log = RunLog()
 
     def ingest(self, draft: bool) -> None:
         """Take in the sources' new files. A `draft` reads them as the study file says, and not as was frozen."""
         self.workspace.ingest(self.frames, draft)
 
-    def make(self, run: Run, stages: list[Stage]) -> None:
-        """Bring up to date some stages that are partitioned alike."""
-        for stage in stages:
+    def make(self, run: Run, batch: Batch) -> None:
+        """Bring a batch's stages up to date."""
+        run.context.requested_origins = batch.origins or None
+        for stage in batch.stages:
             with suppress(TooEarly):
                 run.bring_up_to_date(stage)
-
-    def make_origins(self, run: Run, stage: Stage, causes: Mapping[Step, str]) -> None:
-        """Bring up to date a stage that is partitioned by origin. `causes` has the origins still to be forecast."""
-        run.bring_up_to_date(stage)
 
 
 @contextmanager
@@ -62,13 +51,7 @@ def running(workspace: Workspace, refreeze: str | None) -> Iterator[None]:
             yield
 
 
-def update(
-    executor: Executor,
-    refresh: bool = True,
-    refreeze: str | None = None,
-    through: Step | None = None,
-    may_freeze: bool = True,
-) -> Rerun:
+def update(executor: Executor, refresh: bool = True, refreeze: str | None = None, through: Step | None = None) -> None:
     """Make every stale asset, in the graph's order.
 
     `refresh` ingests the sources first. Origins after `through` get no first forecast.
@@ -77,33 +60,15 @@ def update(
     with workspace.working():
         if refresh:
             executor.ingest(draft=bool(refreeze))
-        if not workspace.results().selection and not (may_freeze and workspace.study_file.forecasts):
-            return Rerun()
+        if not (workspace.results().selection or workspace.study_file.forecasts):
+            return
         if refreeze:
             with workspace.store.edit():  # so that no table changes unless it succeeds
                 context = RunContext(workspace.results(draft=True), workspace.workers, selection_reason=refreeze)
                 Run(context).append(graph.SELECTION)
         run = Run(RunContext(workspace.results(), workspace.workers, through))
-        rerun = Rerun()
-        for partitions, stages in groupby(graph.ASSETS, key=lambda stage: stage.partitions):
-            if partitions != "origin":
-                # What needs no selection comes first, so that it is stored even if the audit has failed.
-                executor.make(run, sorted(stages, key=lambda stage: stage.needs_selection))
-            elif run.results.selection:
-                rerun = _make_by_origin(executor, run, list(stages))
-        return rerun
-
-
-def _make_by_origin(executor: Executor, run: Run, stages: list[Stage]) -> Rerun:
-    cadence = run.results.procedure.cadence
-    causes = {
-        cadence.parse(name): cause or "not yet forecast" for name, cause in run.output(graph.PENDING_ORIGINS).items()
-    }
-    for stage in stages:
-        executor.make_origins(run, stage, causes)
-        if stage is graph.FORECASTS:
-            run.make(graph.PENDING_ORIGINS)  # a refit may have shown that a forecast still stands, which changes no key
-    return Rerun(cadence.spans(causes), ", ".join(dict.fromkeys(causes.values()))) if causes else Rerun()
+        for batch in stale_batches(run, executor.run_log):
+            executor.make(run, batch)
 
 
 def is_finished(workspace: Workspace, through: Step | None = None) -> bool:

@@ -5,6 +5,7 @@ from datetime import datetime, time
 from zoneinfo import ZoneInfo
 
 from knowable_pipeline.study.study_file import StudyFile
+from knowable_vintages.calendar import clock
 from knowable_vintages.calendar.periods import Day, Step, to_date, to_day
 
 
@@ -23,11 +24,20 @@ def due_origin(study: StudyFile, when: datetime) -> Step:
     return replace(study.calendar.cadence, lag=schedule_day(study) - 1).last_complete(day)
 
 
+def origin_before_live(study: StudyFile) -> Step:
+    """Return the newest origin whose first forecast, if made now, would not be the official one."""
+    cadence = study.calendar.cadence
+    return Step(cadence.last_complete(clock.today(study.timezone)) - cadence.stride)
+
+
+def scheduled_time(study: StudyFile, origin: Step) -> datetime:
+    """Return the time at which an origin is due to be forecast."""
+    day = Day(study.calendar.cadence.last_day(origin) + schedule_day(study))
+    return datetime.combine(to_date(day), time(study.schedule.hour), ZoneInfo(study.timezone))
+
+
 def next_scheduled_time(study: StudyFile, when: datetime) -> datetime | None:
     """Return the time of the next scheduled forecast, or None for a study with an `end`, which has no schedule."""
     if study.calendar.end:
         return None
-    cadence = study.calendar.cadence
-    next_origin = Step(due_origin(study, when) + cadence.stride)
-    day = Day(cadence.last_day(next_origin) + schedule_day(study))
-    return datetime.combine(to_date(day), time(study.schedule.hour), ZoneInfo(study.timezone))
+    return scheduled_time(study, Step(due_origin(study, when) + study.calendar.cadence.stride))

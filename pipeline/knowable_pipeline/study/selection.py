@@ -72,6 +72,14 @@ class Selection(BaseModel):
         return StudyFile.model_validate(study | {"sources": sources})
 
 
+class PartialSelection(BaseModel):
+    """The horizons that have been chosen for so far, while others are still to come. Nothing is frozen yet."""
+
+    # The fingerprint of the procedure. After an edit, every horizon is to be chosen for again.
+    procedure: str
+    horizons: list[int]
+
+
 def study_as_json(study: StudyFile) -> StoredKeys:
     """Return the study as JSON, without the parts of a URL that may hold a token."""
     stored = study.model_dump(mode="json", exclude_defaults=True)

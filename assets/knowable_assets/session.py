@@ -1,0 +1,135 @@
+"""What the steps of one Dagster run share: the locked store, and all that has been worked out so far."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+import dagster as dg
+from typing_extensions import override
+
+from knowable_assets.file_changes import wait_for_files_to_settle
+from knowable_assets.names import THROUGH_TAG, asset_key, is_automatic
+from knowable_assets.partitions import last_partition
+from knowable_assets.reloading import RELOAD, needs_reload
+from knowable_pipeline.results.stored import Results
+from knowable_pipeline.stages import graph
+from knowable_pipeline.stages.context import RunContext
+from knowable_pipeline.stages.notifications import notify_failure, notify_news
+from knowable_pipeline.stages.runner import Run
+from knowable_pipeline.stages.update import is_finished
+from knowable_pipeline.stages.workspace import Workspace
+from knowable_pipeline.study.schedule import origin_before_live
+from knowable_pipeline.study.study_file import StudyFile
+from knowable_vintages.calendar.periods import Step
+from knowable_vintages.errors import CheckFailed, InputError
+
+MAX_RETRIES = 2
+RETRY_SECONDS = 60
+
+
+class Session(ABC):
+    """Gives the steps of a run their way into a study's store, and keeps what they raise."""
+
+    def __init__(self) -> None:
+        self.errors: list[Exception] = []
+
+    @abstractmethod
+    def workspace(self) -> Workspace:
+        """Return the study, with its store locked."""
+
+    @abstractmethod
+    def results_to_ingest(self) -> Results:
+        """Return the view of the store under which the sources are to be read."""
+
+    @abstractmethod
+    def run(self) -> Run:
+        """Return the run in which the stages are made."""
+
+    @contextmanager
+    def step(self, context: dg.AssetExecutionContext) -> Iterator[None]:
+        """Surround a step. Bad input fails it plainly. If nobody is waiting, a fault that may pass is retried."""
+        try:
+            yield
+        except Exception as error:
+            is_transient = isinstance(error, InputError) and error.is_transient
+            if is_transient and is_automatic(context.run) and context.retry_number < MAX_RETRIES:
+                raise dg.RetryRequested(MAX_RETRIES, RETRY_SECONDS) from error
+            self.errors.append(error)
+            if isinstance(error, InputError | CheckFailed):
+                raise dg.Failure(str(error), allow_retries=False) from None
+            raise
+
+
+class LaunchedSession(Session):
+    """The session of a run that Dagster has launched. It follows the frozen procedure, whatever the file now says."""
+
+    def __init__(self, open_workspace: Callable[[], Workspace], dagster_run: dg.DagsterRun, held: ExitStack) -> None:
+        super().__init__()
+        self._open_workspace = open_workspace
+        self._dagster_run = dagster_run
+        # Keeps the lock and the workers until the run ends.
+        self._held = held
+        self._workspace: Workspace | None = None
+        self._run: Run | None = None
+        self._is_ready_to_ingest = False
+
+    @override
+    def workspace(self) -> Workspace:
+        # It is opened by the first step, so that an error shows as that step's.
+        if self._workspace is None:
+            workspace = self._open_workspace()
+            self._held.enter_context(workspace.working())
+            workspace.claim()
+            self._workspace = workspace
+        return self._workspace
+
+    @override
+    def results_to_ingest(self) -> Results:
+        if not self._is_ready_to_ingest:
+            if is_automatic(self._dagster_run):
+                wait_for_files_to_settle(self.workspace())
+            self.workspace().adopt_answers()
+            self._is_ready_to_ingest = True
+        self._run = None  # it rests on the archive as it was
+        return self._results()
+
+    @override
+    def run(self) -> Run:
+        if self._run is None:
+            results = self._results()
+            self._run = Run(RunContext(results, self.workspace().workers, self._through(results.study)))
+        return self._run
+
+    def notify(self) -> None:
+        """Send the study's notifications, if the run has failed or has left the study up to date."""
+        workspace = self._workspace
+        if workspace is None or not workspace.study_file.notify:
+            return
+        if self.errors:
+            notify_failure(workspace, self.errors[0])
+            return
+        results = workspace.results()
+        with suppress(InputError):
+            if results.selection is None or is_finished(workspace, self._through(results.study)):
+                notify_news(workspace)
+
+    def _results(self) -> Results:
+        results = self.workspace().results()
+        if needs_reload(results.study):
+            raise InputError(RELOAD)
+        return results
+
+    def _through(self, study: StudyFile) -> Step | None:
+        """Return the last origin that the run covers, or None for all that are ready.
+
+        The live origin may be waiting for the schedule, so the audit and the scores cover it only once it is asked for.
+        """
+        cadence = study.calendar.cadence
+        if through := self._dagster_run.tags.get(THROUGH_TAG):
+            return cadence.parse(through)
+        after_freeze = {asset_key(study, stage.name) for stage in graph.ASSETS if stage.needs_selection}
+        after_freeze.add(asset_key(study, graph.AUDIT.name))
+        if after_freeze.isdisjoint(self._dagster_run.asset_selection or after_freeze):
+            return None
+        asked = last_partition(self._dagster_run) or study.calendar.freeze
+        return max(cadence.parse(asked), origin_before_live(study))
