@@ -157,7 +157,15 @@ def test_an_origin_of_a_panel_is_a_table_by_entity_with_the_live_number_beside_a
     details = shown(project, "forecasts", "2020-06-27")
     rows = pd.DataFrame([record.data for record in details["forecasts"].records])
     restated = project.open().table("forecasts").query("origin == '2020-06-27'")
-    assert [column.name for column in details["forecasts"].schema.columns] == ["entity", "horizon", "value", "live", "q0.025", "q0.975", "reason"]
+    assert [column.name for column in details["forecasts"].schema.columns] == [
+        "entity",
+        "horizon",
+        "value",
+        "live",
+        "q0.025",
+        "q0.975",
+        "reason",
+    ]
     assert rows["entity"].tolist() == ["01", "02", "03"] and set(rows["reason"]) == {"restated"}
     assert rows["live"].tolist() == pytest.approx(live) != rows["value"].tolist()
     assert rows[["value", "q0.975"]].to_numpy() == pytest.approx(restated[["value", "q0.975"]].to_numpy())

@@ -20,9 +20,7 @@ def started(project, *names, tags):
     defs = definitions(project)
     keys = set(map(key, names))
     job = defs.resolve_implicit_global_asset_job_def().get_subset(asset_selection=keys)
-    return open_instance(project.home).create_run_for_job(
-        job, status=STARTED, tags=tags, asset_selection=keys
-    )
+    return open_instance(project.home).create_run_for_job(job, status=STARTED, tags=tags, asset_selection=keys)
 
 
 def interrupt_backfill(project, *names):

@@ -1,96 +1,118 @@
-"""The real webserver and daemon."""
+"""The real webserver and daemon, as a person sees them in a browser."""
 
-import signal
-import subprocess
-from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 import httpx
-import psutil
+import pandas as pd
+import pytest
+import time_machine
 
 from knowable_assets.instance import open_instance
-from tests.support import HEADER, KNOWABLE, STUDY, free_port, tuples, wait_for
+from tests.assets.driving import key
+from tests.assets.serving import serving
+from tests.support import HEADER, STUDY, invented_facts, tuples, wait_for
+
+ENDED = STUDY["calendar"] | {"end": "2012-12"}
+HELD_UP = """
+import time
+from pathlib import Path
+from sklearn.linear_model import LogisticRegression
+
+class HeldUp(LogisticRegression):
+    def fit(self, X, y):
+        while Path({folder!r}, "hold").exists():
+            Path({folder!r}, "held").touch()
+            time.sleep(0.1)
+        return super().fit(X, y)
+"""
 
 
-@contextmanager
-def serving(project):
-    """Started as a background job would be, with SIGINT ignored, beside files that could shadow ours."""
-    for name in ("pipeline.py", "assets.py"):
-        project.write(name, "raise SystemExit('shadowed')")
-    port = free_port()
-    command = [
-        "sh",
-        "-c",
-        'trap "" INT; exec "$@"',
-        "sh",
-        KNOWABLE,
-        "ui",
-        "study.yaml",
-        "--home",
-        "home",
-        "--port",
-        str(port),
-    ]
-    with subprocess.Popen(command, cwd=project.folder) as ui:
-
-        def answers():
-            assert ui.poll() is None
-            with suppress(httpx.TransportError):
-                return httpx.get(f"http://127.0.0.1:{port}/server_info").is_success
-
-        try:
-            wait_for(answers)
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            started = psutil.Process(ui.pid).children(recursive=True)
-            ui.send_signal(signal.SIGTERM)
-    assert ui.returncode == 0
-    wait_for(lambda: not any(is_alive(process) for process in started), 30)
+@pytest.fixture
+def slow(project):
+    """The small study, whose fits wait while there is a file named `hold`, and say so with one named `held`."""
+    project.write("slow.py", HELD_UP.format(folder=str(project.folder)))
+    return project.small(calendar=ENDED, candidates={"logistic": ["sklearn.impute.SimpleImputer", "slow.py:HeldUp"]})
 
 
-def is_alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
-
-
-def test_materialize_all_builds_a_study_from_nothing(project, page, ran):
-    project.small(calendar=STUDY["calendar"] | {"end": "2012-12"})
-    with serving(project) as address:
-        page.set_default_timeout(120_000)
-        page.goto(f"{address}/locations/knowable/asset-groups/small")
-        page.get_by_role("button", name="Materialize all").click()
+def test_materialize_all_goes_on_after_ctrl_c_and_plots_every_month(slow, page, ran):
+    hold = slow.write("hold", "")
+    with serving(slow, page) as screen:
+        screen.graph().get_by_role("button", name="Materialize all").click()
         page.get_by_role("button", name="Launch backfill").click()
-        page.get_by_text("Created backfill").wait_for()
-        page.goto("about:blank")
-        instance = open_instance(project.home)
-        wait_for(lambda: instance.get_backfills()[0].status.value != "REQUESTED", 600)
-        assert instance.get_backfills()[0].status.value == "COMPLETED_SUCCESS"
-        assert len(instance.get_asset_keys()) == 11
-        assert all(instance.get_latest_materialization_events(instance.get_asset_keys()).values())
-        page.goto(f"{address}/assets/small/report")
-        link = page.get_by_role("link", name="report.html").first.get_attribute("href")
-        assert httpx.get(link).text == project.results().report_path.read_text()
-        assert httpx.get(link.replace("report.html", "manifest.json")).status_code == 404
-    assert project.tables() == ran.tables()
+        wait_for((slow.folder / "held").exists)
+    hold.unlink()
+    assert slow.results().selection is None
+    with serving(slow, page) as screen:
+        wait_for(slow.results().report_path.exists)
+        screen.wait_for_colours()
+        forecasts = tuples(slow.open().table("forecasts"), "origin", "probability")
+        assert screen.plotted("forecasts") == {f"{origin}-01": probability for origin, probability in forecasts}
+    assert slow.tables() == ran.tables()
 
 
-def test_the_daemon_reruns_the_months_that_a_late_vintage_changes(ran):
-    with serving(ran):
-        instance = open_instance(ran.home)
-        ran.write("data/late.csv", HEADER + "x,2012-07,2012-08-25,3\n")
-        done = dg.RunsFilter(
-            job_name="small_update", tags={"knowable/cause": "data/late.csv"}, statuses=[dg.DagsterRunStatus.SUCCESS]
-        )
-        (run,) = wait_for(lambda: instance.get_runs(done))
-        assert {state.instigator_name for state in instance.all_instigator_state()} == {
-            "small_monthly",
-            "small_sources",
-        }
-        assert ran.cli("run").status == 0
-    (stage, *_) = instance.get_runs(dg.RunsFilter(tags={"knowable/stage": "forecasts"}))
-    assert stage.tags["dagster/sensor_name"] == "small_sources"
-    assert run.tags["knowable/months"] == "2012-08, 2012-11 to 2012-12"
-    assert tuples(ran.open().table("history"), "origin", "reason")[6:] == [
-        (m, "restated") for m in ("2012-08", "2012-11", "2012-12")
-    ]
+def test_an_audit_goes_on_after_ctrl_c_and_its_failure_turns_the_scores_and_the_report_red(slow, page):
+    slow.backtest()
+    hold = slow.write("hold", "")
+    with serving(slow, page):
+        wait_for((slow.folder / "held").exists)
+    hold.unlink()
+    with serving(slow, page) as screen:
+        wait_for(slow.results().report_path.exists)
+        screen.wait_for_colours()
+
+    with serving(slow, page) as screen:  # the report was made under another port
+        report = screen.follow_report_link()
+        assert report.text == slow.results().report_path.read_text()
+        assert httpx.get(str(report.url).replace("report.html", "manifest.json")).status_code == 404
+
+        store = slow.results().store
+        store.save("history", store.require("history").assign(probability=0.5), irreplaceable=True)
+        slow.write("study.yaml", "name: [")
+        screen.wait_for_colours(study_file="red", audit="red", scores="red", report="red")
+        for asset, why in (("study_file", "does not load"), ("scores", "Audit FAILED"), ("report", "Audit FAILED")):
+            screen.asset(asset).get_by_text(why).first.wait_for()
+            assert page.get_by_text("brier").count() == 0
+        assert "Audit FAILED" in screen.follow_report_link().text
+
+
+def test_the_daemon_polls_ticks_notices_a_late_source_and_notifies(project, page, server, monkeypatch):
+    """It is just before midnight, when the schedule is due and `prices` turns late."""
+    midnight = datetime(2013, 2, 1, tzinfo=UTC)
+    facts = invented_facts(40)
+
+    def publish(through):
+        server.answers = [(200, {}, facts[facts["released"] <= through].to_csv(index=False).encode())]
+
+    weeks = pd.date_range(end="2013-01-16", periods=9, freq="7D").strftime("%Y-%m-%d")
+    project.write("prices.csv", HEADER + "".join(f"price,{week},{week},1\n" for week in weeks))
+    monkeypatch.setenv("TEAM", f"json://127.0.0.1:{server.server_port}/")
+    project.small(
+        sources={
+            "facts": {"format": "releases", "url": server.url},
+            "prices": {"format": "releases", "path": "prices.csv"},
+        },
+        schedule={"hour": 0, "poll_hours": 1},
+    )
+    with time_machine.travel(midnight - timedelta(hours=2)):
+        publish("2012-12-31")
+        assert project.cli("run").status == 0
+    project.edit(notify={"to": "${TEAM}", "when": ["forecast", "late"]})
+    publish("2013-01-31")
+
+    instance = open_instance(project.home)
+    with serving(project, page, now=midnight - timedelta(seconds=100)) as screen:
+        screen.wait_for_colours()
+        wait_for(lambda: instance.get_runs(dg.RunsFilter(tags={"knowable/cause": "polling facts"})))
+        screen.wait_for_colours(prices="red")
+        wait_for(lambda: any("New live forecast, origin 2013-01" in post["message"] for post in server.posts))
+        wait_for(lambda: any("'prices' has had no release since" in post["message"] for post in server.posts))
+        for automation in ("small_monthly", "small_sources"):
+            screen.asset("forecasts").get_by_role("link", name=automation).wait_for()
+        page.get_by_text("2013-01-01").first.wait_for()
+
+    (tick,) = instance.get_runs(dg.RunsFilter(tags={"dagster/schedule_name": "small_monthly"}))
+    assert tick.tags["dagster/partition"] == "2013-01-01" and not tick.parent_run_id
+    assert instance.fetch_materializations(key("forecasts"), 1).records[0].run_id == tick.run_id
+    assert tuples(project.open().table("history"), "origin", "reason")[-1] == ("2013-01", "live")
     assert not instance.telemetry_enabled
