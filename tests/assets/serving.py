@@ -13,7 +13,7 @@ from tests.support import KNOWABLE, free_port, wait_for
 
 MOVED_CLOCK = """
 import time, types
-import grpc._channel, grpc._server, time_machine
+import grpc._channel, grpc._server, grpc._utilities, time_machine
 
 time_machine.travel(time.time() + {}).start()
 # gRPC hands its deadlines to C, whose clock has not moved.
