@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from knowable_pipeline.scoring.benchmarks import benchmark_scores
+from knowable_pipeline.scoring.comparisons import benchmark_scores
 from knowable_pipeline.stages import graph
 from tests.support import SHARED, Project, needs_real_data
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from knowable_pipeline.scoring.benchmarks import BenchmarkRow
+from knowable_pipeline.scoring.comparisons import BenchmarkRow
 from knowable_pipeline.scoring.metrics import Metrics
 from knowable_pipeline.scoring.sentences import NEGLIGIBLE_SKILL, counted
 from knowable_pipeline.scoring.uncertainty import LEVEL

@@ -1,8 +1,7 @@
-"""Benchmarks: other people's forecasts, read as of each origin and scored on the same rows as ours."""
+"""Benchmarks: other people's forecasts, read as of each origin."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,12 +14,11 @@ from knowable_pipeline.inputs.grids import build_windows
 from knowable_pipeline.inputs.labels import Labels
 from knowable_pipeline.inputs.loading import load_more_facts
 from knowable_pipeline.inputs.panel import Panel
-from knowable_pipeline.scoring.uncertainty import diebold_mariano, mean_by_origin
+from knowable_pipeline.study.benchmarks import Benchmark
 from knowable_pipeline.study.procedure import Procedure, series_read_by
-from knowable_pipeline.study.resolving import ColumnDefinition
-from knowable_pipeline.study.study_file import Benchmark
+from knowable_pipeline.study.resolving import ColumnDefinition, Resolver
+from knowable_pipeline.study.study_file import StudyFile
 from knowable_pipeline.targets import kind_of
-from knowable_pipeline.targets.kind import TargetKind
 from knowable_vintages.calendar.cadence import Cadence
 from knowable_vintages.errors import InputError
 from knowable_vintages.ingest.archive import Archive
@@ -29,8 +27,6 @@ from knowable_vintages.readers.formats.hubverse import quantile_series
 
 # By name, each benchmark's settings and its parsed expression.
 BenchmarkSettings = Mapping[str, tuple[Benchmark, Node]]
-# A row of the table that `benchmark_scores` returns.
-BenchmarkRow = Mapping[Hashable, Any]
 
 
 @dataclass(frozen=True)
@@ -46,6 +42,12 @@ class BenchmarkForecasts:
     def at(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Return its forecasts for these rows, with NaN where it has none."""
         return rows[KEY].merge(self.forecasts, on=KEY, how="left").set_axis(rows.index)
+
+
+def resolve_benchmarks(study: StudyFile, archive: Archive) -> BenchmarkSettings:
+    """Return the study's benchmarks, each with its expression parsed."""
+    resolver = Resolver(study, archive)
+    return {name: (benchmark, resolver.tree(benchmark.text)) for name, benchmark in study.benchmarks.items()}
 
 
 def read_benchmarks(
@@ -65,7 +67,7 @@ def _read_benchmark(
     procedure = outcomes.procedure
     cadence = procedure.cadence
     kind = kind_of(procedure)
-    origins = origins[origins >= max(procedure.fold_starts[0], _first_origin(name, benchmark, cadence))]
+    origins = origins[origins >= max(procedure.first_forecast, _first_origin(name, benchmark, cadence))]
     trees = _trees_by_level(name, tree, procedure, archive)
     facts = load_more_facts(archive, series_read_by(trees), procedure, outcomes.facts, checked)
     is_fresh = _has_new_release(facts, tree, cadence, origins)
@@ -150,23 +152,3 @@ def _values_for_label_periods(
         values = np.concatenate([evaluate(tree.as_target(), windows, 1, strict=False) for tree in trees], axis=-1)
         terms.append(np.where(is_counted[:, None, None], values, 0))
     return np.sum(terms, axis=0)
-
-
-def benchmark_scores(benchmarks: list[BenchmarkForecasts], rows: pd.DataFrame, kind: TargetKind) -> pd.DataFrame:
-    """Score each benchmark beside our forecasts, on the scored rows that both have. `ratio` is ours over theirs."""
-    table = []
-    for benchmark in benchmarks:
-        for horizon in benchmark.horizons:
-            ours = rows[rows["horizon"] == horizon]
-            theirs = benchmark.at(ours).assign(outcome=ours["outcome"]).dropna()
-            their_losses = kind.losses_in(theirs)
-            our_losses = kind.losses_in(ours.loc[theirs.index])
-            their_score = kind.score(pd.Series(their_losses).mean())
-            our_score = kind.score(pd.Series(our_losses).mean())
-            ratio = our_score / their_score if their_score else np.nan
-            p_value = np.nan
-            if kind.is_enough_to_test(theirs):
-                _, p_value = diebold_mariano(mean_by_origin(theirs, our_losses - their_losses))
-            table.append((horizon, benchmark.name, len(theirs), their_score, our_score, benchmark.note, ratio, p_value))
-    columns = ["horizon", "benchmark", "n", kind.score_name, f"our_{kind.score_name}", "note", "ratio", "dm_p_value"]
-    return pd.DataFrame(table, columns=columns).sort_values("horizon", kind="stable", ignore_index=True)

@@ -8,7 +8,8 @@ import pandas as pd
 from knowable_pipeline.backtest.record import add_outcomes, backtests, current_forecasts, live_forecasts, scored
 from knowable_pipeline.inputs.labels import Labels, label_table
 from knowable_pipeline.inputs.panel import text_column
-from knowable_pipeline.scoring.benchmarks import BenchmarkForecasts, benchmark_scores
+from knowable_pipeline.scoring.benchmarks import BenchmarkForecasts
+from knowable_pipeline.scoring.comparisons import benchmark_scores
 from knowable_pipeline.scoring.episodes import alert_tables, episode_beginnings
 from knowable_pipeline.scoring.metrics import all_metrics
 from knowable_pipeline.scoring.skipped import skipped_rows

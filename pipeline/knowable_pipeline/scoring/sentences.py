@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
-from knowable_pipeline.scoring.benchmarks import BenchmarkRow
+from knowable_pipeline.scoring.comparisons import BenchmarkRow
 from knowable_pipeline.scoring.metrics import Metrics
 from knowable_pipeline.scoring.uncertainty import LEVEL
 from knowable_pipeline.study.study_file import StudyFile

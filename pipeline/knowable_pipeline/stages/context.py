@@ -13,8 +13,7 @@ from knowable_pipeline.models.workers import Workers
 from knowable_pipeline.results.health import source_warnings
 from knowable_pipeline.results.readiness import Readiness, readiness
 from knowable_pipeline.results.stored import Results, TableName
-from knowable_pipeline.scoring.benchmarks import BenchmarkSettings
-from knowable_pipeline.study.resolving import Resolver
+from knowable_pipeline.scoring.benchmarks import BenchmarkSettings, resolve_benchmarks
 from knowable_vintages.calendar import clock
 from knowable_vintages.calendar.periods import Day, Step
 from knowable_vintages.queries.as_of import last_release_by
@@ -41,9 +40,7 @@ class RunContext:
     @cached_property
     def benchmarks(self) -> BenchmarkSettings:
         """The study's benchmarks, each with its expression parsed."""
-        study = self.results.study
-        resolver = Resolver(study, self.results.archive)
-        return {name: (benchmark, resolver.tree(benchmark.text)) for name, benchmark in study.benchmarks.items()}
+        return resolve_benchmarks(self.results.study, self.results.archive)
 
     @cached_property
     def readiness(self) -> Readiness:

@@ -93,6 +93,11 @@ class Procedure:
         return series_read_by([*self.columns.values(), *self.outcomes.values()])
 
     @property
+    def first_forecast(self) -> Step:
+        """The first origin that is forecast, in a fold or after the freeze."""
+        return min([*self.fold_starts, self.freeze])
+
+    @property
     def folds(self) -> list[np.ndarray]:
         """The origins of each fold."""
         bounds = pairwise([*self.fold_starts, self.freeze])

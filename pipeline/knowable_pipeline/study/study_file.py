@@ -9,10 +9,11 @@ from pydantic.json_schema import SkipJsonSchema
 
 from knowable_pipeline.expressions.parser import parse
 from knowable_pipeline.expressions.tree import WILDCARD, Node
+from knowable_pipeline.study.benchmarks import Benchmark
 from knowable_pipeline.study.calendar import Calendar
 from knowable_pipeline.study.candidates import Candidate, expand
 from knowable_pipeline.study.fields import Expression, as_validation_error, or_shorthand
-from knowable_pipeline.study.target import Alerts, Horizon, Target
+from knowable_pipeline.study.target import Alerts, Target
 from knowable_pipeline.study.user_code import python_file_in
 from knowable_vintages.calendar.cadence import CADENCES, Months, Weeks
 from knowable_vintages.calendar.clock import ZoneName
@@ -67,27 +68,6 @@ class Feature(Settings):
     def is_pattern(self) -> bool:
         """Whether it stands for one feature for each series that its name matches."""
         return self.expression is not None and WILDCARD in parse(self.expression).series
-
-
-class Benchmark(Settings):
-    """Someone else's forecast, which the study's are compared with."""
-
-    expression: Expression | None = Field(None, description="Its newest value is the forecast.")
-    forecast: Expression | None = Field(None, description="Worked out at the period that the label is about.")
-    horizons: list[Horizon] | None = None
-    since: str | None = Field(None, alias="from", description="Earlier origins are left out.")
-    note: str = ""
-
-    @model_validator(mode="after")
-    def _check_one_form(self) -> Self:
-        if (self.expression is None) == (self.forecast is None):
-            raise ValueError("give either `expression` or `forecast`.")
-        return self
-
-    @property
-    def text(self) -> str:
-        """Its expression, whichever key gives it."""
-        return str(self.forecast or self.expression)
 
 
 class AllBut(Settings):

@@ -5,14 +5,35 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, FiniteFloat, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, field_validator, model_validator
 
 from knowable_pipeline.expressions.tree import series_node
 from knowable_pipeline.study.fields import Expression
 from knowable_vintages.settings import Settings
 
-Horizon = Annotated[int, Field(ge=-120, le=120, strict=True)]
 HUBVERSE_LEVELS = [0.01, 0.025, *(round(0.05 * step, 2) for step in range(1, 20)), 0.975, 0.99]
+
+
+def _expand_ranges(horizons: object) -> object:
+    """Make a list of one horizon or of several, with each range such as `1..4` written out."""
+    listed: list[object] = []
+    for item in horizons if isinstance(horizons, list) else [horizons]:
+        if not (isinstance(item, str) and ".." in item):
+            listed.append(item)
+            continue
+        bounds = re.fullmatch(r"\s*(-?\d{1,4})\s*\.\.\s*(-?\d{1,4})\s*", item)
+        if not bounds or int(bounds[1]) > int(bounds[2]):
+            raise ValueError("write a range with its smaller end first, as in 1..4.")
+        listed += range(int(bounds[1]), int(bounds[2]) + 1)
+    return listed
+
+
+Horizons = Annotated[
+    list[Annotated[int, Field(ge=-120, le=120, strict=True)]],
+    Field(min_length=1),
+    BeforeValidator(_expand_ranges, json_schema_input_type=list[int | str] | int | str),
+    AfterValidator(lambda horizons: sorted(set(horizons))),
+]
 
 
 @dataclass(frozen=True)
@@ -41,7 +62,7 @@ class Target(Settings):
     kind: Literal["event", "number"] = "event"
     series: str | None = None
     expression: Expression | dict[int, Expression] | None = Field(None, description="One, or one for each horizon.")
-    horizons: list[Horizon] = Field(min_length=1)
+    horizons: Horizons = Field(description="A list, one number, or a range such as 1..4.")
     release: str = Field("newest", description="Which release judges a period: first, newest or a number.")
     within: bool = Field(False, description="Over the next h periods: an event in any of them, or their sum.")
     quantiles: list[float] = Field([], max_length=199, description="Levels between 0 and 1, or `hubverse`.")
@@ -57,16 +78,6 @@ class Target(Settings):
         if not re.fullmatch(r"first|newest|[1-9]\d{0,2}", release):
             raise ValueError("write `first`, `newest` or the release's number, such as 3.")
         return "first" if release == "1" else release
-
-    @field_validator("horizons", mode="before")
-    @classmethod
-    def _accept_one_horizon(cls, horizons: object) -> object:
-        return [horizons] if isinstance(horizons, int) else horizons
-
-    @field_validator("horizons")
-    @classmethod
-    def _sort_horizons(cls, horizons: list[int]) -> list[int]:
-        return sorted(set(horizons))
 
     @field_validator("quantiles", mode="before", json_schema_input_type=list[float] | Literal["hubverse"])
     @classmethod
