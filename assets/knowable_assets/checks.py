@@ -27,7 +27,7 @@ _MEANINGS = {
 
 
 def spec(name: str, key: dg.AssetKey) -> dg.AssetCheckSpec:
-    """Declare a check on an asset. Only the audit's blocks."""
+    """Declare a check on an asset. Only the audit check is blocking."""
     return dg.AssetCheckSpec(name, asset=key, description=_MEANINGS[name], blocking=name == AUDIT)
 
 

@@ -3,9 +3,9 @@
 import dagster as dg
 from typing_extensions import override
 
-from knowable_assets.declaring import resource_key
+from knowable_assets.asset_decorator import resource_key
 from knowable_assets.event_log import connections_kept_open
-from knowable_assets.interruptions import close_killed_commands, home_tag
+from knowable_assets.interruptions import close_killed_commands, home_tag, was_interrupted
 from knowable_assets.names import asset_key, file_keys, run_tags
 from knowable_assets.partitions import batch_range_tags
 from knowable_assets.run_log import DagsterRunLog
@@ -84,6 +84,8 @@ class DagsterExecutor(Executor):
                 _QUIET, self.instance, raise_on_error=False, asset_selection=keys, tags=tags
             )
         _raise_as_one(self._session.errors)
+        if was_interrupted(self.instance.get_run_by_id(result.run_id) or result.dagster_run):
+            raise KeyboardInterrupt  # Dagster has caught it
         if not result.success:
             reasons = [event.step_failure_data.error for event in result.get_step_failure_events()]
             raise RuntimeError(f"Dagster run {result.run_id} failed. {' '.join(map(str, reasons))}")

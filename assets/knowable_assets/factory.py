@@ -6,7 +6,7 @@ from pathlib import Path
 
 import dagster as dg
 
-from knowable_assets.declaring import resource_key
+from knowable_assets.asset_decorator import resource_key
 from knowable_assets.jobs import freeze_job, update_job
 from knowable_assets.names import dagster_name
 from knowable_assets.reloading import note_loaded

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import dagster as dg
 
 from knowable_assets import checks, metadata
-from knowable_assets.declaring import session_of, study_asset
+from knowable_assets.asset_decorator import session_of, study_asset
 from knowable_assets.names import source_key, study_file_key
 from knowable_assets.reloading import RELOAD, needs_reload
-from knowable_assets.run_log import source_version
+from knowable_assets.run_log import VERSION_TAG, source_version
 from knowable_pipeline.results.health import source_checks, source_problems
 from knowable_pipeline.results.tables import series
 from knowable_pipeline.stages.workspace import Workspace
@@ -53,9 +53,7 @@ def report_study_file(instance: dg.DagsterInstance, study: StudyFile, path: str,
     newest = instance.get_latest_materialization_event(key)
     shown = newest.asset_materialization.metadata if newest and newest.asset_materialization else {}
     if problem != (shown[PROBLEM].value if PROBLEM in shown else None):
-        event = dg.AssetMaterialization(
-            key, problem, _file_details(path, problem), tags={"dagster/data_version": _ONE_VERSION}
-        )
+        event = dg.AssetMaterialization(key, problem, _file_details(path, problem), tags={VERSION_TAG: _ONE_VERSION})
         instance.report_runless_asset_event(event)
     checks.report(instance, key, checks.STUDY_FILE, problem)
 

@@ -51,13 +51,15 @@ def close_runs_of_stopped_ui(instance: dg.DagsterInstance, home: Path, stopped_a
     if stopped_at:
         runs += instance.get_runs(dg.RunsFilter(statuses=_FAILED, updated_after=stopped_at))
     for run in runs:
-        if _is_ours(run, home) and not _is_command_at_work(run, home):
+        if _is_ours(run, home) and not _may_be_at_work(run, home):
             claim_run(instance, run, home)
             _mark_interrupted(instance, run)
 
 
-def _is_command_at_work(run: dg.DagsterRun, home: Path) -> bool:
-    return run.tags.get(TRIGGER_TAG) == "command" and Store(home / run.tags[STUDY_TAG]).is_busy()
+def _may_be_at_work(run: dg.DagsterRun, home: Path) -> bool:
+    """Tell whether something holds the lock of a run's store, such as a command or another UI."""
+    studies = {key.path[0] for key in run.asset_selection or ()} | {run.tags.get(STUDY_TAG, "")}
+    return any(Store(home / name).is_busy() for name in studies if name and (home / name).is_dir())
 
 
 def _is_ours(run: dg.DagsterRun, home: Path) -> bool:
@@ -87,6 +89,8 @@ def is_freeze_unfinished(instance: dg.DagsterInstance, workspace: Workspace) -> 
     since = max([chosen.timestamp if chosen else 0, *(file.stat().st_ctime for file in files)])
     for run in instance.get_runs(dg.RunsFilter(tags=INTERRUPTED | home_tag(workspace.options.home))):
         backfill = instance.get_backfill(run.tags.get("dagster/backfill", ""))
-        if backfill and backfill.backfill_timestamp > since and needed <= set(backfill.asset_selection or ()):
+        if not backfill or backfill.status.value in ("CANCELING", "CANCELED"):
+            continue
+        if backfill.backfill_timestamp > since and needed <= set(backfill.asset_selection or ()):
             return True
     return False

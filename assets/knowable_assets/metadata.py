@@ -63,7 +63,7 @@ def _diagnostics(run: Run) -> Details:
 def _selection(run: Run) -> Details:
     selection = run.results.selection
     if selection is None:
-        return {"frozen at": "The study is frozen with the last horizon to be chosen for."}
+        return {"frozen at": "Not frozen yet: some horizons have no selection."}
     return {"selection": selection.number, "frozen at": selection.made_at, "reason": selection.reason}
 
 

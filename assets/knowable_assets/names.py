@@ -17,6 +17,8 @@ TRIGGER_TAG = "knowable/trigger"
 CAUSE_TAG = "knowable/cause"
 # Later origins get no first forecast from the run.
 THROUGH_TAG = "knowable/through"
+# With this, no forecast of the run is an official one.
+NOT_LIVE_TAG = "knowable/not_live"
 LONGEST_TAG = 500
 
 

@@ -41,7 +41,7 @@ def origin_partitions(study: StudyFile) -> dg.PartitionsDefinition:
 
 
 def origin_range_tags(cadence: Cadence, origins: Sequence[Step]) -> dict[str, str]:
-    """Return the tags that make one run of an unbroken run of origins."""
+    """Return the tags that launch consecutive origins as one run."""
     ends = {RANGE_START_TAG: cadence.partition_key(origins[0]), RANGE_END_TAG: cadence.partition_key(origins[-1])}
     return ends | origin_tags(cadence, origins)
 

@@ -1,11 +1,14 @@
 """What Dagster shows of a study's assets, compared with what the store holds."""
 
+import re
+
 import dagster as dg
-from dagster._core.storage.partition_status_cache import AssetPartitionStatus
+import pandas as pd
 from typing_extensions import override
 
 from knowable_assets.names import all_keys, asset_key
 from knowable_assets.partitions import horizon_partitions, origin_partitions
+from knowable_pipeline.results.stored import TableName
 from knowable_pipeline.stages import graph
 from knowable_pipeline.stages.batches import RunLog
 from knowable_pipeline.stages.runner import Run
@@ -14,6 +17,24 @@ from knowable_pipeline.study.study_file import StudyFile
 from knowable_vintages.calendar.periods import Step
 from knowable_vintages.digest import digest
 from knowable_vintages.store.manifest import Build
+
+VERSION_TAG = "dagster/data_version"
+
+
+def stage_version(run: Run, stage: Stage) -> str:
+    """Return the data version of a stage's asset.
+
+    A range of partitions gets one version. That of `forecasts` says how long the record was, since it only grows.
+    """
+    if stage is not graph.FORECASTS or not len(run.context.origins):
+        return run.key(stage)
+    return f"{len(_recorded_origins(run))} rows, to {run.results.procedure.cadence.name(run.context.origins[-1])}"
+
+
+def _recorded_origins(run: Run) -> pd.Series:
+    """Return the origin of each row of the record."""
+    record = run.results.store.load(TableName.HISTORY, ["origin"])
+    return pd.Series(dtype="str") if record is None else record["origin"]
 
 
 def source_version(build: Build) -> str:
@@ -35,7 +56,7 @@ class DagsterRunLog(RunLog):
             return not self.shows(key, run.key(stage))
         horizons = horizon_partitions(study)
         statuses = self.instance.get_status_by_partition(key, horizons.get_partition_keys(), horizons) or {}
-        is_green = set(statuses.values()) == {AssetPartitionStatus.MATERIALIZED}
+        is_green = set(statuses.values()) == {dg.AssetPartitionStatus.MATERIALIZED}
         # The validation that is shown belongs to the selection, so it changes only with that.
         return not is_green or (stage is graph.SELECTION and self._version(key) != run.key(stage))
 
@@ -45,16 +66,34 @@ class DagsterRunLog(RunLog):
         key = asset_key(study, stage.name)
         cadence = study.calendar.cadence
         origins = set(run.context.test_origins)
-        if stage is graph.FORECASTS and self._version(key) != run.key(stage):
-            return origins  # the record has been added to behind Dagster's back, as from a notebook
         # A partition that has no data yet need not be made, but it should not be left red.
         last = run.context.readiness.last_complete if run.context.through is None else run.context.through
         partitions = origin_partitions(study)
         listed = {name: cadence.parse(name) for name in partitions.get_partition_keys()}
         statuses = self.instance.get_status_by_partition(key, list(listed), partitions) or {}
-        green = {listed[name] for name, status in statuses.items() if status is AssetPartitionStatus.MATERIALIZED}
-        red = {listed[name] for name, status in statuses.items() if status is AssetPartitionStatus.FAILED}
-        return (origins - green) | {origin for origin in red if origin <= last}
+        green = {listed[name] for name, status in statuses.items() if status is dg.AssetPartitionStatus.MATERIALIZED}
+        red = {listed[name] for name, status in statuses.items() if status is dg.AssetPartitionStatus.FAILED}
+        outdated = self._outdated_forecasts(run, key) if stage is graph.FORECASTS else set()
+        return (origins - green) | {origin for origin in red if origin <= last} | (outdated & green)
+
+    def _outdated_forecasts(self, run: Run, key: dg.AssetKey) -> set[Step]:
+        """Return the origins that the record has added to since they were shown, as from a notebook, or has lost."""
+        cadence = run.results.procedure.cadence
+        newest_row = {
+            origin: row for row, origin in _recorded_origins(run).drop_duplicates(keep="last").to_dict().items()
+        }
+        materialised = dg.DagsterEventType.ASSET_MATERIALIZATION
+        shown = self.instance.event_log_storage.get_latest_tags_by_partition(key, materialised, [VERSION_TAG])
+        outdated = set()
+        for partition, tags in shown.items():
+            origin = cadence.parse(partition)
+            version = re.fullmatch(r"(\d+) rows, to (.+)", tags[VERSION_TAG])
+            row = newest_row.get(cadence.name(origin))
+            if row is None:
+                continue
+            if not version or row >= int(version[1]) or run.context.origins[-1] < origin <= cadence.parse(version[2]):
+                outdated.add(origin)
+        return outdated
 
     def shows(self, key: dg.AssetKey, version: str | None = None) -> bool:
         """Tell whether an asset without partitions is green, and has this data version if one is given."""
@@ -79,4 +118,4 @@ class DagsterRunLog(RunLog):
     def _version(self, key: dg.AssetKey) -> str | None:
         made = self.instance.get_latest_materialization_event(key)
         tags = made.asset_materialization.tags if made and made.asset_materialization else None
-        return (tags or {}).get("dagster/data_version")
+        return (tags or {}).get(VERSION_TAG)

@@ -4,13 +4,9 @@ import dagster as dg
 
 from knowable_assets.jobs import AssetJob
 from knowable_assets.names import THROUGH_TAG, definition_name, file_keys, origin_tags, run_tags
-from knowable_assets.partitions import origin_range_tags
 from knowable_assets.resources import StudyResource
-from knowable_pipeline.results.documents import PENDING_ORIGINS
-from knowable_pipeline.results.stored import Results, TableName
 from knowable_pipeline.study.schedule import due_origin, schedule_day
 from knowable_pipeline.study.study_file import StudyFile
-from knowable_vintages.calendar.periods import Step
 
 
 def has_schedule(study: StudyFile) -> bool:
@@ -18,11 +14,15 @@ def has_schedule(study: StudyFile) -> bool:
     return study.forecasts and not study.calendar.end
 
 
-def is_switched_on(instance: dg.DagsterInstance, study: StudyFile, by_default: bool) -> bool:
-    """Tell whether a study's schedule is running."""
-    states = instance.all_instigator_state()
-    statuses = {state.status.value for state in states if state.instigator_name == _name(study)}
-    return "STOPPED" not in statuses and (by_default or "RUNNING" in statuses)
+def is_switched_on(context: dg.SensorEvaluationContext, study: StudyFile, by_default: bool) -> bool:
+    """Tell whether the study's schedule, in the sensor's own code location, is running."""
+    here = context.code_location_origin
+    for state in context.instance.all_instigator_state():
+        location = state.origin.repository_origin.code_location_origin.location_name
+        is_ours = state.instigator_name == _name(study) and (here is None or location == here.location_name)
+        if is_ours and state.status.value != "DECLARED_IN_CODE":
+            return state.status.value == "RUNNING"
+    return by_default
 
 
 def origin_schedule(
@@ -44,29 +44,13 @@ def origin_schedule(
         due = due_origin(study, context.scheduled_execution_time)
         name = cadence.name(due)
         tags = run_tags(study, "schedule", f"origin {name} is due") | {THROUGH_TAG: name}
-        results = resource.workspace().results()
-        if results.selection is None or due < freeze:
+        if resource.workspace().results().selection is None or due < freeze:
             return dg.RunRequest(name, tags=tags, asset_selection=file_keys(study))
-        origins = _from_first_missed(results, due)
-        if origins == [due]:
-            tags |= origin_tags(cadence, origins)
-            return dg.RunRequest(name, tags=tags, partition_key=cadence.partition_key(due))
-        return dg.RunRequest(name, tags=tags | origin_range_tags(cadence, origins))
+        tags |= origin_tags(cadence, [due])
+        return dg.RunRequest(name, tags=tags, partition_key=cadence.partition_key(due))
 
     return schedule
 
 
 def _name(study: StudyFile) -> str:
     return definition_name(study, study.calendar.cadence.how_often)
-
-
-def _from_first_missed(results: Results, due: Step) -> list[Step]:
-    """Return the origins up to the one that is due, from the first that the store has not forecast and audited."""
-    calendar = results.study.calendar
-    cadence = calendar.cadence
-    audited = results.store.load(TableName.AUDIT)
-    passed = set() if audited is None else set(audited.loc[audited["passed"], "cutoff"])
-    done = passed.difference(PENDING_ORIGINS.read(results.store))
-    origins = [Step(origin) for origin in range(cadence.parse(calendar.freeze), due + 1, cadence.stride)]
-    first = next((origin for origin in origins if cadence.name(origin) not in done), due)
-    return [origin for origin in origins if origin >= first]

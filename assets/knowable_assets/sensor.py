@@ -11,8 +11,9 @@ from knowable_assets import checks
 from knowable_assets.file_assets import report_study_file, study_file_problem
 from knowable_assets.file_changes import fingerprint_files
 from knowable_assets.interruptions import close_killed_commands, is_freeze_unfinished, was_interrupted
-from knowable_assets.jobs import AssetJob, freeze_job, update_job
+from knowable_assets.jobs import AssetJob
 from knowable_assets.names import (
+    NOT_LIVE_TAG,
     THROUGH_TAG,
     TRIGGER_TAG,
     asset_key,
@@ -42,9 +43,12 @@ from knowable_vintages.errors import InputError
 from knowable_vintages.ingest.ingesting import may_have_changed
 
 SENSOR_SECONDS = 10
-RETRY_SECONDS = 1800
+RUN_RETRY_SECONDS = 1800
+# A request that succeeds this often, and leaves the same work stale, is treated as one that fails.
+MAX_REPEATS = 3
 # An origin that is due is left to the schedule for this long.
-SCHEDULE_FIRST = timedelta(minutes=5)
+SCHEDULE_GRACE_PERIOD = timedelta(minutes=5)
+NOT_FROZEN = "Nothing is new. The study is not frozen: only a person can do that, by materialising `selection`."
 
 
 class _Cursor(BaseModel):
@@ -53,6 +57,8 @@ class _Cursor(BaseModel):
     # Hashes of how the local files looked, and of the last request with all that it rested on.
     files: str = ""
     request: str = ""
+    # How many times in a row that request has been made.
+    repeats: int = 0
 
 
 def stale_sensor(
@@ -76,7 +82,8 @@ def stale_sensor(
             return dg.SensorResult(skip_reason="The study file does not load.")
         report_study_file(instance, study, resource.study, study_file_problem(workspace))
         cursor = _Cursor.model_validate_json(context.cursor or "{}")
-        decision = _decide(DagsterRunLog(instance), workspace, switched_on, cursor)
+        may_go_live = not has_schedule(study) or is_switched_on(context, study, switched_on)
+        decision = _decide(DagsterRunLog(instance), workspace, may_go_live, cursor)
         if isinstance(decision, str):
             return dg.SensorResult(skip_reason=decision, cursor=cursor.model_dump_json())
         return dg.SensorResult([decision], cursor=cursor.model_dump_json())
@@ -84,7 +91,7 @@ def stale_sensor(
     return sensor
 
 
-def _decide(log: DagsterRunLog, workspace: Workspace, switched_on: bool, cursor: _Cursor) -> dg.RunRequest | str:
+def _decide(log: DagsterRunLog, workspace: Workspace, may_go_live: bool, cursor: _Cursor) -> dg.RunRequest | str:
     """Return a request, or why there is none, and update the cursor."""
     results = workspace.results()
     study = results.study
@@ -99,20 +106,22 @@ def _decide(log: DagsterRunLog, workspace: Workspace, switched_on: bool, cursor:
     if _is_busy(log, workspace):
         return "The study is being updated."
 
-    allowed = _last_origin_allowed(log.instance, study, switched_on) if study.forecasts else None
+    allowed = _last_origin_allowed(study, may_go_live) if study.forecasts else None
     _report_source_checks(log.instance, workspace)
     request: dg.RunRequest | str | None = _source_request(log, workspace, allowed)
     if request is None and allowed is not None and (results.selection or may_freeze):
         request = _stage_request(log, workspace, allowed)
     if not isinstance(request, dg.RunRequest):
-        return request or "Nothing is new."
+        cursor.request = ""
+        return request or (NOT_FROZEN if study.forecasts and not results.selection else "Nothing is new.")
 
     receipts = workspace.store.manifest().receipts
-    situation = digest(files, receipts, study_as_json(study), request.tags, str(request.asset_selection))
-    if situation == cursor.request and _was_just_tried(log.newest_runs(study)):
+    request_hash = digest(files, receipts, study_as_json(study), request.tags, str(request.asset_selection))
+    if request_hash == cursor.request and _has_just_failed(log.newest_runs(study), cursor.repeats):
         return "The last update failed. It is retried every half hour, or when a file changes."
-    cursor.request = situation
-    return request
+    cursor.repeats = cursor.repeats + 1 if request_hash == cursor.request else 1
+    cursor.request = request_hash
+    return request if may_go_live else request.with_replaced_attrs(tags={**request.tags, NOT_LIVE_TAG: "true"})
 
 
 def _is_busy(log: DagsterRunLog, workspace: Workspace) -> bool:
@@ -128,24 +137,22 @@ def _is_busy(log: DagsterRunLog, workspace: Workspace) -> bool:
     return any(key.path[0] == study.name for backfill in backfills for key in backfill.asset_selection or ())
 
 
-def _was_just_tried(newest_runs: list[dg.RunRecord]) -> bool:
-    """Tell whether the study's newest run is a recent one of the sensor's, that ran to its end."""
+def _has_just_failed(newest_runs: list[dg.RunRecord], repeats: int) -> bool:
+    """Tell whether the study's newest run is a recent one of the sensor's, that ran to its end and did not help."""
     if not newest_runs:
         return False
     run = newest_runs[0].dagster_run
-    was_cut_short = was_interrupted(run) or run.status is dg.DagsterRunStatus.CANCELED
-    return run.tags.get(TRIGGER_TAG) == "sensor" and not was_cut_short and _is_recent(newest_runs[0])
+    has_failed = (run.is_failure and not was_interrupted(run)) or (run.is_success and repeats >= MAX_REPEATS)
+    return run.tags.get(TRIGGER_TAG) == "sensor" and has_failed and _is_recent(newest_runs[0])
 
 
 def _is_recent(record: dg.RunRecord) -> bool:
-    return time.time() - record.update_timestamp.timestamp() < RETRY_SECONDS
+    return time.time() - record.update_timestamp.timestamp() < RUN_RETRY_SECONDS
 
 
-def _last_origin_allowed(instance: dg.DagsterInstance, study: StudyFile, switched_on: bool) -> Step:
-    """Return the newest origin whose first forecast the sensor may ask for. A stopped schedule stops live ones."""
-    if has_schedule(study) and not is_switched_on(instance, study, switched_on):
-        return origin_before_live(study)
-    return due_origin(study, clock.now("UTC") - SCHEDULE_FIRST)
+def _last_origin_allowed(study: StudyFile, may_go_live: bool) -> Step:
+    """Return the newest origin whose first forecast the sensor may ask for."""
+    return due_origin(study, clock.now("UTC") - SCHEDULE_GRACE_PERIOD) if may_go_live else origin_before_live(study)
 
 
 def _report_source_checks(instance: dg.DagsterInstance, workspace: Workspace) -> None:
@@ -180,7 +187,9 @@ def _source_request(log: DagsterRunLog, workspace: Workspace, allowed: Step | No
     if not causes and log.shows(study_file_key(study)):
         return None
     tags = _tags(study, ", ".join(causes.values()) or "not yet materialised", allowed)
-    return dg.RunRequest(job_name=update_job(study).name, asset_selection=[study_file_key(study), *causes], tags=tags)
+    return dg.RunRequest(
+        job_name=definition_name(study, "update"), asset_selection=[study_file_key(study), *causes], tags=tags
+    )
 
 
 def _stage_request(log: DagsterRunLog, workspace: Workspace, allowed: Step) -> dg.RunRequest | str | None:
@@ -196,9 +205,8 @@ def _stage_request(log: DagsterRunLog, workspace: Workspace, allowed: Step) -> d
         return None
     if graph.FORECASTS in batch.stages and allowed < results.procedure.freeze and results.record().empty:
         return "The first forecast is left to the schedule."
-    job = freeze_job(study) if batch.stages == HORIZON_ASSETS else update_job(study)
     return dg.RunRequest(
-        job_name=job.name,
+        job_name=definition_name(study, "freeze" if batch.stages == HORIZON_ASSETS else "update"),
         asset_selection=[asset_key(study, stage.name) for stage in batch.stages],
         tags=_tags(study, batch.cause, allowed) | batch_range_tags(study, batch),
     )

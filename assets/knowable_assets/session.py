@@ -8,11 +8,12 @@ import dagster as dg
 from typing_extensions import override
 
 from knowable_assets.file_changes import wait_for_files_to_settle
-from knowable_assets.names import THROUGH_TAG, asset_key, is_automatic
+from knowable_assets.names import NOT_LIVE_TAG, THROUGH_TAG, definition_name, is_automatic
 from knowable_assets.partitions import last_partition
 from knowable_assets.reloading import RELOAD, needs_reload
 from knowable_pipeline.results.stored import Results
 from knowable_pipeline.stages import graph
+from knowable_pipeline.stages.batches import ORIGIN_ASSETS
 from knowable_pipeline.stages.context import RunContext
 from knowable_pipeline.stages.notifications import notify_failure, notify_news
 from knowable_pipeline.stages.runner import Run
@@ -24,11 +25,11 @@ from knowable_vintages.calendar.periods import Step
 from knowable_vintages.errors import CheckFailed, InputError
 
 MAX_RETRIES = 2
-RETRY_SECONDS = 60
+STEP_RETRY_SECONDS = 60
 
 
 class Session(ABC):
-    """Gives the steps of a run their way into a study's store, and keeps what they raise."""
+    """Gives a run's steps the locked store, and collects their errors."""
 
     def __init__(self) -> None:
         self.errors: list[Exception] = []
@@ -53,7 +54,7 @@ class Session(ABC):
         except Exception as error:
             is_transient = isinstance(error, InputError) and error.is_transient
             if is_transient and is_automatic(context.run) and context.retry_number < MAX_RETRIES:
-                raise dg.RetryRequested(MAX_RETRIES, RETRY_SECONDS) from error
+                raise dg.RetryRequested(MAX_RETRIES, STEP_RETRY_SECONDS) from error
             self.errors.append(error)
             if isinstance(error, InputError | CheckFailed):
                 raise dg.Failure(str(error), allow_retries=False) from None
@@ -71,16 +72,18 @@ class LaunchedSession(Session):
         self._held = held
         self._workspace: Workspace | None = None
         self._run: Run | None = None
+        self._is_locked = False
         self._is_ready_to_ingest = False
 
     @override
     def workspace(self) -> Workspace:
         # It is opened by the first step, so that an error shows as that step's.
         if self._workspace is None:
-            workspace = self._open_workspace()
-            self._held.enter_context(workspace.working())
-            workspace.claim()
-            self._workspace = workspace
+            self._workspace = self._open_workspace()
+        if not self._is_locked:
+            self._held.enter_context(self._workspace.working())
+            self._workspace.claim()
+            self._is_locked = True
         return self._workspace
 
     @override
@@ -97,7 +100,9 @@ class LaunchedSession(Session):
     def run(self) -> Run:
         if self._run is None:
             results = self._results()
-            self._run = Run(RunContext(results, self.workspace().workers, self._through(results.study)))
+            context = RunContext(results, self.workspace().workers, self._through(results.study))
+            context.may_go_live = NOT_LIVE_TAG not in self._dagster_run.tags
+            self._run = Run(context)
         return self._run
 
     def notify(self) -> None:
@@ -127,9 +132,13 @@ class LaunchedSession(Session):
         cadence = study.calendar.cadence
         if through := self._dagster_run.tags.get(THROUGH_TAG):
             return cadence.parse(through)
-        after_freeze = {asset_key(study, stage.name) for stage in graph.ASSETS if stage.needs_selection}
-        after_freeze.add(asset_key(study, graph.AUDIT.name))
-        if after_freeze.isdisjoint(self._dagster_run.asset_selection or after_freeze):
-            return None
-        asked = last_partition(self._dagster_run) or study.calendar.freeze
-        return max(cadence.parse(asked), origin_before_live(study))
+        planned = self._dagster_run.asset_selection or ()
+        names = {key.path[-1] for key in planned if key.path[0] == study.name}
+        is_whole_update = self._dagster_run.job_name == definition_name(study, "update") and not planned
+        freeze = cadence.parse(study.calendar.freeze)
+        if is_whole_update or names & {stage.name for stage in ORIGIN_ASSETS}:
+            return max(
+                cadence.parse(last_partition(self._dagster_run) or study.calendar.freeze), origin_before_live(study)
+            )
+        needs_verdict = names & {graph.SCORES.name, graph.REPORT.name}
+        return max(freeze, origin_before_live(study)) if needs_verdict else None

@@ -6,16 +6,17 @@ from typing import Any
 import dagster as dg
 
 from knowable_assets import checks, metadata
-from knowable_assets.declaring import session_of, study_asset
+from knowable_assets.asset_decorator import session_of, study_asset
 from knowable_assets.file_assets import source_asset, study_file_asset
 from knowable_assets.names import TRIGGER_TAG, asset_key, source_key
 from knowable_assets.partitions import horizon_partitions, origin_partitions
 from knowable_assets.report_server import report_url
+from knowable_assets.run_log import VERSION_TAG, DagsterRunLog, stage_version
 from knowable_pipeline.audit.verdict import AuditIncomplete
 from knowable_pipeline.results.stored import Results
 from knowable_pipeline.results.summary import VALIDATION_RESTATED
 from knowable_pipeline.stages import graph
-from knowable_pipeline.stages.batches import BOOKKEEPING, INPUT_ASSETS
+from knowable_pipeline.stages.batches import STALENESS_STAGES
 from knowable_pipeline.stages.runner import Run, TooEarly
 from knowable_pipeline.stages.stage import Stage
 from knowable_pipeline.study.study_file import StudyFile
@@ -60,7 +61,7 @@ def _stage_asset(study: StudyFile, stage: Stage) -> dg.AssetsDefinition:
             except CheckFailed:
                 _show_withheld(context.instance, run.results)
                 raise
-        yield dg.MaterializeResult(metadata=details, data_version=dg.DataVersion(run.key(stage)))
+        yield dg.MaterializeResult(metadata=details, data_version=dg.DataVersion(stage_version(run, stage)))
 
     return asset
 
@@ -79,13 +80,13 @@ def _edges(study: StudyFile, stage: Stage) -> Iterator[dg.AssetDep]:
 def _make(context: dg.AssetExecutionContext, run: Run, stage: Stage) -> metadata.Details:
     """Make a stage's requested partitions, and return its metadata."""
     partitions = context.partition_keys if stage.partitions else []
+    # Nothing else may come to restate the origins that the schedule's own ingest has changed, or that it missed.
+    catches_up = context.run.tags.get(TRIGGER_TAG) == "schedule"
     if stage.partitions == "horizon":
         run.context.requested_horizons = [int(partition) for partition in partitions]
-    elif stage.partitions == "origin":
-        run.context.requested_origins = set(map(run.results.study.calendar.cadence.parse, partitions))
     else:
-        # A person gets what they asked for and no more. Any other run audits whatever its scores still need.
-        run.context.requested_origins = None if TRIGGER_TAG in context.run.tags else ()
+        origins = set(map(run.results.study.calendar.cadence.parse, partitions))
+        run.context.requested_origins = None if catches_up else origins
     try:
         run.bring_up_to_date(stage)
     except TooEarly as too_early:
@@ -94,12 +95,24 @@ def _make(context: dg.AssetExecutionContext, run: Run, stage: Stage) -> metadata
         if stage is not graph.AUDIT:
             raise
         # None of the partitions is an origin yet, as each one's metadata will say.
-    if stage in (INPUT_ASSETS[-1], graph.SELECTION) and run.results.selection:
-        for needed_by_sensor in BOOKKEEPING:
+    if stage in (graph.LABELS, graph.SELECTION) and run.results.selection:
+        for needed_by_sensor in STALENESS_STAGES:
             run.output(needed_by_sensor)
+    if catches_up and stage.partitions:
+        _show_other_origins(context, run, stage)
     for partition, details in metadata.describe_partitions(run, stage, partitions).items():
         context.add_asset_metadata(details, partition_key=partition)
     return metadata.describe_stage(run, stage)
+
+
+def _show_other_origins(context: dg.AssetExecutionContext, run: Run, stage: Stage) -> None:
+    """Report the partitions that a run has brought up to date beside its own."""
+    cadence = run.results.procedure.cadence
+    origins = DagsterRunLog(context.instance).lacking_origins(run, stage)
+    others = sorted(set(map(cadence.partition_key, origins)) - set(context.partition_keys))
+    tags = {VERSION_TAG: stage_version(run, stage)}
+    for partition, details in metadata.describe_partitions(run, stage, others).items():
+        context.log_event(dg.AssetMaterialization(context.asset_key, metadata=details, partition=partition, tags=tags))
 
 
 def _check(instance: dg.DagsterInstance, run: Run, stage: Stage) -> Iterator[dg.AssetCheckResult]:
@@ -111,7 +124,7 @@ def _check(instance: dg.DagsterInstance, run: Run, stage: Stage) -> Iterator[dg.
     elif stage is graph.AUDIT:
         yield from _check_audit(run.results, key, run.is_current(graph.AUDIT))
     elif _CHECKS.get(stage) == checks.AUDITED:
-        yield checks.result(key, checks.AUDITED, None)
+        yield checks.result(key, checks.AUDITED, None if run.results.selection else "There is no selection yet.")
     if stage is graph.REPORT:
         # The selection is seldom materialised again, while the data behind it can change with any update.
         if problem := _validation_problem(run):

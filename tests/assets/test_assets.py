@@ -205,7 +205,7 @@ def test_weekly_partitions_and_a_weekly_schedule_make_a_live_forecast(project):
     assert schedule.cron_schedule == "0 6 * * 4"
     with time_machine.travel(when := datetime(2020, 7, 2, 10, tzinfo=UTC)):
         request = scheduled(project, when, "weekly")
-        assert request.tags["knowable/weeks"] == "2020-05-16 to 2020-06-27"  # none has been audited
+        assert request.tags["knowable/weeks"] == "2020-06-27"
         assert launch(project, request).success
     assert tuples(project.open().table("history"), "origin", "entity", "reason")[-1] == ("2020-06-27", "03", "live")
     weeks = open_instance(project.home).get_materialized_partitions(dg.AssetKey(["small", "forecasts"]))

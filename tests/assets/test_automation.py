@@ -13,7 +13,7 @@ from knowable_assets.instance import open_instance
 from knowable_pipeline.audit import plan
 from knowable_pipeline.stages import runner
 from tests.assets.driving import Sensor, definitions, described, latest_check, launch, materialise, scheduled, shown
-from tests.support import HEADER, STUDY, TREE, invented_facts, tuples
+from tests.support import HEADER, STUDY, TREE, invented_facts, invented_panel, tuples
 
 FACTS = invented_facts(48)
 FEBRUARY = datetime(2013, 2, 1, 6, tzinfo=UTC)
@@ -65,6 +65,14 @@ def test_the_schedule_catches_up_under_the_frozen_procedure(ran, broken):
     ]
 
 
+def test_the_schedule_restates_what_its_own_ingest_changes_before_it_scores(ran):
+    ran.small(FACTS, "2013-01-31").write("data/late.csv", HEADER + "x,2012-07,2012-08-25,3\n")
+    with time_machine.travel(FEBRUARY):
+        assert launch(ran, scheduled(ran, FEBRUARY)).success
+        assert "Nothing has changed" in ran.cli("run").err
+    assert shown(ran, "forecasts", "2012-08-01")["reason"] == "restated by data/late.csv"
+
+
 def test_the_sensor_waits_for_whole_files_and_asks_for_exactly_the_months_changed(ran):
     sensor = Sensor(ran)
     sensor.settle()  # the copied files are new to it
@@ -104,7 +112,7 @@ def test_with_the_schedule_off_the_sensor_makes_no_live_forecast(ran):
     with time_machine.travel("2013-03-05"):
         Sensor(ran.small(FACTS, "2013-02-28"), schedule_is_on=False).settle()
         assert recorded(ran)[6:] == [("2013-01", "backtest")]
-        assert materialise(ran, "scores", "report").success
+        assert materialise(ran, "scores", "report").success and len(recorded(ran)) == 7
         Sensor(ran).settle()
     assert recorded(ran)[-1] == ("2013-02", "live")
 
@@ -117,11 +125,31 @@ def test_with_the_schedule_off_the_sensor_does_not_forecast_a_freeze_that_is_liv
     assert project.results().record().empty
 
 
+def test_with_the_schedule_off_an_entity_that_comes_late_gets_no_live_forecast(project):
+    facts = invented_panel()
+    is_late = facts["entity"].eq("03") & facts["released"].gt("2020-05-27")
+    with time_machine.travel("2020-07-02"):
+        assert project.panel(facts[~is_late]).cli("run").status == 0
+        project.write("data/late.csv", facts[is_late & facts["released"].le("2020-07-01")])
+        Sensor(project, schedule_is_on=False).settle()
+    newest = project.open().table("history").query("origin == '2020-06-27' and entity == '03'")
+    assert newest["reason"].tolist() in (["backtest"], ["restated"])
+
+
+def test_a_forecast_that_rested_on_a_forgotten_copy_is_no_longer_shown(ran):
+    ran.write("data/wrong.csv", HEADER + "x,2012-12,2013-01-10,30\n")
+    with time_machine.travel(FEBRUARY):
+        assert launch(ran, scheduled(ran, FEBRUARY)).success
+        assert ran.cli("forget", "facts", "data/wrong.csv").status == 0
+    assert "no rows because" in shown(ran, "forecasts", "2013-01-01")
+
+
 def test_the_sensor_shows_what_a_notebook_has_restated(ran):
     sensor = Sensor(ran)
     sensor.settle()
     ran.write("data/late.csv", HEADER + "x,2012-07,2012-08-25,3\n")
     ran.open().run()
+    assert materialise(ran, "forecasts", partitions=["2012-07-01"] * 2).success
     sensor.settle()
     restated = ran.open().table("forecasts").set_index("origin").loc["2012-08", "probability"]
     assert shown(ran, "forecasts", "2012-08-01")["probability, horizon 1"] == restated
@@ -129,7 +157,7 @@ def test_the_sensor_shows_what_a_notebook_has_restated(ran):
 
 def test_urls_are_polled_and_a_source_that_fails_is_seen_and_retried(project, server, monkeypatch):
     monkeypatch.setattr(session, "MAX_RETRIES", 1)
-    monkeypatch.setattr(session, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(session, "STEP_RETRY_SECONDS", 0)
     project.archive(format="releases", url=server.url).ingest()
     server.answers = [*[(503, {}, b"")] * 6, (304, {}, b"")]
     sensor = Sensor(project)

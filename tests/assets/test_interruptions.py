@@ -1,5 +1,6 @@
 """Whatever was cut short is stale and goes on, and nobody else's runs are touched."""
 
+import subprocess
 import time
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from knowable_assets.instance import open_instance
 from knowable_assets.interruptions import close_runs_of_stopped_ui, home_tag, was_interrupted
 from knowable_assets.partitions import RANGE_END_TAG, RANGE_START_TAG
 from tests.assets.driving import Sensor, definitions, described, key
+from tests.support import KNOWABLE
 
 STARTED = dg.DagsterRunStatus.STARTED
 
@@ -76,3 +78,13 @@ def test_runs_of_another_deployment_in_the_same_database_are_left_alone(ran):
     assert ran.cli("run").status == 0
     assert [instance.get_run_by_id(run.run_id).status for run in others] == [STARTED] * 2
     assert instance.get_run_by_id(ours.run_id).is_failure
+
+
+def test_ctrl_c_ends_the_command_plainly(project):
+    project.write(
+        "stop.py",
+        "import os, signal, time\ndef stop(view):\n    os.kill(os.getpid(), signal.SIGINT)\n    time.sleep(9)",
+    )
+    command = [KNOWABLE, "run", project.small(features={"x": "stop.py:stop"}).path, "--home", project.home]
+    ended = subprocess.run(command, capture_output=True, text=True)
+    assert ended.returncode == 130 and "Traceback" not in ended.stderr

@@ -4,7 +4,7 @@ import pytest
 
 from knowable_assets.instance import open_instance
 from knowable_pipeline.audit import plan
-from tests.assets.driving import Sensor, failed_checks, key, materialise, shown
+from tests.assets.driving import Sensor, definitions, failed_checks, key, materialise, shown
 from tests.support import LOGISTIC, TREE, Project
 
 TWO_HORIZONS = {"target": {"series": "event", "horizons": [1, 2]}, "candidates": {"logistic": LOGISTIC, "tree": TREE}}
@@ -37,7 +37,8 @@ def test_each_horizon_is_validated_alone_and_the_last_one_freezes_the_study(proj
     assert [row.data["selected"] for row in shown(project, "selection", "2")["preview"].records].count(True) == 1
     Sensor(project).settle()
     assert project.results().selection is None
-    choose(project, "1")
+    job = definitions(project).resolve_job_def("small_freeze")
+    assert job.execute_in_process(instance=open_instance(project.home), partition_key="1").success
     at_once = Project(tmp_path / "at_once").small(**TWO_HORIZONS)
     at_once.backtest()
     assert project.tables(["validation", "selection"]) == at_once.tables(["validation", "selection"])
@@ -57,11 +58,14 @@ def test_forecasts_are_made_for_the_origins_asked_for(project):
     choose(project, "1")
     assert materialise(project, "forecasts", partitions=months(9, 10)).success
     assert project.open().table("history")["origin"].tolist() == ["2012-09", "2012-10"]
+    assert materialise(project, "audit", partitions=months(7, 12)).success
+    (refusal,) = materialise(project, "scores").get_step_failure_events()
+    assert "2012-07 to 2012-08, 2012-11 to 2012-12 are missing" in refusal.step_failure_data.error.message
 
 
 def test_the_audit_does_the_origins_asked_for_and_scores_wait_for_them_all(forecast, ran):
     assert materialise(forecast, "audit", partitions=months(9, 9)).success
-    assert audited(forecast) == ["2012-09"]
+    assert audited(forecast) == ["2012-09"] and "yet to cover" in forecast.cli("forecast").err
     (refusal,) = materialise(forecast, "scores").get_step_failure_events()
     assert "yet to cover 2012-07 to 2012-08, 2012-10 to 2012-12" in refusal.step_failure_data.error.message
     assert materialise(forecast, "audit", partitions=months(7, 8)).success

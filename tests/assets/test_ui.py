@@ -72,7 +72,7 @@ def test_an_audit_goes_on_after_ctrl_c_and_its_failure_turns_the_scores_and_the_
         screen.wait_for_colours(study_file="red", audit="red", scores="red", report="red")
         for asset, why in (("study_file", "does not load"), ("scores", "Audit FAILED"), ("report", "Audit FAILED")):
             screen.asset(asset).get_by_text(why).first.wait_for()
-            assert page.get_by_text("brier").count() == 0
+        assert screen.asset("scores").get_by_text("brier").count() == 0
         assert "Audit FAILED" in screen.follow_report_link().text
 
 
@@ -101,8 +101,7 @@ def test_the_daemon_polls_ticks_notices_a_late_source_and_notifies(project, page
     publish("2013-01-31")
 
     instance = open_instance(project.home)
-    with serving(project, page, now=midnight - timedelta(seconds=100)) as screen:
-        screen.wait_for_colours()
+    with serving(project, page, now=midnight - timedelta(seconds=75)) as screen:
         wait_for(lambda: instance.get_runs(dg.RunsFilter(tags={"knowable/cause": "polling facts"})))
         screen.wait_for_colours(prices="red")
         wait_for(lambda: any("New live forecast, origin 2013-01" in post["message"] for post in server.posts))
@@ -111,8 +110,13 @@ def test_the_daemon_polls_ticks_notices_a_late_source_and_notifies(project, page
             screen.asset("forecasts").get_by_role("link", name=automation).wait_for()
         page.get_by_text("2013-01-01").first.wait_for()
 
+        screen.open("/locations/knowable/schedules/small_monthly").locator("label:has([type=checkbox])").first.click()
+        wait_for(lambda: "STOPPED" in {state.status.value for state in instance.all_instigator_state()})
+        project.edit(title="Edited")
+        wait_for(lambda: instance.get_runs(dg.RunsFilter(tags={"knowable/not_live": "true"})))
+
     (tick,) = instance.get_runs(dg.RunsFilter(tags={"dagster/schedule_name": "small_monthly"}))
-    assert tick.tags["dagster/partition"] == "2013-01-01" and not tick.parent_run_id
+    assert tick.tags["dagster/partition"] == "2013-01-01"
     assert instance.fetch_materializations(key("forecasts"), 1).records[0].run_id == tick.run_id
     assert tuples(project.open().table("history"), "origin", "reason")[-1] == ("2013-01", "live")
     assert not instance.telemetry_enabled

@@ -75,7 +75,7 @@ class CarriedOver:
     failed_separately: set[Step]
     # Which sample of a large panel the passes were last checked on, and whether it is time for the next.
     turn: int
-    is_turn_over: bool
+    should_rotate: bool
 
     @classmethod
     def from_audit(cls, earlier: StudyAudit | None, keys: ReuseKeys, cadence: Cadence, may_reuse: bool) -> Self:
@@ -97,8 +97,8 @@ class CarriedOver:
         # The sample that showed a leak is kept until the leak is mended.
         verdict = earlier.verdict
         turn = verdict.turn if verdict.leaks or passed_overlays else 0
-        is_turn_over = bool(passed_overlays) and not (verdict.leaks or verdict.unaudited)
-        return cls(passed_overlays, passed_separately, failed_separately, turn, is_turn_over)
+        should_rotate = bool(passed_overlays) and not (verdict.leaks or verdict.unaudited)
+        return cls(passed_overlays, passed_separately, failed_separately, turn, should_rotate)
 
 
 def _hash_facts(archive: Archive, series: list[str], days: np.ndarray) -> np.ndarray:

@@ -40,7 +40,7 @@ def audit_study(
 ) -> StudyAudit:
     """Audit the `requested` origins, or with None all, and make the verdict from them and the passes that stand.
 
-    The origins before the freeze go with the freeze.
+    Asking for the freeze also audits all earlier origins.
     """
     procedure = inputs.procedure
     refits_all = bool(scope.only) or scope.refit_all
@@ -49,12 +49,12 @@ def audit_study(
     keys = ReuseKeys.compute(trial, {cutoff: keys_by_cutoff[cutoff] for cutoff in cutoffs})
     carried = CarriedOver.from_audit(earlier, keys, procedure.cadence, scope.reuse)
     asked = [cutoff for cutoff in cutoffs if requested is None or max(cutoff, procedure.freeze) in requested]
-    left = set(cutoffs).difference(asked, carried.passed_overlays)
-    unaudited = procedure.cadence.spans({max(cutoff, procedure.freeze) for cutoff in left})
-    if left and not asked:
+    remaining = set(cutoffs).difference(asked, carried.passed_overlays)
+    unaudited = procedure.cadence.spans({max(cutoff, procedure.freeze) for cutoff in remaining})
+    if remaining and not asked:
         raise AuditIncomplete(unaudited)
 
-    turn = carried.turn + int(carried.is_turn_over and not left)
+    turn = carried.turn + int(carried.should_rotate and not remaining)
     sample = sample_large_panel(inputs, turn)
     is_sampled = sample is not inputs
     results = dict(carried.passed_overlays)
@@ -67,7 +67,7 @@ def audit_study(
     # A leak that an overlay has shown can be traced, so the second trial is kept for when none has.
     checked_separately = carried.passed_separately
     has_leaks = any(result.leaks for result in results.values())
-    if left and not has_leaks:
+    if remaining and not has_leaks:
         # This does not count towards the rotation, which goes on when the audit is complete.
         last = asked[-1]
         results[last] = CutoffResult(trial.find_leaks(last, since=Step(asked[0] - 1)), results[last].moved)
@@ -81,7 +81,7 @@ def audit_study(
     moved = {name for result in results.values() for name in result.moved}
     features = [name for name, feature in procedure.features.items() if feature.series]
     unmoved = [name for name in features if name not in moved]
-    has_proof = all(table["passed"]) and (bool(left) or unmoved != features)
+    has_proof = all(table["passed"]) and (bool(remaining) or unmoved != features)
     verdict = Verdict(
         status=_status(has_faults=bool(leaks or copies), has_proof=has_proof),
         cutoffs=len(table),

@@ -38,7 +38,7 @@ def empty_record() -> pd.DataFrame:
     return pd.DataFrame(columns=list(TYPES)).astype(TYPES)
 
 
-def extend_record(record: pd.DataFrame, new: pd.DataFrame, live_origin: str) -> pd.DataFrame:
+def extend_record(record: pd.DataFrame, new: pd.DataFrame, live_origin: str | None) -> pd.DataFrame:
     """Add rows to the record, each with its `reason`. The first forecast of the live origin is the live one."""
     already_made = record[record["origin"] == live_origin].set_index(KEY).index
     is_live = (new["origin"] == live_origin) & ~new.set_index(KEY).index.isin(already_made)

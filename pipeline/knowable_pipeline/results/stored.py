@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pyarrow.compute as pc
 
-from knowable_pipeline.audit.verdict import Verdict
+from knowable_pipeline.audit.verdict import AuditIncomplete, Verdict
 from knowable_pipeline.backtest.record import current_forecasts, empty_record
 from knowable_pipeline.results import documents
 from knowable_pipeline.study.procedure import Procedure, resolve_procedure
@@ -165,10 +165,12 @@ class Results:
         return [other.number for other in self.selections if target_meaning(other) == target_meaning(selection)]
 
     def require_audit(self) -> None:
-        """Raise an error if the last audit did not pass."""
+        """Raise an error unless the study has passed its audit. A pass stands while the next audit is under way."""
         verdict = self.verdict()
         if verdict is not None:
             verdict.raise_unless_passed()
+        if verdict and verdict.unaudited and TableName.SCORES not in self.store.manifest().tables:
+            raise AuditIncomplete(verdict.unaudited)
 
     def accepted_hashes(self) -> list[str]:
         """Return the hashes of the copies that the user has said are right."""

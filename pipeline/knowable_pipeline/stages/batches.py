@@ -5,7 +5,6 @@ The command and the notebook make each batch in turn. The sensor asks for the fi
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
 
 from knowable_pipeline.audit.plan import unaudited_cutoffs
 from knowable_pipeline.results.stored import TableName
@@ -15,11 +14,12 @@ from knowable_pipeline.stages.stage import DerivedStage, Stage
 from knowable_vintages.calendar.periods import Step
 
 # One job cannot mix partitions, so the assets fall into groups that are partitioned alike.
-INPUT_ASSETS, HORIZON_ASSETS, ORIGIN_ASSETS, RESULT_ASSETS = (
-    list(stages) for _, stages in groupby(graph.ASSETS, key=lambda stage: stage.partitions)
-)
+HORIZON_ASSETS = [stage for stage in graph.ASSETS if stage.partitions == "horizon"]
+ORIGIN_ASSETS = [stage for stage in graph.ASSETS if stage.partitions == "origin"]
+INPUT_ASSETS = [stage for stage in graph.in_order_of_work(graph.INPUTS) if stage in graph.ASSETS]
+RESULT_ASSETS = [stage for stage in graph.ASSETS if not stage.partitions and stage not in INPUT_ASSETS]
 # While these are current, the stale origins can be found without loading any facts.
-BOOKKEEPING: list[DerivedStage] = [graph.PENDING_ORIGINS, graph.CUTOFF_KEYS]
+STALENESS_STAGES: list[DerivedStage] = [graph.PENDING_ORIGINS, graph.CUTOFF_KEYS]
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Batch:
 
 
 class RunLog:
-    """What an orchestrator has on record of the work done. This one stands for having no orchestrator."""
+    """Says which assets an orchestrator has materialised. This base class is for running without one."""
 
     def lacks(self, run: Run, stage: Stage) -> bool:
         """Tell whether a stage is shown as never made, as failed, or with an older output than the store's."""
@@ -47,7 +47,7 @@ class RunLog:
 def stale_batches(run: Run, log: RunLog) -> Iterator[Batch]:
     """Yield the batches that bring a study up to date. Each must be made before the next is asked for."""
     is_frozen = run.results.selection is not None
-    if _any_stale(run, log, INPUT_ASSETS) or (is_frozen and not all(map(run.is_current, BOOKKEEPING))):
+    if _any_stale(run, log, INPUT_ASSETS) or (is_frozen and not all(map(run.is_current, STALENESS_STAGES))):
         yield Batch(INPUT_ASSETS, "the archive, the calendar or the record has moved on")
     if not is_frozen or _any_stale(run, log, HORIZON_ASSETS):
         yield Batch(HORIZON_ASSETS, "not yet materialised")

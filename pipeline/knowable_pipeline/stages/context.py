@@ -31,6 +31,8 @@ class RunContext:
     through: Step | None = None
     # It is kept with any selection that the run makes.
     selection_reason: str = FIRST_REASON
+    # Otherwise even the newest origin's first forecasts are recorded as backtests.
+    may_go_live: bool = True
     audit_scope: AuditScope = AuditScope()
     # The partitions that partitioned stages are to make, or None for all.
     requested_horizons: Collection[int] | None = None

@@ -10,6 +10,7 @@ from knowable_pipeline.results import documents
 from knowable_pipeline.stages.context import RunContext
 from knowable_pipeline.stages.stage import ContextValue
 from knowable_pipeline.study.selection import Selection, study_as_json
+from knowable_vintages.calendar import clock
 from knowable_vintages.ingest.archive import Archive
 
 T = TypeVar("T")
@@ -58,6 +59,13 @@ def _comparable_selections(context: RunContext) -> dict[int, Selection]:
     }
 
 
+def _official_origin(context: RunContext) -> str | None:
+    """Return the origin whose first forecasts, if recorded now, are live."""
+    cadence = context.results.procedure.cadence
+    today = clock.today(context.results.procedure.timezone)
+    return cadence.name(cadence.last_complete(today)) if context.may_go_live else None
+
+
 def _frozen_validation(context: RunContext) -> ValidatedSelection | None:
     selection = context.results.selection
     return ValidatedSelection(selection, context.results.validation_forecasts(selection)) if selection else None
@@ -82,6 +90,7 @@ STUDY = ContextValue(lambda context: context.results.study)
 FITTER = ContextValue(lambda context: context.fitter)
 AUDIT_SCOPE = ContextValue(lambda context: context.audit_scope)
 REQUESTED_ORIGINS = ContextValue(lambda context: context.requested_origins)
+OFFICIAL_ORIGIN = ContextValue(_official_origin)
 RECORD_SO_FAR = ContextValue(lambda context: context.results.record())
 RESTATEMENT_CAUSES = ContextValue(lambda context: context.results.causes_since)
 COMPARABLE_SELECTIONS = ContextValue(_comparable_selections)

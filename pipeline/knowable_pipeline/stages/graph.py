@@ -33,6 +33,7 @@ from knowable_pipeline.stages.stage import DerivedStage, LastOutput, PersistentS
 from knowable_pipeline.study.procedure import Procedure
 from knowable_pipeline.study.selection import Selection
 from knowable_vintages.calendar.periods import Step
+from knowable_vintages.errors import InputError
 from knowable_vintages.queries.facts import Facts
 
 
@@ -73,25 +74,21 @@ def _pending_origins(pending: PendingForecasts | None) -> dict[str, str]:
     return {origin: cause for (origin, _), cause in pending.outstanding().items()} if pending else {}
 
 
-def _audited_record(audit: StudyAudit, record: pd.DataFrame) -> pd.DataFrame:
-    """Pass the record on only if the audit has passed at every origin."""
+def _audited_record(
+    audit: StudyAudit, record: pd.DataFrame, pending_origins: dict[str, str], procedure: Procedure
+) -> pd.DataFrame:
+    """Pass the record on only if every origin has its forecasts, and has passed the audit."""
     audit.verdict.raise_unless_passed()
+    if pending_origins:
+        spans = procedure.cadence.spans(procedure.cadence.steps_named(pending_origins))
+        raise InputError(f"The forecasts for {spans} are missing or out of date. Materialise those partitions first.")
     if audit.verdict.unaudited:
         raise AuditIncomplete(audit.verdict.unaudited)
     return record
 
 
-def _report_warnings(
-    source_warnings: list[str],
-    rescaled: list[Rescaling],
-    pending_origins: dict[str, str],
-    validation_changed: bool,
-    procedure: Procedure,
-) -> list[str]:
+def _report_warnings(source_warnings: list[str], rescaled: list[Rescaling], validation_changed: bool) -> list[str]:
     warnings = [*source_warnings, *(rescaling.message for rescaling in rescaled)]
-    if pending_origins:
-        spans = procedure.cadence.spans(procedure.cadence.steps_named(pending_origins))
-        warnings.append(f"Forecasts for {spans} are missing or out of date.")
     if validation_changed:
         warnings.append(VALIDATION_RESTATED)
     return warnings
@@ -192,7 +189,7 @@ FORECASTS = PersistentStage(
         RESCALED.output,
         given.LIVE_ORIGIN.output,
     ),
-    storage.ForecastLedger(RESCALED),
+    storage.ForecastLedger(RESCALED, given.OFFICIAL_ORIGIN),
     description="Each origin's forecasts, from a fit on what was known then. They are added to the record.",
     partitions="origin",
     free_after_use=True,
@@ -242,11 +239,14 @@ AUDIT = DerivedStage(
         LastOutput(storage.AuditStorage()).output,
     ),
     storage.AuditStorage(),
-    description="Proof that later releases change nothing earlier. The origins before the freeze go with the freeze.",
+    description="Proof that later releases change nothing earlier. The freeze's partition audits earlier origins too.",
     partitions="origin",
 )
 AUDITED_RECORD = DerivedStage(
-    "audited_record", call(_audited_record, AUDIT.output, FORECASTS.output), free_after_use=True, needs_selection=True
+    "audited_record",
+    call(_audited_record, AUDIT.output, FORECASTS.output, PENDING_ORIGINS.output, given.PROCEDURE.output),
+    free_after_use=True,
+    needs_selection=True,
 )
 
 SCORED_LABELS = DerivedStage(
@@ -276,9 +276,7 @@ WARNINGS = DerivedStage(
         _report_warnings,
         given.SOURCE_WARNINGS.output,
         RESCALED.output,
-        PENDING_ORIGINS.output,
         VALIDATION_CHANGED.output,
-        given.PROCEDURE.output,
     ),
     needs_selection=True,
 )
@@ -300,7 +298,7 @@ REPORT = DerivedStage(
 )
 
 
-def _in_order_of_work(last: Stage) -> list[Stage]:
+def in_order_of_work(last: Stage) -> list[Stage]:
     """Return a stage and all that it rests on, each after its own inputs."""
     ordered: dict[Stage, None] = {}
 
@@ -314,7 +312,7 @@ def _in_order_of_work(last: Stage) -> list[Stage]:
     return list(ordered)
 
 
-STAGES = _in_order_of_work(REPORT)
+STAGES = in_order_of_work(REPORT)
 ASSETS = [stage for stage in STAGES if stage.description]
 
 
@@ -325,7 +323,7 @@ def nearest_assets(stage: Stage) -> list[Stage]:
     """
     taken = _upstream_assets(stage)
     in_same_job = [asset for asset in taken if asset.partitions != "horizon" or stage.partitions == "horizon"]
-    implied = {earlier for asset in in_same_job for earlier in _in_order_of_work(asset)[:-1]}
+    implied = {earlier for asset in in_same_job for earlier in in_order_of_work(asset)[:-1]}
     return [asset for asset in ASSETS if asset in taken - implied]
 
 

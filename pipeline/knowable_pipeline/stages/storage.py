@@ -216,6 +216,7 @@ class ForecastLedger(Ledger[pd.DataFrame, pd.DataFrame]):
     """Keeps the record. It is given new rows, of which those with a `cause` are restatements."""
 
     rescalings: Dependency[list[Rescaling]]
+    live_origin: Dependency[str | None]
 
     @override
     def version(self, results: Results) -> str | None:
@@ -228,9 +229,8 @@ class ForecastLedger(Ledger[pd.DataFrame, pd.DataFrame]):
             return
         results = run.results
         procedure = results.procedure
-        live_origin = procedure.cadence.name(procedure.cadence.last_complete(clock.today(procedure.timezone)))
         new = new.assign(recorded_at=clock.timestamp(procedure.timezone), archive=self._save_archive_state(run))
-        record = extend_record(results.record(), new, live_origin)
+        record = extend_record(results.record(), new, run.output(self.live_origin))
         results.store.save(TableName.HISTORY, drop_lone_entity(record), irreplaceable=True)
 
     def _save_archive_state(self, run: Outputs) -> str:
