@@ -79,9 +79,8 @@ class DagsterRunLog(RunLog):
     def _outdated_forecasts(self, run: Run, key: dg.AssetKey) -> set[Step]:
         """Return the origins that the record has added to since they were shown, as from a notebook, or has lost."""
         cadence = run.results.procedure.cadence
-        newest_row = {
-            origin: row for row, origin in _recorded_origins(run).drop_duplicates(keep="last").to_dict().items()
-        }
+        newest = _recorded_origins(run).drop_duplicates(keep="last")
+        newest_row = dict(zip(newest, newest.index, strict=True))
         materialised = dg.DagsterEventType.ASSET_MATERIALIZATION
         shown = self.instance.event_log_storage.get_latest_tags_by_partition(key, materialised, [VERSION_TAG])
         outdated = set()

@@ -18,7 +18,7 @@ import grpc._channel, grpc._server, grpc._utilities, time_machine
 time_machine.travel(time.time() + {}).start()
 # gRPC hands its deadlines to C, whose clock has not moved.
 for module in (grpc._channel, grpc._common, grpc._server, grpc._utilities, grpc._cython.cygrpc):
-    module.time = types.SimpleNamespace(time=time_machine.escape_hatch.time.time, sleep=time.sleep)
+    module.time = types.SimpleNamespace(**vars(time) | dict(time=time_machine.escape_hatch.time.time))
 """
 COLOURS = """boxes => boxes.map(
     box => [box.textContent, box.style.getPropertyValue("--minimal-bg").match(/background-(\\w+)/)[1]]
