@@ -21,7 +21,5 @@ def load_study_facts(archive: Archive, procedure: Procedure, checked: bool = Tru
 def load_more_facts(archive: Archive, series: Sequence[str], procedure: Procedure, like: Facts, checked: bool) -> Facts:
     """Load further series, such as those of benchmarks, for the entities of facts that are already loaded."""
     if procedure.entities is None:
-        facts = load_facts(archive, series, procedure.entity, checked)
-    else:
-        facts = load_panel(archive, series, EntityChoice(only=tuple(like.entities)), checked=False)
-    return add_unchanged_releases(archive, facts, series)
+        return load_facts(archive, series, procedure.entity, checked)
+    return load_panel(archive, series, EntityChoice(only=tuple(like.entities)), checked=False)

@@ -4,6 +4,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from knowable_pipeline.expressions.tree import WILDCARD
 from knowable_pipeline.study.fields import Expression
 from knowable_pipeline.study.target import Horizons
 from knowable_vintages.settings import Settings
@@ -14,17 +15,18 @@ class Benchmark(Settings):
 
     expression: Expression | None = Field(None, description="Its newest value is the forecast.")
     forecast: Expression | None = Field(None, description="Worked out at the period that the label is about.")
+    source: str | None = Field(None, description='Under the name "*", a hub whose every model is a benchmark.')
     horizons: Horizons | None = None
     since: str | None = Field(None, alias="from", description="Earlier origins are left out.")
     note: str = ""
 
     @model_validator(mode="after")
     def _check_one_form(self) -> Self:
-        if (self.expression is None) == (self.forecast is None):
-            raise ValueError("give either `expression` or `forecast`.")
+        if [self.expression, self.forecast, self.source].count(None) != 2:
+            raise ValueError("give either `expression` or `forecast`, or else `source` for each of a hub's models.")
         return self
 
     @property
     def text(self) -> str:
-        """Its expression, whichever key gives it."""
-        return str(self.forecast or self.expression)
+        """Its expression, whichever key gives it. That of a whole source is the wildcard."""
+        return self.forecast or self.expression or WILDCARD

@@ -102,6 +102,8 @@ class Builder:
         """Tell whether a build can be brought up to date by reading only the copies that it lacks."""
         if not self.source.files_stand_alone or previous.outdated_by or previous.has_doubts:
             return False
+        if previous.has_snapshot_repeats:
+            return False
         if self._is_set("absent", "zero") or self._is_set("cells", "increments") or self._is_set("ids", "same"):
             return False
         if previous.settings != self.source.how_read() or previous.timezone != self.timezone:
@@ -159,7 +161,8 @@ class Builder:
             if len(entities) and not output.compacted:
                 self._check_panel(connection, entities, context, frequencies)
 
-            has_repeats = not (output.snapshots or output.compacted)
+            has_snapshot_repeats = bool(output.snapshots) and self.source.keeps_snapshot_repeats
+            has_repeats = has_snapshot_repeats or not (output.snapshots or output.compacted)
             return Build(
                 settings=self.source.how_read(),
                 timezone=self.timezone,
@@ -167,6 +170,7 @@ class Builder:
                 facts=self._write(connection, "facts", "FROM facts" if output.compacted else _FACTS_IN_ORDER),
                 vintages=self._write(connection, "vintages", _VINTAGES),
                 repeats=self._write(connection, "repeats", "FROM repeats ORDER BY ALL") if has_repeats else None,
+                has_snapshot_repeats=has_snapshot_repeats,
                 frequencies=frequencies,
                 notes=notes,
                 revised_tables=sorted(context.revised_tables),
@@ -246,6 +250,8 @@ class Builder:
                 merged = merge_snapshots(drop_moved_snapshots(output.snapshots, context), context)
             connection.register("facts", merged.facts)
             connection.register("dates", merged.vintages)
+            if merged.repeats is not None:
+                connection.register("repeats", merged.repeats)
         else:
             is_releases = self.source.format == "releases"  # `delays` adds up its own increments
             are_increments = is_releases and self._is_set("cells", "increments")

@@ -14,6 +14,7 @@ from knowable_vintages.ingest.archive import Archive
 from knowable_vintages.queries.facts import COMMON, Facts, History, Series
 from knowable_vintages.queries.stored import query
 from knowable_vintages.store.engine import cursor
+from knowable_vintages.store.manifest import StoredFile
 
 _FACTS = """
 SELECT positions.position::INT AS series, codes.code::INT AS entity,
@@ -27,6 +28,9 @@ FROM stored_vintages ORDER BY ALL"""
 
 _REPEATS = """
 SELECT DISTINCT entity, released - DATE '1970-01-01' AS released FROM repeats WHERE series = ? AND value IS NOT NULL"""
+_REPEATED_ROWS = """
+SELECT entity, period - DATE '1970-01-01' AS period, released - DATE '1970-01-01' AS released, value
+FROM repeats WHERE series = ? AND value IS NOT NULL"""
 # A day that changes nothing is every entity's. So is one that only revises, if most got their last period together.
 _SHARED_DAYS = """
 WITH firsts AS (SELECT entity, min(released) AS released FROM stored_facts GROUP BY entity, period),
@@ -147,13 +151,35 @@ def _add_unchanged_releases(archive: Archive, name: str, series: Series) -> Seri
     """Add one series' unchanged releases. A change log lists them, and for whole vintages they are inferred."""
     if series.has_quiet_entities:
         return series
-    repeats = archive.builds()[archive.catalog()[name].source].repeats
-    if repeats is None:
+    build = archive.builds()[archive.catalog()[name].source]
+    # Older stores have no repeats of snapshots, and a release's number must not change when they gain them.
+    if build.repeats is None or build.has_snapshot_repeats:
         days = query(archive, [name], lambda db: db.sql(_SHARED_DAYS).fetchnumpy()["released"])
         return replace(series, shared_days=days)
+    rows = _read_repeats(archive, build.repeats, _REPEATS, name, series)
+    days = rows["released"].to_numpy()
+    entities = rows["entity"].to_numpy("int32")
+    return replace(series, repeats=History.from_unordered(entities, days, days, np.zeros(len(days))))
+
+
+def load_issued_rows(archive: Archive, name: str, series: Series) -> History | None:
+    """Return every value that a series' releases gave, changed or not, or None if its source keeps no repeats."""
+    repeats = archive.builds()[archive.catalog()[name].source].repeats
+    if repeats is None:
+        return None
+    rows = _read_repeats(archive, repeats, _REPEATED_ROWS, name, series)
+    changes = series.history.pick(~np.isnan(series.history.value))
+    return History.from_unordered(
+        np.append(changes.entity, rows["entity"].to_numpy("int32")),
+        np.append(changes.end, period_end(rows["period"].to_numpy("int64"), series.frequency)),
+        np.append(changes.released, rows["released"].to_numpy("int32")),
+        np.append(changes.value, rows["value"].to_numpy()),
+    )
+
+
+def _read_repeats(archive: Archive, repeats: StoredFile, sql: str, name: str, series: Series) -> pd.DataFrame:
+    """Query one series' repeats. Each `entity` becomes its code, and the rows of other entities are left out."""
     with cursor(repeats=archive.store.checked_path(repeats)) as connection:
-        rows = connection.execute(_REPEATS, [name]).df()
+        rows = connection.execute(sql, [name]).df()
     code_of = {entity: code for code, entity in enumerate(series.entity_names)} | {"": COMMON}
-    codes = rows["entity"].map(code_of).dropna()
-    days = rows.loc[codes.index, "released"].to_numpy()
-    return replace(series, repeats=History.from_unordered(codes.to_numpy("int32"), days, days, np.zeros(len(days))))
+    return rows.assign(entity=rows["entity"].map(code_of)).dropna(subset="entity")

@@ -133,6 +133,15 @@ class SourceKeys(Settings):
         named = getattr(self, "entity", None)
         return (named,) if named else USUAL_NAMES["entity"]
 
+    @property
+    def keeps_snapshot_repeats(self) -> bool:
+        """Whether a snapshot's unchanged values are stored too. Only they show whose projections it issued again."""
+        return self.entities_stand_alone and self.projections
+
+    def snapshot_group(self, series: str) -> str:
+        """Name the group of series that a whole snapshot speaks for, if it holds this one. Most sources are one."""
+        return ""
+
     def parse_options(self, timezone: str) -> ParseOptions:
         """Return the options for parsing the source's files, in a study with this time zone."""
         return ParseOptions(

@@ -124,6 +124,8 @@ class Build(BaseModel):
     vintages: StoredFile
     # Rows of a change log that restate the value before them. A late file can make them matter.
     repeats: StoredFile | None = None
+    # Whether the repeats are those of snapshots, which only say what projections were issued again.
+    has_snapshot_repeats: bool = False
     frequencies: dict[str, Frequency]
     # What reading found worth telling the user. Each is told once.
     notes: list[str] = []

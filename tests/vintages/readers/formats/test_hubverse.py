@@ -1,8 +1,12 @@
+import io
+
+import pandas as pd
 import pytest
 
 from knowable import InputError
 from knowable_vintages.ingest.format_detection import detect_format
-from tests.support import tuples
+from knowable_vintages.queries.stored import stored_vintages
+from tests.support import STUDY, tuples
 
 HEADER = "reference_date,location,horizon,target,target_end_date,output_type,output_type_id,value\n"
 CASES = {"m": {"target": "cases"}}
@@ -96,3 +100,78 @@ def test_two_models_in_a_file_are_not_taken_for_one(reader):
 def test_a_month_is_not_taken_for_a_week(reader):
     with pytest.raises(InputError, match="Set `frequency`"):
         reader.read(HEADER + "2020-01-11,01,0,cases,2020-02,mean,NA,6\n", "hubverse", series=CASES)
+
+
+EACH = {"*": {"target": "cases"}}
+
+
+def point(day, value, kind="mean"):
+    return HEADER + f"{day},01,0,cases,2020-01-25,{kind},NA,{value}\n"
+
+
+def test_the_wildcard_names_a_series_for_each_model_that_has_the_target(project):
+    project.write("out/A-v1.2/2020-01-11-A-v1.2.csv", output())
+    frame = pd.read_csv(io.StringIO(point("2020-01-11", 3)), dtype={"location": str})
+    project.write("out/B_x-y/2020-01-11-B_x-y.snappy.parquet", frame.to_parquet())
+    project.write("out/C/2020-01-11-C.csv", output().replace("cases", "other"))
+    project.write("out/all/2020-01-11-ignored.csv", pd.concat([frame.assign(model_id=name) for name in "DE"]))
+    study = project.archive(format="hubverse", path="out/*/20*", series=EACH)
+    study.ingest()
+    assert dict(tuples(study.facts(), "series", "value")) == {
+        **{"A-v1.2": 5, "A-v1.2.q0.025": 1, "A-v1.2.q0.5": 5},
+        **{"B_x-y": 3, "D": 3, "E": 3},
+    }
+
+
+@pytest.mark.parametrize("order", [[[0, 1, 2, 3]], [[0], [1], [2], [3]], [[3], [2], [1], [0]], [[1, 2], [0, 3]]])
+def test_a_models_file_withdraws_only_its_own_values_in_whatever_order_files_come(project, order):
+    files = [
+        ("2020-01-11-a.csv", output()),
+        ("2020-01-11-b.csv", point("2020-01-11", 2)),
+        ("2020-01-18-a.csv", point("2020-01-18", 7)),
+        ("2020-01-25-b.csv", point("2020-01-25", 2)),
+    ]
+    study = project.archive(format="hubverse", path="out", series=EACH)
+    for together in order:
+        for number in together:
+            project.write(f"out/{files[number][0]}", files[number][1])
+        study.ingest()
+    assert dict(tuples(study.as_of("2020-01-18"), "series", "value")) == {"a": 7, "b": 2}
+    vintages = stored_vintages(project.results().archive, ["a", "b"])
+    assert tuples(vintages, "series", "released") == sorted((name[11], name[:10]) for name, _ in files)
+    assert study.verify() == []
+
+
+def test_a_model_with_no_median_or_only_samples_does_not_stop_the_others(project):
+    project.write("out/2020-01-11-mean.csv", output().replace("0.50", "0.9"))
+    project.write("out/2020-01-11-samples.csv", point("2020-01-11", 1, "sample"))
+    study = project.archive(format="hubverse", path="out", series=EACH)
+    done = project.cli("ingest")
+    assert done.status == 0 and "no quantile, median or mean of 'cases' by samples" in done.err
+    assert dict(tuples(study.facts(), "series", "value")) == {"mean": 6, "mean.q0.025": 1, "mean.q0.9": 5}
+    assert "samples" in project.results().archive.catalog()
+
+
+def test_a_models_name_that_another_source_has_is_refused_until_it_is_prefixed(project):
+    project.write("2020-01-11-x.csv", point("2020-01-11", 1))
+    hub = {"format": "hubverse", "path": "2020-01-11-x.csv", "series": EACH}
+    with pytest.raises(InputError, match="both give the series 'x'"):
+        project.small(sources=STUDY["sources"] | {"hub": hub}).open().ingest()
+    hub["series"] = {"hub.*": EACH["*"]}
+    assert "hub.x" in set(project.edit(sources=STUDY["sources"] | {"hub": hub}).open().ingest()["series"])
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "series", "message"),
+    [
+        ("2020-01-11.csv", output(), EACH, "does not say which model"),
+        ("2020-01-11-a.q0.5.csv", output(), EACH, "another model's quantile"),
+        ("f.csv", "model_id," + point(",2020-01-11", 1), EACH, "row 2.*names no model"),
+        ("2020-01-11-a.csv", output(), {"*": {"target": "case"}}, "Did you mean 'cases'"),
+        ("2020-01-11-a.csv", output(), {"*": {"target": "trend"}}, "Pick one category"),
+        ("2020-01-11-a.csv", output(), EACH | CASES, "only one"),
+    ],
+)
+def test_bad_input_for_the_wildcard_is_refused(project, name, text, series, message):
+    with pytest.raises(InputError, match=message):
+        project.read(text, "hubverse", name, series=series)

@@ -4,6 +4,7 @@ A change log alters one by moving a value to another day, or by slipping a value
 by giving a whole snapshot another date. Two values for the same fact are found while merging.
 """
 
+from collections import Counter
 from datetime import date
 from typing import NamedTuple
 
@@ -153,10 +154,13 @@ def drop_moved_snapshots(snapshots: list[Snapshot], context: ReadContext) -> lis
         if not snapshot.copy.is_dated_by_commit:
             by_receipt.setdefault(snapshot.copy.receipt, []).append(snapshot)
     receipts = [context.receipts[number] for number in by_receipt]
+    # A hub has thousands of files, of which few are ever overwritten or removed.
+    copies_of_file = Counter(receipt.file for receipt in receipts)
+    replaced = [receipt for receipt in receipts if copies_of_file[receipt.file] > 1 or receipt.gone_by is not None]
     successions = [
         (old, new)
         for new in receipts
-        for old in receipts
+        for old in replaced
         if old.number < new.number and (old.file == new.file or old.gone_by == new.ingest)
     ]
     has_window = not context.source.snapshots_are_whole

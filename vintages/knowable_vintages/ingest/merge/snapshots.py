@@ -27,10 +27,12 @@ class FactTables(NamedTuple):
 
     facts: pa.Table
     vintages: pa.Table
+    # The values that snapshots gave again unchanged, if the source `keeps_snapshot_repeats`.
+    repeats: pa.Table | None = None
 
 
-class _ChangedCells(NamedTuple):
-    """The values that one snapshot changed, with their positions in the matrix."""
+class _Cells(NamedTuple):
+    """Some values of one snapshot, with their positions in the matrix."""
 
     rows: np.ndarray
     columns: np.ndarray
@@ -47,7 +49,8 @@ def merge_snapshots(snapshots: list[Snapshot], context: ReadContext) -> FactTabl
     for released, same_day in groupby(by_day, key=lambda snapshot: snapshot.released):
         merger.add_day(released, list(same_day))
     context.notes += merger.notes.values()
-    return FactTables(merger.change_log(), merger.vintage_table())
+    repeats = merger.as_facts(merger.repeats) if merger.repeats else None
+    return FactTables(merger.as_facts(merger.changes), merger.vintage_table(), repeats)
 
 
 class _SnapshotMerger:
@@ -56,18 +59,24 @@ class _SnapshotMerger:
     def __init__(self, snapshots: list[Snapshot], context: ReadContext) -> None:
         self._are_whole = context.source.snapshots_are_whole
         self._entities_stand_alone = context.source.entities_stand_alone
+        self._keeps_repeats = context.source.keeps_snapshot_repeats
         self._accept_corrections = context.accepts_corrections
         self._keys = sorted({key for snapshot in snapshots for key in snapshot.keys})
         self._periods = np.unique(np.concatenate([snapshot.periods for snapshot in snapshots]))
         self._values = blank_grid(len(self._keys), len(self._periods))
         self._row_of_key = {key: row for row, key in enumerate(self._keys)}
-        self._rows_of_series: dict[str, list[int]] = {}
+        # A snapshot speaks for the whole group of each series that it names. Unless it is whole, each is its own.
+        names = {series for series, _ in self._keys}
+        self._group_of = {name: context.source.snapshot_group(name) if self._are_whole else name for name in names}
+        self._is_one_group = self._are_whole and not any(self._group_of.values())
+        self._rows_of_group: dict[str, list[int]] = {}
         for row, (series, _) in enumerate(self._keys):
-            self._rows_of_series.setdefault(series, []).append(row)
+            self._rows_of_group.setdefault(self._group_of[series], []).append(row)
         oldest_first = sorted(snapshots, key=lambda snapshot: snapshot.released)
         self._newest_release = {snapshot.copy: snapshot.released for snapshot in oldest_first}
 
-        self._changes: list[_ChangedCells] = []
+        self.changes: list[_Cells] = []
+        self.repeats: list[_Cells] = []
         # By series and release day: whether the day is assumed, and FRED-MD's transformation code.
         self._vintages: dict[tuple[str, Day], tuple[bool, int | None]] = {}
         # A note on the first correction that each copy makes to each other one.
@@ -96,13 +105,16 @@ class _SnapshotMerger:
                     winner = self._claim(snapshots[decided_by[rows[row]]], old[row, column])
                     self._settle(rows[row], column, released, winner, self._claim(snapshot, new[row, column]))
                 differs[is_decided] = False
-            elif self._are_whole and had_values.any() and has_values.any():
+            elif self._is_one_group and had_values.any() and has_values.any():
                 _refuse_unrelated(snapshot, self._series_in(rows[had_values]))
 
             changed, columns = np.nonzero(differs)
             values = new[changed, columns]
             self._values[rows[changed], columns] = values
-            self._changes.append(_ChangedCells(rows[changed], columns, values, released, assumed))
+            self.changes.append(_Cells(rows[changed], columns, values, released, assumed))
+            if self._keeps_repeats:
+                same, columns = np.nonzero((new == old) & ~is_decided[:, None])
+                self.repeats.append(_Cells(rows[same], columns, new[same, columns], released, assumed))
             decided_by[rows[~is_decided]] = position
 
             is_in_vintage = ~is_decided
@@ -116,9 +128,11 @@ class _SnapshotMerger:
         own_rows = [self._row_of_key[key] for key in snapshot.keys]
         if self._entities_stand_alone:
             covered = own_rows
+        elif self._is_one_group:
+            covered = list(range(len(self._keys)))
         else:
-            names = self._rows_of_series if self._are_whole else {series for series, _ in snapshot.keys}
-            covered = [row for series in names for row in self._rows_of_series[series]]
+            groups = {self._group_of[series] for series, _ in snapshot.keys}
+            covered = [row for group in groups for row in self._rows_of_group[group]]
         rows = np.sort(covered).astype(int)
         values = np.full((len(rows), len(self._periods)), np.nan)
         own_cells = np.ix_(np.searchsorted(rows, own_rows), np.searchsorted(self._periods, snapshot.periods))
@@ -136,19 +150,19 @@ class _SnapshotMerger:
         note = settle(self._keys[row], self._periods[column], released, [winner, loser], self._accept_corrections)
         self.notes.setdefault((winner.copy, loser.copy), note)
 
-    def change_log(self) -> pa.Table:
-        """Return every change so far as a fact."""
-        counts = [len(change.rows) for change in self._changes]
-        rows = np.concatenate([change.rows for change in self._changes])
-        columns = np.concatenate([change.columns for change in self._changes])
+    def as_facts(self, cells: list[_Cells]) -> pa.Table:
+        """Return these cells as rows of a change log."""
+        counts = [len(part.rows) for part in cells]
+        rows = np.concatenate([part.rows for part in cells])
+        columns = np.concatenate([part.columns for part in cells])
         return pa.table(
             {
                 "series": pa.array([series for series, _ in self._keys], pa.string()).take(rows),
                 "entity": pa.array([entity for _, entity in self._keys], pa.string()).take(rows),
                 "period": self._periods[columns].astype("M8[D]"),
-                "released": np.repeat([change.released for change in self._changes], counts).astype("M8[D]"),
-                "value": pa.array(np.concatenate([change.values for change in self._changes]), from_pandas=True),
-                "assumed": np.repeat([change.assumed for change in self._changes], counts),
+                "released": np.repeat([part.released for part in cells], counts).astype("M8[D]"),
+                "value": pa.array(np.concatenate([part.values for part in cells]), from_pandas=True),
+                "assumed": np.repeat([part.assumed for part in cells], counts),
             }
         )
 
@@ -176,7 +190,7 @@ def _refuse_unrelated(snapshot: Snapshot, series_before: set[str]) -> None:
 
 def can_add_snapshots(stored: FactTables, snapshots: list[Snapshot], context: ReadContext) -> bool:
     """Tell whether new snapshots can be merged into the stored facts without reading the older files again."""
-    if not len(stored.facts):
+    if not len(stored.facts) or context.source.keeps_snapshot_repeats:
         return False
     new_days = {snapshot.released for snapshot in snapshots}
     stored_days = set(pc.unique(stored.vintages["released"]).cast("int32").to_pylist())
