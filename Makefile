@@ -1,5 +1,6 @@
 PYTHON ?= python3
 NEWEST_PYTHON ?= python3.14
+TORCH ?= torch==2.13.0
 BIN := .venv/bin
 export DAGSTER_DISABLE_TELEMETRY := 1
 # Many tests start a process, which would otherwise compile the source again.
@@ -10,7 +11,7 @@ UNIT_TESTS := tests/pipeline/inputs tests/pipeline/scoring tests/pipeline/models
 	--ignore-glob '*_files.py' --ignore tests/pipeline/models/test_workers.py
 PYTEST := pytest -n 2 --dist worksteal
 
-.PHONY: run ui test test-fast test-ui test-old-pandas test-newest lint docs floors bench lock
+.PHONY: run ui test test-fast test-ui test-old-pandas test-newest test-models lint docs floors bench lock
 
 run: .venv/ready
 	$(BIN)/knowable run lab
@@ -42,6 +43,10 @@ test-newest: .venv/ready
 	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv/newest/bin/python -e ".[dev]"
 	.venv/newest/bin/$(PYTEST) $(UNIT_TESTS) tests/product/test_bundled.py::test_lab
 
+# The first run downloads 670 MB of Chronos's weights.
+test-models: .venv/models/ready
+	.venv/models/bin/pytest tests/extras
+
 lint: .venv/ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -62,11 +67,21 @@ bench: .venv/ready
 	$(BIN)/python -m benchmarks $(JOBS)
 
 lock: .venv/ready
-	$(BIN)/uv pip compile --universal --all-extras --python-version 3.11 --fork-strategy fewest \
-		--no-header --no-annotate --quiet pyproject.toml -o requirements.lock
+	$(BIN)/uv pip compile --universal --extra cluster --extra postgres --extra dev \
+		--python-version 3.11 --fork-strategy fewest --no-header --no-annotate --quiet pyproject.toml -o requirements.lock
 
 .venv/ready: pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -r requirements.lock -e .
+	touch $@
+
+# The extras `statsforecast` and `chronos`. pip fetches torch, since uv ignores pip's settings. On Linux, let those offer
+# PyTorch's CPU build (PIP_FIND_LINKS or PIP_EXTRA_INDEX_URL), or several GB of GPU libraries come too.
+.venv/models/ready: .venv/ready
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/models
+	$(BIN)/pip --python .venv/models/bin/python install --quiet --no-deps --no-compile $(TORCH)
+	sed 's/^pandas==.*/pandas==2.2.*/' requirements.lock > .venv/models/requirements.lock
+	$(BIN)/uv pip install --quiet --python .venv/models/bin/python --constraint .venv/models/requirements.lock \
+		$(TORCH) pytest hypothesis openpyxl time-machine -e ".[statsforecast,chronos,cluster]"
 	touch $@

@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from knowable_pipeline.diagnostics import api as diagnostics  # noqa: F401
     from knowable_pipeline.diagnostics.api import ModelImputer as ModelImputer
     from knowable_pipeline.diagnostics.api import StratifiedTargetKFold as StratifiedTargetKFold
+    from knowable_pipeline.models.adapters.chronos import Chronos as Chronos
+    from knowable_pipeline.models.adapters.smoothing import ExponentialSmoothing as ExponentialSmoothing
+    from knowable_pipeline.models.adapters.smoothing import Theta as Theta
     from knowable_pipeline.models.quantile_models import LocationScale as LocationScale
     from knowable_pipeline.models.quantile_models import QuantileForest as QuantileForest
     from knowable_vintages.errors import CheckFailed as CheckFailed
@@ -29,6 +32,9 @@ _PUBLIC = {
     "StratifiedTargetKFold": ("knowable_pipeline.diagnostics.api", "StratifiedTargetKFold"),
     "LocationScale": ("knowable_pipeline.models.quantile_models", "LocationScale"),
     "QuantileForest": ("knowable_pipeline.models.quantile_models", "QuantileForest"),
+    "ExponentialSmoothing": ("knowable_pipeline.models.adapters.smoothing", "ExponentialSmoothing"),
+    "Theta": ("knowable_pipeline.models.adapters.smoothing", "Theta"),
+    "Chronos": ("knowable_pipeline.models.adapters.chronos", "Chronos"),
     "InputError": ("knowable_vintages.errors", "InputError"),
     "CheckFailed": ("knowable_vintages.errors", "CheckFailed"),
 }
