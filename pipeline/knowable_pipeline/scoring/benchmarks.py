@@ -233,6 +233,6 @@ def _values_for_label_periods(
         windows = build_windows(trees, facts, cadence, cadence.as_of_day(origins), steps, 1)
         values = np.concatenate([evaluate(tree.as_target(), windows, 1, strict=False) for tree in trees], axis=-1)
         if issued:
-            values = np.where(issued.at(steps)[..., None], values, np.nan)
+            values = np.where(issued.at(windows)[..., None], values, np.nan)
         terms.append(np.where(is_counted[:, None, None], values, 0))
     return np.sum(terms, axis=0)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from knowable_pipeline.expressions.tree import Node, series_node
+from knowable_pipeline.expressions.windows import Windows
 from knowable_pipeline.inputs.grids import build_windows
 from knowable_vintages.calendar.cadence import Cadence
 from knowable_vintages.ingest.archive import Archive
@@ -39,10 +40,7 @@ class IssuedNumbers:
     """
 
     def __init__(self, archive: Archive, facts: Facts, tree: Node, cadence: Cadence, origins: np.ndarray) -> None:
-        self._facts = facts
         self._tree = tree
-        self._cadence = cadence
-        self._days = cadence.as_of_day(origins)
         dated = facts.dated(tree.series)
         names = [name for name in dated if facts.series[name].has_projections] or dated
 
@@ -62,17 +60,16 @@ class IssuedNumbers:
                 self._is_fresh[name] = has_new_vintage(facts, [name], cadence, origins)[:, None]
         self._issued = Facts(issued, facts.entities)
 
-    def at(self, steps: np.ndarray) -> np.ndarray:
-        """Tell, by origin and entity, whether a number was issued for each origin's step.
+    def at(self, known: Windows) -> np.ndarray:
+        """Tell, by origin and entity, whether a number was issued for the last step of each origin's window.
 
         Of the periods that the expression reads for that step, each series' newest with a value decides.
         """
-        is_issued = np.full((len(steps), len(self._facts.entities)), not self._is_fresh)
-        known = build_windows([self._tree], self._facts, self._cadence, self._days, steps, 1)
-        issued = build_windows([self._tree], self._issued, self._cadence, self._days, steps, 1)
+        is_issued = np.full((len(known.days), len(known.facts.entities)), not self._is_fresh)
+        issued = build_windows([self._tree], self._issued, known.cadence, known.days, known.last_steps, 1)
+        width = min(known.width, issued.width)
         cells = self._tree.reads()
         for name, is_fresh in self._is_fresh.items():
-            width = min(known.width, issued.width)
             columns = [-1 - back for series, back in sorted(cells) if series == name and back < width]
             has_value = ~np.isnan(known.values[name][..., columns])
             is_new = has_value & ~np.isnan(issued.values[name][..., columns]) & is_fresh[..., None]
