@@ -12,6 +12,7 @@ from knowable_pipeline.results.hub_files import check_hub_study, hub_file, recor
 from knowable_pipeline.results.stored import add_entity_column
 from knowable_pipeline.results.tables import TABLES, read_table
 from knowable_pipeline.stages import graph
+from knowable_pipeline.stages.leagues import league
 from knowable_pipeline.stages.previews import preview
 from knowable_pipeline.stages.provisional_forecast import provisional_forecast
 from knowable_pipeline.stages.update import BEHIND, warn_if_behind
@@ -34,12 +35,14 @@ def exported_files(workspace: Workspace, layout: str, entity: str | None) -> dic
         results = run.results
         results.require_selection()  # refuses a study with no selection
         results.require_audit()
-        if not run.is_current(graph.SCORES) or run.output(graph.PENDING_ORIGINS):
+        if not run.is_current(graph.LEAGUE) or run.output(graph.PENDING_ORIGINS):
             raise InputError(f"{BEHIND} Run it first.")
         if entity is not None:
             read_table(results, "forecasts", entity=entity)  # refuses an unknown entity
         tables = {name: _entity_rows(read_table(results, name), entity) for name in EXPORTED}
         tables |= {name: read_table(results, name, entity=entity) for name in ("scores", "skipped")}
+        if entity is not None:
+            tables["league"] = _entity_rows(league(workspace, "entity"), entity)
         files = dict(_table_files(tables, layout))
         charts = result_charts(results, run.output(graph.INPUTS), run.output(graph.BENCHMARK_FORECASTS), entity)
     study = results.study

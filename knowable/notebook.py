@@ -12,9 +12,10 @@ from knowable_pipeline.backtest.selection import fold_scores
 from knowable_pipeline.diagnostics.diagnosis import Diagnosis, OptionKeywords
 from knowable_pipeline.results.explanation import Explanation, explain
 from knowable_pipeline.results.fitted import fitted_estimator, training_table
-from knowable_pipeline.results.tables import read_table, series
+from knowable_pipeline.results.tables import filter_entity, read_table, series
 from knowable_pipeline.stages import graph, previews
 from knowable_pipeline.stages.context import RunContext
+from knowable_pipeline.stages.leagues import league
 from knowable_pipeline.stages.provisional_forecast import provisional_forecast
 from knowable_pipeline.stages.reproduction import reproduce
 from knowable_pipeline.stages.runner import Run, TooEarly
@@ -116,11 +117,22 @@ class Study:
         *,
         selection: int | None = None,
         entity: str | None = None,
-        by: Literal["entity", "origin"] | None = None,
+        by: Literal["horizon", "entity", "origin"] | None = None,
+        release: str | int | None = None,
+        live: bool = False,
     ) -> pd.DataFrame:
         """Return any table of `knowable show`."""
         workspace = self._checked_workspace() if name in SCORE_TABLES else self._workspace()
-        return read_table(workspace.results(), name, selection, entity, by)
+        if name != "league" and (release is not None or live):
+            raise InputError("Only `league` takes --release and --live.")
+        if name != "league" or selection is not None:
+            return read_table(workspace.results(), name, selection, entity, by)
+        if entity is not None and by not in (None, "entity"):
+            raise InputError("The league of one entity cannot be split again.")
+        if workspace.study_file.only_scores:
+            workspace.ingest_untouched_sources()
+        table = league(workspace, by if entity is None else "entity", None if release is None else str(release), live)
+        return filter_entity(table, name, entity)
 
     def validate(self) -> pd.DataFrame:
         """Return the folds' scores for the study file as it stands. It freezes nothing."""
@@ -148,6 +160,7 @@ class Study:
         workspace = self._ingested_workspace()
         with workspace.working():
             results = workspace.results()
+            results.study.require_candidates()
             only = tuple(results.study.calendar.cadence.parse(_text(cutoff)) for cutoff in cutoffs)
             scope = AuditScope(reuse=False, only=only, refit_all=refit_all)
             return Run(RunContext(results, workspace.workers, audit_scope=scope)).make(graph.AUDIT).verdict

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from knowable.output import print_json, print_sections, print_table, records, say
+from knowable_pipeline.backtest.seen import SEEN
 from knowable_pipeline.backtest.selection import compare_candidates, fold_scores
 from knowable_pipeline.results import summary, tables
 from knowable_pipeline.results.health import source_warnings
@@ -41,6 +42,9 @@ def print_results(results: Results, format: str) -> None:
     print_table(scores, format, "undefined")
     for horizon, findings in summary.findings(results).items():
         say("\n  ".join([f"\nHorizon {horizon}: {selection.candidates[horizon]}", *findings]), format)
+    if format == "table" and study.challengers:
+        say("\nThe league", format)
+        print_league(results.table(TableName.LEAGUE), format)
     if format == "table":
         newest = summary.brief_forecasts(results, selection)
         say(f"\nNewest forecasts: the top {summary.MOST_SHOWN}" if study.entities else "\nNewest forecast", format)
@@ -51,18 +55,34 @@ def print_results(results: Results, format: str) -> None:
     say(f"Report: {results.report_path}", format)
 
 
+def print_league(league: pd.DataFrame, format: str) -> None:
+    """Print a league. In a terminal its notes go below it, unless it is split."""
+    if format != "table" or (league.columns[0] != "forecaster" and league["note"].any()):
+        print_table(league, format)
+        return
+    print_table(league.drop(columns="note"), format)
+    if notes := _league_notes(league):
+        say("\n".join(["", *notes]), format)
+
+
+def _league_notes(league: pd.DataFrame) -> list[str]:
+    return [f"{name}: {note}" for name, note in zip(league["forecaster"], league["note"], strict=True) if note]
+
+
 def print_validation(validation: Validation, kind: TargetKind, format: str) -> None:
     """Print each candidate's validation scores, and how sure the best one's lead is."""
     predictions = validation.predictions
     overall = compare_candidates(predictions, kind).drop(columns="threshold")
     overall["best"] = overall.pop("selected")
-    sections = {f"The {kind.score_title} in each fold": fold_scores(predictions, kind), "Over all folds": overall}
+    sections = {f"The {kind.main_score.title} in each fold": fold_scores(predictions, kind), "Over all folds": overall}
     if len(validation.benchmarks):
         heading = "The best candidates beside the benchmarks, on the rows that both have"
         sections[heading] = validation.benchmarks.drop(columns="note")
+    sections["The league"] = validation.league.drop(columns="note") if format == "table" else validation.league
     print_sections(sections, format)
-    lines = [f"Horizon {horizon}: {sentence}" for horizon, sentence in margin_sentences(predictions, kind).items()]
-    if kind.validation_fallback_note and predictions["fallback"].any():
+    lines = _league_notes(validation.league)
+    lines += [f"Horizon {horizon}: {sentence}" for horizon, sentence in margin_sentences(predictions, kind).items()]
+    if kind.validation_fallback_note and not kind.has_models and predictions["fallback"].any():
         lines.append(kind.validation_fallback_note)
     if validation.test_period_warning:
         lines.append(f"Nothing was frozen. {validation.test_period_warning}")
@@ -94,7 +114,11 @@ def _brief_provisional_columns(table: pd.DataFrame) -> list[str]:
     """Return the columns that fit a terminal: the forecast, one range, the change, and the caveats that apply."""
     bounds = widest_range([name for name in table.columns if re.fullmatch(r"q[\d.e-]+", name)])
     wanted = ["horizon", "entity", "probability", "value", *bounds, "last_origin", "last_forecast", "change"]
-    caveats = [name for name in ("stale", "missing", "fallback", "label_known") if table[name].astype(bool).any()]
+    caveats = [
+        name
+        for name in ("stale", "missing", "fallback", "label_known", SEEN)
+        if name in table and table[name].astype(bool).any()
+    ]
     return [name for name in wanted + caveats if name in table]
 
 
@@ -110,8 +134,12 @@ def print_status(status: Status, format: str) -> None:
         sections[f"Newest forecast: origin {status.origin}, as of {status.as_of}, {age} ago"] = status.forecasts
     else:
         say("There is no forecast yet. Make one with `knowable run`.\n", format)
+    if len(status.live):
+        sections["How the live forecasts have done, beside the backtests"] = status.live
     sections["Series"] = status.series
     print_sections(sections, format)
+    if status.origin and status.live.empty:
+        say("\nNo live forecast has been scored yet.", format)
     say(f"\n{status.audit}", format)
     if status.next_run:
         say(f"Next scheduled run: {status.next_run}, while `knowable ui` runs.", format)

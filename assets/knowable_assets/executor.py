@@ -70,7 +70,7 @@ class DagsterExecutor(Executor):
     def make(self, run: Run, batch: Batch) -> None:
         study = run.results.study
         names = [stage.name for stage in batch.stages]
-        origins = f" ({study.calendar.cadence.spans(batch.origins)})" if batch.origins else ""
+        origins = f" ({study.calendar.forecast_cadence.spans(batch.origins)})" if batch.origins else ""
         tell(f"{study.name}: {', '.join(names)}{origins}")
         tags = run_tags(study, "command", batch.cause) | batch_range_tags(study, batch)
         self._execute(run, [asset_key(study, name) for name in names], tags)

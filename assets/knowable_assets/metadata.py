@@ -8,6 +8,7 @@ import dagster as dg
 import pandas as pd
 
 from knowable_pipeline.backtest.record import KEY, live_forecasts, newest_recorded
+from knowable_pipeline.backtest.seen import SEEN
 from knowable_pipeline.backtest.selection import compare_candidates, fold_scores
 from knowable_pipeline.results import tables
 from knowable_pipeline.results.stored import drop_lone_entity
@@ -136,9 +137,10 @@ def _origin(rows: pd.DataFrame, point: str, ranges: list[str]) -> Details:
     """Describe one origin's forecasts, which come in the order recorded."""
     newest = rows.iloc[-1]
     live = ["live"] if rows["live"].notna().any() else []
+    marks = [name for name in ("fallback", SEEN) if name in rows and rows[name].eq(True).any()]
     listed = rows if len(rows) <= MOST_FORECASTS else rows.nlargest(MOST_FORECASTS, point)
     listed = drop_lone_entity(
-        listed[["entity", "horizon", point, *live, *ranges, "reason"]].sort_values(["entity", "horizon"])
+        listed[["entity", "horizon", point, *live, *ranges, "reason", *marks]].sort_values(["entity", "horizon"])
     )
     title = "forecasts" if len(listed) == len(rows) else f"the {len(listed)} highest forecasts"
     details = {title: table(listed, MOST_FORECASTS), "dagster/row_count": len(rows)}

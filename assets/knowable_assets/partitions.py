@@ -7,11 +7,14 @@ import dagster as dg
 from knowable_assets.names import origin_tags
 from knowable_pipeline.stages.batches import Batch
 from knowable_pipeline.study.study_file import StudyFile
+from knowable_vintages.calendar import clock
 from knowable_vintages.calendar.cadence import Cadence
-from knowable_vintages.calendar.periods import Step, parse_day
+from knowable_vintages.calendar.periods import Day, Step, parse_day
 
 RANGE_START_TAG = "dagster/asset_partition_range_start"
 RANGE_END_TAG = "dagster/asset_partition_range_end"
+# A study with a stride and no end has partitions this far past the day on which the code was loaded.
+DAYS_AHEAD = 366
 
 
 def horizon_partitions(study: StudyFile) -> dg.StaticPartitionsDefinition:
@@ -24,9 +27,14 @@ def origin_partitions(study: StudyFile) -> dg.PartitionsDefinition:
     calendar = study.calendar
     cadence = calendar.cadence
     first = cadence.parse(calendar.freeze)
-    if calendar.end:
-        # Dagster's plots ignore the end of a time window, and would run on to today.
-        origins = range(first, cadence.parse(calendar.end) + 1, cadence.stride)
+    if calendar.end or calendar.stride > 1:
+        # Dagster's plots ignore the end of a time window, and no cron line gives every stride.
+        last = (
+            cadence.parse(calendar.end)
+            if calendar.end
+            else cadence.step_of(Day(clock.today(study.timezone) + DAYS_AHEAD))
+        )
+        origins = range(first, max(first, last) + 1, calendar.forecast_cadence.stride)
         return dg.StaticPartitionsDefinition([cadence.partition_key(Step(origin)) for origin in origins])
     start = cadence.partition_key(first)
     window_ends = parse_day(cadence.partition_key(Step(first + cadence.stride)))
@@ -49,7 +57,7 @@ def origin_range_tags(cadence: Cadence, origins: Sequence[Step]) -> dict[str, st
 def batch_range_tags(study: StudyFile, batch: Batch) -> dict[str, str]:
     """Return the tags that ask for a batch's partitions, if it has any."""
     if batch.origins:
-        return origin_range_tags(study.calendar.cadence, batch.origins)
+        return origin_range_tags(study.calendar.forecast_cadence, batch.origins)
     if batch.stages[0].partitions == "horizon":
         return {RANGE_START_TAG: str(study.target.horizons[0]), RANGE_END_TAG: str(study.target.horizons[-1])}
     return {}

@@ -40,12 +40,14 @@ def origin_schedule(
         default_status=dg.DefaultScheduleStatus.RUNNING if switched_on else dg.DefaultScheduleStatus.STOPPED,
         description="Refreshes the sources, then forecasts and audits the origin just ended and any that were missed.",
     )
-    def schedule(context: dg.ScheduleEvaluationContext) -> dg.RunRequest:
+    def schedule(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         due = due_origin(study, context.scheduled_execution_time)
         name = cadence.name(due)
         tags = run_tags(study, "schedule", f"origin {name} is due") | {THROUGH_TAG: name}
         if resource.workspace().results().selection is None or due < freeze:
             return dg.RunRequest(name, tags=tags, asset_selection=file_keys(study))
+        if study.calendar.forecast_cadence.on_or_before(due) != due:
+            return dg.SkipReason(f"The stride passes over {name}.")
         tags |= origin_tags(cadence, [due])
         return dg.RunRequest(name, tags=tags, partition_key=cadence.partition_key(due))
 

@@ -38,7 +38,17 @@ def run(
                 tell("Nothing has changed since the last run.")
             else:
                 _update_in_dagster(workspace, refreeze)
-        print_results(workspace.results(), format)
+        if workspace.study_file.only_scores:
+            _print_league(workspace, format)
+        else:
+            print_results(workspace.results(), format)
+
+
+def _print_league(workspace: "Workspace", format: str) -> None:
+    from knowable.printing import print_league
+    from knowable_pipeline.stages.leagues import league
+
+    print_league(league(workspace), format)
 
 
 def _update_in_dagster(workspace: "Workspace", refreeze: str | None) -> None:
@@ -62,7 +72,7 @@ def _has_long_backtest_ahead(results: "Results") -> bool:
     calendar = results.study.calendar
     cadence = calendar.cadence
     last = cadence.parse(calendar.end) if calendar.end else cadence.step_of(clock.today(results.study.timezone))
-    origins = (last - cadence.parse(calendar.freeze)) // cadence.stride
+    origins = (last - cadence.parse(calendar.freeze)) // calendar.forecast_cadence.stride
     return origins * len(results.study.target.horizons) > LONG_BACKTEST_FITS
 
 
@@ -86,6 +96,8 @@ def validate(
         workspace.ingest()
         if workspace.study_file.forecasts:
             print_validation(validate_draft(workspace), kind_of(workspace.study_file), format)
+        elif workspace.study_file.only_scores:
+            _print_league(workspace, format)
         else:
             print_table(series(workspace.results(draft=True).archive), format)
             say("\nThe sources are sound. To forecast, add `features`, `target`, `candidates` and `calendar`.", format)

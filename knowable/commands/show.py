@@ -10,8 +10,8 @@ from knowable.output import print_json, print_sections, print_table, records, sa
 from knowable_vintages.errors import CheckFailed
 
 _TABLES = (
-    "features, labels, validation, selection, selections, forecasts, history, scores, benchmarks, episodes, "
-    "false_alarms, skipped, audit, sources, diagnostics, series, receipts or facts."
+    "features, labels, validation, selection, selections, forecasts, history, challengers, scores, league, "
+    "benchmarks, episodes, false_alarms, skipped, audit, sources, diagnostics, series, receipts or facts."
 )
 
 
@@ -20,14 +20,25 @@ def show(
     table: Annotated[str, typer.Argument(metavar="TABLE", help=_TABLES)],
     selection: Annotated[int | None, typer.Option(metavar="N", help="An earlier selection's table.")] = None,
     entity: Entity = None,
-    by: Annotated[Literal["entity", "origin"] | None, typer.Option(help="Split the scores.")] = None,
+    by: Annotated[
+        Literal["horizon", "entity", "origin"] | None, typer.Option(help="Split the scores or the league.")
+    ] = None,
+    release: Annotated[
+        str | None, typer.Option(metavar="first|newest|N", help="Judge the league by this release.")
+    ] = None,
+    live: Annotated[bool, typer.Option("--live", help="Keep only live forecasts in the league.")] = False,
     home: Home = None,
     format: Format = "table",
 ) -> None:
     """Print a stored table."""
+    from knowable.printing import print_league
 
-    rows = knowable.open(study, home=home).table(table, selection=selection, entity=entity, by=by)
-    print_table(rows, format, absent="undefined" if table == "scores" else "")
+    opened = knowable.open(study, home=home)
+    rows = opened.table(table, selection=selection, entity=entity, by=by, release=release, live=live)
+    if table == "league":
+        print_league(rows, format)
+    else:
+        print_table(rows, format, absent="undefined" if table == "scores" else "")
 
 
 def explain(

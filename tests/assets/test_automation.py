@@ -70,7 +70,7 @@ def test_the_schedule_restates_what_its_own_ingest_changes_before_it_scores(ran)
     with time_machine.travel(FEBRUARY):
         assert launch(ran, scheduled(ran, FEBRUARY)).success
         assert "Nothing has changed" in ran.cli("run").err
-    assert shown(ran, "forecasts", "2012-08-01")["reason"] == "restated by data/late.csv"
+    assert "data/late.csv" in shown(ran, "forecasts", "2012-08-01")["reason"]
 
 
 def test_the_sensor_waits_for_whole_files_and_asks_for_exactly_the_months_changed(ran):

@@ -107,7 +107,7 @@ def test_the_daemon_polls_ticks_notices_a_late_source_and_notifies(project, page
         wait_for(lambda: any("New live forecast, origin 2013-01" in post["message"] for post in server.posts))
         wait_for(lambda: any("'prices' has had no release since" in post["message"] for post in server.posts))
         for automation in ("small_monthly", "small_sources"):
-            screen.asset("forecasts").get_by_role("link", name=automation).wait_for()
+            screen.asset("forecasts").locator(f"a[href$='/{automation}']").first.wait_for()
         page.get_by_text("2013-01-01").first.wait_for()
 
         screen.open("/locations/knowable/schedules/small_monthly").locator("label:has([type=checkbox])").first.click()

@@ -1,6 +1,5 @@
 """The price of hindsight: the frozen selection, rerun on data that nobody had. Nothing here is stored."""
 
-import numpy as np
 import pandas as pd
 
 from knowable_pipeline.backtest.forecasts import forecast, plan_forecasts
@@ -31,7 +30,7 @@ def price_of_hindsight(
     if scored_rows.empty:
         raise InputError("No forecast has met its outcome yet, so there is nothing to compare.")
     origins = set(honest.procedure.cadence.steps_named(scored_rows["origin"]))
-    shared_rows = scored_rows[[*KEY, "outcome"]]
+    shared_rows = scored_rows[[*KEY, *honest.kind.outcome_columns]]
     runs = {}
     for name, inputs in _inputs_of_each_run(honest, outcomes).items():
         plans = plan_forecasts(inputs, selection, fitter, origins)
@@ -66,13 +65,13 @@ def _compare_runs(runs: dict[str, pd.DataFrame], kind: TargetKind) -> tuple[pd.D
     scores = []
     differences = []
     for horizon, honest in runs["honest"].groupby("horizon"):
-        honest_score = kind.score(np.mean(kind.losses_in(honest)))
+        honest_score = kind.score.overall(honest, kind.losses_in(honest))
         for name, all_rows in runs.items():
             rows = all_rows.loc[honest.index].assign(run=name, honest=honest[kind.point])
             rows["difference"] = rows[kind.point] - rows["honest"]
             largest = rows.loc[rows["difference"].abs().nlargest(LARGEST_SHOWN).index]
             largest_difference = largest["difference"].iloc[0]
-            score = kind.score(np.mean(kind.losses_in(rows)))
+            score = kind.score.overall(rows, kind.losses_in(rows))
             scores.append(
                 {
                     "horizon": horizon,

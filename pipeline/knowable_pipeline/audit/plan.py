@@ -57,10 +57,10 @@ class ReuseKeys:
         """Make the second trial's keys from the first's, and from the benchmarks and recorded forecasts by then."""
         cutoffs = list(overlay)
         facts = _hash_facts(trial.archive, trial.series, trial.honest.procedure.cadence.as_of_day(np.array(cutoffs)))
-        recorded = _hash_record(trial.pending, cutoffs) if trial.pending else [""] * len(cutoffs)
+        records = [_hash_record(pending, cutoffs) for pending in [trial.pending, *trial.challengers] if pending]
         separate = {
-            cutoff: digest(overlay[cutoff], facts_by_then, record, trial.benchmarks)
-            for cutoff, facts_by_then, record in zip(cutoffs, facts, recorded, strict=True)
+            cutoff: digest(overlay[cutoff], facts_by_then, recorded, trial.benchmarks)
+            for cutoff, facts_by_then, *recorded in zip(cutoffs, facts, *records, strict=True)
         }
         return cls(overlay, separate)
 

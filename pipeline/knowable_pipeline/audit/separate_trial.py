@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -11,6 +12,7 @@ import pandas as pd
 from knowable_pipeline.audit.differences import compare_features, compare_forecasts, compare_labels
 from knowable_pipeline.audit.leaks import Leak
 from knowable_pipeline.audit.separate_archive import archive_until, independent_as_of_day
+from knowable_pipeline.backtest.challengers import challenger_inputs
 from knowable_pipeline.backtest.forecasts import forecast, plan_forecasts
 from knowable_pipeline.backtest.pending_forecasts import CODE_CHANGE, PendingForecasts
 from knowable_pipeline.backtest.provisional import forecast_on
@@ -27,6 +29,7 @@ from knowable_pipeline.scoring.benchmarks import (
     benchmark_series,
     read_benchmarks,
 )
+from knowable_pipeline.study.procedure import Procedure
 from knowable_vintages.calendar.periods import Step, to_day
 from knowable_vintages.errors import InputError
 from knowable_vintages.ingest.archive import Archive
@@ -51,6 +54,7 @@ class SeparateTrial:
     archive: Archive
     # None before the first selection, when there is only validation to compare.
     pending: PendingForecasts | None
+    challengers: list[PendingForecasts]
     benchmarks: BenchmarkSettings
     benchmark_forecasts: list[BenchmarkForecasts]
     fitter: Fitter
@@ -58,9 +62,10 @@ class SeparateTrial:
 
     @property
     def series(self) -> list[str]:
-        """The series that the study and its benchmarks read."""
+        """The series that the study, its challengers and its benchmarks read."""
         procedure = self.honest.procedure
-        return list(dict.fromkeys([*procedure.series, *benchmark_series(self.benchmarks, self.archive, procedure)]))
+        names = [*procedure.series, *(name for pending in self.challengers for name in pending.inputs.procedure.series)]
+        return list(dict.fromkeys([*names, *benchmark_series(self.benchmarks, self.archive, procedure)]))
 
     def find_leaks(self, cutoff: Step, since: Step) -> list[Leak]:
         """Compare the forecasts dated after `since`, up to the cutoff. An earlier cutoff has covered the others."""
@@ -110,14 +115,15 @@ class SeparateTrial:
         return [
             *self._compare_validation(inputs, since, cutoff),
             *self._compare_scored_outcomes(inputs, cutoff),
-            *self._compare_forecasts(inputs, origins, cutoff),
+            *self._compare_forecasts("forecast", self.pending, inputs, origins, cutoff),
+            *self._compare_challengers(inputs, separate, origins, cutoff),
             *self._compare_benchmarks(inputs, separate, origins, cutoff),
         ]
 
-    def _load_facts(self, separate: Archive) -> Facts:
+    def _load_facts(self, separate: Archive, procedure: Procedure | None = None) -> Facts:
         """Load a separate archive's facts, holding back the same rescaled ones as the study does."""
         withheld = {name: series.withheld for name, series in self.honest.facts.series.items()}
-        return load_study_facts(separate, self.honest.procedure, checked=False).withhold(withheld)
+        return load_study_facts(separate, procedure or self.honest.procedure, checked=False).withhold(withheld)
 
     def _compare_features(self, facts: Facts, cutoff: Step) -> Iterator[Leak]:
         procedure = self.honest.procedure
@@ -146,7 +152,9 @@ class SeparateTrial:
         honest = fold_forecasts(_fold_fits_between(self.honest, self.fitter, since, cutoff), self.honest, self.fitter)
         fits = _fold_fits_between(inputs, self.fitter, since, cutoff)
         refitted = _pick_one(fits, cutoff) if cutoff < procedure.freeze else []
-        uncached = [fit.request(inputs, self.fitter).key for fit in refitted]
+        # A model of histories is called again wherever it is checked, in case it keeps state from call to call.
+        refitted += {fit.recipe.name: fit for fit in fits if fit.recipe.has_model}.values()
+        uncached = [key for fit in refitted for key in fit.request(inputs, self.fitter).keys_to_refit()]
         rebuilt = fold_forecasts(fits, inputs, self.fitter.without(uncached))
         keys = ["candidate", "fold", *KEY]
         columns = [name for name in honest.columns if name not in (*keys, "outcome")]
@@ -162,17 +170,33 @@ class SeparateTrial:
                 yield Leak("validation", "outcome", self._name(cutoff), self._name(honest.origin))
                 return
 
-    def _compare_forecasts(self, inputs: Inputs, origins: np.ndarray, cutoff: Step) -> Iterator[Leak]:
-        """From the freeze on, compare the recorded forecasts and their baselines."""
-        if self.pending is None or cutoff < inputs.procedure.freeze:
+    def _compare_forecasts(
+        self, stage: str, pending: PendingForecasts | None, inputs: Inputs, origins: np.ndarray, cutoff: Step
+    ) -> Iterator[Leak]:
+        """From the freeze on, compare one record's forecasts and their baselines."""
+        if pending is None or cutoff < inputs.procedure.freeze:
             return
-        plans = plan_forecasts(inputs, self.pending.selection, self.fitter, set(origins.tolist()))
+        fitter = pending.fitter
+        plans = plan_forecasts(inputs, pending.selection, fitter, set(origins.tolist()))
         newest = [plan for plan in plans if plan.origin == plans[-1].origin]
-        refitted = newest if self.refits_all else _pick_one(newest, cutoff)
-        honest = _published_forecasts(self.pending, origins)
-        rebuilt = forecast(plans, inputs, self.fitter.without([plan.request_key for plan in refitted]), "Refitting")
+        of_models = {plan.recipe.name: plan for plan in newest if plan.recipe.has_model}
+        refitted = newest if self.refits_all else [*_pick_one(newest, cutoff), *of_models.values()]
+        uncached = [key for plan in refitted for key in plan.request(inputs, fitter).keys_to_refit()]
+        honest = _published_forecasts(pending, origins)
+        rebuilt = forecast(plans, inputs, fitter.without(uncached), "Refitting")
         columns = [*inputs.kind.columns_with_baseline, *_DETAILS]
-        yield from compare_forecasts("forecast", honest, rebuilt, KEY, columns, self._name(cutoff))
+        yield from compare_forecasts(stage, honest, rebuilt, KEY, columns, self._name(cutoff))
+
+    def _compare_challengers(
+        self, inputs: Inputs, separate: Archive, origins: np.ndarray, cutoff: Step
+    ) -> Iterator[Leak]:
+        if not self.challengers or cutoff < inputs.procedure.freeze:
+            return
+        procedure = self.challengers[0].inputs.procedure
+        inputs = challenger_inputs(inputs, procedure, partial(self._load_facts, separate))
+        for pending in self.challengers:
+            name = next(iter(pending.selection.candidates.values()))
+            yield from self._compare_forecasts(f"challenger {name}", pending, inputs, origins, cutoff)
 
     def _compare_benchmarks(
         self, inputs: Inputs, separate: Archive, origins: np.ndarray, cutoff: Step

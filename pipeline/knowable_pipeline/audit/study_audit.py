@@ -28,6 +28,7 @@ def audit_study(
     inputs: Inputs,
     outcomes: Labels,
     pending: PendingForecasts | None,
+    challengers: list[PendingForecasts],
     archive: Archive,
     benchmarks: BenchmarkSettings,
     benchmark_forecasts: list[BenchmarkForecasts],
@@ -44,13 +45,13 @@ def audit_study(
     """
     procedure = inputs.procedure
     refits_all = bool(scope.only) or scope.refit_all
-    trial = SeparateTrial(inputs, archive, pending, benchmarks, benchmark_forecasts, fitter, refits_all)
+    trial = SeparateTrial(inputs, archive, pending, challengers, benchmarks, benchmark_forecasts, fitter, refits_all)
     cutoffs = _choose_cutoffs(inputs, scope)
     keys = ReuseKeys.compute(trial, {cutoff: keys_by_cutoff[cutoff] for cutoff in cutoffs})
     carried = CarriedOver.from_audit(earlier, keys, procedure.cadence, scope.reuse)
-    asked = [cutoff for cutoff in cutoffs if requested is None or max(cutoff, procedure.freeze) in requested]
+    asked = [cutoff for cutoff in cutoffs if requested is None or procedure.partition_of(cutoff) in requested]
     remaining = set(cutoffs).difference(asked, carried.passed_overlays)
-    unaudited = procedure.cadence.spans({max(cutoff, procedure.freeze) for cutoff in remaining})
+    unaudited = procedure.forecast_cadence.spans({procedure.partition_of(cutoff) for cutoff in remaining})
     if remaining and not asked:
         raise AuditIncomplete(unaudited)
 

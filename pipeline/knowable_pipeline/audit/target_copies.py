@@ -74,7 +74,7 @@ def find_target_copies(inputs: Inputs, outcomes: Labels, allowed: Collection[str
         search = _CopySearch(original, entities, newest, procedure.cadence)
         series_matches = {name: search.describe_match(newest, name) for name in all_series}
         for feature, series in suspects.items():
-            matches = {f"Feature {feature!r}": search.describe_match(rows, feature)}
+            matches = {f"Feature {feature!r}": search.describe_match(rows, feature)} if feature in rows.names else {}
             matches |= {f"Series {name!r}, which feature {feature!r} reads,": series_matches[name] for name in series}
             for subject, match in matches.items():
                 if match and feature not in messages:
@@ -91,7 +91,7 @@ def _suspect_features(inputs: Inputs, allowed: Collection[str]) -> dict[str, lis
     The target's own series are no copies of it, and attributes count only where a feature reads nothing else.
     """
     suspects = {}
-    for feature, definition in inputs.procedure.features.items():
+    for feature, definition in (inputs.procedure.model_series | inputs.procedure.features).items():
         series = inputs.facts.dated(definition.series) or definition.series
         others = [name for name in series if name not in inputs.procedure.target_series]
         if others and feature not in allowed:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from knowable_pipeline.backtest.seen import seen_column
 from knowable_pipeline.inputs.lateness import Lateness
 from knowable_pipeline.inputs.panel import Panel, text_column
 from knowable_pipeline.inputs.training import Inputs
@@ -50,14 +51,28 @@ class Plan:
     def forecasts(self, answers: np.ndarray, kind: TargetKind) -> np.ndarray:
         """Return a forecast for each row, given the candidate's answers for those that it can use."""
         forecasts = np.column_stack([self.details[name] for name in kind.baseline_columns])
-        forecasts[self.is_usable] = answers
+        has_answer = ~np.isnan(answers[:, 0])
+        forecasts[np.flatnonzero(self.is_usable)[has_answer]] = answers[has_answer]
         return forecasts
+
+    def has_failed(self, answers: np.ndarray) -> np.ndarray:
+        """Mark the rows on which a model has failed, and that get the baseline for that reason."""
+        failed = np.zeros(len(self.panel), bool)
+        failed[self.is_usable] = np.isnan(answers[:, 0])
+        return failed
 
 
 def plan_forecasts(
-    inputs: Inputs, selection: Selection | None, fitter: Fitter, only: Collection[Step] | None = None
+    inputs: Inputs,
+    selection: Selection | None,
+    fitter: Fitter,
+    only: Collection[Step] | None = None,
+    ignores_stride: bool = False,
 ) -> list[Plan]:
-    """Plan the forecasts of every origin from the freeze on that has a row, or `only` of some."""
+    """Plan the forecasts of every test origin that has a row, or `only` of some.
+
+    With `ignores_stride`, those may be any origins from the freeze on.
+    """
     if selection is None:
         return []
     procedure = inputs.procedure
@@ -69,7 +84,12 @@ def plan_forecasts(
 
     plans = []
     origins = inputs.origins[inputs.origins >= procedure.freeze]
-    for sharing_a_fit in inputs.features.split_by_refit(origins, procedure.calendar.refit_every or 1):
+    forecast_origins = np.union1d(procedure.test_origins(origins), list(only or ()) if ignores_stride else []).astype(
+        int
+    )
+    for sharing_a_fit in inputs.features.at_origins(forecast_origins).split_by_refit(
+        origins, procedure.calendar.refit_every or 1
+    ):
         view = OriginView(inputs, Step(int(sharing_a_fit.origins[0])))
         panels = [
             sharing_a_fit.at(origin)
@@ -109,6 +129,7 @@ def _plan_one_fit(
             "label_known": ~np.isnan(inputs.labels_of(panel, horizon, origin)),
             "ages": _ages_as_text(panel, list(inputs.procedure.features)),
             "training": spec.training_hash,
+            **seen_column(inputs, spec.recipe, panel.origins, horizon),
         }
         details["inputs"] = _inputs_hash(details, panel, inputs.facts)
         yield Plan(origin, horizon, spec.recipe, view.origin, panel, is_usable, details, request.key)
@@ -124,7 +145,6 @@ def _inputs_hash(details: dict[str, Any], panel: Panel, facts: Facts) -> str:
 
 
 def _requests(plans: Iterable[Plan], inputs: Inputs, fitter: Fitter) -> Iterator[Request]:
-
     def fit_of(plan: Plan) -> tuple[Step, str]:
         return plan.fitted_at, plan.recipe.name
 
@@ -162,5 +182,8 @@ def forecast(
             columns[name] = np.concatenate(list(map(np.broadcast_to, values, sizes)))
         else:
             columns[name] = pd.Series(values).repeat(sizes).array
-    answers = np.concatenate([plan.forecasts(fitter.cached(plan.request_key), inputs.kind) for plan in plans])
+    cached = fitter.cached
+    answers = np.concatenate([plan.forecasts(cached(plan.request_key), inputs.kind) for plan in plans])
+    has_failed = np.concatenate([plan.has_failed(cached(plan.request_key)) for plan in plans])
+    columns["fallback"] = np.asarray(columns["fallback"], bool) | has_failed
     return pd.DataFrame(columns | dict(zip(inputs.kind.columns, answers.T, strict=True)))

@@ -32,7 +32,8 @@ def forecast_on(
     origin = procedure.cadence.first_to_see(day)
     facts = add_suppositions(known_on(facts, day), suppositions or {}, entity, day, procedure.cadence.last_day(origin))
     inputs = Inputs.from_facts(facts, procedure, procedure.origins(procedure.start, origin), prefetch_labels=False)
-    return forecast(plan_forecasts(inputs, selection, fitter, [origin]), inputs, fitter, "Forecasting", day)
+    plans = plan_forecasts(inputs, selection, fitter, [origin], ignores_stride=True)
+    return forecast(plans, inputs, fitter, "Forecasting", day)
 
 
 def known_on(facts: Facts, day: Day) -> Facts:

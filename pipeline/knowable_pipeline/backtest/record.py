@@ -60,7 +60,7 @@ def newest_recorded(record: pd.DataFrame, selection: int) -> pd.DataFrame:
 def add_outcomes(rows: pd.DataFrame, labels: pd.DataFrame, kind: TargetKind) -> pd.DataFrame:
     """Add each forecast's outcome, and sort by horizon, origin and entity."""
     rows = rows.reindex(columns=list(dict.fromkeys([*rows, *kind.columns_with_baseline])))
-    labels = labels.loc[labels["origin"].isin(rows["origin"].unique()), [*KEY, "outcome"]]
+    labels = labels[labels["origin"].isin(rows["origin"].unique())].reindex(columns=[*KEY, *kind.outcome_columns])
     found = rows.merge(labels, on=KEY, how="left")
     return found.sort_values(["horizon", "origin", "entity"], ignore_index=True)
 

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from knowable_pipeline.backtest.validation import validate, validation_inputs
+from knowable_pipeline.backtest.seen import SEEN, is_seen
+from knowable_pipeline.backtest.validation import baseline_columns, validate, validation_inputs
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.models.fitting import Fitter
 from knowable_pipeline.study.selection import PartialSelection, Selection, study_as_json
 from knowable_pipeline.study.study_file import StudyFile
 from knowable_pipeline.targets.kind import TargetKind
 from knowable_vintages.calendar import clock
+from knowable_vintages.errors import InputError
 
 # Scores this close are a tie, whatever the order in which they were summed.
 TIE = 1e-12
@@ -60,6 +62,11 @@ def _freeze(
 ) -> ValidatedSelection:
     """Freeze the study with each horizon's best candidate, its threshold and its baseline."""
     chosen = compare_candidates(predictions, inputs.kind).query("selected").to_dict("records")
+    if lacking := set(inputs.procedure.horizons) - {row["horizon"] for row in chosen}:
+        raise InputError(
+            f"No candidate can be selected at horizon {min(lacking)}: each may have seen the outcomes of every fold. "
+            "Add a fold after `saw_data_until`, or add another candidate and list this one under `challengers`."
+        )
     selection = Selection(
         number=number,
         made_at=clock.timestamp(study.timezone),
@@ -71,7 +78,9 @@ def _freeze(
         baselines={row["horizon"]: _best_baseline(row, inputs.kind) for row in chosen},
         validation_inputs=validation_inputs(inputs, fitter),
     )
-    return ValidatedSelection(selection, predictions)
+    # Of the baselines only the losses are kept, since their forecasts would make the table three times as large.
+    forecasts = [column for name in inputs.kind.baseline_names for column in baseline_columns(name, inputs.kind)]
+    return ValidatedSelection(selection, predictions.drop(columns=forecasts))
 
 
 def _best_baseline(scores: Mapping[Hashable, float], kind: TargetKind) -> str:
@@ -86,13 +95,20 @@ def validation_data_has_changed(inputs: Inputs, selection: Selection, fitter: Fi
 
 def _scores_by(predictions: pd.DataFrame, kind: TargetKind, keys: list[str]) -> pd.DataFrame:
     """Return each group's `n` and score and, where there are any, its baselines' scores and its fallbacks."""
-    groups = predictions.assign(loss=kind.losses_in(predictions)).groupby(keys, sort=False)
-    columns = {"n": groups.size(), kind.score_name: kind.score(groups["loss"].mean())}
+    groups = predictions.groupby(keys, sort=False)
+    forecasts = predictions[kind.columns].to_numpy(float)
+    columns = {"n": groups.size()}
+    for score in (kind.main_score, kind.score):
+        columns[score.name] = score.by(keys, predictions, score.terms(forecasts, predictions))
     for name in kind.baseline_names:
         if f"{name}_loss" in predictions:
-            columns[f"{name}_{kind.score_name}"] = kind.score(groups[f"{name}_loss"].mean())
-    if "fallback" in predictions and kind.validation_fallback_note:
+            columns[f"{name}_{kind.score_name}"] = kind.score.by(
+                keys, predictions, predictions[f"{name}_loss"].to_numpy()
+            )
+    if "fallback" in predictions and (kind.validation_fallback_note or kind.has_models):
         columns["fallbacks"] = groups["fallback"].sum()
+    if SEEN in predictions:
+        columns[SEEN] = groups[SEEN].sum()
     return pd.DataFrame(columns).reset_index()
 
 
@@ -107,13 +123,51 @@ def compare_candidates(predictions: pd.DataFrame, kind: TargetKind) -> pd.DataFr
     The best also gets its alert `threshold`. A tie goes to the candidate listed first.
     """
     table = _scores_by(predictions, kind, ["horizon", "candidate"]).assign(selected=False, threshold=np.nan)
-    for horizon, scores in table.groupby("horizon")[kind.score_name]:
-        best = scores.index[(scores <= scores.min() + TIE).argmax()]
-        table.at[best, "selected"] = True
-        is_best = (predictions["horizon"] == horizon) & (predictions["candidate"] == table.at[best, "candidate"])
-        table.at[best, "threshold"] = _alert_threshold(predictions[is_best], kind)
-    first = ["horizon", "candidate", kind.score_name, "selected", "n", "threshold"]
+    for rows in deciding_rows(predictions, kind).values():
+        best = ranking(rows, kind).index[0]
+        is_best = (table["horizon"] == rows["horizon"].iloc[0]) & (table["candidate"] == best)
+        table.loc[is_best, "selected"] = True
+        table.loc[is_best, "threshold"] = _alert_threshold(rows[rows["candidate"] == best], kind)
+    first = ["horizon", "candidate", kind.main_score.name, "selected", "n", "threshold"]
     return table[[*first, *table.columns.drop(first)]]
+
+
+def ranking(rows: pd.DataFrame, kind: TargetKind) -> pd.Series:
+    """Return the main score of each candidate in some rows, best first. A tie goes to the one that is listed first."""
+    score = kind.main_score
+    scores = score.by(["candidate"], rows, score.terms(rows[kind.columns].to_numpy(float), rows))
+    costs = score.as_cost(scores)
+    return scores[costs.mask(costs <= costs.min() + TIE, costs.min()).sort_values(kind="stable").index]
+
+
+def deciding_rows(predictions: pd.DataFrame, kind: TargetKind) -> dict[int, pd.DataFrame]:
+    """Return, for each horizon, the validation forecasts on which its candidate is chosen.
+
+    As a rule those are all of them. But a candidate that may have seen some folds' outcomes has to beat the best so
+    far on the later folds alone, and without any it is left out.
+    """
+    deciding = {}
+    for _, rows in predictions.groupby("horizon"):
+        has_seen_fold = (
+            is_seen(rows).groupby([rows["candidate"], rows["fold"]]).transform("any") if SEEN in rows else is_seen(rows)
+        )
+        late_entrants = rows.loc[has_seen_fold, "candidate"].unique()
+        decided_on = rows[~rows["candidate"].isin(late_entrants)]
+        first_fold = ""
+        for entrant in late_entrants:
+            unseen_folds = rows.loc[~has_seen_fold & (rows["candidate"] == entrant), "fold"]
+            if unseen_folds.empty:
+                continue
+            leader = ranking(decided_on, kind).index[:1].tolist() if len(decided_on) else []
+            match = rows[
+                rows["candidate"].isin([*leader, entrant]) & (rows["fold"] >= max(first_fold, unseen_folds.min()))
+            ]
+            if ranking(match, kind).index[0] == entrant:
+                decided_on = match
+                first_fold = match["fold"].min()
+        if len(decided_on):
+            deciding[int(rows["horizon"].iloc[0])] = decided_on
+    return deciding
 
 
 def selected_rows(predictions: pd.DataFrame, kind: TargetKind) -> pd.DataFrame:

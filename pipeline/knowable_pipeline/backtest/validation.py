@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from knowable_pipeline.backtest.seen import seen_column
 from knowable_pipeline.inputs.panel import Panel
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.models.fitting import Fitter
 from knowable_pipeline.models.forecaster import OriginView, Request, answer_here
 from knowable_pipeline.models.tabular import Baseline
 from knowable_pipeline.study.candidates import Recipe
+from knowable_pipeline.targets.kind import TargetKind
 from knowable_pipeline.targets.training_set import FeatureRows
 from knowable_vintages.calendar.periods import Step
 from knowable_vintages.digest import digest
@@ -43,7 +45,7 @@ class FoldFit:
 def fold_fits(inputs: Inputs, fitter: Fitter, horizons: Collection[int] | None = None) -> Iterator[FoldFit]:
     """Yield the fits of validation, by default at every horizon. Candidates are compared on rows that all can use."""
     procedure = inputs.procedure
-    rows = inputs.features.during(procedure.fold_starts[0], Step(procedure.freeze - 1))
+    rows = inputs.features.at_origins(np.concatenate([fold[:: procedure.calendar.stride] for fold in procedure.folds]))
     if not len(rows):
         return
     for horizon in horizons or procedure.horizons:
@@ -97,7 +99,8 @@ def validation_inputs(inputs: Inputs, fitter: Fitter) -> str:
 def validate(inputs: Inputs, fitter: Fitter, horizons: Collection[int] | None = None) -> pd.DataFrame:
     """Forecast the folds with every candidate, by default at every horizon.
 
-    Each scored row has `horizon, candidate, fold, origin, entity`, the forecast, `outcome` and the baselines' losses.
+    Each scored row has `horizon, candidate, fold, origin, entity`, the forecast, `outcome`, and each baseline's
+    forecast and loss.
     """
     _refuse_empty_features(inputs)
     horizons = horizons or inputs.procedure.horizons
@@ -106,11 +109,17 @@ def validate(inputs: Inputs, fitter: Fitter, horizons: Collection[int] | None = 
     _refuse_empty_folds(inputs, horizons, scored)
     table = fold_forecasts(fits, inputs, fitter).dropna(subset="outcome", ignore_index=True)
     kind = inputs.kind
-    fallback = table.pop("fallback")
-    for name in kind.baseline_names:
-        columns = [f"{name} {column}" for column in kind.columns]
-        table = table.assign(**{f"{name}_loss": kind.losses_in(table, columns)}).drop(columns=columns)
-    return table.assign(fallback=fallback).astype({"outcome": kind.outcome_type})
+    for name, has_fallen_back in table.groupby("candidate")["fallback"]:
+        recipe = inputs.procedure.recipes[str(name)]
+        if recipe.has_model and has_fallen_back.all():
+            raise fitter.total_failure(recipe)
+    losses = {f"{name}_loss": kind.losses_in(table, baseline_columns(name, kind)) for name in kind.baseline_names}
+    return table.assign(**losses).astype({"outcome": kind.outcome_type})
+
+
+def baseline_columns(baseline: str, kind: TargetKind) -> list[str]:
+    """Return the columns of validation that hold a baseline's forecast, such as `mean value`."""
+    return [f"{baseline} {column}" for column in kind.columns]
 
 
 def fold_forecasts(fits: list[FoldFit], inputs: Inputs, fitter: Fitter) -> pd.DataFrame:
@@ -130,13 +139,20 @@ def fold_forecasts(fits: list[FoldFit], inputs: Inputs, fitter: Fitter) -> pd.Da
     baselines = _baseline_columns(fits, inputs)
     parts = [_columns(inputs, fit, forecasts[fit], falls_back[fit]) | baselines[fit] for fit in fits]
     table = pd.DataFrame({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+    # Where a model has failed, the last of the baselines stands in, since none has been chosen yet.
+    kind = inputs.kind
+    has_failed = table[kind.point].isna()
+    table.loc[has_failed, kind.columns] = table.loc[
+        has_failed, baseline_columns(kind.baseline_names[-1], kind)
+    ].to_numpy()
+    table["fallback"] |= has_failed
     return table.astype(dict.fromkeys(texts, "str"))
 
 
 def _columns(inputs: Inputs, fit: FoldFit, forecasts: np.ndarray, falls_back: bool) -> dict[str, np.ndarray]:
     cadence = inputs.procedure.cadence
     count = len(fit.panel)
-    return {
+    columns = {
         "horizon": np.full(count, fit.horizon),
         "candidate": np.full(count, fit.recipe.name, object),
         "fold": cadence.names(np.full(count, fit.fold)),
@@ -145,13 +161,20 @@ def _columns(inputs: Inputs, fit: FoldFit, forecasts: np.ndarray, falls_back: bo
         **dict(zip(inputs.kind.columns, forecasts.T, strict=True)),
         "outcome": fit.outcomes,
         "fallback": np.full(count, falls_back),
+        **seen_column(inputs, fit.recipe, fit.panel.origins, fit.horizon),
     }
+    if "scale" in inputs.kind.outcome_columns:
+        by_origin = fit.panel.rows.by_origin()
+        columns["scale"] = np.concatenate(
+            [inputs.scales(fit.horizon, rows.origins[0])[rows.entities] for rows in by_origin]
+        )
+    return columns
 
 
 def _baseline_columns(fits: list[FoldFit], inputs: Inputs) -> dict[FoldFit, dict[str, np.ndarray]]:
     """Return every baseline's forecasts of each fit's rows, in columns such as `mean value`."""
     kind = inputs.kind
-    names = [f"{baseline} {column}" for baseline in kind.baseline_names for column in kind.columns]
+    names = [column for baseline in kind.baseline_names for column in baseline_columns(baseline, kind)]
     columns = {}
     for view, group in _by_candidate_and_origin(fits, inputs):
         baselines = [Baseline(inputs.procedure, group[0].recipe, name) for name in kind.baseline_names]

@@ -71,6 +71,13 @@ def steps_read(trees: Iterable[Node], facts: Facts, cadence: Cadence, last_step:
     return furthest
 
 
+def steps_since_first_fact(facts: Facts, series: Sequence[str], cadence: Cadence, last_step: Step) -> int:
+    """Return a number of steps up to this one that is sure to hold every period of these series by then."""
+    first_day, _ = facts.span(facts.dated(series))
+    first_step = cadence.step_of(first_day)
+    return max(int(last_step - first_step), 0) + cadence.steps_in("yearly")
+
+
 def batches(count: int, cells_of_each: int) -> Iterator[slice]:
     """Cut many views into parts that fit in memory."""
     size = max(CELLS_AT_ONCE // max(cells_of_each, 1), 1)

@@ -51,7 +51,7 @@ class LabelPeriods:
     def earlier_forecasts(self, origin: Step, horizon: int) -> list[tuple[Step, int]]:
         """Return the origins and horizons since the freeze that are about the same outcome, newest first."""
         procedure = self.procedure
-        earlier_origins = procedure.origins(procedure.freeze, Step(origin - 1))
+        earlier_origins = procedure.test_origins(procedure.origins(procedure.freeze, Step(origin - 1)))
         steps, _ = self.covered(np.array([origin]), horizon)
         pairs = []
         for other_horizon, tree in procedure.outcomes.items():

@@ -8,14 +8,14 @@ import pandas as pd
 
 from knowable_pipeline.expressions.evaluation import evaluate
 from knowable_pipeline.expressions.tree import Node, series_node
-from knowable_pipeline.inputs.grids import build_windows
+from knowable_pipeline.inputs.grids import build_windows, steps_since_first_fact
 from knowable_pipeline.inputs.label_periods import LabelPeriods
 from knowable_pipeline.inputs.outcomes import outcome_log
 from knowable_pipeline.inputs.panel import text_column
 from knowable_pipeline.study.procedure import Procedure
 from knowable_pipeline.targets import kind_of
 from knowable_vintages.calendar import clock
-from knowable_vintages.calendar.periods import Day
+from knowable_vintages.calendar.periods import Day, Step
 from knowable_vintages.errors import InputError
 from knowable_vintages.queries.facts import Facts, History, Series
 
@@ -54,6 +54,25 @@ class Labels:
             labels[horizon] = joined
         return labels
 
+    def history(self, horizon: int, origin: Step) -> np.ndarray:
+        """Return the outcome of every step up to an origin, as known then, by entity and step."""
+        tree = self.trees[horizon]
+        count = steps_since_first_fact(self.facts, tree.series, self.procedure.cadence, origin)
+        origins = np.array([origin])
+        days = self.procedure.cadence.as_of_day(origins)
+        windows = build_windows([tree], self.facts, self.procedure.cadence, days, origins, count, for_labels=True)
+        return evaluate(tree, windows, count, strict=False)[0]
+
+    def scales(self, horizon: int, origin: Step) -> np.ndarray:
+        """Return each entity's mean absolute change over a season, as known at an origin. MASE divides by it.
+
+        With less than a season it is the change from one value to the next. Where nothing has changed it is NaN.
+        """
+        history = pd.DataFrame(self.history(horizon, origin).T)
+        seasonal = history.diff(self.procedure.cadence.season_length).abs().mean()
+        scales = seasonal.fillna((history - history.ffill().shift()).abs().mean())
+        return scales.where(scales > 0).to_numpy()
+
     def logged(self, release: str, strict: bool = False) -> "Labels":
         """Return labels that read a log of the outcomes at this release. The log is a series of its own in `facts`."""
         cadence = self.procedure.cadence
@@ -73,14 +92,14 @@ class Labels:
 
 def build_labels(facts: Facts, procedure: Procedure) -> Labels:
     """Build the labels that models train on, at the target's release."""
-    labels = _newest_release_labels(facts, procedure)
+    labels = newest_release_labels(facts, procedure)
     release = procedure.target.release
     return labels if release == "newest" else labels.logged(release)
 
 
 def build_logged_labels(facts: Facts, procedure: Procedure) -> Labels:
     """Build the labels from a log of outcomes, and check every outcome that the target has ever had."""
-    labels = _newest_release_labels(facts, procedure).logged(procedure.target.release, strict=True)
+    labels = newest_release_labels(facts, procedure).logged(procedure.target.release, strict=True)
     _check_sums_are_even(procedure, labels.periods.steps_in_period)
     kind = kind_of(procedure)
     for name, series in labels.facts.series.items():
@@ -113,6 +132,11 @@ def label_table(logged: Labels, origins: np.ndarray, day: Day) -> pd.DataFrame:
             "outcome": outcomes[places, entities].astype(kind_of(procedure).outcome_type),
             "released": text_column(release_days.astype("int64").astype("M8[D]").astype(str), day_places),
         }
+        if "scale" in kind_of(procedure).outcome_columns:
+            scales = np.full(outcomes.shape, np.nan)
+            for place in np.unique(places[origins[places] >= procedure.first_forecast]):
+                scales[place] = logged.scales(horizon, origins[place])
+            columns["scale"] = scales[places, entities]
         parts.append(pd.DataFrame(columns))
     return pd.concat(parts, ignore_index=True)
 
@@ -132,7 +156,8 @@ def _check_sums_are_even(procedure: Procedure, steps_in_period: int) -> None:
             )
 
 
-def _newest_release_labels(facts: Facts, procedure: Procedure) -> Labels:
+def newest_release_labels(facts: Facts, procedure: Procedure) -> Labels:
+    """Build the labels that take each period as it now stands, whichever release the target is judged by."""
     periods = LabelPeriods.from_facts(facts, procedure)
     for name in procedure.target_series:
         if facts.series[name].has_projections:

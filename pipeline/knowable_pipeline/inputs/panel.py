@@ -118,6 +118,14 @@ class Panel:
         """Return the rows of one origin."""
         return self.during(origin, origin)
 
+    def at_origins(self, origins: np.ndarray) -> "Panel":
+        """Return the rows of some origins, which are given in order."""
+        if not len(origins):
+            return self.pick(slice(0))
+        rows = self.during(origins[0], origins[-1])
+        is_wanted = np.isin(rows.origins, origins)
+        return rows if is_wanted.all() else rows.pick(is_wanted)
+
     def split_by_refit(self, origins: np.ndarray, length: int) -> list["Panel"]:
         """Split the rows of these origins into runs of `length` origins, and leave out the runs that have no rows.
 

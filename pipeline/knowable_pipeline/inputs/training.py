@@ -5,12 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
+from knowable_pipeline.expressions.evaluation import evaluate
 from knowable_pipeline.inputs.features import build_features, newest_vintage_rows
-from knowable_pipeline.inputs.grids import CELLS_AT_ONCE
-from knowable_pipeline.inputs.labels import Labels, build_labels
+from knowable_pipeline.inputs.grids import CELLS_AT_ONCE, build_windows, steps_since_first_fact
+from knowable_pipeline.inputs.histories import TARGET, Histories
+from knowable_pipeline.inputs.labels import Labels, build_labels, newest_release_labels
 from knowable_pipeline.inputs.panel import Panel
 from knowable_pipeline.study.candidates import Recipe, TrainingMode
-from knowable_pipeline.study.procedure import Procedure
+from knowable_pipeline.study.procedure import Procedure, series_read_by
 from knowable_pipeline.targets import kind_of
 from knowable_pipeline.targets.training_set import TrainingSet
 from knowable_vintages.calendar.periods import Day, Step
@@ -46,6 +48,9 @@ class Inputs:
         self._block_size = self._max_cached_origins // 2 if prefetches else 1
         self._label_cache: dict[Step, dict[int, np.ndarray]] = {}
         self._vintage_cache: dict[Step, Panel] = {}
+        self._scales: dict[tuple[object, ...], np.ndarray] = {}
+        # The hash and the number of target values of each history that has been built, which are asked for often.
+        self._history_summaries: dict[tuple[object, ...], tuple[str, int]] = {}
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_label_cache": {}, "_vintage_cache": {}}
@@ -94,6 +99,51 @@ class Inputs:
             self._vintage_cache[origin] = newest_vintage_rows(self.facts, self.procedure, earlier, origin)
         newest_vintage = self._vintage_cache[origin]
         return as_known.filled_from(newest_vintage) if mode == "extended" else newest_vintage
+
+    def histories(self, origin: Step, recipe: Recipe) -> Histories:
+        """Return what a model of histories is handed at an origin: the target and its `series`, as they then stood."""
+        procedure = self.procedure
+        cadence = procedure.cadence
+        target = self._newest_labels.history(procedure.horizons[0], origin)
+        trees = {name: procedure.model_series[name] for name in recipe.series}
+        series = series_read_by(trees.values())
+        count = steps_since_first_fact(self.facts, [*procedure.target_series, *series], cadence, origin)
+        count = min(max(count, target.shape[1]), recipe.window or EVER)
+        grids = {TARGET: np.pad(target, ((0, 0), (count, 0)), constant_values=np.nan)[:, -count:]}
+        if trees:
+            origins = np.array([origin])
+            windows = build_windows(
+                list(trees.values()), self.facts, cadence, cadence.as_of_day(origins), origins, count
+            )
+            grids |= {name: evaluate(tree, windows, count, strict=False)[0] for name, tree in trees.items()}
+        names = self.facts.entities if self.facts.is_panel else np.array([procedure.entity or ""], object)
+        return Histories.from_grids(grids, names, origin)
+
+    def hash_histories(self, origin: Step, recipe: Recipe) -> str:
+        """Return a hash of `histories`."""
+        return self._summarise_histories(origin, recipe)[0]
+
+    def count_histories(self, origin: Step, recipe: Recipe) -> int:
+        """Return how many values of the target `histories` has."""
+        return self._summarise_histories(origin, recipe)[1]
+
+    def _summarise_histories(self, origin: Step, recipe: Recipe) -> tuple[str, int]:
+        key = origin, recipe.series, recipe.window
+        if key not in self._history_summaries:
+            histories = self.histories(origin, recipe)
+            self._history_summaries[key] = histories.fingerprint, histories.target_count
+        return self._history_summaries[key]
+
+    @cached_property
+    def _newest_labels(self) -> Labels:
+        return newest_release_labels(self.facts, self.procedure)
+
+    def scales(self, horizon: int, origin: Step) -> np.ndarray:
+        """Return what MASE divides each entity's error by, at an origin."""
+        key = origin, self.labels.trees[horizon]
+        if key not in self._scales:
+            self._scales[key] = self.labels.scales(horizon, origin)
+        return self._scales[key]
 
     def minimum(self, origin: Step) -> float:
         """Return the floor of an origin's forecasts. By default it is 0 for a count, and otherwise there is none."""

@@ -5,19 +5,23 @@ be hashed, cached and sent to a worker. The cache, the workers, the record and t
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from typing_extensions import override
 
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.study.candidates import Recipe
 from knowable_pipeline.study.procedure import Procedure
+from knowable_pipeline.study.user_code import normalise_source
+from knowable_pipeline.targets import kind_of
 from knowable_pipeline.targets.model import Model
 from knowable_pipeline.targets.training_set import FeatureRows, TrainingSet
 from knowable_vintages.calendar.periods import Step
 from knowable_vintages.digest import digest
+from knowable_vintages.errors import InputError
 
 
 class OriginView:
@@ -75,9 +79,9 @@ class FitSpec(ABC):
         """The size of the training data."""
 
     @property
-    @abstractmethod
     def falls_back(self) -> bool:
         """Whether there is too little to train on, so that a plain rule stands in for the model."""
+        return False
 
     @abstractmethod
     def rows_key(self, rows: FeatureRows) -> tuple[object, ...]:
@@ -90,6 +94,10 @@ class FitSpec(ABC):
     def forecast(self, model: Model, horizon: int, rows: FeatureRows) -> np.ndarray:
         """Return a forecast for each row, in the columns of the target's kind."""
         return model.predict(rows)
+
+    def check(self, forecasts: np.ndarray) -> None:
+        """Check that the forecasts are valid."""
+        kind_of(self.procedure).check_forecasts(forecasts)
 
     def explain_failure(self, error: Exception, rows: FeatureRows) -> str | None:
         """Say what in the study made a library fail, and how to mend it, if that can be told."""
@@ -107,7 +115,62 @@ class Request:
     @cached_property
     def key(self) -> str:
         """A hash of all that decides the answer."""
-        return digest(self.spec.key, self.horizon, *self.spec.rows_key(self.rows))
+        return request_key(self.spec.key, self.horizon, *self.spec.rows_key(self.rows))
+
+    def keys_to_refit(self) -> list[str]:
+        """Return the keys to take out of a cache, so that the newest of these forecasts are made afresh."""
+        return [self.key, *(self.spec.newest_parts(self) if isinstance(self.spec, CombinedSpec) else [])]
+
+
+def request_key(spec_key: str, horizon: int, *rows_key: object) -> str:
+    """Return the key of a request."""
+    return digest(spec_key, horizon, *rows_key)
+
+
+def hash_method(procedure: Procedure, recipe: Recipe) -> str:
+    """Hash all that decides a fit beside its data: the recipe, the user's code, the columns and the libraries."""
+    code = {file: normalise_source(text) for file, text in procedure.code.files.items()}
+    columns = list(procedure.features), list(procedure.auxiliary_columns), kind_of(procedure).columns
+    return digest(recipe.identity(), code, columns, procedure.versions)
+
+
+@dataclass(frozen=True)
+class CachedAnswers:
+    """The answers that have been given so far, by their requests' keys."""
+
+    flattened: Mapping[str, np.ndarray]
+    column_count: int
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.flattened
+
+    def __call__(self, key: str) -> np.ndarray:
+        """Return an answer, with a row for each forecast."""
+        return self.flattened[key].reshape(-1, self.column_count)
+
+
+class CombinedSpec(FitSpec):
+    """Forecasts that are put together from the answers to other requests. A row of NaN is one that has failed."""
+
+    @abstractmethod
+    def parts(self, request: Request, answers: CachedAnswers, is_new: Callable[[str], bool]) -> Iterator[Request]:
+        """Yield the requests that it needs, of those whose keys are new. It is asked again until it needs no more."""
+
+    @abstractmethod
+    def newest_parts(self, request: Request) -> list[str]:
+        """Return the keys of the parts behind its newest forecasts."""
+
+    @abstractmethod
+    def combine(self, request: Request, answers: CachedAnswers) -> np.ndarray:
+        """Return the answer to a request, from those to its parts."""
+
+    @abstractmethod
+    def describe(self, request: Request) -> list[str]:
+        """Return lines of text that say what makes the forecasts."""
+
+    @override
+    def fit(self) -> Model:
+        raise InputError("it has a model of histories, which is called afresh at each origin and keeps no fit.")
 
 
 class Forecaster(ABC):

@@ -9,10 +9,9 @@ from itertools import groupby
 import numpy as np
 from typing_extensions import override
 
-from knowable_pipeline.models.forecaster import FitSpec, Forecaster, OriginView, Request
+from knowable_pipeline.models.forecaster import FitSpec, Forecaster, OriginView, Request, hash_method
 from knowable_pipeline.study.candidates import Recipe
 from knowable_pipeline.study.procedure import Procedure
-from knowable_pipeline.study.user_code import normalise_source
 from knowable_pipeline.targets import kind_of
 from knowable_pipeline.targets.model import Model
 from knowable_pipeline.targets.training_set import FeatureRows, TrainingSet
@@ -25,7 +24,6 @@ class TabularSpec(FitSpec):
     """A fit of a recipe to a training set."""
 
     training: TrainingSet
-    # A hash of all else that decides the fit: the recipe, the user's code, the columns and the libraries.
     method_hash: str
 
     @cached_property
@@ -134,10 +132,7 @@ class TabularForecaster(Forecaster):
 
     @cached_property
     def _method_hash(self) -> str:
-        procedure = self.procedure
-        code = {file: normalise_source(text) for file, text in procedure.code.files.items()}
-        columns = list(procedure.features), list(procedure.auxiliary_columns), kind_of(procedure).columns
-        return digest(self.recipe.identity(), code, columns, procedure.versions)
+        return hash_method(self.procedure, self.recipe)
 
     @cached_property
     def _learns_from_unlabelled(self) -> bool:

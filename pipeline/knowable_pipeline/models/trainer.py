@@ -7,9 +7,8 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from knowable_pipeline.models.forecaster import Request
+from knowable_pipeline.models.forecaster import CachedAnswers, CombinedSpec, Request
 from knowable_pipeline.study.candidates import SEED
-from knowable_pipeline.targets import kind_of
 from knowable_pipeline.targets.model import Model
 from knowable_vintages.errors import InputError
 from knowable_vintages.progress import stdout_to_stderr
@@ -25,7 +24,7 @@ def apply(model: Model, request: Request) -> np.ndarray:
     """Forecast a request's rows with a fitted model, and check the forecasts."""
     with _explaining_errors(request), _seeded(), stdout_to_stderr():
         forecasts = request.spec.forecast(model, request.horizon, request.rows)
-        kind_of(request.spec.procedure).check_forecasts(forecasts)
+        request.spec.check(forecasts)
         return forecasts
 
 
@@ -33,6 +32,18 @@ def fit_quietly(request: Request) -> Model:
     """Fit a model again to look inside it. Its warnings were given when it first made a forecast."""
     with warnings.catch_warnings(action="ignore"):
         return fit(request)
+
+
+def describe(request: Request) -> list[str]:
+    """Return lines of text that say what was learnt for a request."""
+    spec = request.spec
+    return spec.describe(request) if isinstance(spec, CombinedSpec) else fit_quietly(request).describe()
+
+
+def combine(spec: CombinedSpec, request: Request, answers: CachedAnswers) -> np.ndarray:
+    """Put a request's answer together from those of its parts."""
+    with _explaining_errors(request):
+        return spec.combine(request, answers)
 
 
 def answer(requests: list[Request], check_settings: bool) -> tuple[list[np.ndarray], list[str]]:

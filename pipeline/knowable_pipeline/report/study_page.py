@@ -24,6 +24,7 @@ from knowable_pipeline.results import summary, tables
 from knowable_pipeline.results.documents import LOOKS
 from knowable_pipeline.results.stored import Results
 from knowable_pipeline.scoring.benchmarks import BenchmarkForecasts
+from knowable_pipeline.scoring.entrants import Standings
 from knowable_pipeline.scoring.margins import margin_sentences
 from knowable_pipeline.scoring.metrics import metrics_by_horizon, split_by_horizon
 from knowable_pipeline.scoring.scorecard import Scorecard
@@ -31,6 +32,7 @@ from knowable_pipeline.scoring.sentences import ScoreSentences
 from knowable_pipeline.scoring.skipped import skipped_totals
 from knowable_pipeline.study.versions import library_versions
 from knowable_pipeline.targets.kind import LEAST_ORIGINS
+from knowable_pipeline.targets.scores import Score
 from knowable_vintages.calendar import clock
 from knowable_vintages.calendar.periods import Day, Step, day_text
 from knowable_vintages.queries.revisions import revision_summary
@@ -40,6 +42,7 @@ def render_report(
     results: Results,
     inputs: Inputs,
     scorecard: Scorecard,
+    standings: Standings,
     audit: StudyAudit,
     diagnostics: pd.DataFrame,
     benchmarks: list[BenchmarkForecasts],
@@ -70,6 +73,7 @@ def render_report(
         sentences=ScoreSentences.for_study(study),
         featured=featured,
         scorecard=scorecard,
+        league=standings.league.to_dict("records"),
         skipped=skipped_totals(scorecard.skipped).to_dict("records"),
         verdict=audit.verdict,
         charts=build_charts(results, inputs, featured, rows, revisions) | diagnostic_charts(diagnostics),
@@ -92,7 +96,7 @@ def _answer_values(
     origin = featured.newest["origin"].iloc[0]
     newest = rows[rows["origin"] == origin]
     step = cadence.parse(origin)
-    next_step = Step(step + cadence.stride)
+    next_step = Step(step + procedure.forecast_cadence.stride)
     compared = scorecard.benchmarks
     benchmarks = {horizon: compared[compared["horizon"] == horizon].to_dict("records") for horizon in scores}
     alerting = featured.newest[featured.newest["alert"]]
@@ -127,7 +131,7 @@ def _detail_values(results: Results, inputs: Inputs, featured: FeaturedEntities)
     at_freeze = Inputs(procedure, inputs.facts, inputs.origins, inputs.features, inputs.labels, prefetch_labels=False)
     return {
         "selection": selection,
-        "validation": _rank_candidates(results, inputs.kind.score_name),
+        "validation": _rank_candidates(results, inputs.kind.main_score),
         "margins": margin_sentences(results.validation_forecasts(selection), inputs.kind),
         "spans": {
             horizon: _describe_periods(at_freeze, horizon, name, featured)
@@ -140,11 +144,14 @@ def _detail_values(results: Results, inputs: Inputs, featured: FeaturedEntities)
     }
 
 
-def _rank_candidates(results: Results, score: str) -> dict[int, list[dict[Hashable, object]]]:
+def _rank_candidates(results: Results, score: Score) -> dict[int, list[dict[Hashable, object]]]:
     """Return each horizon's candidates from best to worst, each with its score in every fold."""
     selection = results.require_selection()
-    folds = tables.validation(results, selection).groupby(["horizon", "candidate"])[score]
-    ranked = tables.candidate_scores(results, selection).sort_values(["selected", score], ascending=[False, True])
+    folds = tables.validation(results, selection).groupby(["horizon", "candidate"])[score.name]
+    overall = tables.candidate_scores(results, selection)
+    ranked = overall.assign(cost=score.as_cost(overall[score.name])).sort_values(
+        ["selected", "cost"], ascending=[False, True]
+    )
     candidates = {}
     for horizon, rows in split_by_horizon(ranked).items():
         candidates[horizon] = rows.to_dict("records")

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from knowable_pipeline.scoring.comparisons import BenchmarkRow
 from knowable_pipeline.scoring.metrics import Metrics
-from knowable_pipeline.scoring.sentences import NEGLIGIBLE_SKILL, counted
+from knowable_pipeline.scoring.sentences import NEGLIGIBLE_SKILL, caveat_sentences, counted
 from knowable_pipeline.scoring.uncertainty import LEVEL
 from knowable_pipeline.targets.kind import TargetKind
 
@@ -29,6 +29,7 @@ def trust_points(metrics: Metrics, benchmarks: Sequence[BenchmarkRow], kind: Tar
         for row in benchmarks:
             if row["n"]:
                 yield _judge_skill(row["benchmark"], 1 - row["ratio"], row["dm_p_value"])
+        yield from (TrustPoint("unsure", text.removesuffix(".")) for text in caveat_sentences(metrics))
         yield from _judge_ranges(metrics, kind.reported_ranges)
         if kind.has_events:
             yield _judge_alerts(metrics, kind)

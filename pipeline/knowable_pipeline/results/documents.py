@@ -53,10 +53,12 @@ class ArchiveState(BaseModel):
 
 
 class Look(BaseModel):
-    """A look at test data: a validation that reached into an earlier selection's test period."""
+    """A look at test data: a validation that reached into a test period, or the backtest of a later challenger."""
 
     freeze: str
+    # A hash of what was tried.
     procedure: str
+    challenger: str = ""
 
 
 SELECTIONS = Document("selections", TypeAdapter(list[Selection]), list)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from knowable_pipeline.backtest.forecasts import Plan, plan_forecasts
+from knowable_pipeline.backtest.seen import SEEN
 from knowable_pipeline.inputs.features import build_features
 from knowable_pipeline.inputs.hindsight_facts import backdate_revisions
 from knowable_pipeline.inputs.lateness import Lateness
@@ -56,10 +57,12 @@ def explain(inputs: Inputs, selection: Selection, fitter: Fitter, origin: Step, 
     cadence = procedure.cadence
     explainer = _Explainer(inputs, selection, fitter, entity_position(inputs.facts, entity, procedure.entity))
     features = inputs.features
-    entity_rows = features.pick((features.entities == explainer.entity) & (features.origins >= procedure.freeze))
+    entity_rows = features.pick(features.entities == explainer.entity).at_origins(
+        procedure.test_origins(inputs.origins)
+    )
     plans = explainer.plans_at(origin)
     if not plans:
-        origins = cadence.spans(entity_rows.origins)
+        origins = procedure.forecast_cadence.spans(entity_rows.origins)
         raise InputError(f"There is no forecast at {cadence.name(origin)}. There are: {origins}.")
     row = entity_rows.at(origin)
     stale = Lateness(inputs.facts, procedure.feature_series, cadence).late_series(row)[0]
@@ -106,19 +109,24 @@ class _Explainer:
             baseline = [plan.details[name][plan.panel.entities == self.entity] for name in kind.baseline_columns]
             return np.concatenate(baseline), [f"A fallback: {kind.fallback_reason}."]
         request = plan.request(self.inputs, self.fitter)
+        is_entity = _usable_rows(plan).entities == self.entity
+        if plan.recipe.has_model:
+            return self._answers(plan)[is_entity][0], trainer.describe(request)
         model = trainer.fit_quietly(request)
-        forecasts = trainer.apply(model, request)
-        return forecasts[_usable_rows(plan).entities == self.entity][0], model.describe()
+        return trainer.apply(model, request)[is_entity][0], model.describe()
 
     def training_row(self, plan: Plan, forecast: np.ndarray) -> dict[str, object]:
         """Describe a forecast and the training set behind it."""
         kind = self.inputs.kind
         cadence = self.inputs.procedure.cadence
+        row: dict[str, object] = {"horizon": plan.horizon, "candidate": plan.recipe.name}
+        row |= {name: forecast[kind.columns.index(name)] for name in kind.brief_columns}
+        if plan.recipe.has_model:
+            row["rows"] = plan.details["train_rows"]
+            return row | ({SEEN: bool(plan.details[SEEN][0])} if SEEN in plan.details else {})
         training = training_set_of(plan.request(self.inputs, self.fitter))
         used = training.rows.origins
         unsettled = self.inputs.training_set(plan.fitted_at, plan.horizon, plan.recipe).unlabelled.origins
-        row: dict[str, object] = {"horizon": plan.horizon, "candidate": plan.recipe.name}
-        row |= {name: forecast[kind.columns.index(name)] for name in kind.brief_columns}
         row["rows"] = len(used)
         if kind.has_events:
             row["events"] = int(kind.happened(training.outcomes).sum())
@@ -142,7 +150,11 @@ class _Explainer:
         last_plan = last_plans[last_horizon]
         if self._falls_back(plan) or self._falls_back(last_plan):
             return None
-        before, revised, with_new_data = self._forecasts_leading_to(plan, last_plan, last_plans[plan.horizon])
+        if plan.recipe.has_model or last_plan.recipe.has_model:
+            before, revised = self._forecasts_before_and_after_revisions(last_plan, plan.origin)
+            with_new_data = forecast  # a model of histories has no fit apart from its data
+        else:
+            before, revised, with_new_data = self._forecasts_leading_to(plan, last_plan, last_plans[plan.horizon])
         return {
             "horizon": plan.horizon,
             "last_origin": cadence.name(last_origin),
@@ -180,9 +192,28 @@ class _Explainer:
             for model, request, panel in steps
         ]
 
+    def _forecasts_before_and_after_revisions(self, last_plan: Plan, origin: Step) -> tuple[float, float]:
+        """Return an earlier point forecast, and what it would have been with its data as revised by an origin."""
+        procedure = self.inputs.procedure
+        facts = backdate_revisions(self.inputs.facts, procedure.cadence.as_of_day(origin))
+        inputs = Inputs.from_facts(facts, procedure, procedure.origins(procedure.start, last_plan.origin))
+        revised = replace(self, inputs=inputs)
+        before = self._point(last_plan)
+        revised_plan = revised.plans_at(last_plan.origin).get(last_plan.horizon)
+        return before, revised._point(revised_plan) if revised_plan else before
+
+    def _point(self, plan: Plan) -> float:
+        forecasts = plan.forecasts(self._answers(plan), self.inputs.kind)
+        return forecasts[plan.panel.entities == self.entity][0, 0]
+
+    def _answers(self, plan: Plan) -> np.ndarray:
+        return self.fitter.predict([plan.request(self.inputs, self.fitter)], "Explaining")[0]
+
     def _falls_back(self, plan: Plan) -> bool:
-        """Tell whether the entity gets the baseline, because the candidate cannot use its row."""
-        return self.entity not in _usable_rows(plan).entities
+        """Tell whether the entity gets the baseline, because the candidate cannot use its row or fails on it."""
+        if self.entity not in _usable_rows(plan).entities:
+            return True
+        return plan.recipe.has_model and self.entity in plan.panel.entities[plan.has_failed(self._answers(plan))]
 
 
 def _usable_rows(plan: Plan) -> Panel:

@@ -31,7 +31,7 @@ def _find_plan(inputs: Inputs, selection: Selection, fitter: Fitter, origin: Ste
     for plan in plan_forecasts(inputs, selection, fitter, [origin]):
         if horizon in (None, plan.horizon):
             return plan
-    origins = cadence.spans(np.unique(inputs.features.origins[inputs.features.origins >= inputs.procedure.freeze]))
+    origins = inputs.procedure.forecast_cadence.spans(inputs.procedure.test_origins(np.unique(inputs.features.origins)))
     raise InputError(f"There is no forecast at {cadence.name(origin)}. There are: {origins}.")
 
 
@@ -50,8 +50,12 @@ def training_table(
     """Return the features and outcomes that a forecast was trained on.
 
     The index is the origin and any entity. For an average that trains in several modes, `training` comes first.
+    For a model of histories, or an average that has one, it is the `history` that the first such model was handed.
     """
     plan = _find_plan(inputs, selection, fitter, origin, horizon)
+    for leaf in plan.recipe.leaves:
+        if leaf.is_model:
+            return inputs.histories(origin, leaf).table(inputs.procedure.cadence)
     training = training_set_of(plan.request(inputs, fitter))
     tables = {
         mode: _training_rows(inputs, plan, mode, training.for_modes([mode]).rows.origins)

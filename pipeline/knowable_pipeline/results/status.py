@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from knowable_pipeline.results.health import late_series
-from knowable_pipeline.results.stored import Results
+from knowable_pipeline.results.stored import Results, TableName
 from knowable_pipeline.results.summary import brief_forecasts
 from knowable_pipeline.results.tables import series
 from knowable_pipeline.study.schedule import next_scheduled_time
@@ -22,6 +22,8 @@ class Status:
     as_of: str | None
     age_days: int | None
     forecasts: pd.DataFrame
+    # Each forecaster's live score beside its backtest's. It is empty until a live forecast has met its outcome.
+    live: pd.DataFrame
     # `series, source, newest_release, last_period, late`
     series: pd.DataFrame
     audit: str
@@ -45,11 +47,13 @@ def study_status(results: Results, file_problem: str | None) -> Status:
         age_days = clock.today(study.timezone) - day
     next_run = next_scheduled_time(study, clock.now("UTC")) if results.selection else None
     verdict = results.verdict()
+    live = results.store.load(TableName.LIVE_SCORES)
     return Status(
         origin=origin,
         as_of=as_of,
         age_days=age_days,
         forecasts=forecasts,
+        live=pd.DataFrame() if live is None else live,
         series=_series_table(results),
         audit="Not audited yet." if verdict is None else str(verdict),
         next_run=next_run.isoformat() if next_run else None,

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from knowable_pipeline.audit.verdict import AuditIncomplete, Verdict
 from knowable_pipeline.backtest.record import current_forecasts, empty_record
 from knowable_pipeline.results import documents
-from knowable_pipeline.study.procedure import Procedure, resolve_procedure
+from knowable_pipeline.study.procedure import Procedure, resolve_challengers, resolve_procedure
 from knowable_pipeline.study.selection import Selection, apply_selection, target_meaning
 from knowable_pipeline.study.study_file import AllBut, StudyFile
 from knowable_pipeline.study.user_code import Code
@@ -33,6 +33,7 @@ class TableName(StrEnum):
     DIAGNOSTICS = "diagnostics"
     FITS = "fits"
     HISTORY = "history"
+    CHALLENGERS = "challengers"
     CUTOFF_KEYS = "cutoff_keys"
     AUDIT = "audit"
     SOURCES = "sources"
@@ -41,6 +42,8 @@ class TableName(StrEnum):
     EPISODES = "episodes"
     FALSE_ALARMS = "false_alarms"
     SKIPPED = "skipped"
+    LEAGUE = "league"
+    LIVE_SCORES = "live_scores"
 
 
 def validation_table_name(selection: Selection) -> str:
@@ -107,6 +110,11 @@ class Results:
         """The study, resolved against the archive's series."""
         return resolve_procedure(self.study, self.archive, self.selection.sources if self.selection else None)
 
+    @cached_property
+    def challenger_procedure(self) -> Procedure | None:
+        """The procedure whose candidates are the challengers, if there are any."""
+        return resolve_challengers(self.study, self.archive, self.procedure) if self.study.challengers else None
+
     @property
     def kind(self) -> TargetKind:
         """The kind of the study's target."""
@@ -116,6 +124,7 @@ class Results:
         """Return the selection with this number, or the current one. Raise an error if there is none."""
         if number is None and self.selection:
             return self.selection
+        self.study.require_candidates()
         if number is None:
             raise InputError(f"{self.study.name} has no selection yet. Make one with `knowable run`.")
         if not 1 <= number <= len(self.selections):
@@ -140,6 +149,11 @@ class Results:
         if stored is None:
             return empty_record()
         return add_entity_column(stored).assign(stale=stored.get("stale", ""))
+
+    def challenger_record(self) -> pd.DataFrame:
+        """Return every forecast that any challenger has made. It has the record's columns, and `challenger`."""
+        stored = self.store.load(TableName.CHALLENGERS)
+        return empty_record().assign(challenger=pd.Series(dtype="str")) if stored is None else add_entity_column(stored)
 
     def verdict(self) -> Verdict | None:
         """Return the verdict of the last audit, if there has been one."""

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from knowable_pipeline.backtest.record import KEY, feature_ages, live_forecasts
+from knowable_pipeline.backtest.seen import is_seen
 from knowable_pipeline.results.stored import Results, TableName, drop_lone_entity
 from knowable_pipeline.scoring.margins import margin_sentences
 from knowable_pipeline.scoring.metrics import metrics_by_horizon, split_by_horizon
@@ -111,7 +112,7 @@ def target_periods(results: Results, rows: pd.DataFrame) -> pd.Series:
 def caveat_notes(rows: pd.DataFrame, kind: TargetKind) -> pd.Series:
     """Return the caveats of each official forecast as one text, which is empty where there are none."""
     needed = [kind.point, "stale", "fallback", "label_known", "restated", "live", "live_selection", "selection"]
-    records = rows[needed].join(feature_ages(rows)["missing"]).to_dict("records")
+    records = rows[needed].assign(missing=feature_ages(rows)["missing"], is_seen=is_seen(rows)).to_dict("records")
     return pd.Series(["; ".join(_caveats(row, kind)) for row in records], rows.index, "str")
 
 
@@ -122,6 +123,8 @@ def _caveats(row: Mapping[Hashable, Any], kind: TargetKind) -> Iterator[str]:
         yield f"missing: {row['missing']}"
     if row["fallback"]:
         yield f"fallback: {kind.fallback_reason}"
+    if row["is_seen"]:
+        yield "the pretrained model may have seen its outcome"
     if row["label_known"]:
         yield "its outcome was already known"
     if row["restated"] != row[kind.point]:

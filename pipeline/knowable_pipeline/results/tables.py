@@ -7,6 +7,7 @@ from functools import partial
 import pandas as pd
 
 from knowable_pipeline.backtest.record import KEY, backtests, feature_ages, scored
+from knowable_pipeline.backtest.seen import SEEN, is_seen
 from knowable_pipeline.backtest.selection import compare_candidates, fold_scores
 from knowable_pipeline.results.stored import Results, TableName, add_entity_column, drop_lone_entity
 from knowable_pipeline.scoring.metrics import main_scores
@@ -50,7 +51,8 @@ def forecast_table(rows: pd.DataFrame, kind: TargetKind) -> pd.DataFrame:
     """Return the columns of forecasts that users see, with the age of each feature."""
     columns = [*KEY, "candidate", *kind.columns, "baseline", "train_rows", "outcome", "live", "fallback", "label_known"]
     table = rows[columns].astype({"outcome": "Int64" if kind.is_binary else kind.outcome_type})
-    return table.join([feature_ages(rows), rows[["stale", "live_selection"]]])
+    table = table.join([feature_ages(rows), rows[["stale", "live_selection"]]])
+    return table.assign(**{SEEN: is_seen(rows)}) if SEEN in rows else table
 
 
 def _scores_by(results: Results, key: str, entity: str | None) -> pd.DataFrame:
@@ -58,7 +60,7 @@ def _scores_by(results: Results, key: str, entity: str | None) -> pd.DataFrame:
     if key not in ("entity", "origin"):
         raise InputError(f"Scores can be split by entity or by origin, not by {key!r}.")
     results.require_audit()
-    rows = scored(backtests(_filter_entity(results.forecasts(results.require_selection()), "scores", entity)))
+    rows = scored(backtests(filter_entity(results.forecasts(results.require_selection()), "scores", entity)))
     wide = main_scores(rows, results.kind, ["horizon", key]).rename_axis(columns="metric")
     values = pd.Series(wide.astype(float).stack(future_stack=True), name="value")
     return drop_lone_entity(values.reset_index())
@@ -73,6 +75,10 @@ def _features(results: Results) -> pd.DataFrame:
 def _audited_table(name: TableName, results: Results) -> pd.DataFrame:
     results.require_audit()
     return results.table(name)
+
+
+def _challengers(results: Results) -> pd.DataFrame:
+    return drop_lone_entity(results.challenger_record().drop(columns=["challenger", "definition"], errors="ignore"))
 
 
 def _selections(results: Results) -> pd.DataFrame:
@@ -112,6 +118,8 @@ STUDY_TABLES: dict[str, Callable[[Results], pd.DataFrame]] = {
     "labels": lambda results: results.table(TableName.LABELS),
     "selections": _selections,
     "history": lambda results: drop_lone_entity(results.record()),
+    "challengers": _challengers,
+    "league": partial(_audited_table, TableName.LEAGUE),
     "scores": partial(_audited_table, TableName.SCORES),
     "benchmarks": partial(_audited_table, TableName.BENCHMARKS),
     "episodes": partial(_audited_table, TableName.EPISODES),
@@ -132,14 +140,14 @@ def read_table(
 ) -> pd.DataFrame:
     """Return a table by its name, for one `selection` or `entity`, or with scores split `by` a key."""
     if by and name != "scores":
-        raise InputError("Only `scores` can be split with --by.")
+        raise InputError("Only `scores` and `league` can be split with --by.")
     if selection is not None and name in STUDY_TABLES:
         raise InputError(f"Only these tables belong to a selection: {', '.join(SELECTION_TABLES)}.")
     if name == "scores" and (by or entity):
         return _scores_by(results, by or "entity", entity)
     if name == "skipped":
         return _skipped(results, entity)
-    return _filter_entity(_whole_table(results, name, selection), name, entity)
+    return filter_entity(_whole_table(results, name, selection), name, entity)
 
 
 def _skipped(results: Results, entity: str | None) -> pd.DataFrame:
@@ -148,11 +156,11 @@ def _skipped(results: Results, entity: str | None) -> pd.DataFrame:
     if entity is None:
         return skipped_totals(rows)
     if not (rows["entity"] == entity).any():
-        _filter_entity(results.forecasts(results.require_selection()), "skipped", entity)  # it may be misspelt
+        filter_entity(results.forecasts(results.require_selection()), "skipped", entity)  # it may be misspelt
     return rows[rows["entity"] == entity].reset_index(drop=True)
 
 
-def _filter_entity(table: pd.DataFrame, name: str, entity: str | None) -> pd.DataFrame:
+def filter_entity(table: pd.DataFrame, name: str, entity: str | None) -> pd.DataFrame:
     """Return one entity's rows of a table, or all of them for None. An entity that it lacks is an error."""
     if entity is None:
         return table

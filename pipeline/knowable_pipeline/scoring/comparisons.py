@@ -20,11 +20,11 @@ def benchmark_scores(benchmarks: list[BenchmarkForecasts], rows: pd.DataFrame, k
     for benchmark in benchmarks:
         for horizon in benchmark.horizons:
             ours = rows[rows["horizon"] == horizon]
-            theirs = benchmark.at(ours).assign(outcome=ours["outcome"]).dropna()
+            theirs = benchmark.at(ours).join(ours[kind.outcome_columns]).dropna()
             their_losses = kind.losses_in(theirs)
             our_losses = kind.losses_in(ours.loc[theirs.index])
-            their_score = kind.score(pd.Series(their_losses).mean())
-            our_score = kind.score(pd.Series(our_losses).mean())
+            their_score = kind.score.overall(theirs, their_losses)
+            our_score = kind.score.overall(theirs, our_losses)
             ratio = our_score / their_score if their_score else np.nan
             p_value = np.nan
             if kind.is_enough_to_test(theirs):

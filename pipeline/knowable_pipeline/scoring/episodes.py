@@ -39,7 +39,7 @@ def alert_tables(
     rows = rows.merge(labels[[*KEY, "began"]], on=KEY, how="left")
     find_announcements = partial(_announcement_days, outcomes, horizon, archive)
     episodes = episode_table(rows, find_announcements, cadence, partial(_episode_bounds, outcomes, horizon))
-    episodes["skill_without"] = 1 - kind.score(1 - episodes["skill_without"])
+    episodes["skill_without"] = 1 - (1 - episodes["skill_without"]) ** kind.score.power
     return episodes, false_alarm_table(rows, cadence.every)
 
 

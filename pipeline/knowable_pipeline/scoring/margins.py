@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from knowable_pipeline.backtest.selection import compare_candidates
-from knowable_pipeline.scoring.metrics import split_by_horizon
+from knowable_pipeline.backtest.selection import deciding_rows, ranking
 from knowable_pipeline.scoring.uncertainty import LEVEL, diebold_mariano, mean_by_origin
 from knowable_pipeline.targets.kind import TargetKind
 
@@ -16,24 +15,29 @@ STEADY_P_VALUE = 0.01
 
 def margin_sentences(predictions: pd.DataFrame, kind: TargetKind) -> dict[int, str]:
     """For each horizon with a runner-up, say how far behind it is, and whether that could be chance."""
-    candidates = predictions.groupby(["horizon", "candidate"])
     sentences = {}
-    for horizon, scores in split_by_horizon(compare_candidates(predictions, kind)).items():
+    for horizon, rows in deciding_rows(predictions, kind).items():
+        scores = ranking(rows, kind)
         if len(scores) < 2:
             continue
-        ranked = scores.sort_values(["selected", kind.score_name], ascending=[False, True])
-        best, second = ranked["candidate"].iloc[:2]
-        best_score, second_score = ranked[kind.score_name].iloc[:2]
-        gap = second_score - best_score
+        best, second = scores.index[:2]
+        second_score = scores.iloc[1]
+        gap = kind.main_score.as_cost(scores).diff().iloc[1]
         if gap <= 0:
             sentences[horizon] = f"{best} ties with {second} in validation, and is listed first."
             continue
-        best_rows = candidates.get_group((horizon, best))
-        second_rows = candidates.get_group((horizon, second))
+        best_rows = rows[rows["candidate"] == best]
+        second_rows = rows[rows["candidate"] == second]
         differences = mean_by_origin(best_rows, kind.losses_in(best_rows) - kind.losses_in(second_rows))
         size = f"{best} leads {second} by {gap:.3g} in validation, or {100 * gap / second_score:.3g}%"
+        if rows["fold"].min() > predictions["fold"].min():
+            size += f", on the folds from {rows['fold'].min()}, whose outcomes it cannot have seen"
+        if not kind.main_score.is_mean_loss:
+            sentences[horizon] = f"{size}."
+            continue
         wins = f"was better at {(differences < 0).sum():,} of {len(differences):,} origins"
-        independent = _independent(best_rows, differences, horizon) if kind.allows_sign_test else differences[:0]
+        allows_sign_test = kind.allows_sign_test and len(differences) == best_rows["origin"].nunique()
+        independent = _independent(best_rows, differences, horizon) if allows_sign_test else differences[:0]
         evidence = _evidence(differences, independent, kind.is_enough_to_test(best_rows), len(scores))
         sentences[horizon] = f"{size}, and {wins}. {evidence}"
     return sentences

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from knowable_pipeline.backtest.record import scored
+from knowable_pipeline.backtest.seen import SEEN, is_seen
 from knowable_pipeline.scoring.uncertainty import mean_by_origin, uncertainty_scores
 from knowable_pipeline.targets.event.scores import count_episodes
 from knowable_pipeline.targets.kind import TargetKind
@@ -33,12 +34,11 @@ def metrics_by_horizon(scores: pd.DataFrame) -> dict[int, dict[str, float]]:
 
 def main_scores(rows: pd.DataFrame, kind: TargetKind, keys: list[str]) -> pd.DataFrame:
     """Return `n`, the main score, the baseline's, and `skill`, for each group of scored rows."""
-    groups = rows[keys].assign(loss=kind.losses_in(rows), baseline_loss=kind.baseline_losses_in(rows)).groupby(keys)
-    ours = kind.score(groups["loss"].mean())
-    baseline = kind.score(groups["baseline_loss"].mean())
+    ours = kind.score.by(keys, rows, kind.losses_in(rows)).sort_index()
+    baseline = kind.score.by(keys, rows, kind.baseline_losses_in(rows)).sort_index()
     skill = 1 - ours / baseline.where(baseline > 0)
     return pd.DataFrame(
-        {"n": groups.size(), kind.score_name: ours, f"baseline_{kind.score_name}": baseline, "skill": skill}
+        {"n": rows.groupby(keys).size(), kind.score_name: ours, f"baseline_{kind.score_name}": baseline, "skill": skill}
     )
 
 
@@ -49,12 +49,14 @@ def all_metrics(forecasts: pd.DataFrame, kind: TargetKind, threshold: float | pd
     main = main_scores(rows, kind, ["horizon"]).mean().fillna({"n": 0})
     metrics: dict[str, float] = dict(zip(main.index, main, strict=True))
     metrics["origins"] = rows["origin"].nunique()
-    metrics |= kind.other_metrics(rows)
+    metrics |= {name: value for name, value in kind.other_metrics(rows).items() if name not in metrics}
+    marks = {"fallbacks": rows["fallback"].sum() if kind.has_models else 0, SEEN: is_seen(rows).sum()}
+    metrics |= {name: count for name, count in marks.items() if count}
     losses = mean_by_origin(rows, kind.losses_in(rows))
     baseline_losses = mean_by_origin(rows, kind.baseline_losses_in(rows))
     metrics |= uncertainty_scores(losses, baseline_losses, kind.is_enough_to_test(rows))
     for bound in ("skill_low", "skill_high"):  # from a ratio of mean losses to a ratio of scores
-        metrics[bound] = 1 - kind.score(1 - metrics[bound])
+        metrics[bound] = 1 - (1 - metrics[bound]) ** kind.score.power
     if kind.has_events:
         metrics |= _alert_metrics(kind.as_events(forecasts, threshold), kind, np.ravel(threshold)[-1])
     return metrics

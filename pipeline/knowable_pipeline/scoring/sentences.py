@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
+from knowable_pipeline.backtest.seen import SEEN
 from knowable_pipeline.scoring.comparisons import BenchmarkRow
 from knowable_pipeline.scoring.metrics import Metrics
 from knowable_pipeline.scoring.uncertainty import LEVEL
@@ -38,6 +39,7 @@ class ScoreSentences:
     def backtests(self, metrics: Metrics) -> list[str]:
         """Return all that there is to say of the backtests, apart from the benchmarks."""
         sentences = [self._skill(metrics), self._coverage(metrics), self._alerts(metrics), self._top(metrics)]
+        sentences += caveat_sentences(metrics)
         return [sentence for sentence in sentences if sentence]
 
     def benchmark(self, row: BenchmarkRow) -> str:
@@ -112,6 +114,15 @@ class ScoreSentences:
             f"Among each {self.period}'s top {metrics['top_k']:,.0f}, {metrics['top_precision']:.0%} had the event: "
             f"{metrics['top_lift']:.1f} times the overall rate."
         )
+
+
+def caveat_sentences(metrics: Metrics) -> list[str]:
+    """Say how many of the scored forecasts were not the model's own, or were of outcomes that it may have seen."""
+    texts = {
+        "fallbacks": "The baseline stood in for {} that the model could not make.",
+        SEEN: "The pretrained model may have seen the outcomes of {}, which can flatter these scores.",
+    }
+    return [text.format(counted(metrics[name], "forecast")) for name, text in texts.items() if name in metrics]
 
 
 def _is_defined(metrics: Metrics, name: str) -> bool:

@@ -11,7 +11,7 @@ from knowable_vintages.queries.facts import EVER, Facts
 
 def skipped_rows(facts: Facts, procedure: Procedure, origins: np.ndarray, forecasts: pd.DataFrame) -> pd.DataFrame:
     """Count the rows by horizon, entity and the first reason that holds. `forecasts` come with their outcomes."""
-    origins = origins[origins >= procedure.freeze]
+    origins = procedure.test_origins(origins)
     no_forecast_reasons = _reasons_for_no_forecast(facts, procedure, origins)
     parts = []
     for horizon in procedure.horizons:

@@ -71,17 +71,17 @@ def _any_stale(run: Run, log: RunLog, stages: Sequence[Stage]) -> bool:
 def _origin_batches(run: Run, log: RunLog) -> list[Batch]:
     """Return a batch for each unbroken run of origins that are to be forecast, and then to be audited."""
     procedure = run.results.procedure
-    cadence = procedure.cadence
+    cadence = procedure.forecast_cadence
     causes = {
         cadence.parse(origin): cause or "not yet forecast"
         for origin, cause in run.output(graph.PENDING_ORIGINS).items()
     }
     to_forecast = set(causes) | log.lacking_origins(run, graph.FORECASTS)
     unaudited = unaudited_cutoffs(run.output(graph.CUTOFF_KEYS), run.results.store.load(TableName.AUDIT))
-    to_audit = {max(cutoff, procedure.freeze) for cutoff in unaudited} | log.lacking_origins(run, graph.AUDIT)
+    to_audit = set(map(procedure.partition_of, unaudited)) | log.lacking_origins(run, graph.AUDIT)
     # The verdict is about the whole study, so it is renewed even when every origin's pass stands.
     if not to_audit and (to_forecast or not run.is_current(graph.AUDIT)):
-        to_audit = set(run.context.origins[-1:].tolist())
+        to_audit = set(run.context.test_origins[-1:])
 
     def batches(stages: list[Stage], origins: set[Step], otherwise: str) -> Iterator[Batch]:
         for stretch in cadence.unbroken_runs(origins):

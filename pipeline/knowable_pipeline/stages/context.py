@@ -37,7 +37,7 @@ class RunContext:
     # The partitions that partitioned stages are to make, or None for all.
     requested_horizons: Collection[int] | None = None
     requested_origins: Collection[Step] | None = None
-    _fits_saved: int = 0
+    _answers_saved: int = 0
 
     @cached_property
     def benchmarks(self) -> BenchmarkSettings:
@@ -64,8 +64,8 @@ class RunContext:
 
     @property
     def test_origins(self) -> list[Step]:
-        """Those of the origins that are forecast, which are the ones from the freeze on."""
-        return self.origins[self.origins >= self.results.procedure.freeze].tolist()
+        """Those of the origins that are forecast, from the freeze on."""
+        return self.results.procedure.test_origins(self.origins).tolist()
 
     @cached_property
     def label_day(self) -> Day:
@@ -88,12 +88,13 @@ class RunContext:
         """The fitter that all stages share. It starts with the answers of earlier runs."""
         stored = self.results.store.load(TableName.FITS)
         cache = {} if stored is None else dict(stored.itertuples(index=False, name=None))
+        self._answers_saved = len(cache)
         return Fitter(self.results.procedure, self.workers, cache)
 
     def save_fits(self) -> None:
         """Store the fitter's answers, if it has any new ones."""
-        if "fitter" not in vars(self) or self.fitter.fits_made == self._fits_saved:
+        if "fitter" not in vars(self) or len(self.fitter.cache) == self._answers_saved:
             return
         cache = self.fitter.cache
         self.results.store.save(TableName.FITS, pd.DataFrame({"key": list(cache), "answers": list(cache.values())}))
-        self._fits_saved = self.fitter.fits_made
+        self._answers_saved = len(cache)

@@ -41,7 +41,15 @@ def _archive_version(context: RunContext) -> object:
 
 def _benchmarks_version(context: RunContext) -> object:
     series = [name for _, tree in context.benchmarks.values() for name in tree.series]
-    return context.benchmarks, _facts_version(context.results.archive, series)
+    archive = context.results.archive
+    # A number that is issued again, unchanged, adds no fact and is scored all the same.
+    repeats = [archive.builds()[source].repeats for source in archive.sources_of(series)]
+    return context.benchmarks, _facts_version(archive, series), [file.sha256 for file in repeats if file]
+
+
+def _challengers_version(context: RunContext) -> object:
+    procedure = context.results.challenger_procedure
+    return procedure and (procedure.fingerprint, _facts_version(context.results.archive, procedure.series))
 
 
 def _results_version(context: RunContext) -> object:
@@ -73,6 +81,7 @@ def _frozen_validation(context: RunContext) -> ValidatedSelection | None:
 
 ARCHIVE = ContextValue(lambda context: context.results.archive, _archive_version)
 BENCHMARKS = ContextValue(lambda context: context.benchmarks, _benchmarks_version)
+CHALLENGER_PROCEDURE = ContextValue(lambda context: context.results.challenger_procedure, _challengers_version)
 RESULTS = ContextValue(lambda context: context.results, _results_version)
 PROCEDURE = ContextValue(
     lambda context: context.results.procedure, lambda context: context.results.procedure.fingerprint
@@ -92,6 +101,7 @@ AUDIT_SCOPE = ContextValue(lambda context: context.audit_scope)
 REQUESTED_ORIGINS = ContextValue(lambda context: context.requested_origins)
 OFFICIAL_ORIGIN = ContextValue(_official_origin)
 RECORD_SO_FAR = ContextValue(lambda context: context.results.record())
+CHALLENGER_RECORD_SO_FAR = ContextValue(lambda context: context.results.challenger_record())
 RESTATEMENT_CAUSES = ContextValue(lambda context: context.results.causes_since)
 COMPARABLE_SELECTIONS = ContextValue(_comparable_selections)
 FROZEN_VALIDATION = ContextValue(_frozen_validation)

@@ -11,6 +11,13 @@ import pandas as pd
 from knowable_pipeline.audit.plan import overlay_keys
 from knowable_pipeline.audit.study_audit import audit_study
 from knowable_pipeline.audit.verdict import AuditIncomplete, StudyAudit
+from knowable_pipeline.backtest.challengers import (
+    Challenger,
+    challenger_inputs,
+    compare_challengers,
+    new_challenger_rows,
+    plan_challengers,
+)
 from knowable_pipeline.backtest.forecasts import Plan, plan_forecasts
 from knowable_pipeline.backtest.pending_forecasts import Causes, PendingForecasts
 from knowable_pipeline.backtest.selection import make_selection, validation_data_has_changed, validation_forecasts
@@ -25,15 +32,18 @@ from knowable_pipeline.models.fitting import Fitter
 from knowable_pipeline.report.study_page import render_report
 from knowable_pipeline.results import documents
 from knowable_pipeline.results.summary import VALIDATION_RESTATED
-from knowable_pipeline.scoring.benchmarks import read_benchmarks
-from knowable_pipeline.scoring.scorecard import labels_to_score, score_forecasts
+from knowable_pipeline.scoring.benchmarks import BenchmarkForecasts, read_benchmarks
+from knowable_pipeline.scoring.entrants import Contest, Standings, standings
+from knowable_pipeline.scoring.scorecard import Scorecard, labels_to_score, score_forecasts
 from knowable_pipeline.stages import context_values as given
-from knowable_pipeline.stages import storage
+from knowable_pipeline.stages import ledgers, storage
 from knowable_pipeline.stages.stage import DerivedStage, LastOutput, PersistentStage, Stage, call
 from knowable_pipeline.study.procedure import Procedure
 from knowable_pipeline.study.selection import Selection
+from knowable_pipeline.targets import kind_of
 from knowable_vintages.calendar.periods import Step
 from knowable_vintages.errors import InputError
+from knowable_vintages.ingest.archive import Archive
 from knowable_vintages.queries.facts import Facts
 
 
@@ -69,9 +79,49 @@ def _new_forecasts(
     return pending.new_rows(None if requested is None else set(map(cadence.name, requested)))
 
 
-def _pending_origins(pending: PendingForecasts | None) -> dict[str, str]:
+def _challenger_inputs(
+    inputs: Inputs, procedure: Procedure | None, archive: Archive, rescaled: list[Rescaling]
+) -> Inputs | None:
+    def load_facts(procedure: Procedure) -> Facts:
+        return withhold_rescaled(load_study_facts(archive, procedure), rescaled)
+
+    return challenger_inputs(inputs, procedure, load_facts) if procedure else None
+
+
+def _new_challenger_rows(
+    challengers: list[Challenger],
+    record: pd.DataFrame,
+    causes: Causes,
+    requested: Collection[Step] | None,
+    procedure: Procedure,
+) -> list[pd.DataFrame]:
+    origins = None if requested is None else set(map(procedure.cadence.name, requested))
+    return new_challenger_rows(challengers, record, causes, origins)
+
+
+def _pending_origins(official: PendingForecasts | None, challengers: list[PendingForecasts]) -> dict[str, str]:
     """Return the origins still to be forecast, each with the cause of its restatement."""
-    return {origin: cause for (origin, _), cause in pending.outstanding().items()} if pending else {}
+    everyone = [*challengers, official] if official else []
+    return {origin: cause for pending in everyone for (origin, _), cause in pending.outstanding().items()}
+
+
+def _contest(
+    record: pd.DataFrame,
+    challenger_record: pd.DataFrame,
+    challengers: Procedure | None,
+    benchmarks: list[BenchmarkForecasts],
+    selection: Selection,
+    comparable: dict[int, Selection],
+    procedure: Procedure,
+) -> Contest:
+    names = challengers.recipes if challengers else {}
+    records = [challenger_record[challenger_record["challenger"] == name] for name in names]
+    return Contest(record, records, benchmarks, selection, comparable, kind_of(procedure))
+
+
+def _audited_standings(scorecard: Scorecard, contest: Contest, labels: pd.DataFrame) -> Standings:
+    """Rank the forecasters. The scorecard is an input only because there is none until the audit has passed."""
+    return standings(contest, labels)
 
 
 def _audited_record(
@@ -80,7 +130,7 @@ def _audited_record(
     """Pass the record on only if every origin has its forecasts, and has passed the audit."""
     audit.verdict.raise_unless_passed()
     if pending_origins:
-        spans = procedure.cadence.spans(procedure.cadence.steps_named(pending_origins))
+        spans = procedure.forecast_cadence.spans(procedure.cadence.steps_named(pending_origins))
         raise InputError(f"The forecasts for {spans} are missing or out of date. Materialise those partitions first.")
     if audit.verdict.unaudited:
         raise AuditIncomplete(audit.verdict.unaudited)
@@ -153,7 +203,7 @@ SELECTION = PersistentStage(
         given.SELECTION_NUMBER.output,
         given.SELECTION_REASON.output,
     ),
-    storage.SelectionLedger(),
+    ledgers.SelectionLedger(),
     description="Each horizon's candidate and alert threshold. Once all are chosen, the study is frozen until "
     "`knowable run --refreeze`.",
     partitions="horizon",
@@ -189,7 +239,7 @@ FORECASTS = PersistentStage(
         RESCALED.output,
         given.LIVE_ORIGIN.output,
     ),
-    storage.ForecastLedger(RESCALED, given.OFFICIAL_ORIGIN),
+    ledgers.ForecastLedger(RESCALED, given.OFFICIAL_ORIGIN),
     description="Each origin's forecasts, from a fit on what was known then. They are added to the record.",
     partitions="origin",
     free_after_use=True,
@@ -207,9 +257,35 @@ PENDING_AFTER_FORECASTS = DerivedStage(
         given.RESTATEMENT_CAUSES.output,
     ),
 )
+CHALLENGER_INPUTS = DerivedStage(
+    "challenger_inputs",
+    call(_challenger_inputs, INPUTS.output, given.CHALLENGER_PROCEDURE.output, given.ARCHIVE.output, RESCALED.output),
+)
+CHALLENGER_PLANS = DerivedStage(
+    "challenger_plans",
+    call(plan_challengers, CHALLENGER_INPUTS.output, given.STUDY.output, SELECTION.output, given.FITTER.output),
+)
+# It is no asset of its own: it is added to straight after `forecasts`, so that its faults cannot hold those up.
+CHALLENGERS = PersistentStage(
+    "challengers",
+    call(
+        _new_challenger_rows,
+        CHALLENGER_PLANS.output,
+        given.CHALLENGER_RECORD_SO_FAR.output,
+        given.RESTATEMENT_CAUSES.output,
+        given.REQUESTED_ORIGINS.output,
+        given.PROCEDURE.output,
+    ),
+    ledgers.ChallengerLedger(RESCALED, given.OFFICIAL_ORIGIN),
+    free_after_use=True,
+)
+PENDING_CHALLENGERS = DerivedStage(
+    "pending_challengers",
+    call(compare_challengers, CHALLENGER_PLANS.output, CHALLENGERS.output, given.RESTATEMENT_CAUSES.output),
+)
 PENDING_ORIGINS = DerivedStage(
     "pending_origins",
-    call(_pending_origins, PENDING_AFTER_FORECASTS.output),
+    call(_pending_origins, PENDING_AFTER_FORECASTS.output, PENDING_CHALLENGERS.output),
     storage.DocumentStorage(documents.PENDING_ORIGINS),
     needs_selection=True,
 )
@@ -228,6 +304,7 @@ AUDIT = DerivedStage(
         INPUTS.output,
         OUTCOMES.output,
         PENDING_AFTER_FORECASTS.output,
+        PENDING_CHALLENGERS.output,
         given.ARCHIVE.output,
         given.BENCHMARKS.output,
         BENCHMARK_FORECASTS.output,
@@ -270,6 +347,26 @@ SCORES = DerivedStage(
     description="How the audited forecasts fared against the newest labels.",
     needs_selection=True,
 )
+CONTEST = DerivedStage(
+    "contest",
+    call(
+        _contest,
+        FORECASTS.output,
+        CHALLENGERS.output,
+        given.CHALLENGER_PROCEDURE.output,
+        BENCHMARK_FORECASTS.output,
+        REQUIRED_SELECTION.output,
+        given.COMPARABLE_SELECTIONS.output,
+        given.PROCEDURE.output,
+    ),
+    free_after_use=True,
+)
+LEAGUE = DerivedStage(
+    "league",
+    call(_audited_standings, SCORES.output, CONTEST.output, SCORED_LABELS.output),
+    storage.LeagueStorage(),
+    needs_selection=True,
+)
 WARNINGS = DerivedStage(
     "warnings",
     call(
@@ -287,6 +384,7 @@ REPORT = DerivedStage(
         given.RESULTS.output,
         INPUTS.output,
         SCORES.output,
+        LEAGUE.output,
         AUDIT.output,
         DIAGNOSTICS.output,
         BENCHMARK_FORECASTS.output,

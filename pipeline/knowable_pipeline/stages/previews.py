@@ -16,6 +16,7 @@ from knowable_pipeline.models.fitting import Fitter
 from knowable_pipeline.results.documents import LOOKS, Look
 from knowable_pipeline.results.stored import drop_lone_entity
 from knowable_pipeline.scoring.comparisons import benchmark_scores
+from knowable_pipeline.scoring.entrants import fold_league
 from knowable_pipeline.stages import graph
 from knowable_pipeline.stages.context import RunContext
 from knowable_pipeline.stages.runner import Run
@@ -48,12 +49,14 @@ class Validation:
     predictions: pd.DataFrame
     # The best candidates beside each benchmark.
     benchmarks: pd.DataFrame
+    league: pd.DataFrame
     # Says what it saw of a test period, if anything.
     test_period_warning: str | None
 
 
 def validate_draft(workspace: Workspace) -> Validation:
     """Validate the study file as it stands. Only the fits are kept, and the fact of any look at a test period."""
+    workspace.study_file.require_candidates()
     calendar = workspace.study_file.calendar
     kind = kind_of(workspace.study_file)
     with preview(workspace, draft=True, through=calendar.freeze) as run:
@@ -65,7 +68,8 @@ def validate_draft(workspace: Workspace) -> Validation:
         looks = LOOKS.read(workspace.store)
         if warning and look not in looks:
             LOOKS.write(workspace.store, [*looks, look])
-        return Validation(predictions, benchmarks, warning)
+        league = fold_league(predictions, run.output(graph.BENCHMARK_FORECASTS), kind)
+        return Validation(predictions, benchmarks, league, warning)
 
 
 def _describe_look(cadence: Cadence, last_origin: Step, selections: list[Selection]) -> str | None:
@@ -88,6 +92,7 @@ def diagnose_draft(
     options: OptionKeywords,
 ) -> list[Diagnosis]:
     """Diagnose the study file's features as they were known at an origin, by default the freeze."""
+    workspace.study_file.require_candidates()
     calendar = workspace.study_file.calendar
     origin = calendar.cadence.parse(as_of or calendar.freeze)
     if origin > calendar.cadence.parse(calendar.freeze) and not workspace.results().selection:

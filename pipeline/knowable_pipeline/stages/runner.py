@@ -11,7 +11,7 @@ import pyarrow as pa
 from knowable_pipeline.results.documents import STAGE_KEYS
 from knowable_pipeline.results.stored import Results
 from knowable_pipeline.stages.context import RunContext
-from knowable_pipeline.stages.graph import FORECASTS, PENDING_ORIGINS, SELECTION, VALIDATION
+from knowable_pipeline.stages.graph import CHALLENGERS, FORECASTS, PENDING_ORIGINS, SELECTION, VALIDATION
 from knowable_pipeline.stages.stage import (
     ContextValue,
     Dependency,
@@ -117,6 +117,7 @@ class Run:
         else:
             self.output(stage)
         if stage is FORECASTS:
+            self.append(CHALLENGERS)
             self.make(PENDING_ORIGINS)  # a refit may have shown that a forecast still stands, which changes no key
 
     def _call(self, stage: Stage, make: StageCall[T]) -> T:

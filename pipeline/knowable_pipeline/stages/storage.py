@@ -7,23 +7,25 @@ import pandas as pd
 from typing_extensions import override
 
 from knowable_pipeline.audit.verdict import StudyAudit
-from knowable_pipeline.backtest.record import extend_record
-from knowable_pipeline.backtest.selection import ValidatedSelection
 from knowable_pipeline.inputs.panel import Panel
-from knowable_pipeline.inputs.rescaling import Rescaling
 from knowable_pipeline.results import documents
-from knowable_pipeline.results.stored import Results, TableName, drop_lone_entity, validation_table_name
+from knowable_pipeline.results.stored import Results, TableName, drop_lone_entity
+from knowable_pipeline.scoring.entrants import Standings
 from knowable_pipeline.scoring.scorecard import Scorecard
-from knowable_pipeline.stages.stage import Dependency, Ledger, Outputs, Storage
-from knowable_pipeline.study.selection import PartialSelection, Selection
-from knowable_vintages.calendar import clock
+from knowable_pipeline.stages.stage import Dependency, Outputs, Storage
 from knowable_vintages.calendar.periods import Step
-from knowable_vintages.digest import digest
 from knowable_vintages.queries.facts import Facts
 from knowable_vintages.store.commits import write_atomically
 
 T = TypeVar("T")
-SCORE_TABLES = (TableName.SCORES, TableName.BENCHMARKS, TableName.EPISODES, TableName.FALSE_ALARMS, TableName.SKIPPED)
+SCORECARD_TABLES = (
+    TableName.SCORES,
+    TableName.BENCHMARKS,
+    TableName.EPISODES,
+    TableName.FALSE_ALARMS,
+    TableName.SKIPPED,
+)
+SCORE_TABLES = (*SCORECARD_TABLES, TableName.LEAGUE, TableName.LIVE_SCORES)
 
 
 class TableStorage(Storage[T]):
@@ -138,7 +140,7 @@ class AuditStorage(TableStorage[StudyAudit]):
 class ScoreStorage(TableStorage[Scorecard]):
     """Keeps each table of a scorecard."""
 
-    tables = SCORE_TABLES
+    tables = SCORECARD_TABLES
 
     @override
     def save(self, run: Outputs, output: Scorecard) -> None:
@@ -151,6 +153,21 @@ class ScoreStorage(TableStorage[Scorecard]):
         results = run.results
         scores, benchmarks, *by_entity = self.tables
         return Scorecard(results.table(scores), results.table(benchmarks), *map(results.rows, by_entity))
+
+
+class LeagueStorage(TableStorage[Standings]):
+    """Keeps the league, and the table of how the live forecasts have done."""
+
+    tables = (TableName.LEAGUE, TableName.LIVE_SCORES)
+
+    @override
+    def save(self, run: Outputs, output: Standings) -> None:
+        run.results.store.save(TableName.LEAGUE, output.league)
+        run.results.store.save(TableName.LIVE_SCORES, output.live)
+
+    @override
+    def load(self, run: Outputs) -> Standings:
+        return Standings(*map(run.results.table, self.tables))
 
 
 @dataclass(frozen=True)
@@ -186,68 +203,3 @@ class ReportStorage(Storage[str]):
     @override
     def load(self, run: Outputs) -> str:
         return run.results.report_path.read_text(encoding="utf-8")
-
-
-class SelectionLedger(Ledger[ValidatedSelection | PartialSelection, Selection | None]):
-    """Keeps every selection with its validation forecasts. Stages take the newest."""
-
-    @override
-    def version(self, results: Results) -> int:
-        return results.selection.number if results.selection else 0
-
-    @override
-    def append(self, run: Outputs, new: ValidatedSelection | PartialSelection) -> None:
-        store = run.results.store
-        if isinstance(new, PartialSelection):
-            documents.PARTIAL_SELECTION.write(store, new)
-            return
-        store.manifest().documents.pop(documents.PARTIAL_SELECTION.name, None)
-        store.save(validation_table_name(new.selection), drop_lone_entity(new.predictions), irreplaceable=True)
-        documents.LAST_VALID_STUDY.write(store, new.selection.study)
-        documents.SELECTIONS.write(store, [*documents.SELECTIONS.read(store), new.selection])
-
-    @override
-    def load(self, results: Results) -> Selection | None:
-        return results.selection
-
-
-@dataclass(frozen=True)
-class ForecastLedger(Ledger[pd.DataFrame, pd.DataFrame]):
-    """Keeps the record. It is given new rows, of which those with a `cause` are restatements."""
-
-    rescalings: Dependency[list[Rescaling]]
-    live_origin: Dependency[str | None]
-
-    @override
-    def version(self, results: Results) -> str | None:
-        stored = results.store.manifest().tables.get(TableName.HISTORY)
-        return stored.copies[0].sha256 if stored else None
-
-    @override
-    def append(self, run: Outputs, new: pd.DataFrame) -> None:
-        if new.empty:
-            return
-        results = run.results
-        procedure = results.procedure
-        new = new.assign(recorded_at=clock.timestamp(procedure.timezone), archive=self._save_archive_state(run))
-        record = extend_record(results.record(), new, run.output(self.live_origin))
-        results.store.save(TableName.HISTORY, drop_lone_entity(record), irreplaceable=True)
-
-    def _save_archive_state(self, run: Outputs) -> str:
-        """Note what the archive holds now, and return the hash that the note is kept under."""
-        results = run.results
-        manifest = results.store.manifest()
-        sources = results.procedure.sources
-        state = documents.ArchiveState(
-            receipts=[receipt.number for name in sources for receipt in manifest.active_receipts(name)],
-            changes=len(manifest.changes),
-            sources={name: results.archive.sources[name].how_read() for name in sources},
-            rescaled=run.output(self.rescalings),
-        )
-        key = digest(state.model_dump(exclude_defaults=True))
-        documents.ARCHIVE_STATES.write(results.store, documents.ARCHIVE_STATES.read(results.store) | {key: state})
-        return key
-
-    @override
-    def load(self, results: Results) -> pd.DataFrame:
-        return results.record()

@@ -38,10 +38,14 @@ class Calendar(Settings):
 
     every: Every = Months.every
     start: str = Field(description="The first origin: a month, or for weeks the last day of one.")
-    folds: list[str] = Field(min_length=1)
-    freeze: str
+    # A study that only scores benchmarks has neither. All its origins count as those after a freeze do.
+    folds: list[str] = []
+    freeze: str = Field(default_factory=lambda keys: keys.get("start", ""))
     end: str | None = None
     decision_lag: str = "0 days"
+    stride: int = Field(
+        1, ge=1, le=1000, description="Forecast only at every nth origin, from each fold's first and from the freeze."
+    )
     refit_every: int | None = Field(None, ge=1, description="Refit at every nth origin, in folds and in forecasts.")
 
     @field_validator("start", "folds", "freeze", "end")
@@ -63,7 +67,11 @@ class Calendar(Settings):
     def _check_origins(self) -> Self:
         if self.start < EARLIEST_START:
             raise ValueError(f"`start` is before the limit of {EARLIEST_START}.")
-        for earlier, later in pairwise([self.start, *self.folds, self.freeze]):
+        if self.folds and "freeze" not in self.model_fields_set:
+            raise ValueError("`freeze` is missing. Add it.")
+        if not self.folds and self.freeze != self.start:
+            raise ValueError("`folds` is missing. Add at least one.")
+        for earlier, later in pairwise([self.start, *self.folds, self.freeze] if self.folds else []):
             if earlier >= later:
                 raise ValueError(f"`start`, the `folds` and `freeze` must rise, but {later} follows {earlier}.")
         if self.end and self.end < self.freeze:
@@ -84,3 +92,8 @@ class Calendar(Settings):
     def cadence(self) -> Cadence:
         """The grid of steps and origins that this calendar describes."""
         return CADENCES[self.every].starting(self.start, parse_decision_lag(self.decision_lag))
+
+    @property
+    def forecast_cadence(self) -> Cadence:
+        """The same, with only the origins that are forecast from the freeze on."""
+        return self.cadence.every_nth(self.stride, self.cadence.parse(self.freeze))

@@ -9,11 +9,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from knowable_pipeline.study.fields import Expression
+from knowable_pipeline.study.fields import Expression, as_validation_error
+from knowable_vintages.calendar.periods import Day, day_text, parse_day
 from knowable_vintages.errors import InputError, suggest
 from knowable_vintages.settings import Settings
 
 MAX_CANDIDATES = 10_000
+PRETRAINED = "knowable.Chronos"
+NEVER = "never"
 # For every step and generator that was given none.
 SEED = 0
 CLASS_NAME = re.compile(r"(\w+\.)+[A-Z]\w*|.+\.py:\w+")
@@ -33,9 +36,16 @@ class Learns(Settings):
 
 
 class Candidate(Settings):
-    """A model that competes in validation: a pipeline of steps, or an average of other candidates."""
+    """A model that competes in validation: a pipeline of steps, a model of histories, or an average of others."""
 
     steps: list[dict[str, dict[str, Any]]] = Field([], description="Classes, each with its settings.")
+    model: dict[str, dict[str, Any]] = Field(
+        {}, description="A function or class that is handed the series themselves."
+    )
+    series: list[str] = Field([], description="What a `model` is handed beside the target.")
+    saw_data_until: str | None = Field(
+        None, description="The last day that a pretrained `model` may have seen, or `never`."
+    )
     average: list[str] = Field([], description="Other candidates, whose forecasts are averaged.")
     grid: dict[str, list[Any]] = Field({}, description="Settings of the last step, or Class.setting.")
     window: int | None = Field(None, ge=2, description="Train on this many of the newest labelled origins only.")
@@ -60,10 +70,49 @@ class Candidate(Settings):
                 raise ValueError("each step is a class, or `class: {setting: value}`. Check the indentation.")
         return expanded
 
+    @field_validator("model", mode="before", json_schema_input_type=str | dict[str, dict | None])
+    @classmethod
+    def _expand_bare_model(cls, model: object) -> object:
+        if isinstance(model, str):
+            return {model: {}}
+        if not isinstance(model, dict) or len(model) > 1:
+            raise ValueError("a model is a name, or `name: {setting: value}`. Check the indentation.")
+        return {name: settings or {} for name, settings in model.items()}
+
+    @field_validator("saw_data_until")
+    @classmethod
+    def _standardise_day(cls, day: str | None) -> str | None:
+        if day in (None, NEVER):
+            return day
+        with as_validation_error():
+            return day_text(parse_day(str(day)))
+
+    @model_validator(mode="after")
+    def _check_model(self) -> Self:
+        if not self.model and (self.series or self.saw_data_until):
+            raise ValueError("`series` and `saw_data_until` are for a candidate with a `model`.")
+        if self.model and (
+            self.features or self.learns or self.calibrate or self.sets_quantiles or self.training != "as_known"
+        ):
+            raise ValueError(
+                "`features`, `training`, `learns`, `calibrate` and quantile settings are for `steps`. "
+                "A `model` takes `series`."
+            )
+        if PRETRAINED in self.model and not self.saw_data_until:
+            raise ValueError(
+                "a pretrained model may have seen the outcomes. Add `saw_data_until: DAY`, such as the day that it was "
+                "published, or `never` if your data is private."
+            )
+        if taken := {"entity", "period", "target"}.intersection(self.series):
+            raise ValueError(
+                f"`history` has a column `{taken.pop()}` of its own. Give that series another name with `define`."
+            )
+        return self
+
     @model_validator(mode="after")
     def _check_keys_agree(self) -> Self:
-        if bool(self.steps) == bool(self.average) or (self.average and self.grid):
-            raise ValueError("a candidate has either `steps` (with an optional `grid`) or `average`.")
+        if sum(map(bool, (self.steps, self.model, self.average))) != 1 or (self.average and self.grid):
+            raise ValueError("a candidate has either `steps` or `model` (with an optional `grid`), or `average`.")
         if self.average and (self.features or self.learns or self.sets_quantiles or self.training != "as_known"):
             raise ValueError("`features`, `training`, `learns` and quantile settings go on an average's members.")
         if self.quantile_setting and self.quantile_list_setting:
@@ -92,6 +141,15 @@ class Recipe:
     learns: Learns = Learns()
     quantile_setting: str | None = None
     quantile_list_setting: str | None = None
+    # If so, its one step is a model of histories.
+    is_model: bool = False
+    series: tuple[str, ...] = ()
+    saw_data_until: Day | None = None
+
+    @property
+    def has_model(self) -> bool:
+        """Whether it is a model of histories, or an average that has one."""
+        return any(leaf.is_model for leaf in self.leaves)
 
     @property
     def leaves(self) -> tuple["Recipe", ...]:
@@ -114,7 +172,8 @@ class Recipe:
         steps = [(name, sorted(settings.items())) for name, settings in self.steps]
         others = self.window, self.calibrate, self.features, self.training, self.learns
         quantiles = self.quantile_setting, self.quantile_list_setting
-        return steps, [member.identity() for member in self.members], others, quantiles
+        identity = steps, [member.identity() for member in self.members], others, quantiles
+        return (identity, self.series) if self.is_model else identity
 
     def class_names(self) -> list[str]:
         """Return the name of every class that it uses, in steps, settings and members."""
@@ -139,21 +198,22 @@ def _nested_names(value: object) -> Iterator[str]:
 
 def expand(candidates: dict[str, Candidate]) -> dict[str, Recipe]:
     """Return a recipe for each point of each grid, in the order listed, of the candidates that compete."""
-    if sum(math.prod(map(len, candidate.grid.values())) for candidate in candidates.values()) > MAX_CANDIDATES:
-        raise InputError(f"the grids make more than the limit of {MAX_CANDIDATES:,} candidates.")
-    recipes = {name: list(_grid_points(name, candidate)) for name, candidate in candidates.items() if candidate.steps}
-    # An average may name one point of a grid, or a candidate with all its points.
-    averageable = {recipe.name: [recipe] for points in recipes.values() for recipe in points} | recipes
-    averaged: set[str] = set()
-    for name, candidate in candidates.items():
-        if candidate.average:
-            average = _average(name, candidate, averageable)
-            recipes[name] = [average]
-            averaged.update(member.name for member in average.members)
+    recipes = recipes_by_name(candidates)
+    averaged = {member.name for points in recipes.values() for recipe in points for member in recipe.members}
     for name, candidate in candidates.items():
         if not candidate.competes and averaged.isdisjoint(recipe.name for recipe in recipes[name]):
             raise InputError(f"{name!r} has `competes: false` and is in no `average`, so nothing would use it.")
     return {recipe.name: recipe for name in candidates if candidates[name].competes for recipe in recipes[name]}
+
+
+def recipes_by_name(candidates: dict[str, Candidate]) -> dict[str, list[Recipe]]:
+    """Return the recipes that each name stands for. It may be a candidate's, or that of one point of a grid."""
+    if sum(math.prod(map(len, candidate.grid.values())) for candidate in candidates.values()) > MAX_CANDIDATES:
+        raise InputError(f"the grids make more than the limit of {MAX_CANDIDATES:,} candidates.")
+    grids = {name: list(_grid_points(name, one)) for name, one in candidates.items() if not one.average}
+    averageable = {recipe.name: [recipe] for points in grids.values() for recipe in points} | grids
+    averages = {name: [_average(name, one, averageable)] for name, one in candidates.items() if one.average}
+    return averageable | averages
 
 
 def _average(name: str, candidate: Candidate, averageable: dict[str, list[Recipe]]) -> Recipe:
@@ -161,17 +221,25 @@ def _average(name: str, candidate: Candidate, averageable: dict[str, list[Recipe
     for member in candidate.average:
         if member not in averageable:
             raise InputError(
-                f"{name!r} averages {member!r}, which is not a candidate with steps. {suggest(member, averageable)}"
+                f"{name!r} averages {member!r}, which is not a candidate with steps or a model. "
+                f"{suggest(member, averageable)}"
             )
         members += averageable[member]
-    return Recipe(name, members=tuple(members), window=candidate.window, calibrate=candidate.calibrate)
+    if (candidate.window or candidate.calibrate) and any(member.is_model for member in members):
+        raise InputError(f"{name!r} averages a `model`, so `window` and `calibrate` go on its members.")
+    seen = max((member.saw_data_until for member in members if member.saw_data_until is not None), default=None)
+    return Recipe(
+        name, members=tuple(members), window=candidate.window, calibrate=candidate.calibrate, saw_data_until=seen
+    )
 
 
 def _grid_points(name: str, candidate: Candidate) -> Iterator[Recipe]:
     """Yield a recipe for each combination of the grid's values. With no grid, there is one."""
     for values in product(*candidate.grid.values()):
         point = dict(zip(candidate.grid, values, strict=True))
-        steps = tuple((cls, dict(settings)) for step in candidate.steps for cls, settings in step.items())
+        steps = tuple(
+            (cls, dict(settings)) for step in candidate.steps or [candidate.model] for cls, settings in step.items()
+        )
         window = candidate.window
         for key, value in point.items():
             if key != "window":
@@ -191,6 +259,11 @@ def _grid_points(name: str, candidate: Candidate) -> Iterator[Recipe]:
             learns=candidate.learns or Learns(),
             quantile_setting=candidate.quantile_setting,
             quantile_list_setting=candidate.quantile_list_setting,
+            is_model=bool(candidate.model),
+            series=tuple(dict.fromkeys(candidate.series)),
+            saw_data_until=None
+            if candidate.saw_data_until in (None, NEVER)
+            else parse_day(str(candidate.saw_data_until)),
         )
 
 

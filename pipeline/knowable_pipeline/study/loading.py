@@ -110,8 +110,11 @@ def load_study(path: Path, more_sources: Mapping[str, object] | None = None) -> 
         problems = [_describe(path, tree, problem) for problem in error.errors() if not _is_about_other_form(problem)]
     else:
         files = read_code(path.parent, study.named_python_files()).files
+        challenger_files = read_code(path.parent, study.named_challenger_files()).files
         sources = {name: _attach_prepare_code(source, path.parent) for name, source in study.sources.items()}
-        return study.model_copy(update={"python_files": files, "sources": sources})
+        return study.model_copy(
+            update={"python_files": files, "challenger_files": challenger_files, "sources": sources}
+        )
     # Raised out here, so that it does not carry pydantic's error, which quotes the file.
     raise InputError("\n".join(problems) or f"{path}: target.expression: write an expression, or one for each horizon.")
 

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 
-from knowable_pipeline.expressions.tree import Node
+from knowable_pipeline.expressions.tree import Node, series_node
 from knowable_pipeline.study.calendar import Calendar
-from knowable_pipeline.study.candidates import Recipe, expand
+from knowable_pipeline.study.candidates import PRETRAINED, Candidate, Recipe, expand
+from knowable_pipeline.study.pretrained import pin_weights
 from knowable_pipeline.study.resolving import ColumnDefinition, Resolver
-from knowable_pipeline.study.selection import frozen_parts
+from knowable_pipeline.study.selection import challenger_definitions, frozen_parts
 from knowable_pipeline.study.study_file import AllBut, StudyFile
 from knowable_pipeline.study.target import Alerts, Target
 from knowable_pipeline.study.user_code import Code, python_file_in
@@ -24,6 +27,12 @@ from knowable_vintages.queries.loading import EntityChoice
 
 # The name of the auxiliary column that says whether an entity gets a row.
 ELIGIBLE = "(eligible)"
+# The packages that our own models of histories rest on.
+_PACKAGES_BEHIND = {
+    "knowable.ExponentialSmoothing": {"statsmodels"},
+    "knowable.Theta": {"statsmodels"},
+    PRETRAINED: {"chronos-forecasting", "torch"},
+}
 
 
 def per_column(expression: str) -> str:
@@ -53,6 +62,9 @@ class Procedure:
     # The target's expression at each horizon.
     outcomes: dict[int, Node]
     recipes: dict[str, Recipe]
+    # The other series that models of histories are handed.
+    model_series: dict[str, Node]
+    select_by: str | None
     alerts: Alerts
     code: Code
     calendar: Calendar
@@ -78,9 +90,15 @@ class Procedure:
         return self.features | self.auxiliary_columns
 
     @property
+    def has_models(self) -> bool:
+        """Whether any candidate is, or averages, a model of histories."""
+        return any(recipe.has_model for recipe in self.recipes.values())
+
+    @property
     def feature_series(self) -> list[str]:
-        """The series that the features read."""
-        return series_read_by(self.features.values())
+        """The series that forecasts are made from: those of the features, and those that models are handed."""
+        handed = [*self.outcomes.values(), *self.model_series.values()] if self.has_models else []
+        return series_read_by([*self.features.values(), *handed])
 
     @property
     def target_series(self) -> list[str]:
@@ -89,8 +107,8 @@ class Procedure:
 
     @property
     def series(self) -> list[str]:
-        """The series that any column or the target reads."""
-        return series_read_by([*self.columns.values(), *self.outcomes.values()])
+        """The series that any column, model or the target reads."""
+        return series_read_by([*self.columns.values(), *self.outcomes.values(), *self.model_series.values()])
 
     @property
     def first_forecast(self) -> Step:
@@ -102,6 +120,19 @@ class Procedure:
         """The origins of each fold."""
         bounds = pairwise([*self.fold_starts, self.freeze])
         return [self.origins(first, Step(following - 1)) for first, following in bounds]
+
+    @cached_property
+    def forecast_cadence(self) -> Cadence:
+        """The cadence of the origins that are forecast from the freeze on."""
+        return self.calendar.forecast_cadence
+
+    def test_origins(self, origins: np.ndarray) -> np.ndarray:
+        """Return those of some origins that are forecast from the freeze on."""
+        return origins[(origins >= self.freeze) & (self.forecast_cadence.on_or_after(origins) == origins)]
+
+    def partition_of(self, cutoff: Step) -> Step:
+        """Return the test origin with which a cutoff is audited: the last by then, or else the freeze."""
+        return max(self.forecast_cadence.on_or_before(cutoff), self.freeze)
 
     def origins(self, first: Step, last: Step) -> np.ndarray:
         """Return the origins from `first`, which must be one, up to `last`."""
@@ -115,16 +146,16 @@ def resolve_procedure(
     calendar = study.calendar
     resolver = Resolver(study, archive, frozen_sources)
     features = resolver.features()
-    recipes = expand(study.candidates)
+    recipes, weights = _pin_weights(expand(study.candidates), study.folder)
+    model_series = _model_series(recipes, resolver)
     outcomes = {horizon: resolver.outcome(horizon) for horizon in study.target.horizons}
     _check_features_exist(recipes, features)
-    series = series_read_by([*features.values(), *outcomes.values()])
+    series = series_read_by([*features.values(), *outcomes.values(), *model_series.values()])
     resolver.sources_of(series)  # refuses an unknown series, before the anchors look its frequency up
-    auxiliary_columns = _auxiliary_columns(study, resolver, outcomes)
+    auxiliary_columns = _auxiliary_columns(study, study.candidates, resolver, outcomes)
     sources = resolver.sources_of(list(dict.fromkeys(series + series_read_by(auxiliary_columns.values()))))
     code = Code(study.python_files, study.folder)
-    classes = {name for recipe in recipes.values() for name in recipe.class_names() if not python_file_in(name)}
-    versions = versions_with({name.partition(".")[0] for name in classes} | code.packages())
+    versions = _versions(recipes, code, weights)
     return Procedure(
         timezone=study.timezone,
         entity=study.entity,
@@ -135,6 +166,8 @@ def resolve_procedure(
         target=study.target,
         outcomes=outcomes,
         recipes=recipes,
+        model_series=model_series,
+        select_by=study.select_by,
         alerts=study.alerts,
         code=code,
         calendar=calendar,
@@ -148,6 +181,53 @@ def resolve_procedure(
     )
 
 
+def resolve_challengers(study: StudyFile, archive: Archive, official: Procedure) -> Procedure:
+    """Return the procedure whose candidates are the challengers. It has the same rows as the official one."""
+    resolver = Resolver(study, archive)
+    recipes, weights = _pin_weights(study.challenger_recipes(), study.folder)
+    _check_features_exist(recipes, official.features)
+    code = Code(study.challenger_files | study.python_files, study.folder)
+    procedure = replace(
+        official,
+        recipes=recipes,
+        model_series=_model_series(recipes, resolver),
+        auxiliary_columns=official.auxiliary_columns
+        | _auxiliary_columns(study, study.all_candidates, resolver, official.outcomes),
+        code=code,
+        versions=official.versions if not isinstance(study.challengers, dict) else _versions(recipes, code, weights),
+    )
+    fingerprint = digest(official.fingerprint, challenger_definitions(study), procedure.versions)
+    return replace(procedure, sources=resolver.sources_of(procedure.series), fingerprint=fingerprint)
+
+
+def _model_series(recipes: dict[str, Recipe], resolver: Resolver) -> dict[str, Node]:
+    names = (name for recipe in recipes.values() for leaf in recipe.leaves for name in leaf.series)
+    return {name: resolver.tree(str(series_node(name))) for name in names}
+
+
+def _pin_weights(recipes: dict[str, Recipe], folder: Path) -> tuple[dict[str, Recipe], list[str]]:
+    """Return the recipes with each pretrained model's revision filled in, and a word that names each revision."""
+    revisions = set()
+
+    def pinned(recipe: Recipe) -> Recipe:
+        if recipe.members:
+            return replace(recipe, members=tuple(map(pinned, recipe.members)))
+        if recipe.steps[0][0] != PRETRAINED:
+            return recipe
+        settings, revision = pin_weights(recipe.steps[0][1], folder)
+        revisions.add(revision)
+        return replace(recipe, steps=((PRETRAINED, settings),))
+
+    return {name: pinned(recipe) for name, recipe in recipes.items()}, sorted(revisions)
+
+
+def _versions(recipes: dict[str, Recipe], code: Code, weights: list[str]) -> str:
+    packages = code.packages()
+    for name in {name for recipe in recipes.values() for name in recipe.class_names() if not python_file_in(name)}:
+        packages |= _PACKAGES_BEHIND.get(name, {name.partition(".")[0]})
+    return " ".join([versions_with(packages), *weights])
+
+
 def _check_features_exist(recipes: dict[str, Recipe], features: dict[str, ColumnDefinition]) -> None:
     """Check the candidates' `features` against those that there are once patterns are matched."""
     leaves = [leaf for recipe in recipes.values() for leaf in recipe.leaves]
@@ -157,10 +237,12 @@ def _check_features_exist(recipes: dict[str, Recipe], features: dict[str, Column
                 raise InputError(f"Candidate {leaf.name!r} names no feature {name!r}. {suggest(name, features)}")
 
 
-def _auxiliary_columns(study: StudyFile, resolver: Resolver, outcomes: dict[int, Node]) -> dict[str, ColumnDefinition]:
+def _auxiliary_columns(
+    study: StudyFile, candidates: dict[str, Candidate], resolver: Resolver, outcomes: dict[int, Node]
+) -> dict[str, ColumnDefinition]:
     """Return the columns for `eligible`, for each `learns.per`, and for the target's newest known value."""
     columns = {ELIGIBLE: resolver.column(study.eligible)} if study.eligible else {}
-    for candidate in study.candidates.values():
+    for candidate in candidates.values():
         if candidate.learns and candidate.learns.per:
             columns[per_column(candidate.learns.per)] = resolver.column(candidate.learns.per)
     if study.target.traits.has_anchor:

@@ -85,7 +85,16 @@ class Resolver:
         return self.tree(self.study.target.expression_at(horizon)).as_target()
 
     def features(self) -> dict[str, ColumnDefinition]:
-        """Define each feature, with a pattern replaced by one feature for each series that it matches."""
+        """Define each feature, with a pattern replaced by one feature for each series that it matches.
+
+        A study with none takes the newest values of the target and of its models' `series`, which give it its rows.
+        """
+        if not self.study.features:
+            target = self.study.target
+            names = [name for candidate in self.study.candidates.values() for name in candidate.series]
+            return {"target": self.column(target.expression_at(target.horizons[0]))} | {
+                name: self.column(str(series_node(name))) for name in names
+            }
         features: dict[str, ColumnDefinition] = {}
         for name, feature in self.study.features.items():
             text = str(feature.expression)

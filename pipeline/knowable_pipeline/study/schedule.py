@@ -40,4 +40,4 @@ def next_scheduled_time(study: StudyFile, when: datetime) -> datetime | None:
     """Return the time of the next scheduled forecast, or None for a study with an `end`, which has no schedule."""
     if study.calendar.end:
         return None
-    return scheduled_time(study, Step(due_origin(study, when) + study.calendar.cadence.stride))
+    return scheduled_time(study, study.calendar.forecast_cadence.on_or_after(Step(due_origin(study, when) + 1)))

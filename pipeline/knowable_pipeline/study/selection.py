@@ -5,10 +5,12 @@ from typing import Any
 from pydantic import BaseModel, JsonValue
 
 from knowable_pipeline.expressions.parser import parse
+from knowable_pipeline.expressions.tree import series_node
 from knowable_pipeline.study.calendar import Calendar
 from knowable_pipeline.study.study_file import StudyFile
-from knowable_pipeline.study.user_code import normalise_source
+from knowable_pipeline.study.user_code import normalise_source, python_file_in
 from knowable_vintages.connectors.addresses import storable_url
+from knowable_vintages.digest import digest
 from knowable_vintages.readers.source import Source
 from knowable_vintages.readers.source_keys import PLACE_KEYS
 
@@ -25,6 +27,7 @@ _FROZEN_KEYS = {
     "features",
     "optional_target",
     "candidates",
+    "select_by",
     "alerts",
     "python_files",
 }
@@ -83,6 +86,8 @@ class PartialSelection(BaseModel):
 def study_as_json(study: StudyFile) -> StoredKeys:
     """Return the study as JSON, without the parts of a URL that may hold a token."""
     stored = study.model_dump(mode="json", exclude_defaults=True)
+    if study.optional_calendar:
+        stored["calendar"]["freeze"] = study.calendar.freeze  # its default is not a constant
     stored["max_age"] = study.max_age  # its default depends on the cadence
     for source in stored["sources"].values():
         for key in {"url", "git"} & set(source):
@@ -115,6 +120,9 @@ def apply_selection(study: StudyFile, selection: Selection, last_valid: StudyFil
     parts = {key: getattr(frozen, key) for key in _FROZEN_KEYS}
     parts["sources"] = _sources_under_selection(study, frozen, selection, last_valid)
     parts["optional_calendar"] = _calendar_under_selection(study.optional_calendar, frozen.calendar)
+    if (study.candidates, study.features) != (frozen.candidates, frozen.features):
+        # The file's challengers may rest on those edits.
+        parts |= {"challengers": last_valid.challengers, "challenger_files": last_valid.challenger_files}
     frozen_names = _names_read(frozen)
     unfrozen_definitions = {name: text for name, text in study.define.items() if name not in frozen_names}
     parts["define"] = _definitions_used(frozen) | unfrozen_definitions
@@ -133,6 +141,19 @@ def describe_edits(study: StudyFile, selection: Selection) -> list[str]:
         if set(frozen["order"][part]) != set(edited["order"][part]):
             del frozen["order"][part], edited["order"][part]
     return _differences(frozen, edited, "")
+
+
+def challenger_definitions(study: StudyFile) -> dict[str, str]:
+    """Return a hash of what each challenger is: its settings, its own `define`s, and any Python code that it runs."""
+    code = {file: normalise_source(text) for file, text in (study.challenger_files | study.python_files).items()}
+    definitions = {}
+    for name, recipe in study.challenger_recipes().items():
+        runs_code = any(map(python_file_in, recipe.class_names()))
+        texts = [str(series_node(series)) for leaf in recipe.leaves for series in leaf.series]
+        texts += [leaf.learns.per for leaf in recipe.leaves if leaf.learns.per]
+        reads = [str(study.expand_definitions(text)) for text in texts]
+        definitions[name] = digest(recipe.identity(), recipe.saw_data_until, reads, code if runs_code else None)
+    return definitions
 
 
 def target_meaning(selection: Selection) -> object:
@@ -191,6 +212,7 @@ def _calendar_under_selection(edited: Calendar | None, frozen: Calendar) -> Cale
 def _names_read(study: StudyFile) -> set[str]:
     """Return the series and definitions that the frozen expressions name, directly or through definitions."""
     names = {name for text in study.frozen_expressions() for name in parse(text).series}
+    names.update(name for candidate in study.candidates.values() for name in candidate.series)
     for name, text in reversed(study.define.items()):
         if name in names:
             names.update(parse(text).series)

@@ -4,14 +4,14 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, Self, Union
 
-from pydantic import BeforeValidator, Field, ValidatorFunctionWrapHandler, field_validator, model_validator
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidatorFunctionWrapHandler, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from knowable_pipeline.expressions.parser import parse
 from knowable_pipeline.expressions.tree import WILDCARD, Node
 from knowable_pipeline.study.benchmarks import Benchmark
 from knowable_pipeline.study.calendar import Calendar
-from knowable_pipeline.study.candidates import Candidate, expand
+from knowable_pipeline.study.candidates import Candidate, Recipe, expand, recipes_by_name
 from knowable_pipeline.study.fields import Expression, as_validation_error, or_shorthand
 from knowable_pipeline.study.target import Alerts, Target
 from knowable_pipeline.study.user_code import python_file_in
@@ -68,6 +68,10 @@ class Feature(Settings):
     def is_pattern(self) -> bool:
         """Whether it stands for one feature for each series that its name matches."""
         return self.expression is not None and WILDCARD in parse(self.expression).series
+
+
+AnyCandidate = Annotated[Candidate, or_shorthand("steps", Candidate | list)]
+_NEW_CHALLENGERS = TypeAdapter(dict[str, AnyCandidate])
 
 
 class AllBut(Settings):
@@ -131,7 +135,11 @@ class StudyFile(Settings):
     features: dict[str, Annotated[Feature, or_shorthand("expression", Feature | str)]] = {}
     # A study that is only an archive has no target and no calendar.
     optional_target: Target | None = Field(None, alias="target")
-    candidates: dict[str, Annotated[Candidate, or_shorthand("steps", Candidate | list)]] = {}
+    candidates: dict[str, AnyCandidate] = {}
+    select_by: str | None = Field(None, description="The main score.")
+    challengers: Literal["all"] | list[str] | dict[str, AnyCandidate] = Field(
+        [], description="What forecasts beside the selected candidate. It is not frozen."
+    )
     optional_calendar: Calendar | None = Field(None, alias="calendar")
     alerts: Alerts = Alerts()
     benchmarks: dict[str, Annotated[Benchmark, or_shorthand("expression", Benchmark | str)]] = {}
@@ -140,6 +148,7 @@ class StudyFile(Settings):
     audit: AuditSettings = AuditSettings()
     # Filled in when the file is loaded.
     python_files: SkipJsonSchema[dict[str, str]] = {}
+    challenger_files: SkipJsonSchema[dict[str, str]] = {}
     folder: SkipJsonSchema[Path] = Field(Path(), exclude=True)
 
     @model_validator(mode="before")
@@ -155,6 +164,16 @@ class StudyFile(Settings):
             defaults = cadence.event_source_defaults(str(keys["calendar"].get("start")))
             filled["sources"] = {name: _add_event_defaults(one, defaults) for name, one in keys["sources"].items()}
         return filled
+
+    @field_validator("challengers", mode="wrap")
+    @classmethod
+    def _check_one_form(cls, challengers: object, validate: ValidatorFunctionWrapHandler) -> object:
+        if isinstance(challengers, dict):
+            return _NEW_CHALLENGERS.validate_python(challengers)
+        try:
+            return validate(challengers)
+        except ValueError:
+            raise ValueError("write `all`, a list of candidates, or a mapping that defines new ones.") from None
 
     @field_validator("entities", mode="wrap")
     @classmethod
@@ -172,12 +191,19 @@ class StudyFile(Settings):
             "candidates": self.candidates,
             "calendar": self.optional_calendar,
         }
+        is_archive = not (any(parts.values()) or self.challengers or self.select_by)
+        if self.benchmarks and not (self.features or self.candidates or self.challengers):
+            del parts["features"], parts["candidates"]  # it only scores its benchmarks
+        elif self.candidates and not any(candidate.steps for candidate in self.candidates.values()):
+            del parts["features"]
         missing = [name for name, part in parts.items() if not part]
-        if missing and any(parts.values()):
+        if missing and not is_archive:
             raise ValueError(f"a study that forecasts also needs: {', '.join(missing)}.")
+        if self.optional_calendar and bool(self.optional_calendar.folds) != bool(self.candidates):
+            raise ValueError("the calendar has `folds` and `freeze` if the study has candidates, and not otherwise.")
         if self.entity and self.entities:
             raise ValueError("give `entity` or `entities`, not both.")
-        if self.forecasts:
+        if not is_archive:
             with as_validation_error():
                 self._check_names()
                 self._check_target()
@@ -189,18 +215,23 @@ class StudyFile(Settings):
         for key in key_columns:
             if key in self.features:
                 raise InputError(f"a feature cannot be named `{key}`. Rename it.")
-        named = {"`may_equal_target`": self.audit.may_equal_target}
-        named |= {f"candidate {name!r}": candidate.features for name, candidate in self.candidates.items()}
+        model_series = {name for candidate in self.all_candidates.values() for name in candidate.series}
+        named = {"`may_equal_target`": [name for name in self.audit.may_equal_target if name not in model_series]}
+        named |= {f"candidate {name!r}": candidate.features for name, candidate in self.all_candidates.items()}
         has_patterns = any(feature.is_pattern for feature in self.features.values())
         for owner, names in named.items():
             unknown = [name for name in names if name not in self.features]
             if unknown and not has_patterns:
                 raise InputError(f"{owner} names no feature {unknown[0]!r}. {suggest(unknown[0], self.features)}")
-        for text in [*self.frozen_expressions(), *(benchmark.text for benchmark in self.benchmarks.values())]:
+        for text in [
+            *self.frozen_expressions(),
+            *(one.text for one in self.benchmarks.values() if one.expression or one.forecast),
+        ]:
             tree = self.expand_definitions(text)
             if not tree.series and not any(operation.reads_calendar for operation in tree.operations):
                 raise InputError(f"{text!r} names no series.")
         expand(self.candidates)
+        self.challenger_recipes()
 
     def _check_target(self) -> None:
         """Check that the calendar, benchmarks, alerts and candidates suit the target."""
@@ -220,7 +251,16 @@ class StudyFile(Settings):
             raise InputError("`alerts` on a number need `above` or `below`, and those on an event take neither.")
         if self.alerts.top and not self.entities:
             raise InputError("`alerts: {top: K}` picks among `entities`, and the study has none.")
-        for name, candidate in self.candidates.items():
+        if self.select_by and self.select_by not in target.traits.scores:
+            raise InputError(f"for `kind: {target.kind}`, `select_by` is one of {', '.join(target.traits.scores)}.")
+        if self.select_by == "wis" and not target.quantiles:
+            raise InputError("`select_by: wis` scores quantiles, and the target has no `quantiles`.")
+        for name, candidate in self.all_candidates.items():
+            if candidate.model and len(set(map(target.expression_at, target.horizons))) > 1:
+                raise InputError(
+                    f"candidate {name!r} is handed the target's history, so the target needs one expression for all "
+                    "horizons."
+                )
             for key in target.traits.refused_candidate_keys:
                 if getattr(candidate, key):
                     raise InputError(f"candidate {name!r} has `{key}`, which is not for `kind: {target.kind}`.")
@@ -229,8 +269,39 @@ class StudyFile(Settings):
 
     @property
     def forecasts(self) -> bool:
-        """Whether the study forecasts, or is only an archive."""
-        return self.optional_calendar is not None
+        """Whether the study has candidates. Otherwise it only scores benchmarks, or is only an archive."""
+        return bool(self.candidates)
+
+    @property
+    def only_scores(self) -> bool:
+        """Whether the study has a target and benchmarks, and no candidates."""
+        return self.optional_target is not None and not self.candidates
+
+    @property
+    def all_candidates(self) -> dict[str, Candidate]:
+        """The candidates, and any challengers that are defined as new ones."""
+        return self.candidates | (self.challengers if isinstance(self.challengers, dict) else {})
+
+    @property
+    def has_models(self) -> bool:
+        """Whether any candidate is a model of histories."""
+        return any(candidate.model for candidate in self.candidates.values())
+
+    def challenger_recipes(self) -> dict[str, Recipe]:
+        """Return the recipe of each challenger, by its name."""
+        if self.challengers == "all":
+            return expand(self.candidates)
+        if isinstance(self.challengers, dict) and (taken := sorted(self.challengers.keys() & self.candidates.keys())):
+            raise InputError(
+                f"{taken[0]!r} is both a candidate and a new challenger. Take it out of one, or rename it."
+            )
+        recipes = recipes_by_name(self.all_candidates)
+        for name in self.challengers:
+            if name not in recipes:
+                raise InputError(f"the challenger {name!r} is no candidate. {suggest(name, self.candidates)}")
+        new = self.challengers if isinstance(self.challengers, dict) else {}
+        names = [name for name in self.challengers if name not in new or new[name].competes]
+        return {recipe.name: recipe for name in names for recipe in recipes[name]}
 
     @property
     def calendar(self) -> Calendar:
@@ -246,6 +317,11 @@ class StudyFile(Settings):
             raise self._only_an_archive()
         return self.optional_target
 
+    def require_candidates(self) -> None:
+        """Refuse a study that only scores benchmarks."""
+        if self.only_scores:
+            raise InputError(f"{self.name} has no candidates, and only scores its benchmarks. See its `league`.")
+
     def _only_an_archive(self) -> InputError:
         return InputError(f"{self.name} is only an archive. Add `features`, `target`, `candidates` and `calendar`.")
 
@@ -260,7 +336,7 @@ class StudyFile(Settings):
         """Return the expressions that a selection freezes, which are all but those of benchmarks."""
         texts = [self.eligible, *(feature.expression for feature in self.features.values())]
         texts += [candidate.learns.per for candidate in self.candidates.values() if candidate.learns]
-        if self.forecasts:
+        if self.optional_target:
             texts += map(self.target.expression_at, self.target.horizons)
         return list(filter(None, texts))
 
@@ -268,4 +344,9 @@ class StudyFile(Settings):
         """Return the Python files that features and candidates name."""
         names = [feature.function or "" for feature in self.features.values()]
         names += [name for recipe in expand(self.candidates).values() for name in recipe.class_names()]
+        return sorted({file for name in names if (file := python_file_in(name))})
+
+    def named_challenger_files(self) -> list[str]:
+        """Return the Python files that challengers name."""
+        names = [name for recipe in self.challenger_recipes().values() for name in recipe.class_names()]
         return sorted({file for name in names if (file := python_file_in(name))})

@@ -8,10 +8,18 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, field_validator, model_validator
 
 from knowable_pipeline.expressions.tree import series_node
-from knowable_pipeline.study.fields import Expression
+from knowable_pipeline.study.fields import Expression, as_validation_error
+from knowable_vintages.errors import InputError
 from knowable_vintages.settings import Settings
 
 HUBVERSE_LEVELS = [0.01, 0.025, *(round(0.05 * step, 2) for step in range(1, 20)), 0.975, 0.99]
+
+
+def standard_release(release: str) -> str:
+    """Check the name of a release, and write it in the standard form."""
+    if not re.fullmatch(r"first|newest|[1-9]\d{0,2}", release):
+        raise InputError("write `first`, `newest` or the release's number, such as 3.")
+    return "first" if release == "1" else release
 
 
 def _expand_ranges(horizons: object) -> object:
@@ -48,11 +56,25 @@ class KindTraits:
     sums_periods: bool
     # The keys of a candidate that do not apply to it.
     refused_candidate_keys: tuple[str, ...]
+    # What `select_by` may name.
+    scores: tuple[str, ...]
 
 
 _TRAITS = {
-    "event": KindTraits(has_range=False, has_anchor=False, sums_periods=False, refused_candidate_keys=("learns",)),
-    "number": KindTraits(has_range=True, has_anchor=True, sums_periods=True, refused_candidate_keys=("calibrate",)),
+    "event": KindTraits(
+        has_range=False,
+        has_anchor=False,
+        sums_periods=False,
+        refused_candidate_keys=("learns",),
+        scores=("brier", "log_loss", "average_precision"),
+    ),
+    "number": KindTraits(
+        has_range=True,
+        has_anchor=True,
+        sums_periods=True,
+        refused_candidate_keys=("calibrate",),
+        scores=("wis", "rmse", "mae", "wape", "mase"),
+    ),
 }
 
 
@@ -75,9 +97,8 @@ class Target(Settings):
     @field_validator("release")
     @classmethod
     def _standardise_release(cls, release: str) -> str:
-        if not re.fullmatch(r"first|newest|[1-9]\d{0,2}", release):
-            raise ValueError("write `first`, `newest` or the release's number, such as 3.")
-        return "first" if release == "1" else release
+        with as_validation_error():
+            return standard_release(release)
 
     @field_validator("quantiles", mode="before", json_schema_input_type=list[float] | Literal["hubverse"])
     @classmethod

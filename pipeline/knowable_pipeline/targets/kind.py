@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -14,13 +14,12 @@ from knowable_pipeline.charts import Chart
 from knowable_pipeline.study.candidates import Recipe
 from knowable_pipeline.study.target import Alerts, Target
 from knowable_pipeline.targets.model import Learner, Model
+from knowable_pipeline.targets.scores import Score
 from knowable_pipeline.targets.training_set import FeatureRows, TrainingSet
 from knowable_vintages.calendar.cadence import Cadence
 
 # With fewer scored origins than this, no significance is claimed.
 LEAST_ORIGINS = 20
-
-MeanLoss = TypeVar("MeanLoss", float, pd.Series)
 
 
 def widest_range(quantile_columns: list[str]) -> list[str]:
@@ -54,8 +53,8 @@ class TargetKind(ABC):
     # Whether winning at nearly every origin is evidence that one candidate is better than another.
     allows_sign_test: ClassVar[bool]
 
-    # Why a forecast marked `fallback` is not the candidate's own.
-    fallback_reason: ClassVar[str]
+    # Why a forecast of a candidate with steps is marked `fallback`.
+    steps_fallback_reason: ClassVar[str]
     # What validation's column `fallbacks` counts. None where validation never falls back, and so has no such column.
     validation_fallback_note: ClassVar[str | None]
     # How a benchmark's forecasts of single periods become one forecast of a `within` label.
@@ -63,6 +62,9 @@ class TargetKind(ABC):
 
     target: Target
     alerts: Alerts
+    select_by: str | None = None
+    # Whether any candidate is a model of histories, which may fail.
+    has_models: bool = False
 
     # Forecasts and labels
 
@@ -139,17 +141,52 @@ class TargetKind(ABC):
     def check_forecasts(self, forecasts: np.ndarray) -> None:
         """Check that a candidate's forecasts are valid."""
 
+    def ranges_around(
+        self, values: np.ndarray, rows: FeatureRows, tested: TrainingSet, earlier: np.ndarray, training: TrainingSet
+    ) -> np.ndarray:
+        """Return quantiles for a model's values, from its `earlier` ones for the `tested` part of a training set."""
+        return np.zeros((len(rows), 0))
+
+    @property
+    def fallback_reason(self) -> str:
+        """Why a forecast marked `fallback` is not the candidate's own."""
+        return (
+            "the baseline, since the model could not forecast this row"
+            if self.has_models
+            else self.steps_fallback_reason
+        )
+
     # Scoring
 
     @property
     @abstractmethod
-    def score_name(self) -> str:
-        """The name in tables of the main score, which selection goes by."""
+    def scores(self) -> list[Score]:
+        """The scores that it can be judged by. The first is the default."""
 
     @property
-    @abstractmethod
+    def main_score(self) -> Score:
+        """The score that selection and the league go by."""
+        return next(score for score in self.scores if self.select_by in (None, score.name))
+
+    @property
+    def score(self) -> Score:
+        """The score behind skills and tests. It is the main one, unless that is no mean of losses."""
+        return self.main_score if self.main_score.is_mean_loss else self.scores[0]
+
+    @property
+    def score_name(self) -> str:
+        """The name of `score` in tables."""
+        return self.score.name
+
+    @property
     def score_title(self) -> str:
-        """The name in sentences of the main score."""
+        """The name of `score` in sentences."""
+        return self.score.title
+
+    @property
+    def outcome_columns(self) -> list[str]:
+        """The columns that a forecast is scored against."""
+        return ["outcome", "scale"] if self.select_by == "mase" else ["outcome"]
 
     @property
     @abstractmethod
@@ -161,26 +198,21 @@ class TargetKind(ABC):
         """The central ranges whose coverage a summary gives, in percent."""
         return []
 
-    @abstractmethod
-    def losses(self, forecasts: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
-        """Return the loss of each forecast."""
-
     def losses_in(self, rows: pd.DataFrame, columns: list[str] | None = None) -> np.ndarray:
         """Return the loss of each row of a table. `columns` names a forecast other than the candidate's."""
-        forecasts = rows[columns or self.columns].to_numpy(float)
-        return self.losses(forecasts, rows["outcome"].to_numpy(float, na_value=np.nan))
+        return self.score.terms(rows[columns or self.columns].to_numpy(float), rows)
 
     def baseline_losses_in(self, rows: pd.DataFrame) -> np.ndarray:
         """Return the baseline's loss in each row of a table."""
         return self.losses_in(rows, self.baseline_columns)
 
-    def score(self, mean_loss: MeanLoss) -> MeanLoss:
-        """Convert a mean loss to the main score."""
-        return mean_loss
-
     @abstractmethod
     def other_metrics(self, rows: pd.DataFrame) -> dict[str, float]:
         """Return the other metrics of one horizon's forecasts. One that is undefined is NaN."""
+
+    def is_covered(self, forecasts: np.ndarray, outcomes: np.ndarray) -> dict[str, np.ndarray]:
+        """Tell which outcomes lie in each central range, under the name of its coverage. A bound is inside."""
+        return {}
 
     def is_enough_to_test(self, rows: pd.DataFrame) -> bool:
         """Tell whether a test of skill on these rows can be relied on."""

@@ -29,7 +29,7 @@ def run_to_scores(project):
     """Forecast, audit and score, and store all that. Return the stages."""
     project.open().ingest()
     stages = project.stages(preview=False)
-    for stage in (graph.LABELS, graph.SELECTION, graph.FORECASTS, graph.SCORES):
+    for stage in (graph.LABELS, graph.SELECTION, graph.FORECASTS, graph.LEAGUE):
         stages.bring_up_to_date(stage)
     return stages
 
@@ -37,9 +37,9 @@ def run_to_scores(project):
 def report_without_diagnostics(project):
     """Run the study as far as its scores, and return the path of a report of them."""
     stages = run_to_scores(project)
-    inputs, scorecard, audit, benchmarks = map(
-        stages.output, (graph.INPUTS, graph.SCORES, graph.AUDIT, graph.BENCHMARK_FORECASTS)
+    inputs, scorecard, league, audit, benchmarks = map(
+        stages.output, (graph.INPUTS, graph.SCORES, graph.LEAGUE, graph.AUDIT, graph.BENCHMARK_FORECASTS)
     )
     diagnostics = pd.DataFrame(columns=["name", "charts"])
-    page = render_report(stages.results, inputs, scorecard, audit, diagnostics, benchmarks, [])
+    page = render_report(stages.results, inputs, scorecard, league, audit, diagnostics, benchmarks, [])
     return project.write("report.html", page)

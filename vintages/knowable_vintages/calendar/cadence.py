@@ -6,7 +6,7 @@ A step is one period of the grid, numbered from 1970. An origin is a step from w
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Self, overload
 
 import numpy as np
@@ -32,8 +32,8 @@ class Cadence(ABC):
     name_format: ClassVar[str]
     _name_type: ClassVar[str]
 
-    # Steps from one origin to the next.
-    stride: ClassVar[int] = 1
+    # The steps in its `every`.
+    steps_in_every: ClassVar[int] = 1
     # Steps in one seasonal cycle.
     season_length: ClassVar[int]
     most_days_in_step: ClassVar[int]
@@ -49,8 +49,20 @@ class Cadence(ABC):
 
     # Days from an origin's last day to its as-of day.
     lag: int = 0
-    # For months, an origin's step. For weeks, the last day of step 0.
+    # For weeks, the last day of step 0.
     anchor: int = 0
+    # It has every nth origin, of which one is this step.
+    nth: int = 1
+    phase: int = 0
+
+    @property
+    def stride(self) -> int:
+        """The steps from one origin to the next."""
+        return self.steps_in_every * self.nth
+
+    def every_nth(self, nth: int, first: Step) -> Self:
+        """Return the cadence that has only every nth of these origins, counted from `first`."""
+        return replace(self, nth=nth, phase=first)
 
     @classmethod
     @abstractmethod
@@ -123,7 +135,11 @@ class Cadence(ABC):
     def on_or_after(self, steps: np.ndarray) -> np.ndarray: ...
     def on_or_after(self, steps: int | np.ndarray) -> int | np.ndarray:
         """Return the first origin that is not before each step."""
-        return steps + (self.anchor - steps) % self.stride
+        return steps + (self.phase - steps) % self.stride
+
+    def on_or_before(self, step: Step) -> Step:
+        """Return the last origin that is not after a step."""
+        return Step(step - (step - self.phase) % self.stride)
 
     @overload
     def first_to_see(self, days: Day) -> Step: ...
@@ -257,7 +273,7 @@ class Months(Cadence):
     @classmethod
     @override
     def starting(cls, start: str, lag: int) -> Self:
-        return cls(lag, anchor=periods.parse_month(start) % cls.stride)
+        return cls(lag, phase=periods.parse_month(start) % cls.steps_in_every)
 
     @classmethod
     @override
@@ -295,7 +311,7 @@ class Quarters(Months):
 
     every = "quarter"
     how_often = "quarterly"
-    stride = 3
+    steps_in_every = 3
     steps_in_chart = 72
 
 

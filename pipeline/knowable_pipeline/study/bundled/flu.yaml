@@ -18,6 +18,7 @@ sources:
     path: auxiliary-data/locations.csv
     entity: location
     series: {population: population, location_name: location_name}
+    ids: same  # one copy of this file lost the leading zeros of its codes
   hub:
     format: hubverse
     git: https://github.com/cdcepi/FluSight-forecast-hub

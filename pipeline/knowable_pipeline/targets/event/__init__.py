@@ -19,6 +19,7 @@ from knowable_pipeline.targets.event.models import (
 from knowable_pipeline.targets.event.scores import count_episodes, probability_scores
 from knowable_pipeline.targets.kind import TargetKind
 from knowable_pipeline.targets.model import Average, Learner, Model
+from knowable_pipeline.targets.scores import AveragePrecision, Score, log_losses, probabilities, squared_errors
 from knowable_pipeline.targets.training_set import TrainingSet
 from knowable_vintages.calendar.cadence import Cadence
 from knowable_vintages.errors import InputError
@@ -35,35 +36,29 @@ class Event(TargetKind):
     outcome_type = "int64"
     over_periods = np.maximum
     columns = ["probability"]
-    score_name = "brier"
-    score_title = "Brier score"
+    scores = [
+        Score("brier", "Brier score", squared_errors),
+        Score("log_loss", "log loss", log_losses),
+        AveragePrecision("average_precision", "average precision", probabilities),
+    ]
     second_score = "roc_auc"
     baseline_names = ("baseline",)
-    headline_metrics = (
-        "n",
-        "events",
-        "brier",
-        "baseline_brier",
-        "log_loss",
-        "roc_auc",
-        "average_precision",
-        "accuracy",
-        "mcc",
-        "tn",
-        "fp",
-        "fn",
-        "tp",
-    )
     # Wins say little of a rare event, which most origins lack.
     allows_sign_test = False
     # With fewer episodes than this, an interval mostly has no bound, and a test almost no power.
     least_episodes = 10
 
-    fallback_reason = "one class in training"
+    steps_fallback_reason = "one class in training"
     validation_fallback_note = (
         "`fallbacks` counts the rows forecast by the smoothed base rate, since training held one class only."
     )
     within_benchmark_note = "Its forecast is for the last period alone."
+
+    @property
+    @override
+    def headline_metrics(self) -> tuple[str, ...]:
+        scores = dict.fromkeys([self.score_name, f"baseline_{self.score_name}", "brier", "log_loss"])
+        return "n", "events", *scores, "roc_auc", "average_precision", "accuracy", "mcc", "tn", "fp", "fn", "tp"
 
     @property
     @override
@@ -135,10 +130,6 @@ class Event(TargetKind):
     def check_forecasts(self, forecasts: np.ndarray) -> None:
         if not ((forecasts >= 0) & (forecasts <= 1)).all():
             raise InputError("it gave a probability that is not between 0 and 1.")
-
-    @override
-    def losses(self, forecasts: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
-        return (forecasts[:, 0] - outcomes) ** 2
 
     @override
     def other_metrics(self, rows: pd.DataFrame) -> dict[str, float]:

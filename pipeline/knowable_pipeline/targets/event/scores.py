@@ -49,6 +49,7 @@ def probability_scores(outcome: np.ndarray, probability: np.ndarray) -> dict[str
     best = brier(outcome, recalibrated(outcome, probability))
     uncertainty = float(outcome.var()) if len(outcome) else np.nan
     return {
+        "brier": score,
         "log_loss": metrics.log_loss(outcome, probability, labels=[0, 1]) if len(outcome) else np.nan,
         "roc_auc": roc_auc(outcome, probability),
         "average_precision": metrics.average_precision_score(outcome, probability) if outcome.any() else np.nan,

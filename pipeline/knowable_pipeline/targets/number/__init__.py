@@ -11,7 +11,7 @@ from typing_extensions import override
 
 from knowable_pipeline.charts import Chart
 from knowable_pipeline.study.candidates import Learns, Recipe
-from knowable_pipeline.targets.kind import MeanLoss, TargetKind
+from knowable_pipeline.targets.kind import TargetKind
 from knowable_pipeline.targets.model import Average, Estimator, Learner, Model
 from knowable_pipeline.targets.number import charts
 from knowable_pipeline.targets.number.models import WIDTH_LEVELS, ConstantEstimator, FirstUsable, Regressor
@@ -22,8 +22,17 @@ from knowable_pipeline.targets.number.scores import (
     central_ranges,
     chance_above,
     interval_scores,
+    is_covered,
     range_scores,
     value_scores,
+)
+from knowable_pipeline.targets.scores import (
+    Score,
+    ShareOfOutcomes,
+    absolute_errors,
+    outcomes_of,
+    scaled_errors,
+    squared_errors,
 )
 from knowable_pipeline.targets.training_set import FeatureRows, TrainingSet
 from knowable_vintages.calendar.cadence import Cadence
@@ -32,6 +41,7 @@ from knowable_vintages.errors import InputError
 MOST_RANGES_REPORTED = 3
 # These steps' quantiles are corrected by their earlier errors. Other steps that give quantiles are taken at their word.
 CORRECTED_STEPS = ("knowable.QuantileForest", "knowable.LocationScale")
+NO_LABELLED_ROW = "it has no labelled row to train on. Move `start` earlier, or the first fold later."
 TOO_FEW_ORIGINS = (
     "there are too few origins to test its ranges at any level, so they are those of no change, widened. "
     "Move `start` earlier or the first fold later, and lengthen any `window`."
@@ -49,7 +59,7 @@ class Number(TargetKind):
     baseline_names = ("mean", "no_change")
     allows_sign_test = True
 
-    fallback_reason = "the baseline, since `learns` cannot scale this row"
+    steps_fallback_reason = "the baseline, since `learns` cannot scale this row"
     validation_fallback_note = None
     within_benchmark_note = "Its forecasts for each period are added up."
 
@@ -79,13 +89,18 @@ class Number(TargetKind):
 
     @property
     @override
-    def score_name(self) -> str:
-        return "wis" if self.target.quantiles else "rmse"
+    def scores(self) -> list[Score]:
+        of_quantiles = [Score("wis", "weighted interval score", self._interval_scores)] if self.target.quantiles else []
+        return [
+            *of_quantiles,
+            Score("rmse", "root mean squared error", squared_errors, power=0.5),
+            Score("mae", "mean absolute error", absolute_errors),
+            ShareOfOutcomes("wape", "weighted absolute percentage error", absolute_errors),
+            Score("mase", "mean absolute scaled error", scaled_errors),
+        ]
 
-    @property
-    @override
-    def score_title(self) -> str:
-        return "weighted interval score" if self.target.quantiles else "root mean squared error"
+    def _interval_scores(self, forecasts: np.ndarray, rows: pd.DataFrame) -> np.ndarray:
+        return interval_scores(forecasts[:, 1:], self.levels, outcomes_of(rows))
 
     @property
     @override
@@ -93,7 +108,7 @@ class Number(TargetKind):
         metrics = ["n", self.score_name, f"baseline_{self.score_name}", "mae", "bias"]
         if self.target.quantiles:
             metrics += ["rmse", *(f"coverage_{percent:g}" for percent in self.reported_ranges)]
-        return tuple(metrics)
+        return tuple(dict.fromkeys(metrics))
 
     @override
     def invalid_outcomes(self, values: np.ndarray) -> np.ndarray:
@@ -125,7 +140,7 @@ class Number(TargetKind):
             training = training.pick(can_use)
         training = training.newest(recipe.window)
         if not len(training):
-            raise InputError("it has no labelled row to train on. Move `start` earlier, or the first fold later.")
+            raise InputError(NO_LABELLED_ROW)
         training = replace(training, outcomes=scale.transform(training.rows, training.outcomes))
         return self._fit_regressor(recipe, training, scale, learn)
 
@@ -169,16 +184,24 @@ class Number(TargetKind):
             raise InputError("it gave a forecast that is infinite or no number. Check its settings, and `learns`.")
 
     @override
-    def losses(self, forecasts: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
-        if self.target.quantiles:
-            return interval_scores(forecasts[:, 1:], self.levels, outcomes)
-        return (forecasts[:, 0] - outcomes) ** 2
-
-    @override
-    def score(self, mean_loss: MeanLoss) -> MeanLoss:
-        if self.target.quantiles:
-            return mean_loss
-        return np.sqrt(mean_loss)
+    def ranges_around(
+        self, values: np.ndarray, rows: FeatureRows, tested: TrainingSet, earlier: np.ndarray, training: TrainingSet
+    ) -> np.ndarray:
+        scale = Scale(Learns(), self.target, training.horizon)
+        has_value = ~np.isnan(earlier)
+        tested = tested.pick(has_value)
+        earlier = earlier[has_value]
+        are_out_of_sample = len(np.unique(tested.rows.origins)) >= LEAST_TRAINING_ORIGINS
+        if not are_out_of_sample:
+            if not len(training):
+                raise InputError(NO_LABELLED_ROW)
+            tested = training
+            earlier = np.nan_to_num(scale.no_change(training.rows), nan=training.outcomes.mean())
+        model = Regressor([], scale, self.levels, np.arange(len(self.levels)), training.minimum)
+        _, predictors = model.error_predictors(tested.rows, earlier[:, None])
+        spread = fit_spreads(tested.outcomes - earlier, tested.rows.origins, predictors, self.levels, are_out_of_sample)
+        _, predictors = model.error_predictors(rows, values[:, None])
+        return np.sort(values[:, None] + spread.offsets(predictors), axis=1)
 
     @override
     def other_metrics(self, rows: pd.DataFrame) -> dict[str, float]:
@@ -188,6 +211,11 @@ class Number(TargetKind):
         if self.target.quantiles:
             metrics |= range_scores(forecasts[:, 1:], self.levels, outcomes)
         return metrics
+
+    @override
+    def is_covered(self, forecasts: np.ndarray, outcomes: np.ndarray) -> dict[str, np.ndarray]:
+        covered = is_covered(forecasts[:, 1:], self.levels, outcomes)
+        return {f"coverage_{percent:g}": is_inside for percent, is_inside in covered.items()}
 
     @override
     def check_benchmark(self, name: str, forecasts: pd.DataFrame) -> None:

@@ -36,7 +36,13 @@ def range_scores(quantiles: np.ndarray, levels: np.ndarray, outcomes: np.ndarray
     spread = _mean(interval_scores(quantiles, levels, outcomes)) - over - under
     covered = coverage(quantiles, levels, outcomes)
     coverages = {f"coverage_{percent:g}": covered.get(percent, np.nan) for percent in sorted({*USUAL_RANGES, *covered})}
-    return {"spread": spread, "overprediction": over, "underprediction": under, **coverages}
+    return {
+        "wis": spread + over + under,
+        "spread": spread,
+        "overprediction": over,
+        "underprediction": under,
+        **coverages,
+    }
 
 
 def central_ranges(levels: np.ndarray) -> dict[float, tuple[int, int]]:
@@ -46,12 +52,17 @@ def central_ranges(levels: np.ndarray) -> dict[float, tuple[int, int]]:
     return {round(100 - 200 * level, 6): (place, places[round(1 - level, 9)]) for level, place in lower.items()}
 
 
-def coverage(quantiles: np.ndarray, levels: np.ndarray, outcomes: np.ndarray) -> dict[float, float]:
-    """Return the share of outcomes inside each central range."""
+def is_covered(quantiles: np.ndarray, levels: np.ndarray, outcomes: np.ndarray) -> dict[float, np.ndarray]:
+    """Tell which outcomes lie inside each central range."""
     return {
-        percent: _mean((quantiles[:, low] <= outcomes) & (outcomes <= quantiles[:, high]))
+        percent: (quantiles[:, low] <= outcomes) & (outcomes <= quantiles[:, high])
         for percent, (low, high) in central_ranges(levels).items()
     }
+
+
+def coverage(quantiles: np.ndarray, levels: np.ndarray, outcomes: np.ndarray) -> dict[float, float]:
+    """Return the share of outcomes inside each central range."""
+    return {percent: _mean(is_inside) for percent, is_inside in is_covered(quantiles, levels, outcomes).items()}
 
 
 def chance_above(quantiles: np.ndarray, levels: np.ndarray, bound: float) -> np.ndarray:

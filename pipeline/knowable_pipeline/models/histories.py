@@ -1,0 +1,217 @@
+"""Forecasters that are handed the series themselves, and give every horizon at once.
+
+Such a model is called afresh at each origin. Its forecasts at one horizon are put together from those calls, and so are
+the earlier errors that give ranges to a model with none of its own. Each call is made once, whoever needs it.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from typing_extensions import override
+
+from knowable_pipeline.inputs.training import Inputs
+from knowable_pipeline.models.calls import Ahead, CallSpec
+from knowable_pipeline.models.forecaster import (
+    CachedAnswers,
+    CombinedSpec,
+    Forecaster,
+    OriginView,
+    Request,
+    hash_method,
+    request_key,
+)
+from knowable_pipeline.study.candidates import Recipe
+from knowable_pipeline.study.procedure import Procedure
+from knowable_pipeline.targets.training_set import FeatureRows, TrainingSet
+from knowable_vintages.calendar.periods import Step
+from knowable_vintages.digest import digest
+
+# Default ranges come from the errors at this many of the newest origins whose labels are known.
+ERROR_ORIGINS = 40
+# A call answers for every horizon, so its request has none of its own.
+_ANY_HORIZON = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Calls:
+    """The calls of one model, on one study's inputs."""
+
+    inputs: Inputs
+    recipe: Recipe
+    method_hash: str
+
+    def hash_history(self, origin: Step) -> str:
+        """Hash what the model is handed at an origin."""
+        return self.inputs.hash_histories(origin, self.recipe)
+
+    def key(self, origin: Step) -> str:
+        """Return the key of the request for an origin's call, without building the histories again."""
+        return request_key(self._spec_key(origin), _ANY_HORIZON)
+
+    def request(self, origin: Step) -> Request:
+        """Prepare the request for an origin's call."""
+        inputs = self.inputs
+        rows = inputs.features.at(origin).rows
+        histories = inputs.histories(origin, self.recipe)
+        spec = CallSpec(
+            inputs.procedure, self.recipe, self._spec_key(origin), histories, rows.entities, self._ahead(origin)
+        )
+        return Request(spec, _ANY_HORIZON, rows)
+
+    def forecasts(self, rows: FeatureRows, horizon: int, answers: CachedAnswers) -> np.ndarray:
+        """Pick the forecasts of some rows out of their origins' calls."""
+        horizons = self.inputs.procedure.horizons
+        parts = []
+        for part in rows.by_origin():
+            origin = Step(int(part.origins[0]))
+            entities = self.inputs.features.at(origin).entities
+            at_horizon = answers(self.key(origin)).reshape(len(horizons), len(entities), -1)[horizons.index(horizon)]
+            parts.append(at_horizon[np.searchsorted(entities, part.entities)])
+        return np.concatenate(parts)
+
+    def _spec_key(self, origin: Step) -> str:
+        inputs = self.inputs
+        names = inputs.facts.entities[inputs.features.at(origin).entities]
+        return digest(
+            self.method_hash,
+            self.hash_history(origin),
+            names.tolist(),
+            inputs.procedure.horizons,
+            inputs.procedure.target.within,
+        )
+
+    def _ahead(self, origin: Step) -> Ahead:
+        """List the periods to ask for. For a sum `within`, those are all that it covers."""
+        inputs = self.inputs
+        horizons = inputs.procedure.horizons
+        steps_of = []
+        for horizon in horizons:
+            steps, is_counted = inputs.kind.benchmark_steps(*inputs.labels.periods.covered(np.array([origin]), horizon))
+            steps_of.append(steps[is_counted])
+        if all(len(steps) == 1 for steps in steps_of):
+            return Ahead(np.array(horizons), np.concatenate(steps_of), list(np.arange(len(horizons))[:, None]))
+        distinct = np.unique(np.concatenate(steps_of))
+        return Ahead(distinct - origin, distinct, [np.searchsorted(distinct, steps) for steps in steps_of])
+
+
+@dataclass(frozen=True, eq=False)
+class HistorySpec(CombinedSpec):
+    """A model's forecasts at some origins, and the earlier rows that its default ranges would come from."""
+
+    calls: Calls
+    origins: list[Step]
+    minimum: float
+    # Both are None if the target has no quantiles. `tested` is the part of `training` that the model is called for.
+    training: TrainingSet | None
+    tested: TrainingSet | None
+
+    @cached_property
+    def _error_origins(self) -> list[Step]:
+        return [] if self.tested is None else np.unique(self.tested.rows.origins).tolist()
+
+    @cached_property
+    @override
+    def key(self) -> str:
+        calls = [self.calls.key(origin) for origin in [*self.origins, *self._error_origins]]
+        return digest(
+            calls, self.training_hash, self.minimum, None if self.tested is None else self.tested.labelled_from
+        )
+
+    @cached_property
+    @override
+    def training_hash(self) -> str:
+        histories = [self.calls.hash_history(origin) for origin in [*self.origins, *self._error_origins]]
+        return digest(histories, None if self.training is None else self.training.fingerprint)
+
+    @property
+    @override
+    def train_rows(self) -> int:
+        return sum(self.calls.inputs.count_histories(origin, self.recipe) for origin in self.origins[-1:])
+
+    @property
+    @override
+    def nbytes(self) -> int:
+        return 0 if self.training is None else self.training.rows.values.nbytes
+
+    @override
+    def rows_key(self, rows: FeatureRows) -> tuple[object, ...]:
+        return rows.origins, rows.values, self.calls.inputs.facts.entities[rows.entities].tolist()
+
+    @override
+    def parts(self, request: Request, answers: CachedAnswers, is_new: Callable[[str], bool]) -> Iterator[Request]:
+        yield from (self.calls.request(origin) for origin in self.origins if is_new(self.calls.key(origin)))
+        # Whether it gives quantiles is only known once it has been called.
+        if (
+            all(self.calls.key(origin) in answers for origin in self.origins)
+            and self._lacks_ranges(request, answers).any()
+        ):
+            yield from (self.calls.request(origin) for origin in self._error_origins if is_new(self.calls.key(origin)))
+
+    @override
+    def newest_parts(self, request: Request) -> list[str]:
+        return [self.calls.key(origin) for origin in self.origins[-1:]]
+
+    @override
+    def combine(self, request: Request, answers: CachedAnswers) -> np.ndarray:
+        forecasts = self.calls.forecasts(request.rows, request.horizon, answers)
+        lacks_ranges = self._lacks_ranges(request, answers)
+        if self.training is not None and self.tested is not None and lacks_ranges.any():
+            earlier = (
+                self.calls.forecasts(self.tested.rows, request.horizon, answers)[:, 0]
+                if len(self.tested)
+                else np.zeros(0)
+            )
+            forecasts[lacks_ranges, 1:] = self.calls.inputs.kind.ranges_around(
+                forecasts[lacks_ranges, 0], request.rows.pick(lacks_ranges), self.tested, earlier, self.training
+            )
+        return np.maximum(forecasts, self.minimum)
+
+    @override
+    def describe(self, request: Request) -> list[str]:
+        ((name, settings),) = self.recipe.steps
+        arguments = ", ".join(f"{key}={value!r}" for key, value in settings.items())
+        series = ", ".join(["the target", *self.recipe.series])
+        return [f"{name}({arguments}), called at the origin on the history of {series}."]
+
+    def _lacks_ranges(self, request: Request, answers: CachedAnswers) -> np.ndarray:
+        is_missing = np.isnan(self.calls.forecasts(request.rows, request.horizon, answers))
+        return ~is_missing[:, 0] & is_missing.any(axis=1)
+
+
+@dataclass(frozen=True)
+class HistoryForecaster(Forecaster):
+    """A candidate that has a `model`."""
+
+    procedure: Procedure
+    recipe: Recipe
+
+    @override
+    def can_forecast(self, rows: FeatureRows, horizon: int) -> np.ndarray:
+        return np.ones(len(rows), bool)
+
+    @override
+    def hash_reads(self, view: OriginView, horizon: int) -> str:
+        history = view.inputs.hash_histories(view.origin, self.recipe)
+        return digest(history, self.procedure.target.quantiles and view.hash_training_set(horizon, self.recipe))
+
+    @override
+    def prepare(self, view: OriginView, wanted: Sequence[tuple[int, FeatureRows]]) -> Iterator[Request]:
+        calls = Calls(view.inputs, self.recipe, self._method_hash)
+        minimum = view.inputs.minimum(view.origin)
+        for horizon, rows in wanted:
+            training = tested = None
+            if self.procedure.target.quantiles:
+                training = view.training_set(horizon, self.recipe).without_unlabelled()
+                # With a stride, these are mostly origins at which the model has been called anyway.
+                is_in_step = (view.origin - training.rows.origins) % self.procedure.forecast_cadence.stride == 0
+                tested = training.pick(is_in_step).newest(ERROR_ORIGINS)
+            origins = np.unique(rows.origins).tolist()
+            yield Request(
+                HistorySpec(self.procedure, self.recipe, calls, origins, minimum, training, tested), horizon, rows
+            )
+
+    @cached_property
+    def _method_hash(self) -> str:
+        return hash_method(self.procedure, self.recipe)
