@@ -18,6 +18,7 @@ JOBS = (
     "silences",
     "ranges",
     "diagnostics",
+    "models",
 )
 
 if __name__ == "__main__":

@@ -174,3 +174,18 @@ def test_chronos_names_its_extra(tmp_path):
         pin_weights({"name": "amazon/chronos-2"}, tmp_path)
     with pytest.raises(knowable.InputError, match=r"knowable\[chronos\]"):
         forecast(knowable.Chronos("amazon/chronos-2"), [1, 2])
+
+
+@pytest.mark.parametrize(
+    ("extra", "candidate"),
+    [
+        ("statsforecast", {"model": "statsforecast.models.Naive"}),
+        ("chronos", {"model": {"knowable.Chronos": {"name": "amazon/chronos-2"}}, "saw_data_until": "never"}),
+    ],
+)
+def test_a_study_names_the_extra_that_it_lacks(project, extra, candidate):
+    if find_spec(extra):
+        pytest.skip("the extra is installed")
+    project.small(target={"kind": "number", "series": "x", "horizons": [1]}, candidates={"model": candidate})
+    done = project.cli("run")
+    assert done.status == 2 and f"knowable[{extra}]" in done.err
