@@ -43,6 +43,7 @@ nav:
       - audit.md
       - your-code.md
       - scores.md
+      - league.md
       - report.md
       - diagnostics.md
       - store.md

@@ -11,6 +11,8 @@ StudyFile:
   features: See [Features](#features).
   target: See [The target](#the-target).
   candidates: See [Models](models.md).
+  select_by: See [The main score](league.md#the-main-score).
+  challengers: See [Challengers](league.md#challengers).
   calendar: See [The calendar](#the-calendar).
   alerts: See [Alerts](#alerts).
   benchmarks: See [Benchmarks](#benchmarks).
@@ -24,14 +26,14 @@ Target:
   kind: An event is 0 or 1, and gets a probability. A number gets a value.
   series: The series to forecast.
   expression: Or else an expression, such as `growth(GDP, 3) < 0`, or a mapping from horizons to expressions. It is worked out inside one as-of view.
-  horizons: Months or weeks ahead, from −120 to 120.
+  horizons: Months or weeks ahead, from −120 to 120. `1..4` is a range.
   release: "Which release judges a period: `newest`, `first`, or a number. Release *n* is the value *n* − 1 of [the entity's releases](time.md#facts-and-origins) after the first."
   within: "Over the next *h* periods: an event in any of them, or a number's sum. It is settled only when all of them are. A sum of quarters needs horizons that are multiples of 3."
   quantiles: For a number, up to 199 rising levels between 0 and 1. `hubverse` means 0.01, 0.025, 0.05, 0.1, ... 0.9, 0.95, 0.975, 0.99.
 Calendar:
   every: How often there is an origin.
   start: "The first origin: a month, or for weeks the last day of one. 1500 or later."
-  folds: The first origin of each validation fold.
+  folds: The first origin of each validation fold. A study with candidates needs this and `freeze`.
   freeze: The first origin of the test period.
   end: The last origin. Without it the study goes on.
   decision_lag: From an origin's last day to its as-of day. At most 6 days for weeks, and 27 for months and quarters.
@@ -46,7 +48,8 @@ Candidate:
   training: Where the rows of earlier origins come from. See [below](#training-on-the-newest-vintage).
   grid: Lists of settings for the last step, for `Class.setting`, or for `window`. Each combination is a candidate, named like `forest[max_depth=2]`. The limit is 10,000.
   average: "Instead of `steps`: other candidates, or whole grids. It takes the mean of their probabilities, values or quantiles."
-  window: Train on this many of the newest labelled origins. The baseline still uses them all.
+  model: Instead of `steps`, a [model of histories](#models-of-histories), with any settings.
+  window: Train on this many of the newest labelled origins, or hand a `model` this many steps. The baseline still uses them all.
   calibrate: For an event. See [Calibration](#calibration).
 Learns:
   per: An expression that the target is divided by, such as `population / 100000`.

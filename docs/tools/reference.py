@@ -15,6 +15,7 @@ from pydantic.fields import FieldInfo
 import knowable
 from knowable.cli import app
 from knowable_pipeline.expressions.functions import FUNCTIONS
+from knowable_pipeline.models.adapters.base import Adapter
 from knowable_pipeline.study import calendar, candidates, study_file, target
 
 DOCS = Path(__file__).resolve().parents[1]
@@ -31,7 +32,7 @@ MODELS = [
     ),
     *(target.Target, target.Alerts, calendar.Calendar, candidates.Candidate, candidates.Learns),
 ]
-FILLED_IN_ON_LOADING = {"python_files", "folder"}
+FILLED_IN_ON_LOADING = {"python_files", "challenger_files", "folder"}
 # commands.md explains these once.
 SHARED_OPTIONS = {"--home", "--data", "--workers", "--cluster", "--format"}
 
@@ -57,7 +58,7 @@ def one_of(annotation: object) -> str:
 def default_of(field: FieldInfo) -> str:
     if field.is_required():
         return "Required"
-    if field.default in (None, "", [], {}) or isinstance(field.default, BaseModel):
+    if field.default_factory or field.default in (None, "", [], {}) or isinstance(field.default, BaseModel):
         return ""
     return "All" if isinstance(field.default, list) else f"`{yaml.safe_dump(field.default).splitlines()[0]}`"
 
@@ -125,12 +126,16 @@ def methods() -> str:
     return table(["Method", "Gives or does"], rows)
 
 
+def is_adapter(thing: object) -> bool:
+    return inspect.isclass(thing) and issubclass(thing, Adapter)
+
+
 def names() -> str:
     sections = []
     for name in knowable.__all__:
         thing = getattr(knowable, name)
         parts = [f"### {name}", inspect.getdoc(thing)]
-        if inspect.isfunction(thing) or hasattr(thing, "fit") or hasattr(thing, "split"):
+        if inspect.isfunction(thing) or hasattr(thing, "fit") or hasattr(thing, "split") or is_adapter(thing):
             parts.insert(1, signature(f"knowable.{name}", thing))
         if inspect.ismodule(thing):
             own = [f for f in vars(thing).values() if inspect.isfunction(f) and f.__module__ == thing.__name__]
