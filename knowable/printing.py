@@ -82,7 +82,7 @@ def print_validation(validation: Validation, kind: TargetKind, format: str) -> N
     print_sections(sections, format)
     lines = _league_notes(validation.league)
     lines += [f"Horizon {horizon}: {sentence}" for horizon, sentence in margin_sentences(predictions, kind).items()]
-    if kind.validation_fallback_note and not kind.has_models and predictions["fallback"].any():
+    if kind.validation_fallback_note and not kind.model_candidates and predictions["fallback"].any():
         lines.append(kind.validation_fallback_note)
     if validation.test_period_warning:
         lines.append(f"Nothing was frozen. {validation.test_period_warning}")

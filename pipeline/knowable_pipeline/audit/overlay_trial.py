@@ -77,7 +77,7 @@ def rebuild_inputs(honest: Inputs, facts: Facts, origin: Step) -> Inputs:
 
 def _may_begin_a_fit(procedure: Procedure, origin: Step) -> bool:
     first = procedure.fold_starts[0] if procedure.calendar.refit_every else procedure.freeze
-    return procedure.has_models or origin >= first or origin in procedure.fold_starts
+    return bool(procedure.model_candidates) or origin >= first or origin in procedure.fold_starts
 
 
 def _run_control(honest: Inputs, control: Overlay, cutoff: Step) -> list[str]:

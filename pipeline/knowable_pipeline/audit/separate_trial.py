@@ -192,11 +192,12 @@ class SeparateTrial:
     ) -> Iterator[Leak]:
         if not self.challengers or cutoff < inputs.procedure.freeze:
             return
-        procedure = self.challengers[0].inputs.procedure
-        inputs = challenger_inputs(inputs, procedure, partial(self._load_facts, separate))
         for pending in self.challengers:
-            name = next(iter(pending.selection.candidates.values()))
-            yield from self._compare_forecasts(f"challenger {name}", pending, inputs, origins, cutoff)
+            procedure = pending.inputs.procedure
+            own_inputs = challenger_inputs(inputs, procedure, partial(self._load_facts, separate))
+            yield from self._compare_forecasts(
+                f"challenger {next(iter(procedure.recipes))}", pending, own_inputs, origins, cutoff
+            )
 
     def _compare_benchmarks(
         self, inputs: Inputs, separate: Archive, origins: np.ndarray, cutoff: Step

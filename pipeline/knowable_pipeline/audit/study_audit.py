@@ -78,7 +78,9 @@ def audit_study(
     results = dict(sorted(results.items()))
     table = _tabulate(procedure, results, keys, checked_separately)
     leaks = merge_leaks(leak for result in results.values() for leak in result.leaks)
-    copies = find_target_copies(inputs, outcomes, may_equal_target)
+    with_own_series = [pending.inputs for pending in challengers if pending.inputs.procedure.model_series]
+    found = (copy for one in [inputs, *with_own_series] for copy in find_target_copies(one, outcomes, may_equal_target))
+    copies = list(dict.fromkeys(found))
     moved = {name for result in results.values() for name in result.moved}
     features = [name for name, feature in procedure.features.items() if feature.series]
     unmoved = [name for name in features if name not in moved]

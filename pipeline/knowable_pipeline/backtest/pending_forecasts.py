@@ -8,6 +8,7 @@ import pandas as pd
 
 from knowable_pipeline.backtest.forecasts import Plan, forecast
 from knowable_pipeline.backtest.record import KEY, PROVENANCE, WITHDRAWN, newest_recorded
+from knowable_pipeline.backtest.seen import is_seen
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.models.fitting import Fitter
 from knowable_pipeline.study.selection import Selection
@@ -117,5 +118,6 @@ class PendingForecasts:
             numbers = kind.columns_with_baseline
             is_close = np.isclose(new[numbers], before[numbers], TOLERANCE, TOLERANCE, equal_nan=True)
             notes = ["train_rows", "fallback", "label_known", "ages"]
-            new = new[~np.all(is_close, axis=1) | (new[notes] != before[notes]).any(axis=1)]
+            has_other_notes = (new[notes] != before[notes]).any(axis=1) | (is_seen(new) != is_seen(before))
+            new = new[~np.all(is_close, axis=1) | has_other_notes]
         return pd.concat([part for part in (gone, new) if len(part)] or [gone]).reset_index()

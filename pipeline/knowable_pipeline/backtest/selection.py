@@ -73,6 +73,7 @@ def _freeze(
         reason=reason,
         study=study_as_json(study),
         sources=inputs.procedure.sources,
+        revisions=inputs.procedure.revisions,
         candidates={row["horizon"]: row["candidate"] for row in chosen},
         thresholds={row["horizon"]: row["threshold"] for row in chosen},
         baselines={row["horizon"]: _best_baseline(row, inputs.kind) for row in chosen},
@@ -105,7 +106,7 @@ def _scores_by(predictions: pd.DataFrame, kind: TargetKind, keys: list[str]) -> 
             columns[f"{name}_{kind.score_name}"] = kind.score.by(
                 keys, predictions, predictions[f"{name}_loss"].to_numpy()
             )
-    if "fallback" in predictions and (kind.validation_fallback_note or kind.has_models):
+    if "fallback" in predictions and (kind.validation_fallback_note or kind.model_candidates):
         columns["fallbacks"] = groups["fallback"].sum()
     if SEEN in predictions:
         columns[SEEN] = groups[SEEN].sum()

@@ -12,7 +12,7 @@ from knowable_pipeline.expressions.windows import Windows
 from knowable_pipeline.study.procedure import series_read_by
 from knowable_vintages.calendar.cadence import Cadence, Months
 from knowable_vintages.calendar.periods import Day, Step, weekday
-from knowable_vintages.queries.as_of import View, as_of_views, facts_as_of
+from knowable_vintages.queries.as_of import View, as_of_views, facts_as_of, is_released_by
 from knowable_vintages.queries.facts import COMMON, Facts, Series
 
 CELLS_AT_ONCE = 4_000_000
@@ -71,11 +71,17 @@ def steps_read(trees: Iterable[Node], facts: Facts, cadence: Cadence, last_step:
     return furthest
 
 
-def steps_since_first_fact(facts: Facts, series: Sequence[str], cadence: Cadence, last_step: Step) -> int:
-    """Return a number of steps up to this one that is sure to hold every period of these series by then."""
-    first_day, _ = facts.span(facts.dated(series))
-    first_step = cadence.step_of(first_day)
-    return max(int(last_step - first_step), 0) + cadence.steps_in("yearly")
+def steps_since_first_fact(facts: Facts, series: Sequence[str], cadence: Cadence, origin: Step) -> int:
+    """Return the number of steps up to an origin that hold every period of these series that was known by then."""
+    day = cadence.as_of_day(origin)
+    first_steps = [origin]
+    for name in facts.dated(series):
+        history = facts.history(name)
+        is_known = is_released_by(history, day)
+        if is_known.any():
+            last_of_first_period = cadence.step_of(Day(int(history.end[is_known.argmax()])))
+            first_steps.append(Step(last_of_first_period - cadence.steps_in(facts.series[name].frequency) + 1))
+    return origin - min(first_steps) + 1
 
 
 def batches(count: int, cells_of_each: int) -> Iterator[slice]:

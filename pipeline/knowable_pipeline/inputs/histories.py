@@ -33,12 +33,16 @@ class Histories:
     origin: Step
 
     @classmethod
-    def from_grids(cls, grids: dict[str, np.ndarray], names: np.ndarray, origin: Step) -> "Histories":
-        """Keep the part of some grids, by entity and step, that has values, so that no later fact sets its size."""
+    def from_grids(
+        cls, grids: dict[str, np.ndarray], undated: list[str], names: np.ndarray, origin: Step
+    ) -> "Histories":
+        """Keep the part of some grids, by entity and step, that has values. An `undated` one begins with the others."""
         entities = np.flatnonzero(~np.isnan(grids[TARGET]).all(axis=1))
         values = np.stack([grid[entities] for grid in grids.values()], axis=-1)
-        has_value = ~np.isnan(values).all(axis=(0, 2))
-        first = has_value.argmax() if has_value.any() else len(has_value)
+        dated = [place for place, name in enumerate(grids) if name not in undated]
+        has_begun = np.logical_or.accumulate(~np.isnan(values[..., dated]).all(axis=-1), axis=1)
+        values[~has_begun] = np.nan
+        first = np.count_nonzero(~has_begun.any(axis=0))
         return cls(list(grids), entities, names[entities], np.ascontiguousarray(values[:, first:]), origin)
 
     @cached_property

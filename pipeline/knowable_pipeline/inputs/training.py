@@ -108,7 +108,7 @@ class Inputs:
         trees = {name: procedure.model_series[name] for name in recipe.series}
         series = series_read_by(trees.values())
         count = steps_since_first_fact(self.facts, [*procedure.target_series, *series], cadence, origin)
-        count = min(max(count, target.shape[1]), recipe.window or EVER)
+        count = min(count, recipe.window or count)
         grids = {TARGET: np.pad(target, ((0, 0), (count, 0)), constant_values=np.nan)[:, -count:]}
         if trees:
             origins = np.array([origin])
@@ -117,7 +117,8 @@ class Inputs:
             )
             grids |= {name: evaluate(tree, windows, count, strict=False)[0] for name, tree in trees.items()}
         names = self.facts.entities if self.facts.is_panel else np.array([procedure.entity or ""], object)
-        return Histories.from_grids(grids, names, origin)
+        undated = [name for name, tree in trees.items() if not self.facts.dated(tree.series)]
+        return Histories.from_grids(grids, undated, names, origin)
 
     def hash_histories(self, origin: Step, recipe: Recipe) -> str:
         """Return a hash of `histories`."""

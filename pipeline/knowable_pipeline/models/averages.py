@@ -1,8 +1,8 @@
 """An average that has a model of histories among its members. Each member is asked for its own forecasts."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 from typing_extensions import override
@@ -47,8 +47,8 @@ class AverageSpec(CombinedSpec):
         return ()
 
     @override
-    def parts(self, request: Request, answers: CachedAnswers, is_new: Callable[[str], bool]) -> Iterator[Request]:
-        return (member for member in self.members if is_new(member.key))
+    def parts(self, request: Request, answers: CachedAnswers) -> dict[str, Callable[[], Request]]:
+        return {member.key: partial(replace, member) for member in self.members}
 
     @override
     def newest_parts(self, request: Request) -> list[str]:

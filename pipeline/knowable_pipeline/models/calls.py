@@ -30,7 +30,7 @@ class Ahead:
     horizons: np.ndarray
     steps: np.ndarray
     # For each of the study's horizons, the rows whose forecasts add up to its own. Mostly that is one.
-    terms: list[np.ndarray]
+    rows_to_sum: list[np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -92,16 +92,16 @@ class CallSpec(FitSpec):
         names = self.histories.names[np.isin(self.histories.entities, self.entities)]
         by_period = np.full((len(self.entities), len(self.ahead.steps), len(kind_of(self.procedure).columns)), np.nan)
         if len(names):
-            by_period[has_history] = self._forecast_all_that_can_be(names)
+            by_period[has_history] = self._forecast_or_retry_by_entity(names)
         by_horizon = []
-        for terms in self.ahead.terms:
-            total = by_period[:, terms].sum(axis=1)
-            if len(terms) > 1:
+        for rows in self.ahead.rows_to_sum:
+            total = by_period[:, rows].sum(axis=1)
+            if len(rows) > 1:
                 total[:, 1:] = np.nan  # the quantiles of a sum are not the sums of the quantiles
             by_horizon.append(total)
         return Answers(np.concatenate(by_horizon))
 
-    def _forecast_all_that_can_be(self, names: np.ndarray) -> np.ndarray:
+    def _forecast_or_retry_by_entity(self, names: np.ndarray) -> np.ndarray:
         """Return forecasts by entity, period and column. If the model fails, find the entities that it fails on."""
         history = self.histories.table(self.procedure.cadence)
         together = self._try(history, names)
@@ -135,9 +135,11 @@ class CallSpec(FitSpec):
                 "period": np.tile(period_dates(self.procedure.cadence, ahead.steps), len(names)),
             }
         )
+        if self.recipe.series and isinstance(model, Adapter) and not model.uses_covariates:
+            raise InputError("it forecasts from the target's history alone, so take `series` out.")
         try:
             result = model(history.reset_index(drop=True), future.copy(), list(self.procedure.target.quantiles))
-        except InputError:
+        except (InputError, MemoryError, OSError):  # these are not the entity's doing, and must not be cached
             raise
         except ImportError as error:
             raise InputError(f"it needs a package that is missing. {self.procedure.code.describe(error)}") from None
@@ -145,7 +147,7 @@ class CallSpec(FitSpec):
             warnings.warn(f"it failed, and the baseline stands in. {self.procedure.code.describe(error)}", stacklevel=1)
             return None
         kind = kind_of(self.procedure)
-        forecasts = _read_result(result, future, kind.columns, may_fail=isinstance(model, Adapter))
+        forecasts = _read_result(result, future, kind.columns, allow_nan=isinstance(model, Adapter))
         kind.check_forecasts(forecasts[~np.isnan(forecasts[:, 0]), :1])
         return forecasts.reshape(len(names), len(ahead.steps), -1)
 
@@ -156,7 +158,10 @@ class CallSpec(FitSpec):
 
         ((name, settings),) = self.recipe.steps
         if name.startswith("statsforecast.") and find_spec("statsforecast") is None:
-            raise InputError(f'{name} needs an extra. Install it with: pip install "knowable[statsforecast]"')
+            raise InputError(
+                f"{name} needs the extra knowable[statsforecast]. "
+                'In the project\'s folder: pip install ".[statsforecast]"'
+            )
         found = self.procedure.code.find(name)
         try:
             model = (
@@ -175,7 +180,7 @@ class CallSpec(FitSpec):
         return model
 
 
-def _read_result(result: object, future: pd.DataFrame, columns: list[str], may_fail: bool) -> np.ndarray:
+def _read_result(result: object, future: pd.DataFrame, columns: list[str], allow_nan: bool) -> np.ndarray:
     """Return a model's forecasts in the order of `future`, with NaN for quantiles if it gave none."""
     point, *quantiles = columns
     needed = ["entity", "horizon", point]
@@ -197,7 +202,7 @@ def _read_result(result: object, future: pd.DataFrame, columns: list[str], may_f
     values = values[keys.get_indexer(wanted)]
 
     is_unusable = ~np.isfinite(values).all(axis=1)
-    if is_unusable.any() and not may_fail:
+    if is_unusable.any() and not allow_nan:
         raise InputError(
             f"it gave NaN, infinity or no number for {_describe_row(future[is_unusable])}. The newest values in "
             "`history` may be NaN. To give an entity the baseline, raise an error."
@@ -209,6 +214,7 @@ def _read_result(result: object, future: pd.DataFrame, columns: list[str], may_f
         )
     forecasts = np.full((len(future), len(columns)), np.nan)
     forecasts[~is_unusable, : values.shape[1]] = values[~is_unusable]
+    forecasts[:, 0] = np.where(np.isfinite(values[:, 0]), values[:, 0], np.nan)
     return forecasts
 
 

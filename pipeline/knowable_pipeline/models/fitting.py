@@ -84,44 +84,55 @@ class Fitter:
 
     def _answer_batch(self, groups: list[dict[str, Request]], description: str) -> None:
         """Answer groups of requests that share a fit."""
-        requests = [request for group in groups for request in group.values()]
-        combined = [(request.spec, request) for request in requests if isinstance(request.spec, CombinedSpec)]
-        self._fit(
-            [group for group in groups if not isinstance(next(iter(group.values())).spec, CombinedSpec)], description
-        )
-        asked: set[str] = set()
+        combined = []
+        plain = []
+        for group in groups:
+            requests = list(group.values())
+            spec = requests[0].spec
+            if isinstance(spec, CombinedSpec):
+                combined += [(spec, request) for request in requests]
+            else:
+                plain.append(requests)
+        self._fit(plain, description)
+        self._combine(combined, description)
 
-        def is_new(key: str) -> bool:
-            was_asked = key in asked or key in self.cache
-            asked.add(key)
-            return not was_asked
-
+    def _combine(self, combined: list[tuple[CombinedSpec, Request]], description: str) -> None:
+        """Answer the parts that these requests lack, and then put their own answers together."""
         answers = self.cached
-        while combined and self.predict(
-            (part for spec, request in combined for part in spec.parts(request, answers, is_new)), description
-        ):
-            pass
+        while missing := {
+            key: build
+            for spec, request in combined
+            for key, build in spec.parts(request, answers).items()
+            if key not in answers
+        }:
+            self.predict((build() for build in missing.values()), description)
+        warnings = []
         for spec, request in combined:
-            self.cache[request.key] = trainer.combine(spec, request, answers).ravel()
+            answer, warned = trainer.combine(spec, request, answers)
+            self.cache[request.key] = answer.ravel()
+            warnings += warned
+        _tell_first_few(warnings)
 
-    def _fit(self, groups: list[dict[str, Request]], description: str) -> None:
+    def _fit(self, groups: list[list[Request]], description: str) -> None:
         # Checking settings is a fair part of a small forest's time, so only a candidate's first fit does it.
         checked = set()
         tasks = []
-        for group in groups:
-            requests = list(group.values())
+        for requests in groups:
             spec = requests[0].spec
             tasks.append((requests, spec.recipe.name not in checked))
             if not spec.falls_back:
                 checked.add(spec.recipe.name)
         results = self.workers.map(trainer.answer, tasks, description)
-        warnings: dict[str, None] = {}
-        for group, (answers, warned) in zip(groups, results, strict=True):
-            self.cache.update(zip(group, map(np.ravel, answers), strict=True))
-            warnings |= dict.fromkeys(warned)
-            self.last_warnings |= {
-                request.spec.recipe.name: warning for request in group.values() for warning in warned[-1:]
-            }
-        for warning in list(warnings)[:MOST_WARNINGS]:
-            tell(warning)
+        warnings = []
+        for requests, (answers, warned) in zip(groups, results, strict=True):
+            self.cache.update(zip((request.key for request in requests), map(np.ravel, answers), strict=True))
+            warnings += warned
+            if warned:
+                self.last_warnings[requests[0].spec.recipe.name] = warned[-1]
+        _tell_first_few(warnings)
         self.fits_made += len(tasks)
+
+
+def _tell_first_few(warnings: list[str]) -> None:
+    for warning in list(dict.fromkeys(warnings))[:MOST_WARNINGS]:
+        tell(warning)

@@ -153,8 +153,8 @@ class CombinedSpec(FitSpec):
     """Forecasts that are put together from the answers to other requests. A row of NaN is one that has failed."""
 
     @abstractmethod
-    def parts(self, request: Request, answers: CachedAnswers, is_new: Callable[[str], bool]) -> Iterator[Request]:
-        """Yield the requests that it needs, of those whose keys are new. It is asked again until it needs no more."""
+    def parts(self, request: Request, answers: CachedAnswers) -> dict[str, Callable[[], Request]]:
+        """Return, by key, a way to prepare each request that it needs. Their answers may show that it needs more."""
 
     @abstractmethod
     def newest_parts(self, request: Request) -> list[str]:

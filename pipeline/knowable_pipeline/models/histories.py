@@ -5,8 +5,8 @@ the earlier errors that give ranges to a model with none of its own. Each call i
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 import numpy as np
 from typing_extensions import override
@@ -41,6 +41,7 @@ class Calls:
     inputs: Inputs
     recipe: Recipe
     method_hash: str
+    _spec_keys: dict[Step, str] = field(default_factory=dict)
 
     def hash_history(self, origin: Step) -> str:
         """Hash what the model is handed at an origin."""
@@ -72,15 +73,12 @@ class Calls:
         return np.concatenate(parts)
 
     def _spec_key(self, origin: Step) -> str:
-        inputs = self.inputs
-        names = inputs.facts.entities[inputs.features.at(origin).entities]
-        return digest(
-            self.method_hash,
-            self.hash_history(origin),
-            names.tolist(),
-            inputs.procedure.horizons,
-            inputs.procedure.target.within,
-        )
+        if origin not in self._spec_keys:
+            procedure = self.inputs.procedure
+            names = self.inputs.facts.entities[self.inputs.features.at(origin).entities].tolist()
+            asked = names, procedure.horizons, procedure.target.within
+            self._spec_keys[origin] = digest(self.method_hash, self.hash_history(origin), asked)
+        return self._spec_keys[origin]
 
     def _ahead(self, origin: Step) -> Ahead:
         """List the periods to ask for. For a sum `within`, those are all that it covers."""
@@ -103,20 +101,20 @@ class HistorySpec(CombinedSpec):
     calls: Calls
     origins: list[Step]
     minimum: float
-    # Both are None if the target has no quantiles. `tested` is the part of `training` that the model is called for.
+    # Both are None if the target has no quantiles. `error_rows` is the part of `training` that the model is called for.
     training: TrainingSet | None
-    tested: TrainingSet | None
+    error_rows: TrainingSet | None
 
     @cached_property
     def _error_origins(self) -> list[Step]:
-        return [] if self.tested is None else np.unique(self.tested.rows.origins).tolist()
+        return [] if self.error_rows is None else np.unique(self.error_rows.rows.origins).tolist()
 
     @cached_property
     @override
     def key(self) -> str:
         calls = [self.calls.key(origin) for origin in [*self.origins, *self._error_origins]]
         return digest(
-            calls, self.training_hash, self.minimum, None if self.tested is None else self.tested.labelled_from
+            calls, self.training_hash, self.minimum, None if self.error_rows is None else self.error_rows.labelled_from
         )
 
     @cached_property
@@ -140,14 +138,13 @@ class HistorySpec(CombinedSpec):
         return rows.origins, rows.values, self.calls.inputs.facts.entities[rows.entities].tolist()
 
     @override
-    def parts(self, request: Request, answers: CachedAnswers, is_new: Callable[[str], bool]) -> Iterator[Request]:
-        yield from (self.calls.request(origin) for origin in self.origins if is_new(self.calls.key(origin)))
+    def parts(self, request: Request, answers: CachedAnswers) -> dict[str, Callable[[], Request]]:
+        origins = self.origins
         # Whether it gives quantiles is only known once it has been called.
-        if (
-            all(self.calls.key(origin) in answers for origin in self.origins)
-            and self._lacks_ranges(request, answers).any()
-        ):
-            yield from (self.calls.request(origin) for origin in self._error_origins if is_new(self.calls.key(origin)))
+        is_called = all(self.calls.key(origin) in answers for origin in origins)
+        if is_called and self._lacks_ranges(request, answers).any():
+            origins = self._error_origins
+        return {self.calls.key(origin): partial(self.calls.request, origin) for origin in origins}
 
     @override
     def newest_parts(self, request: Request) -> list[str]:
@@ -157,14 +154,14 @@ class HistorySpec(CombinedSpec):
     def combine(self, request: Request, answers: CachedAnswers) -> np.ndarray:
         forecasts = self.calls.forecasts(request.rows, request.horizon, answers)
         lacks_ranges = self._lacks_ranges(request, answers)
-        if self.training is not None and self.tested is not None and lacks_ranges.any():
+        if self.training is not None and self.error_rows is not None and lacks_ranges.any():
             earlier = (
-                self.calls.forecasts(self.tested.rows, request.horizon, answers)[:, 0]
-                if len(self.tested)
+                self.calls.forecasts(self.error_rows.rows, request.horizon, answers)[:, 0]
+                if len(self.error_rows)
                 else np.zeros(0)
             )
             forecasts[lacks_ranges, 1:] = self.calls.inputs.kind.ranges_around(
-                forecasts[lacks_ranges, 0], request.rows.pick(lacks_ranges), self.tested, earlier, self.training
+                forecasts[lacks_ranges, 0], request.rows.pick(lacks_ranges), self.error_rows, earlier, self.training
             )
         return np.maximum(forecasts, self.minimum)
 
@@ -201,15 +198,15 @@ class HistoryForecaster(Forecaster):
         calls = Calls(view.inputs, self.recipe, self._method_hash)
         minimum = view.inputs.minimum(view.origin)
         for horizon, rows in wanted:
-            training = tested = None
+            training = error_rows = None
             if self.procedure.target.quantiles:
                 training = view.training_set(horizon, self.recipe).without_unlabelled()
                 # With a stride, these are mostly origins at which the model has been called anyway.
                 is_in_step = (view.origin - training.rows.origins) % self.procedure.forecast_cadence.stride == 0
-                tested = training.pick(is_in_step).newest(ERROR_ORIGINS)
+                error_rows = training.pick(is_in_step).newest(ERROR_ORIGINS)
             origins = np.unique(rows.origins).tolist()
             yield Request(
-                HistorySpec(self.procedure, self.recipe, calls, origins, minimum, training, tested), horizon, rows
+                HistorySpec(self.procedure, self.recipe, calls, origins, minimum, training, error_rows), horizon, rows
             )
 
     @cached_property

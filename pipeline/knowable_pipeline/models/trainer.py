@@ -40,10 +40,11 @@ def describe(request: Request) -> list[str]:
     return spec.describe(request) if isinstance(spec, CombinedSpec) else fit_quietly(request).describe()
 
 
-def combine(spec: CombinedSpec, request: Request, answers: CachedAnswers) -> np.ndarray:
-    """Put a request's answer together from those of its parts."""
-    with _explaining_errors(request):
-        return spec.combine(request, answers)
+def combine(spec: CombinedSpec, request: Request, answers: CachedAnswers) -> tuple[np.ndarray, list[str]]:
+    """Return a request's answer, put together from those of its parts, and what that warned of."""
+    with warnings.catch_warnings(record=True, action="always") as caught, _explaining_errors(request):
+        combined = spec.combine(request, answers)
+    return combined, _describe_warnings(request, caught or [])
 
 
 def answer(requests: list[Request], check_settings: bool) -> tuple[list[np.ndarray], list[str]]:
@@ -59,8 +60,11 @@ def answer(requests: list[Request], check_settings: bool) -> tuple[list[np.ndarr
         warnings.simplefilter("always")
         model = fit(requests[0])
         answers = [apply(model, request) for request in requests]
-    name = requests[0].spec.recipe.name
-    return answers, [f"Candidate {name!r} warns: {_headline(str(warning.message))}" for warning in caught or ()]
+    return answers, _describe_warnings(requests[0], caught or [])
+
+
+def _describe_warnings(request: Request, caught: list[warnings.WarningMessage]) -> list[str]:
+    return [f"Candidate {request.spec.recipe.name!r} warns: {_headline(str(warning.message))}" for warning in caught]
 
 
 def _headline(message: str) -> str:

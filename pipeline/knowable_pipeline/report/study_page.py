@@ -24,12 +24,12 @@ from knowable_pipeline.results import summary, tables
 from knowable_pipeline.results.documents import LOOKS
 from knowable_pipeline.results.stored import Results
 from knowable_pipeline.scoring.benchmarks import BenchmarkForecasts
-from knowable_pipeline.scoring.entrants import Standings
 from knowable_pipeline.scoring.margins import margin_sentences
 from knowable_pipeline.scoring.metrics import metrics_by_horizon, split_by_horizon
 from knowable_pipeline.scoring.scorecard import Scorecard
 from knowable_pipeline.scoring.sentences import ScoreSentences
 from knowable_pipeline.scoring.skipped import skipped_totals
+from knowable_pipeline.scoring.standings import Standings
 from knowable_pipeline.study.versions import library_versions
 from knowable_pipeline.targets.kind import LEAST_ORIGINS
 from knowable_pipeline.targets.scores import Score

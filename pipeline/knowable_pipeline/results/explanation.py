@@ -107,7 +107,7 @@ class _Explainer:
         kind = self.inputs.kind
         if self._falls_back(plan):
             baseline = [plan.details[name][plan.panel.entities == self.entity] for name in kind.baseline_columns]
-            return np.concatenate(baseline), [f"A fallback: {kind.fallback_reason}."]
+            return np.concatenate(baseline), [f"A fallback: {kind.fallback_reason(plan.recipe.name)}."]
         request = plan.request(self.inputs, self.fitter)
         is_entity = _usable_rows(plan).entities == self.entity
         if plan.recipe.has_model:

@@ -108,12 +108,12 @@ class Results:
     @cached_property
     def procedure(self) -> Procedure:
         """The study, resolved against the archive's series."""
-        return resolve_procedure(self.study, self.archive, self.selection.sources if self.selection else None)
+        return resolve_procedure(self.study, self.archive, self.selection)
 
     @cached_property
-    def challenger_procedure(self) -> Procedure | None:
-        """The procedure whose candidates are the challengers, if there are any."""
-        return resolve_challengers(self.study, self.archive, self.procedure) if self.study.challengers else None
+    def challenger_procedures(self) -> dict[str, Procedure | InputError]:
+        """For each challenger, the procedure that has it as its one candidate, or why there can be none."""
+        return resolve_challengers(self.study, self.archive, self.procedure)
 
     @property
     def kind(self) -> TargetKind:

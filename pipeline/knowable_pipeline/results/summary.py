@@ -111,7 +111,17 @@ def target_periods(results: Results, rows: pd.DataFrame) -> pd.Series:
 
 def caveat_notes(rows: pd.DataFrame, kind: TargetKind) -> pd.Series:
     """Return the caveats of each official forecast as one text, which is empty where there are none."""
-    needed = [kind.point, "stale", "fallback", "label_known", "restated", "live", "live_selection", "selection"]
+    needed = [
+        kind.point,
+        "candidate",
+        "stale",
+        "fallback",
+        "label_known",
+        "restated",
+        "live",
+        "live_selection",
+        "selection",
+    ]
     records = rows[needed].assign(missing=feature_ages(rows)["missing"], is_seen=is_seen(rows)).to_dict("records")
     return pd.Series(["; ".join(_caveats(row, kind)) for row in records], rows.index, "str")
 
@@ -122,7 +132,7 @@ def _caveats(row: Mapping[Hashable, Any], kind: TargetKind) -> Iterator[str]:
     if row["missing"]:
         yield f"missing: {row['missing']}"
     if row["fallback"]:
-        yield f"fallback: {kind.fallback_reason}"
+        yield f"fallback: {kind.fallback_reason(row['candidate'])}"
     if row["is_seen"]:
         yield "the pretrained model may have seen its outcome"
     if row["label_known"]:

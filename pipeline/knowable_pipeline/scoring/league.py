@@ -10,6 +10,7 @@ import pandas as pd
 
 from knowable_pipeline.backtest.record import KEY
 from knowable_pipeline.backtest.seen import is_seen
+from knowable_pipeline.scoring.benchmarks import BenchmarkForecasts
 from knowable_pipeline.scoring.sentences import counted
 from knowable_pipeline.scoring.uncertainty import diebold_mariano, mean_by_origin
 from knowable_pipeline.targets.kind import TargetKind
@@ -20,6 +21,7 @@ _NOTES = {
     "fallback": "The baseline stood in for {}.",
     "seen": "It may have seen the outcomes of {}.",
     "added_later": "It was added after the freeze, and {} came from a backtest then.",
+    "since_edited": "It has been edited since {} that it made live.",
 }
 
 
@@ -30,9 +32,14 @@ class Entrant:
     role: Role
     # The key, the kind's columns and any marks, and `forecaster`, its name. That may differ by horizon.
     forecasts: pd.DataFrame
-    # Stands for it where it has no forecast.
+    # The name to show when it has no forecasts.
     name: str = ""
     note: str = ""
+
+
+def benchmark_entrants(benchmarks: list[BenchmarkForecasts]) -> list[Entrant]:
+    """Return an entrant for each benchmark."""
+    return [Entrant("benchmark", one.forecasts.assign(forecaster=one.name), one.name, one.note) for one in benchmarks]
 
 
 class _Scored:
@@ -43,7 +50,7 @@ class _Scored:
         self.rows = outcomes[KEY].merge(entrant.forecasts, on=KEY, how="left")
         self.forecasts = self.rows.reindex(columns=kind.columns).to_numpy(float)
         self.terms = kind.main_score.terms(self.forecasts, outcomes)
-        self.has = ~np.isnan(self.terms)
+        self.is_scored = ~np.isnan(self.terms)
 
 
 def league_table(
@@ -62,7 +69,7 @@ def league_table(
     relative = _relative_scores(scored, outcomes, kind)
     parts = []
     for one, its_relative in zip(scored, relative, strict=True):
-        if one.has.any():
+        if one.is_scored.any():
             parts.append(_rows_of(one, selected, outcomes, kind).assign(relative=its_relative).reset_index())
         elif not by and one.entrant.role == "benchmark":
             parts.append(
@@ -91,8 +98,8 @@ def league_table(
 
 def _leave_out_where_selected(one: _Scored, selected: _Scored, groups: pd.Series) -> None:
     """Drop a candidate from each group in which it is the selected one throughout, so that it is not listed twice."""
-    differs = (one.rows["forecaster"] != selected.rows["forecaster"]) & (one.has | selected.has)
-    one.has = one.has & differs.groupby(groups).transform("any").to_numpy(bool)
+    differs = (one.rows["forecaster"] != selected.rows["forecaster"]) & (one.is_scored | selected.is_scored)
+    one.is_scored = one.is_scored & differs.groupby(groups).transform("any").to_numpy(bool)
 
 
 def _score(one: _Scored, rows: np.ndarray, outcomes: pd.DataFrame, kind: TargetKind) -> pd.Series:
@@ -102,7 +109,7 @@ def _score(one: _Scored, rows: np.ndarray, outcomes: pd.DataFrame, kind: TargetK
 
 def _ratios(one: _Scored, other: _Scored, outcomes: pd.DataFrame, kind: TargetKind) -> pd.Series:
     """Return the ratio of two forecasters' scores on the rows that both have, in each group that has any."""
-    shared = one.has & other.has
+    shared = one.is_scored & other.is_scored
     ours = _score(one, shared, outcomes, kind)
     theirs = _score(other, shared, outcomes, kind)
     return (ours / theirs).mask(ours == theirs, 1.0)
@@ -110,12 +117,13 @@ def _ratios(one: _Scored, other: _Scored, outcomes: pd.DataFrame, kind: TargetKi
 
 def _relative_scores(scored: list[_Scored], outcomes: pd.DataFrame, kind: TargetKind) -> list[pd.Series]:
     """Return, for each forecaster and group, the geometric mean of its ratios to every forecaster and to itself."""
-    logs = [[pd.Series(0.0, outcomes.loc[one.has, "group"].unique())] for one in scored]
+    logs = [[pd.Series(0.0, outcomes.loc[one.is_scored, "group"].unique())] for one in scored]
     with np.errstate(divide="ignore", invalid="ignore"):
         for first, second in combinations(range(len(scored)), 2):
             log_ratios = _ratios(scored[first], scored[second], outcomes, kind).map(np.log)
-            logs[first].append(log_ratios)
-            logs[second].append(-log_ratios)
+            # A ratio to a score of 0 is left out, or one perfect forecaster would make all the others tie.
+            logs[first].append(log_ratios.mask(log_ratios == np.inf))
+            logs[second].append(-log_ratios.mask(log_ratios == -np.inf))
         return [
             pd.concat([part for part in parts if len(part)] or parts, axis=1).mean(axis=1).map(np.exp) for parts in logs
         ]
@@ -123,10 +131,10 @@ def _relative_scores(scored: list[_Scored], outcomes: pd.DataFrame, kind: Target
 
 def _rows_of(one: _Scored, selected: _Scored | None, outcomes: pd.DataFrame, kind: TargetKind) -> pd.DataFrame:
     """Return a forecaster's row of the league in each group, but for `relative`."""
-    own = outcomes[one.has]
-    rows = one.rows[one.has]
+    own = outcomes[one.is_scored]
+    rows = one.rows[one.is_scored]
     groups = own["group"]
-    forecasts = one.forecasts[one.has]
+    forecasts = one.forecasts[one.is_scored]
     observed = own["outcome"].to_numpy(float)
     per_row = {"bias": forecasts[:, 0] - observed, **kind.is_covered(forecasts, observed)}
     table = pd.DataFrame(per_row, own.index).groupby(groups).mean()
@@ -134,7 +142,7 @@ def _rows_of(one: _Scored, selected: _Scored | None, outcomes: pd.DataFrame, kin
     table["forecaster"] = names.groupby("group")["name"].agg(", ".join)
     table["role"] = one.entrant.role
     table["n"] = groups.value_counts()
-    table[kind.main_score.name] = _score(one, one.has, outcomes, kind)
+    table[kind.main_score.name] = _score(one, one.is_scored, outcomes, kind)
     if selected:
         table["ratio"] = _ratios(one, selected, outcomes, kind)
         table["dm_p_value"] = pd.Series(_paired_tests(one, selected, outcomes, kind), dtype=float)
@@ -145,7 +153,7 @@ def _paired_tests(one: _Scored, selected: _Scored, outcomes: pd.DataFrame, kind:
     """Return the p-value of a forecaster's difference from the selected one, in each group with enough evidence."""
     if one is selected or not kind.main_score.is_mean_loss:
         return {}
-    shared = outcomes.assign(difference=one.terms - selected.terms)[one.has & selected.has]
+    shared = outcomes.assign(difference=one.terms - selected.terms)[one.is_scored & selected.is_scored]
     return {
         group: diebold_mariano(mean_by_origin(rows, rows["difference"].to_numpy()))[1]
         for group, rows in shared.groupby("group")

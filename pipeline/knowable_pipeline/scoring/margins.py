@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
+from knowable_pipeline.backtest.seen import SEEN
 from knowable_pipeline.backtest.selection import deciding_rows, ranking
 from knowable_pipeline.scoring.uncertainty import LEVEL, diebold_mariano, mean_by_origin
 from knowable_pipeline.targets.kind import TargetKind
@@ -30,7 +31,7 @@ def margin_sentences(predictions: pd.DataFrame, kind: TargetKind) -> dict[int, s
         second_rows = rows[rows["candidate"] == second]
         differences = mean_by_origin(best_rows, kind.losses_in(best_rows) - kind.losses_in(second_rows))
         size = f"{best} leads {second} by {gap:.3g} in validation, or {100 * gap / second_score:.3g}%"
-        if rows["fold"].min() > predictions["fold"].min():
+        if SEEN in rows and rows["fold"].min() > predictions["fold"].min():
             size += f", on the folds from {rows['fold'].min()}, whose outcomes it cannot have seen"
         if not kind.main_score.is_mean_loss:
             sentences[horizon] = f"{size}."

@@ -50,7 +50,12 @@ def all_metrics(forecasts: pd.DataFrame, kind: TargetKind, threshold: float | pd
     metrics: dict[str, float] = dict(zip(main.index, main, strict=True))
     metrics["origins"] = rows["origin"].nunique()
     metrics |= {name: value for name, value in kind.other_metrics(rows).items() if name not in metrics}
-    marks = {"fallbacks": rows["fallback"].sum() if kind.has_models else 0, SEEN: is_seen(rows).sum()}
+    marks = {
+        "fallbacks": rows.loc[rows["candidate"].isin(kind.model_candidates), "fallback"].sum()
+        if kind.model_candidates
+        else 0,
+        SEEN: is_seen(rows).sum(),
+    }
     metrics |= {name: count for name, count in marks.items() if count}
     losses = mean_by_origin(rows, kind.losses_in(rows))
     baseline_losses = mean_by_origin(rows, kind.baseline_losses_in(rows))

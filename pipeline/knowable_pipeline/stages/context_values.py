@@ -11,6 +11,7 @@ from knowable_pipeline.stages.context import RunContext
 from knowable_pipeline.stages.stage import ContextValue
 from knowable_pipeline.study.selection import Selection, study_as_json
 from knowable_vintages.calendar import clock
+from knowable_vintages.errors import InputError
 from knowable_vintages.ingest.archive import Archive
 
 T = TypeVar("T")
@@ -48,8 +49,11 @@ def _benchmarks_version(context: RunContext) -> object:
 
 
 def _challengers_version(context: RunContext) -> object:
-    procedure = context.results.challenger_procedure
-    return procedure and (procedure.fingerprint, _facts_version(context.results.archive, procedure.series))
+    archive = context.results.archive
+    return {
+        name: str(one) if isinstance(one, InputError) else (one.fingerprint, _facts_version(archive, one.series))
+        for name, one in context.results.challenger_procedures.items()
+    }
 
 
 def _results_version(context: RunContext) -> object:
@@ -81,7 +85,7 @@ def _frozen_validation(context: RunContext) -> ValidatedSelection | None:
 
 ARCHIVE = ContextValue(lambda context: context.results.archive, _archive_version)
 BENCHMARKS = ContextValue(lambda context: context.benchmarks, _benchmarks_version)
-CHALLENGER_PROCEDURE = ContextValue(lambda context: context.results.challenger_procedure, _challengers_version)
+CHALLENGER_PROCEDURES = ContextValue(lambda context: context.results.challenger_procedures, _challengers_version)
 RESULTS = ContextValue(lambda context: context.results, _results_version)
 PROCEDURE = ContextValue(
     lambda context: context.results.procedure, lambda context: context.results.procedure.fingerprint

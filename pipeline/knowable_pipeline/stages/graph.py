@@ -12,8 +12,8 @@ from knowable_pipeline.audit.plan import overlay_keys
 from knowable_pipeline.audit.study_audit import audit_study
 from knowable_pipeline.audit.verdict import AuditIncomplete, StudyAudit
 from knowable_pipeline.backtest.challengers import (
-    Challenger,
-    challenger_inputs,
+    ChallengerRows,
+    PlannedChallengers,
     compare_challengers,
     new_challenger_rows,
     plan_challengers,
@@ -33,13 +33,14 @@ from knowable_pipeline.report.study_page import render_report
 from knowable_pipeline.results import documents
 from knowable_pipeline.results.summary import VALIDATION_RESTATED
 from knowable_pipeline.scoring.benchmarks import BenchmarkForecasts, read_benchmarks
-from knowable_pipeline.scoring.entrants import Contest, Standings, standings
 from knowable_pipeline.scoring.scorecard import Scorecard, labels_to_score, score_forecasts
+from knowable_pipeline.scoring.standings import RecordedForecasts, Standings, standings
 from knowable_pipeline.stages import context_values as given
 from knowable_pipeline.stages import ledgers, storage
 from knowable_pipeline.stages.stage import DerivedStage, LastOutput, PersistentStage, Stage, call
 from knowable_pipeline.study.procedure import Procedure
-from knowable_pipeline.study.selection import Selection
+from knowable_pipeline.study.selection import Selection, challenger_definitions
+from knowable_pipeline.study.study_file import StudyFile
 from knowable_pipeline.targets import kind_of
 from knowable_vintages.calendar.periods import Step
 from knowable_vintages.errors import InputError
@@ -79,49 +80,63 @@ def _new_forecasts(
     return pending.new_rows(None if requested is None else set(map(cadence.name, requested)))
 
 
-def _challenger_inputs(
-    inputs: Inputs, procedure: Procedure | None, archive: Archive, rescaled: list[Rescaling]
-) -> Inputs | None:
+def _plan_challengers(
+    inputs: Inputs,
+    procedures: dict[str, Procedure | InputError],
+    archive: Archive,
+    rescaled: list[Rescaling],
+    study: StudyFile,
+    selection: Selection | None,
+    fitter: Fitter,
+) -> PlannedChallengers:
     def load_facts(procedure: Procedure) -> Facts:
         return withhold_rescaled(load_study_facts(archive, procedure), rescaled)
 
-    return challenger_inputs(inputs, procedure, load_facts) if procedure else None
+    return plan_challengers(inputs, procedures, load_facts, study, selection, fitter)
 
 
 def _new_challenger_rows(
-    challengers: list[Challenger],
+    planned: PlannedChallengers,
     record: pd.DataFrame,
     causes: Causes,
     requested: Collection[Step] | None,
     procedure: Procedure,
-) -> list[pd.DataFrame]:
+) -> ChallengerRows:
     origins = None if requested is None else set(map(procedure.cadence.name, requested))
-    return new_challenger_rows(challengers, record, causes, origins)
+    return new_challenger_rows(planned, record, causes, origins)
 
 
-def _pending_origins(official: PendingForecasts | None, challengers: list[PendingForecasts]) -> dict[str, str]:
+def _pending_origins(
+    official: PendingForecasts | None, challengers: list[PendingForecasts], planned: PlannedChallengers
+) -> dict[str, str]:
     """Return the origins still to be forecast, each with the cause of its restatement."""
-    everyone = [*challengers, official] if official else []
-    return {origin: cause for pending in everyone for (origin, _), cause in pending.outstanding().items()}
+    if official is None:
+        return {}
+    # A challenger that cannot even be planned lacks them all. The step that makes the newest will say why.
+    pending = {origin: "" for origin, _ in list(official.plans)[-1:] if planned.faults}
+    for record in [*challengers, official]:
+        pending |= {origin: cause for (origin, _), cause in record.outstanding().items()}
+    return pending
 
 
-def _contest(
+def _recorded_forecasts(
     record: pd.DataFrame,
     challenger_record: pd.DataFrame,
-    challengers: Procedure | None,
+    study: StudyFile,
     benchmarks: list[BenchmarkForecasts],
     selection: Selection,
     comparable: dict[int, Selection],
     procedure: Procedure,
-) -> Contest:
-    names = challengers.recipes if challengers else {}
-    records = [challenger_record[challenger_record["challenger"] == name] for name in names]
-    return Contest(record, records, benchmarks, selection, comparable, kind_of(procedure))
+) -> RecordedForecasts:
+    definitions = challenger_definitions(study)
+    return RecordedForecasts(
+        record, challenger_record, definitions, benchmarks, selection, comparable, kind_of(procedure)
+    )
 
 
-def _audited_standings(scorecard: Scorecard, contest: Contest, labels: pd.DataFrame) -> Standings:
+def _audited_standings(scorecard: Scorecard, recorded: RecordedForecasts, labels: pd.DataFrame) -> Standings:
     """Rank the forecasters. The scorecard is an input only because there is none until the audit has passed."""
-    return standings(contest, labels)
+    return standings(recorded, labels)
 
 
 def _audited_record(
@@ -257,13 +272,18 @@ PENDING_AFTER_FORECASTS = DerivedStage(
         given.RESTATEMENT_CAUSES.output,
     ),
 )
-CHALLENGER_INPUTS = DerivedStage(
-    "challenger_inputs",
-    call(_challenger_inputs, INPUTS.output, given.CHALLENGER_PROCEDURE.output, given.ARCHIVE.output, RESCALED.output),
-)
 CHALLENGER_PLANS = DerivedStage(
     "challenger_plans",
-    call(plan_challengers, CHALLENGER_INPUTS.output, given.STUDY.output, SELECTION.output, given.FITTER.output),
+    call(
+        _plan_challengers,
+        INPUTS.output,
+        given.CHALLENGER_PROCEDURES.output,
+        given.ARCHIVE.output,
+        RESCALED.output,
+        given.STUDY.output,
+        SELECTION.output,
+        given.FITTER.output,
+    ),
 )
 # It is no asset of its own: it is added to straight after `forecasts`, so that its faults cannot hold those up.
 CHALLENGERS = PersistentStage(
@@ -285,7 +305,7 @@ PENDING_CHALLENGERS = DerivedStage(
 )
 PENDING_ORIGINS = DerivedStage(
     "pending_origins",
-    call(_pending_origins, PENDING_AFTER_FORECASTS.output, PENDING_CHALLENGERS.output),
+    call(_pending_origins, PENDING_AFTER_FORECASTS.output, PENDING_CHALLENGERS.output, CHALLENGER_PLANS.output),
     storage.DocumentStorage(documents.PENDING_ORIGINS),
     needs_selection=True,
 )
@@ -347,13 +367,13 @@ SCORES = DerivedStage(
     description="How the audited forecasts fared against the newest labels.",
     needs_selection=True,
 )
-CONTEST = DerivedStage(
-    "contest",
+RECORDED_FORECASTS = DerivedStage(
+    "recorded_forecasts",
     call(
-        _contest,
+        _recorded_forecasts,
         FORECASTS.output,
         CHALLENGERS.output,
-        given.CHALLENGER_PROCEDURE.output,
+        given.STUDY.output,
         BENCHMARK_FORECASTS.output,
         REQUIRED_SELECTION.output,
         given.COMPARABLE_SELECTIONS.output,
@@ -363,7 +383,7 @@ CONTEST = DerivedStage(
 )
 LEAGUE = DerivedStage(
     "league",
-    call(_audited_standings, SCORES.output, CONTEST.output, SCORED_LABELS.output),
+    call(_audited_standings, SCORES.output, RECORDED_FORECASTS.output, SCORED_LABELS.output),
     storage.LeagueStorage(),
     needs_selection=True,
 )

@@ -8,8 +8,8 @@ from knowable_pipeline.inputs.labels import Labels, build_logged_labels, label_t
 from knowable_pipeline.inputs.loading import load_study_facts
 from knowable_pipeline.inputs.rescaling import withhold_rescaled
 from knowable_pipeline.results.stored import TableName
-from knowable_pipeline.scoring.entrants import benchmark_league
 from knowable_pipeline.scoring.league import Split
+from knowable_pipeline.scoring.other_leagues import benchmark_league
 from knowable_pipeline.stages import graph
 from knowable_pipeline.stages.previews import preview
 from knowable_pipeline.stages.runner import Run
@@ -33,13 +33,23 @@ def league(
         if not (by or release or live):
             return results.table(TableName.LEAGUE)
     with preview(workspace) as run:
-        context = run.context
-        judged = _judged_by(run, standard_release(release)) if release else run.output(graph.OUTCOMES)
-        origins = results.procedure.test_origins(context.origins)
+        labels = _labels(run, release)
         if results.study.only_scores:
-            benchmarks = run.output(graph.BENCHMARK_FORECASTS)
-            return benchmark_league(benchmarks, run.output(graph.OUTCOMES), judged, origins, context.label_day, by)
-        return run.output(graph.CONTEST).league(label_table(judged, origins, context.label_day), by, live or None)
+            return benchmark_league(run.output(graph.BENCHMARK_FORECASTS), run.output(graph.OUTCOMES), labels, by)
+        recorded = run.output(graph.RECORDED_FORECASTS)
+        return recorded.live_league(labels, by) if live else recorded.league(labels, by)
+
+
+def _labels(run: Run, release: str | None) -> pd.DataFrame:
+    """Return the test origins' labels at a release, by default the target's own."""
+    origins = run.results.procedure.test_origins(run.context.origins)
+    if not release or standard_release(release) == run.results.procedure.target.release:
+        return label_table(run.output(graph.OUTCOMES), origins, run.context.label_day)
+    labels = label_table(_judged_by(run, standard_release(release)), origins, run.context.label_day)
+    # An earlier release may have been out by the origin, and then it is nothing to forecast.
+    cadence = run.results.procedure.cadence
+    as_of_days = cadence.as_of_day(cadence.steps_named(labels["origin"])).astype("M8[D]")
+    return labels[labels["released"].to_numpy("M8[D]") > as_of_days]
 
 
 def _judged_by(run: Run, release: str) -> Labels:

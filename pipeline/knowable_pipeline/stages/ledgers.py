@@ -6,6 +6,7 @@ from typing import ClassVar, TypeVar
 import pandas as pd
 from typing_extensions import override
 
+from knowable_pipeline.backtest.challengers import ChallengerRows
 from knowable_pipeline.backtest.record import extend_record
 from knowable_pipeline.backtest.selection import ValidatedSelection
 from knowable_pipeline.inputs.rescaling import Rescaling
@@ -92,20 +93,20 @@ class ForecastLedger(_RecordLedger[pd.DataFrame]):
         return results.record()
 
 
-class ChallengerLedger(_RecordLedger[list[pd.DataFrame]]):
+class ChallengerLedger(_RecordLedger[ChallengerRows]):
     """Keeps the challengers' record. It is given each one's new rows, and counts a later one's backtest as a look."""
 
     table = TableName.CHALLENGERS
 
     @override
-    def append(self, run: Outputs, new: list[pd.DataFrame]) -> None:
-        if not new:
+    def append(self, run: Outputs, new: ChallengerRows) -> None:
+        if not new.tables:
             return
         results = run.results
         record = results.challenger_record()
         looks = documents.LOOKS.read(results.store)
         parts = [record] if len(record) else []
-        for rows in new:
+        for rows in new.tables:
             name = rows["challenger"].iloc[0]
             own = record[record["challenger"] == name]
             added = self._extend(run, own, rows).iloc[len(own) :]

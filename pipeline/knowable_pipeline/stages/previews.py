@@ -16,7 +16,7 @@ from knowable_pipeline.models.fitting import Fitter
 from knowable_pipeline.results.documents import LOOKS, Look
 from knowable_pipeline.results.stored import drop_lone_entity
 from knowable_pipeline.scoring.comparisons import benchmark_scores
-from knowable_pipeline.scoring.entrants import fold_league
+from knowable_pipeline.scoring.other_leagues import fold_league
 from knowable_pipeline.stages import graph
 from knowable_pipeline.stages.context import RunContext
 from knowable_pipeline.stages.runner import Run

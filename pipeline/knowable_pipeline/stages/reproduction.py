@@ -60,7 +60,7 @@ def _rebuild(rows: pd.DataFrame, results: Results, folder: Path, workers: Worker
     study = StudyFile.model_validate({**selection.study, "sources": sources, "folder": results.study.folder})
     archive = replace(results.archive, store=Store(folder), sources=dict(study.sources), timezone=study.timezone)
     _copy_originals(archive, results.store, state.receipts)
-    procedure = resolve_procedure(study, archive, selection.sources)
+    procedure = resolve_procedure(study, archive, selection)
     origin = procedure.cadence.parse(rows["origin"].iloc[0])
     fitter = Fitter(procedure, workers)
     facts = withhold_rescaled(load_study_facts(archive, procedure), state.rescaled)

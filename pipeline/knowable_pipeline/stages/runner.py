@@ -23,9 +23,10 @@ from knowable_pipeline.stages.stage import (
 )
 from knowable_pipeline.study.versions import code_version
 from knowable_vintages.digest import digest
-from knowable_vintages.errors import InputError
+from knowable_vintages.errors import InputError, combine_errors
 
 T = TypeVar("T")
+New = TypeVar("New")
 
 
 class TooEarly(InputError):
@@ -99,16 +100,17 @@ class Run:
                 STAGE_KEYS.write(store, STAGE_KEYS.read(store) | {stage.name: key})
         return self._remember(stage, output) if is_complete else output
 
-    def append(self, stage: PersistentStage) -> None:
-        """Make what a persistent stage has to add, and add it to its ledger."""
+    def append(self, stage: PersistentStage[New, Any]) -> New:
+        """Make what a persistent stage has to add, add it to its ledger, and return it."""
         new = self._call(stage, stage.make)
         if self.preview:
-            return
+            return new
         with self.results.store.edit():
             stage.ledger.append(self, new)
         self._keys.clear()
         if stage is SELECTION:
             self.context.results = Results(self.results.store, self.results.study)
+        return new
 
     def bring_up_to_date(self, stage: Stage) -> None:
         """Do whatever work a stage has left in the requested partitions. A selection, once made, is left alone."""
@@ -117,7 +119,8 @@ class Run:
         else:
             self.output(stage)
         if stage is FORECASTS:
-            self.append(CHALLENGERS)
+            if faults := self.append(CHALLENGERS).faults:
+                raise combine_errors(faults)
             self.make(PENDING_ORIGINS)  # a refit may have shown that a forecast still stands, which changes no key
 
     def _call(self, stage: Stage, make: StageCall[T]) -> T:

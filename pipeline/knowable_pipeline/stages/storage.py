@@ -10,8 +10,8 @@ from knowable_pipeline.audit.verdict import StudyAudit
 from knowable_pipeline.inputs.panel import Panel
 from knowable_pipeline.results import documents
 from knowable_pipeline.results.stored import Results, TableName, drop_lone_entity
-from knowable_pipeline.scoring.entrants import Standings
 from knowable_pipeline.scoring.scorecard import Scorecard
+from knowable_pipeline.scoring.standings import Standings
 from knowable_pipeline.stages.stage import Dependency, Outputs, Storage
 from knowable_vintages.calendar.periods import Step
 from knowable_vintages.queries.facts import Facts

@@ -10,10 +10,10 @@ import numpy as np
 
 from knowable_pipeline.expressions.tree import Node, series_node
 from knowable_pipeline.study.calendar import Calendar
-from knowable_pipeline.study.candidates import PRETRAINED, Candidate, Recipe, expand
+from knowable_pipeline.study.candidates import PRETRAINED, Recipe, expand
 from knowable_pipeline.study.pretrained import pin_weights
 from knowable_pipeline.study.resolving import ColumnDefinition, Resolver
-from knowable_pipeline.study.selection import challenger_definitions, frozen_parts
+from knowable_pipeline.study.selection import Selection, challenger_definitions, frozen_parts
 from knowable_pipeline.study.study_file import AllBut, StudyFile
 from knowable_pipeline.study.target import Alerts, Target
 from knowable_pipeline.study.user_code import Code, python_file_in
@@ -76,6 +76,8 @@ class Procedure:
     sources: dict[str, list[str]]
     # Of Python, and of every package that it runs.
     versions: str
+    # By name, the commit of each pretrained model from the hub.
+    revisions: dict[str, str]
     # A hash of all that a selection freezes, and of the versions.
     fingerprint: str
 
@@ -89,15 +91,15 @@ class Procedure:
         """The features, followed by the auxiliary columns."""
         return self.features | self.auxiliary_columns
 
-    @property
-    def has_models(self) -> bool:
-        """Whether any candidate is, or averages, a model of histories."""
-        return any(recipe.has_model for recipe in self.recipes.values())
+    @cached_property
+    def model_candidates(self) -> frozenset[str]:
+        """The names of the candidates that are, or average, a model of histories."""
+        return frozenset(name for name, recipe in self.recipes.items() if recipe.has_model)
 
     @property
     def feature_series(self) -> list[str]:
         """The series that forecasts are made from: those of the features, and those that models are handed."""
-        handed = [*self.outcomes.values(), *self.model_series.values()] if self.has_models else []
+        handed = [*self.outcomes.values(), *self.model_series.values()] if self.model_candidates else []
         return series_read_by([*self.features.values(), *handed])
 
     @property
@@ -139,20 +141,20 @@ class Procedure:
         return np.arange(first, last + 1, self.cadence.stride)
 
 
-def resolve_procedure(
-    study: StudyFile, archive: Archive, frozen_sources: Mapping[str, list[str]] | None = None
-) -> Procedure:
-    """Resolve a study against its archive. For a frozen study, pass the sources that its selection uses."""
+def resolve_procedure(study: StudyFile, archive: Archive, selection: Selection | None = None) -> Procedure:
+    """Resolve a study against its archive. A frozen one keeps to its selection's sources and pretrained weights."""
     calendar = study.calendar
-    resolver = Resolver(study, archive, frozen_sources)
+    resolver = Resolver(study, archive, selection.sources if selection else None)
     features = resolver.features()
-    recipes, weights = _pin_weights(expand(study.candidates), study.folder)
+    recipes, revisions, weights = _pin_weights(
+        expand(study.candidates), study.folder, selection.revisions if selection else {}
+    )
     model_series = _model_series(recipes, resolver)
     outcomes = {horizon: resolver.outcome(horizon) for horizon in study.target.horizons}
     _check_features_exist(recipes, features)
     series = series_read_by([*features.values(), *outcomes.values(), *model_series.values()])
     resolver.sources_of(series)  # refuses an unknown series, before the anchors look its frequency up
-    auxiliary_columns = _auxiliary_columns(study, study.candidates, resolver, outcomes)
+    auxiliary_columns = _auxiliary_columns(study, resolver, outcomes)
     sources = resolver.sources_of(list(dict.fromkeys(series + series_read_by(auxiliary_columns.values()))))
     code = Code(study.python_files, study.folder)
     versions = _versions(recipes, code, weights)
@@ -177,27 +179,43 @@ def resolve_procedure(
         freeze=calendar.cadence.parse(calendar.freeze),
         sources=sources,
         versions=versions,
+        revisions=revisions,
         fingerprint=digest(frozen_parts(study, sources), sources, versions),
     )
 
 
-def resolve_challengers(study: StudyFile, archive: Archive, official: Procedure) -> Procedure:
-    """Return the procedure whose candidates are the challengers. It has the same rows as the official one."""
-    resolver = Resolver(study, archive)
-    recipes, weights = _pin_weights(study.challenger_recipes(), study.folder)
+def resolve_challengers(study: StudyFile, archive: Archive, official: Procedure) -> dict[str, Procedure | InputError]:
+    """Return, for each challenger, the procedure that has it as its one candidate, or why there can be none."""
+    procedures: dict[str, Procedure | InputError] = {}
+    definitions = challenger_definitions(study)
+    for name, recipe in study.challenger_recipes().items():
+        try:
+            procedure = _resolve_challenger(recipe, Resolver(study, archive), official)
+        except InputError as error:
+            procedures[name] = InputError(f"Challenger {name!r}: {error}")
+        else:
+            fingerprint = digest(official.fingerprint, name, definitions[name], procedure.versions)
+            procedures[name] = replace(procedure, fingerprint=fingerprint)
+    return procedures
+
+
+def _resolve_challenger(recipe: Recipe, resolver: Resolver, official: Procedure) -> Procedure:
+    """Put a challenger in place of a procedure's candidates. The features and the rows stay as they are."""
+    study = resolver.study
+    recipes, _, weights = _pin_weights({recipe.name: recipe}, study.folder, official.revisions)
     _check_features_exist(recipes, official.features)
-    code = Code(study.challenger_files | study.python_files, study.folder)
+    divisors = [leaf.learns.per for leaf in recipe.leaves if leaf.learns.per]
     procedure = replace(
         official,
         recipes=recipes,
         model_series=_model_series(recipes, resolver),
-        auxiliary_columns=official.auxiliary_columns
-        | _auxiliary_columns(study, study.all_candidates, resolver, official.outcomes),
-        code=code,
-        versions=official.versions if not isinstance(study.challengers, dict) else _versions(recipes, code, weights),
+        auxiliary_columns=official.auxiliary_columns | {per_column(per): resolver.column(per) for per in divisors},
     )
-    fingerprint = digest(official.fingerprint, challenger_definitions(study), procedure.versions)
-    return replace(procedure, sources=resolver.sources_of(procedure.series), fingerprint=fingerprint)
+    # One that is a candidate too keeps the official code and versions, so that its fits are not made twice.
+    if recipe.name not in official.recipes:
+        code = Code(study.python_files | study.files_run_by(recipe), study.folder)
+        procedure = replace(procedure, code=code, versions=_versions(recipes, code, weights))
+    return replace(procedure, sources=resolver.sources_of(procedure.series))
 
 
 def _model_series(recipes: dict[str, Recipe], resolver: Resolver) -> dict[str, Node]:
@@ -205,20 +223,30 @@ def _model_series(recipes: dict[str, Recipe], resolver: Resolver) -> dict[str, N
     return {name: resolver.tree(str(series_node(name))) for name in names}
 
 
-def _pin_weights(recipes: dict[str, Recipe], folder: Path) -> tuple[dict[str, Recipe], list[str]]:
-    """Return the recipes with each pretrained model's revision filled in, and a word that names each revision."""
-    revisions = set()
+def _pin_weights(
+    recipes: dict[str, Recipe], folder: Path, frozen: Mapping[str, str]
+) -> tuple[dict[str, Recipe], dict[str, str], list[str]]:
+    """Fill in each pretrained model's revision: the one that it names, or else the frozen one, or else the newest.
+
+    Returns the recipes, the revisions that were not named, and a word for each model to go with the versions.
+    """
+    revisions = {}
+    words = set()
 
     def pinned(recipe: Recipe) -> Recipe:
         if recipe.members:
             return replace(recipe, members=tuple(map(pinned, recipe.members)))
-        if recipe.steps[0][0] != PRETRAINED:
+        class_name, given = recipe.steps[0]
+        if class_name != PRETRAINED:
             return recipe
-        settings, revision = pin_weights(recipe.steps[0][1], folder)
-        revisions.add(revision)
+        name = str(given.get("name"))
+        settings, word = pin_weights(({"revision": frozen[name]} if name in frozen else {}) | given, folder)
+        if "revision" in settings and "revision" not in given:
+            revisions[name] = settings["revision"]
+        words.add(word)
         return replace(recipe, steps=((PRETRAINED, settings),))
 
-    return {name: pinned(recipe) for name, recipe in recipes.items()}, sorted(revisions)
+    return {name: pinned(recipe) for name, recipe in recipes.items()}, revisions, sorted(words)
 
 
 def _versions(recipes: dict[str, Recipe], code: Code, weights: list[str]) -> str:
@@ -237,12 +265,10 @@ def _check_features_exist(recipes: dict[str, Recipe], features: dict[str, Column
                 raise InputError(f"Candidate {leaf.name!r} names no feature {name!r}. {suggest(name, features)}")
 
 
-def _auxiliary_columns(
-    study: StudyFile, candidates: dict[str, Candidate], resolver: Resolver, outcomes: dict[int, Node]
-) -> dict[str, ColumnDefinition]:
+def _auxiliary_columns(study: StudyFile, resolver: Resolver, outcomes: dict[int, Node]) -> dict[str, ColumnDefinition]:
     """Return the columns for `eligible`, for each `learns.per`, and for the target's newest known value."""
     columns = {ELIGIBLE: resolver.column(study.eligible)} if study.eligible else {}
-    for candidate in candidates.values():
+    for candidate in study.candidates.values():
         if candidate.learns and candidate.learns.per:
             columns[per_column(candidate.learns.per)] = resolver.column(candidate.learns.per)
     if study.target.traits.has_anchor:

@@ -8,7 +8,7 @@ from knowable_pipeline.expressions.parser import parse
 from knowable_pipeline.expressions.tree import series_node
 from knowable_pipeline.study.calendar import Calendar
 from knowable_pipeline.study.study_file import StudyFile
-from knowable_pipeline.study.user_code import normalise_source, python_file_in
+from knowable_pipeline.study.user_code import normalise_source
 from knowable_vintages.connectors.addresses import storable_url
 from knowable_vintages.digest import digest
 from knowable_vintages.readers.source import Source
@@ -62,6 +62,8 @@ class Selection(BaseModel):
     validation_inputs: str
     # Where there are several baselines, the one that did better in validation.
     baselines: dict[int, str] = {}
+    # By name, the commit of each pretrained model from the hub.
+    revisions: dict[str, str] = {}
     # Whether the files that its Python files import are still to be taken in.
     lacks_imports: bool = False
     # By source, the keys that its files raised after the freeze, as the study file answered them.
@@ -145,14 +147,13 @@ def describe_edits(study: StudyFile, selection: Selection) -> list[str]:
 
 def challenger_definitions(study: StudyFile) -> dict[str, str]:
     """Return a hash of what each challenger is: its settings, its own `define`s, and any Python code that it runs."""
-    code = {file: normalise_source(text) for file, text in (study.challenger_files | study.python_files).items()}
     definitions = {}
     for name, recipe in study.challenger_recipes().items():
-        runs_code = any(map(python_file_in, recipe.class_names()))
+        code = {file: normalise_source(text) for file, text in study.files_run_by(recipe).items()}
         texts = [str(series_node(series)) for leaf in recipe.leaves for series in leaf.series]
         texts += [leaf.learns.per for leaf in recipe.leaves if leaf.learns.per]
         reads = [str(study.expand_definitions(text)) for text in texts]
-        definitions[name] = digest(recipe.identity(), recipe.saw_data_until, reads, code if runs_code else None)
+        definitions[name] = digest(recipe.identity(), recipe.saw_data_until, reads, code)
     return definitions
 
 

@@ -14,7 +14,7 @@ from knowable_pipeline.study.calendar import Calendar
 from knowable_pipeline.study.candidates import Candidate, Recipe, expand, recipes_by_name
 from knowable_pipeline.study.fields import Expression, as_validation_error, or_shorthand
 from knowable_pipeline.study.target import Alerts, Target
-from knowable_pipeline.study.user_code import python_file_in
+from knowable_pipeline.study.user_code import files_behind, python_file_in
 from knowable_vintages.calendar.cadence import CADENCES, Months, Weeks
 from knowable_vintages.calendar.clock import ZoneName
 from knowable_vintages.errors import InputError, suggest
@@ -283,9 +283,16 @@ class StudyFile(Settings):
         return self.candidates | (self.challengers if isinstance(self.challengers, dict) else {})
 
     @property
-    def has_models(self) -> bool:
-        """Whether any candidate is a model of histories."""
-        return any(candidate.model for candidate in self.candidates.values())
+    def model_candidates(self) -> frozenset[str]:
+        """The names of the candidates that are, or average, a model of histories."""
+        if not any(candidate.model for candidate in self.candidates.values()):
+            return frozenset()
+        return frozenset(name for name, recipe in expand(self.candidates).items() if recipe.has_model)
+
+    def files_run_by(self, recipe: Recipe) -> dict[str, str]:
+        """Return the text of each Python file that a candidate or challenger names, and of those that these import."""
+        entries = filter(None, map(python_file_in, recipe.class_names()))
+        return files_behind(entries, self.challenger_files | self.python_files)
 
     def challenger_recipes(self) -> dict[str, Recipe]:
         """Return the recipe of each challenger, by its name."""

@@ -5,7 +5,7 @@ import builtins
 import posixpath
 import sys
 import traceback
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
@@ -138,17 +138,30 @@ def _imports(text: str) -> Iterator[tuple[str, int]]:
 
 def read_code(folder: Path, entries: Collection[str]) -> Code:
     """Read these files, and every file beside them that they import."""
+    return Code(
+        _follow_imports(entries, lambda file: _read(folder / file), lambda file: (folder / file).is_file()), folder
+    )
+
+
+def files_behind(entries: Iterable[str], files: dict[str, str]) -> dict[str, str]:
+    """Return those of some files that are among the entries, or that those import."""
+    return _follow_imports(set(entries) & set(files), files.__getitem__, files.__contains__)
+
+
+def _follow_imports(
+    entries: Iterable[str], read: Callable[[str], str], exists: Callable[[str], bool]
+) -> dict[str, str]:
     files: dict[str, str] = {}
     for entry in entries:
         waiting = [entry]
         seen = {entry}
         while waiting:
             file = waiting.pop()
-            files[file] = _read(folder / file)
-            imported = {other for other in _maybe_imported(files[file], file, entry) if (folder / other).is_file()}
+            files[file] = read(file)
+            imported = set(filter(exists, _maybe_imported(files[file], file, entry)))
             waiting += imported - seen
             seen |= imported
-    return Code(dict(sorted(files.items())), folder)
+    return dict(sorted(files.items()))
 
 
 def _maybe_imported(text: str, file: str, entry: str) -> Iterator[str]:

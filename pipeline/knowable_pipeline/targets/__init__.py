@@ -11,4 +11,4 @@ KINDS: dict[str, type[TargetKind]] = {kind.name: kind for kind in (Event, Number
 
 def kind_of(study: Procedure | StudyFile) -> TargetKind:
     """Return the kind of a study's target, set up with its target, alerts and main score."""
-    return KINDS[study.target.kind](study.target, study.alerts, study.select_by, study.has_models)
+    return KINDS[study.target.kind](study.target, study.alerts, study.select_by, study.model_candidates)

@@ -63,8 +63,8 @@ class TargetKind(ABC):
     target: Target
     alerts: Alerts
     select_by: str | None = None
-    # Whether any candidate is a model of histories, which may fail.
-    has_models: bool = False
+    # The candidates that have a model of histories, which may fail.
+    model_candidates: frozenset[str] = frozenset()
 
     # Forecasts and labels
 
@@ -147,14 +147,11 @@ class TargetKind(ABC):
         """Return quantiles for a model's values, from its `earlier` ones for the `tested` part of a training set."""
         return np.zeros((len(rows), 0))
 
-    @property
-    def fallback_reason(self) -> str:
-        """Why a forecast marked `fallback` is not the candidate's own."""
-        return (
-            "the baseline, since the model could not forecast this row"
-            if self.has_models
-            else self.steps_fallback_reason
-        )
+    def fallback_reason(self, candidate: str) -> str:
+        """Say why a candidate's forecast that is marked `fallback` is not its own."""
+        if candidate in self.model_candidates:
+            return "the baseline, since the model could not forecast this row"
+        return self.steps_fallback_reason
 
     # Scoring
 

@@ -51,8 +51,8 @@ def test_a_late_series_takes_more_steps_and_a_known_value_is_given_as_it_is():
     made = Counting()(history, future, [0.75, 0.25])
     pd.testing.assert_frame_equal(made[list(future)], future)
     assert made["value"].tolist() == [23, 23, 21, 12, 12, 10]
-    assert made["q0.25"].tolist() == [22.75, 22.75, 20.75, 11.75, 11.75, 10]
-    assert made["q0.75"].tolist() == [23.25, 23.25, 21.25, 12.25, 12.25, 10]
+    np.testing.assert_array_equal(made["q0.25"], [22.75, 22.75, 20.75, 11.75, 11.75, NAN])
+    np.testing.assert_array_equal(made["q0.75"], [23.25, 23.25, 21.25, 12.25, 12.25, NAN])
 
 
 def test_a_gap_is_filled_from_the_values_around_it():

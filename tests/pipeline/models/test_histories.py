@@ -33,6 +33,9 @@ def fussy(history, future, quantiles):
         raise ValueError("no liking for 02")
     return future.assign(value=future["entity"].nunique())
 
+def fading(history, future, quantiles):
+    return last(history, future, quantiles, plus=0 if future["period"].max().year < 2012 else 60)
+
 def rate(history, future, quantiles):
     return future.assign(probability=history["target"].mean())
 
@@ -106,6 +109,21 @@ def test_a_model_with_no_quantiles_gets_ranges_from_its_earlier_errors(project):
     assert widths["11", 1] > 4 * widths["0", 1] and widths["5", 2] > widths["5", 1]
 
 
+def test_older_periods_that_come_later_do_not_lengthen_an_earlier_history(project):
+    backfill = pd.DataFrame([("x", "2005-01", "2012-11-15", 9)], columns=invented_facts().columns)
+    lone(project, {"a": LAST | {"series": ["season"]}}, facts=pd.concat([invented_facts(), backfill]))
+    study = project.edit(define={"season": "time_of_year()"}, features={"x": "x"}).open()
+    study.run()
+    starts = [study.training_set(origin, horizon=1)["period"].min().year for origin in ("2012-10", "2012-11")]
+    assert starts == [2010, 2005]
+
+
+def test_a_value_that_is_out_but_will_be_revised_gets_a_range(project):
+    target = NUMBER | LEVELS | {"horizons": [-1], "release": 2}
+    rows = lone(project, {"theta": {"model": "knowable.Theta"}}, target, calendar=STUDY["calendar"]).backtest()
+    assert rows["value"].iloc[-1] == known("2012-12-31")[-1] and (rows["q0.9"] > rows["q0.1"]).all()
+
+
 def test_a_sum_within_adds_up_the_periods(project):
     rows = lone(project, {"last": LAST}, NUMBER | {"horizons": [1, 3], "within": True}).backtest()
     newest = known("2012-09-30")[-1]
@@ -155,6 +173,7 @@ def test_a_faulty_model_gets_a_clear_error_and_freezes_nothing(project, fault, m
         ({"candidates": {"a": LAST | {"learns": {"change": True}}}}, "are for `steps`"),
         ({"candidates": {"a": {"model": "knowable.Chronos"}}}, "saw_data_until"),
         ({"candidates": {"a": LAST, "b": RIDGE}}, "also needs: features"),
+        ({"candidates": {"a": {"model": "knowable.Theta", "series": ["event"]}}}, "take `series` out"),
         ({"select_by": "brier"}, "one of wis, rmse"),
         ({"select_by": "wis"}, "no `quantiles`"),
         ({"challengers": ["lats"]}, "Did you mean 'last'"),
@@ -192,11 +211,13 @@ def test_the_audit_catches_a_model_that_keeps_state_between_origins(project, mon
         lone(project, {"keeps": {"model": "remembering.model"}}).open().run()
 
 
-def test_the_audit_finds_the_outcome_among_a_models_series(project):
+@pytest.mark.parametrize("role", ["candidates", "challengers"])
+def test_the_audit_finds_the_outcome_among_a_models_series(project, role):
     facts = invented_facts().drop_duplicates(["series", "period"])
     copy = facts.query("series == 'x'").assign(series="copy")
     copy = copy.assign(value=copy["value"].shift(-2)).dropna()
-    lone(project, {"a": LAST | {"series": ["copy"]}}, facts=pd.concat([facts, copy]), features={"x": "x"})
+    lone(project, {"last": LAST}, facts=pd.concat([facts, copy]), features={"x": "x"})
+    project.edit(**{role: {"a": LAST | {"series": ["copy"]}}})
     with pytest.raises(CheckFailed, match="'copy'"):
         project.open().run()
 
@@ -211,10 +232,26 @@ def test_a_pretrained_model_is_selected_only_on_folds_that_it_cannot_have_seen(p
     assert set(rows["candidate"]) == {selected}
 
 
+def test_winning_the_folds_that_it_may_have_seen_does_not_count(project):
+    calendar = STUDY["calendar"] | {"folds": ["2011-01", "2012-01"]}
+    poor = {"model": {"models.py:last": {"plus": 50}}}
+    for until, selected in (("never", "fading"), ("2011-12-31", "poor")):
+        candidates = {"poor": poor, "fading": {"model": "models.py:fading", "saw_data_until": until}}
+        lone(project, candidates, NUMBER | {"horizons": [1]}, calendar=calendar, name=selected)
+        assert set(project.backtest()["candidate"]) == {selected}
+
+
 def test_forecasts_of_periods_that_it_may_have_seen_are_marked(project):
     challengers = {"old": LAST | {"saw_data_until": "2012-09-30"}}
     study = lone(project, {"last": LAST}, NUMBER | {"horizons": [1]}, challengers=challengers).open()
     assert "may have seen the outcomes of 2 forecasts" in study.run().read_text()
     assert study.table("challengers")["seen_in_training"].tolist() == [True] * 2 + [False] * 4
+    project.edit(challengers={"old": LAST | {"saw_data_until": "2012-10-31"}}).open().run()
+    assert "outcomes of 3 forecasts" in study.table("league").set_index("forecaster").loc["old", "note"]
     with pytest.raises(InputError, match="No candidate can be selected"):
         project.edit(candidates=challengers, challengers=[]).open().run(refreeze="promoted")
+
+
+def test_a_plain_install_names_the_extra_that_statsforecast_needs(project):
+    with pytest.raises(InputError, match=r"needs the extra knowable\[statsforecast\]"):
+        lone(project, {"arima": {"model": "statsforecast.models.AutoARIMA"}}).open().validate()

@@ -25,6 +25,9 @@ class Fatal(LogisticRegression):
         if os.getenv("DOOMED"):
             os.kill(os.getpid(), signal.SIGKILL)
         return super().fit(X, y)
+
+def rate(history, future, quantiles):
+    return future.assign(probability=future["entity"].map(history.groupby("entity")["target"].mean()))
 """
 
 
@@ -43,7 +46,7 @@ def test_long_work_moves_to_single_threaded_processes_in_order(monkeypatch):
 def test_a_cluster_gives_the_same_results_even_when_a_worker_is_killed(project, tmp_path_factory):
     project.write("mine.py", FATAL)
     grid = {"steps": [LOGISTIC[0], "mine.py:Fatal"], "grid": {"C": [0.1, 0.3, 1, 3, 10, 30]}}
-    project.panel(MANY_ENTITIES, candidates={"grid": grid})
+    project.panel(MANY_ENTITIES, candidates={"grid": grid, "rate": {"model": "mine.py:rate"}})
     project.open().run()
     local, project.home = project.tables(), project.folder / "on the cluster"
     address, elsewhere = f"tcp://127.0.0.1:{free_port()}", tmp_path_factory.mktemp("workers")

@@ -16,7 +16,19 @@ from knowable_pipeline.study.target import Alerts, Target
 from knowable_pipeline.targets.number import Number
 from tests.assets.driving import Sensor, key
 from tests.pipeline.scoring.shortcuts import run_to_scores
-from tests.support import HEADER, LOGISTIC, RIDGE, SHARED, STUDY, TREE, cli, invented_facts, needs_real_data, tuples
+from tests.support import (
+    HEADER,
+    LOGISTIC,
+    RIDGE,
+    SHARED,
+    STUDY,
+    TREE,
+    cli,
+    invented_facts,
+    monthly,
+    needs_real_data,
+    tuples,
+)
 
 NUMBER = {"kind": "number", "series": "x", "horizons": [1]}
 MEAN = ["sklearn.dummy.DummyRegressor"]
@@ -40,6 +52,8 @@ def test_relative_is_the_geometric_mean_of_the_ratios_on_shared_rows():
     assert table.index.tolist() == ["ours", "early", "late", "silent"] and table["n"].tolist() == [4, 2, 2, 0]
     assert table["relative"][:3].tolist() == pytest.approx([(2 / 8) ** (1 / 3), 0.5**0.5, 8**0.5])
     assert tuples(table[:3], "mae", "ratio", "bias") == [(3, 1, 3), (1, 0.5, 1), (32, 8, -32)]
+    with_perfect = league_table([*entrants, entrant("perfect", "benchmark", [0] * 4)], outcomes, kind)
+    assert with_perfect["relative"][:4].tolist() == pytest.approx([0, *table["relative"][:3]])
     by_origin = league_table(entrants, outcomes, kind, "origin")
     assert tuples(by_origin, "origin", "forecaster")[:2] == [("a", "early"), ("a", "ours")]
 
@@ -63,6 +77,15 @@ def test_select_by_names_the_main_score_of_a_number(project, score):
     chosen = study.table("selection")
     assert chosen.loc[chosen[score].idxmin(), "selected"]
     assert "select_by" in project.edit(select_by="wis").cli("run").err
+
+
+@pytest.mark.parametrize(("score", "selected"), [("mae", "median"), ("rmse", "mean")])
+def test_select_by_decides_the_selection(project, score, selected):
+    spiky = monthly("", np.tile([0, 0, 0, 100], 9))
+    candidates = {name: [{"sklearn.dummy.DummyRegressor": {"strategy": name}}] for name in ("mean", "median")}
+    calendar = {"start": "2020-02", "folds": ["2021-06"], "freeze": "2022-07"}
+    project.small(spiky, "2023", features={"x": "x"}, target=NUMBER, candidates=candidates, calendar=calendar)
+    assert set(project.edit(select_by=score).backtest()["candidate"]) == {selected}
 
 
 @pytest.mark.parametrize(("score", "scorer"), [("log_loss", log_loss), ("average_precision", average_precision_score)])
@@ -125,6 +148,38 @@ def test_a_challenger_added_later_is_marked_counts_as_a_look_and_changes_nothing
     assert len(study.table("challengers")) == 18
 
 
+@pytest.mark.parametrize("broken", [{"model": "new.py:model"}, {"model": "new.py:model", "series": ["absent"]}])
+def test_a_broken_challenger_holds_up_no_other_forecast(project, broken):
+    project.write("new.py", CONSTANT.format("typo"))
+    project.small(target=NUMBER, candidates={"ridge": RIDGE}, challengers={"broken": broken, "sound": MEAN})
+    for _ in range(2):
+        with time_machine.travel("2013-01-02"):
+            done = project.cli("run")
+        assert done.status == 2 and "'broken'" in done.err and ("NameError" in done.err or "absent" in done.err)
+    for table, candidate in (("history", "ridge"), ("challengers", "sound")):
+        assert tuples(project.open().table(table), "candidate", "reason")[-1] == (candidate, "live")
+    assert project.edit(challengers={"sound": MEAN}).cli("run").status == 0
+
+
+def test_an_edit_of_one_challenger_is_noted_beside_its_live_forecasts_and_no_others(project):
+    challengers = {name: {"model": f"{name}.py:model"} for name in ("edited", "kept")}
+    for today, value in (("2013-01-02", 10), ("2013-03-02", 11)):
+        project.write("edited.py", CONSTANT.format(value))
+        project.write("kept.py", CONSTANT.format(9))
+        with time_machine.travel(today):
+            keys = {"target": NUMBER, "candidates": {"ridge": RIDGE}, "challengers": challengers}
+            project.small(invented_facts(48), today, **keys).open().run()
+    notes = project.results().table("league").set_index("forecaster")["note"]
+    assert "edited since 1 forecast that it made live" in notes["edited"] and notes["kept"] == ""
+
+
+def test_a_release_that_was_out_by_the_origin_is_nothing_to_be_judged_by(project):
+    target = NUMBER | {"horizons": [-1, 1], "release": 2}
+    run_to_scores(project.small(target=target, candidates={"ridge": RIDGE}))
+    assert set(project.open().table("league", by="horizon")["horizon"]) == {-1, 1}
+    assert set(project.open().table("league", by="horizon", release="first")["horizon"]) == {1}
+
+
 def test_the_audit_covers_the_challengers(project):
     project.small(challengers={"tree": TREE}).open().run()
     store = project.results().store
@@ -161,7 +216,7 @@ def test_a_study_with_only_benchmarks_scores_them_by_any_release(project):
         (row,) = project.open().table("league", release=release).to_dict("records")
         assert (row["n"], row["mae"]) == (2, pytest.approx((outcomes - 10).abs().mean())) and np.isnan(row["ratio"])
     assert project.results().selection is None
-    for command in (["forecast"], ["diagnose"], ["hindsight"], ["show", "league", "--live"]):
+    for command in (["forecast"], ["diagnose"], ["show", "league", "--live"]):
         assert "no candidates" in project.cli(*command).err
 
 

@@ -63,7 +63,8 @@ class Adapter:
         wanted = []
         for entity in _split(history, future, self.uses_covariates):
             is_known = ~np.isnan(entity.known)
-            numbers[entity.rows[is_known]] = entity.known[is_known, None]
+            # It may yet be revised, by how much the model cannot tell. So it is left to get a default range.
+            numbers[entity.rows[is_known], 0] = entity.known[is_known]
             if not is_known.all():
                 wanted.append(entity)
 

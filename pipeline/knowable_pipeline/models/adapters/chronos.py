@@ -92,6 +92,8 @@ class Chronos(Adapter):
         if _is_chronos_2(pipeline):
             inputs = [_with_covariates(series, length, steps) for series in batch]
             return [quantiles[0].numpy() for quantiles in pipeline.predict(inputs, steps)]
+        if batch[0].covariates.size:
+            raise InputError("Chronos-Bolt forecasts from the target's history alone, so take `series` out.")
         contexts = [torch.tensor(series.values[-length:], dtype=torch.float32) for series in batch]
         return list(pipeline.predict(contexts, steps).numpy())
 

@@ -195,6 +195,7 @@ class Number(TargetKind):
         if not are_out_of_sample:
             if not len(training):
                 raise InputError(NO_LABELLED_ROW)
+            warnings.warn(TOO_FEW_ORIGINS, stacklevel=1)
             tested = training
             earlier = np.nan_to_num(scale.no_change(training.rows), nan=training.outcomes.mean())
         model = Regressor([], scale, self.levels, np.arange(len(self.levels)), training.minimum)
