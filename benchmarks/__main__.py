@@ -8,6 +8,7 @@ JOBS = (
     "fred_md",
     "recession",
     "flu",
+    "nowcast",
     "panel",
     "events",
     "startup",

@@ -52,6 +52,9 @@ class Challenger:
         answers = self.fitter.cached
         answered = [plan for plan in self.plans if plan.request_key in answers]
         if len(rows) and answered and all(plan.has_failed(answers(plan.request_key)).all() for plan in answered):
+            # One call is forgotten, so that the next run makes it again and can say why it fails.
+            for key in answered[-1].request(self.inputs, self.fitter).keys_to_refit():
+                self.fitter.cache.pop(key, None)
             raise self.fitter.total_failure(answered[0].recipe)
         return rows.assign(challenger=self.name, definition=self.definition, added_later=self.added_later)
 

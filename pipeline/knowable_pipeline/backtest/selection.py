@@ -67,6 +67,12 @@ def _freeze(
             f"No candidate can be selected at horizon {min(lacking)}: each may have seen the outcomes of every fold. "
             "Add a fold after `saw_data_until`, or add another candidate and list this one under `challengers`."
         )
+    score = inputs.kind.main_score
+    if undefined := [row["horizon"] for row in chosen if np.isnan(row[score.name])]:
+        raise InputError(
+            f"The {score.title} is undefined in the folds at horizon {undefined[0]}, since their outcomes are all "
+            "0 or never change. Choose another score with `select_by`, or other folds."
+        )
     selection = Selection(
         number=number,
         made_at=clock.timestamp(study.timezone),

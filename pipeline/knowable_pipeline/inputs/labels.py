@@ -29,6 +29,8 @@ class Labels:
     # The target's expression at each horizon.
     trees: dict[int, Node]
     periods: LabelPeriods
+    # For labels that read a log of one release, those that it was made from.
+    unlogged: "Labels | None" = None
 
     def as_of(self, days: np.ndarray, origins: np.ndarray, join: np.ufunc | None = None) -> dict[int, np.ndarray]:
         """Return, for each horizon, the labels by day, origin and entity, with NaN where one is not settled.
@@ -66,9 +68,9 @@ class Labels:
     def scales(self, horizon: int, origin: Step) -> np.ndarray:
         """Return each entity's mean absolute change over a season, as known at an origin. MASE divides by it.
 
-        With less than a season it is the change from one value to the next. Where nothing has changed it is NaN.
+        With less than a season it is the change from one value to the next. Where that is 0 it is NaN.
         """
-        history = pd.DataFrame(self.history(horizon, origin).T)
+        history = pd.DataFrame((self.unlogged or self).history(horizon, origin).T)
         seasonal = history.diff(self.procedure.cadence.season_length).abs().mean()
         scales = seasonal.fillna((history - history.ffill().shift()).abs().mean())
         return scales.where(scales > 0).to_numpy()
@@ -82,7 +84,7 @@ class Labels:
             log = outcome_log(self.facts, tree, cadence, release, strict, clock.today(self.procedure.timezone))
             series[str(tree)] = Series.from_history(log, cadence.frequency, entities, np.unique(log.released))
         trees = {horizon: series_node(str(tree)) for horizon, tree in self.trees.items()}
-        return replace(self, facts=Facts(series, entities), trees=trees)
+        return replace(self, facts=Facts(series, entities), trees=trees, unlogged=self)
 
     def map_logs(self, change: Callable[[History], History]) -> "Labels":
         """Apply a change to each log of outcomes, in labels that are `logged`."""

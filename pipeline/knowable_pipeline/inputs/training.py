@@ -48,6 +48,7 @@ class Inputs:
         self._block_size = self._max_cached_origins // 2 if prefetches else 1
         self._label_cache: dict[Step, dict[int, np.ndarray]] = {}
         self._vintage_cache: dict[Step, Panel] = {}
+        self._was_known: dict[Step, dict[int, np.ndarray]] = {}
         self._scales: dict[tuple[object, ...], np.ndarray] = {}
         # The hash and the number of target values of each history that has been built, which are asked for often.
         self._history_summaries: dict[tuple[object, ...], tuple[str, int]] = {}
@@ -81,6 +82,14 @@ class Inputs:
     def labels_of(self, rows: Panel, horizon: int, known_at: Step) -> np.ndarray:
         """Return each row's label as known at an origin, or NaN where it was not settled yet."""
         return self.labels_known_at(known_at)[horizon][self._place(rows.origins), rows.entities]
+
+    def was_known(self, horizon: int, origin: Step) -> np.ndarray:
+        """Tell, for each entity, whether an origin's label was already known at that origin."""
+        if origin not in self._was_known:
+            self._was_known[origin] = {
+                each: ~np.isnan(labels[-1]) for each, labels in self.labels_known_at(origin).items()
+            }
+        return self._was_known[origin][horizon]
 
     def training_set(self, origin: Step, horizon: int, recipe: Recipe) -> TrainingSet:
         """Return the rows of earlier origins with their labels as known at this one, in each of a recipe's modes."""

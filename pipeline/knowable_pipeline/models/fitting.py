@@ -58,7 +58,7 @@ class Fitter:
     def total_failure(self, recipe: Recipe) -> InputError:
         """Return the error for a candidate whose model has failed on every row. That is a fault, and no bad luck."""
         reasons = [self.last_warnings[leaf.name] for leaf in recipe.leaves if leaf.name in self.last_warnings]
-        return InputError(" ".join([f"{recipe.name!r} gave no forecast for any row.", *reasons]))
+        return InputError(" ".join([f"{self.procedure.role} {recipe.name!r} gave no forecast for any row.", *reasons]))
 
     def predict(self, requests: Iterable[Request], description: str) -> list[np.ndarray]:
         """Return each request's answer. They are taken in batches, since their training data may not fit in memory."""

@@ -177,6 +177,15 @@ class HistorySpec(CombinedSpec):
         return ~is_missing[:, 0] & is_missing.any(axis=1)
 
 
+def _unknown_at_their_origins(training: TrainingSet, inputs: Inputs) -> TrainingSet:
+    """Return the rows whose labels were unknown at their own origins, or all of them if there are no such rows."""
+    was_known = [
+        inputs.was_known(training.horizon, rows.origins[0])[rows.entities] for rows in training.rows.by_origin()
+    ]
+    is_unknown = ~np.concatenate([np.zeros(0, bool), *was_known])
+    return training.pick(is_unknown) if is_unknown.any() else training
+
+
 @dataclass(frozen=True)
 class HistoryForecaster(Forecaster):
     """A candidate that has a `model`."""
@@ -201,6 +210,9 @@ class HistoryForecaster(Forecaster):
             training = error_rows = None
             if self.procedure.target.quantiles:
                 training = view.training_set(horizon, self.recipe).without_unlabelled()
+                if horizon <= 0:
+                    # A label that was known at its own origin is never scored, and says nothing of those that are.
+                    training = _unknown_at_their_origins(training, view.inputs)
                 # With a stride, these are mostly origins at which the model has been called anyway.
                 is_in_step = (view.origin - training.rows.origins) % self.procedure.forecast_cadence.stride == 0
                 error_rows = training.pick(is_in_step).newest(ERROR_ORIGINS)

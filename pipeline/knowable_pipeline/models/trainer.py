@@ -64,7 +64,10 @@ def answer(requests: list[Request], check_settings: bool) -> tuple[list[np.ndarr
 
 
 def _describe_warnings(request: Request, caught: list[warnings.WarningMessage]) -> list[str]:
-    return [f"Candidate {request.spec.recipe.name!r} warns: {_headline(str(warning.message))}" for warning in caught]
+    spec = request.spec
+    return [
+        f"{spec.procedure.role} {spec.recipe.name!r} warns: {_headline(str(warning.message))}" for warning in caught
+    ]
 
 
 def _headline(message: str) -> str:
@@ -96,8 +99,8 @@ def _explaining_errors(request: Request) -> Iterator[None]:
         spec = request.spec
         origin = spec.procedure.cadence.name(request.rows.origins[0])
         if isinstance(error, InputError):
-            raise InputError(f"Candidate {spec.recipe.name!r}, at origin {origin}: {error}") from None
+            raise InputError(f"{spec.procedure.role} {spec.recipe.name!r}, at origin {origin}: {error}") from None
         problem = spec.explain_failure(error, request.rows)
         if problem is None:
-            problem = f"Candidate {spec.recipe.name!r} fails at origin {origin}: {spec.procedure.code.describe(error)}"
+            problem = f"{spec.procedure.role} {spec.recipe.name!r} fails at origin {origin}: {spec.procedure.code.describe(error)}"
         raise InputError(problem) from None

@@ -7,15 +7,17 @@ import pandas as pd
 
 from knowable_pipeline.backtest.forecasts import Plan, plan_forecasts
 from knowable_pipeline.backtest.seen import SEEN
-from knowable_pipeline.inputs.features import build_features
+from knowable_pipeline.inputs.features import build_features, newest_values
 from knowable_pipeline.inputs.hindsight_facts import backdate_revisions
+from knowable_pipeline.inputs.histories import TARGET
 from knowable_pipeline.inputs.lateness import Lateness
 from knowable_pipeline.inputs.panel import Panel
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.models import trainer
 from knowable_pipeline.models.fitting import Fitter
 from knowable_pipeline.models.tabular import training_set_of
-from knowable_pipeline.study.procedure import Procedure
+from knowable_pipeline.study.candidates import Recipe
+from knowable_pipeline.study.resolving import ColumnDefinition
 from knowable_pipeline.study.selection import Selection
 from knowable_vintages.calendar.periods import Step, day_text, period_end
 from knowable_vintages.errors import InputError, suggest
@@ -63,7 +65,8 @@ def explain(inputs: Inputs, selection: Selection, fitter: Fitter, origin: Step, 
     plans = explainer.plans_at(origin)
     if not plans:
         origins = procedure.forecast_cadence.spans(entity_rows.origins)
-        raise InputError(f"There is no forecast at {cadence.name(origin)}. There are: {origins}.")
+        stride = f", at every {procedure.calendar.stride} {cadence.every}s" if procedure.calendar.stride > 1 else ""
+        raise InputError(f"There is no forecast at {cadence.name(origin)}. There are: {origins}{stride}.")
     row = entity_rows.at(origin)
     stale = Lateness(inputs.facts, procedure.feature_series, cadence).late_series(row)[0]
     training_rows = []
@@ -76,11 +79,12 @@ def explain(inputs: Inputs, selection: Selection, fitter: Fitter, origin: Step, 
         if change_row:
             change_rows.append(change_row)
     training = pd.DataFrame(training_rows)
+    columns, row = _what_is_read(inputs, [plan.recipe for plan in plans.values()], row)
     return Explanation(
         origin=cadence.name(origin),
         as_of=day_text(cadence.as_of_day(origin)),
-        features=_feature_table(procedure, row),
-        facts=_fact_table(inputs, row),
+        features=_feature_table(columns, row),
+        facts=_fact_table(inputs, columns, row),
         training=training.assign(stale=stale) if stale else training,
         change=pd.DataFrame(change_rows),
         models=models,
@@ -220,8 +224,25 @@ def _usable_rows(plan: Plan) -> Panel:
     return plan.panel.pick(plan.is_usable)
 
 
-def _feature_table(procedure: Procedure, row: Panel) -> pd.DataFrame:
-    definitions = procedure.columns.values()
+def _what_is_read(inputs: Inputs, recipes: list[Recipe], row: Panel) -> tuple[dict[str, ColumnDefinition], Panel]:
+    """Return the columns that some candidates read, and one row of them.
+
+    For a model of histories, those are the newest values of the series that it is handed.
+    """
+    procedure = inputs.procedure
+    leaves = [leaf for recipe in recipes for leaf in recipe.leaves]
+    if not any(leaf.is_model for leaf in leaves):
+        return procedure.columns, row
+    trees = {TARGET: procedure.outcomes[procedure.horizons[0]]}
+    trees |= {name: procedure.model_series[name] for leaf in leaves for name in leaf.series}
+    columns = {f"{name}, in the history": ColumnDefinition.from_tree(tree) for name, tree in trees.items()}
+    if not all(leaf.is_model for leaf in leaves):
+        columns = procedure.columns | columns
+    return columns, newest_values(columns, inputs.facts, procedure, row.origins).reindex_like(row)
+
+
+def _feature_table(read: dict[str, ColumnDefinition], row: Panel) -> pd.DataFrame:
+    definitions = read.values()
     values = [column.categories.get(value, value) for column, value in zip(definitions, row.values[0], strict=True)]
     columns = {
         "feature": row.names,
@@ -232,7 +253,7 @@ def _feature_table(procedure: Procedure, row: Panel) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def _fact_table(inputs: Inputs, row: Panel) -> pd.DataFrame:
+def _fact_table(inputs: Inputs, read: dict[str, ColumnDefinition], row: Panel) -> pd.DataFrame:
     """List the entity's own facts behind each feature of one row.
 
     A Python feature may read anything in its view, so for that it lists the newest fact of each series.
@@ -240,7 +261,9 @@ def _fact_table(inputs: Inputs, row: Panel) -> pd.DataFrame:
     cadence = inputs.procedure.cadence
     facts = inputs.facts.alone(row.entities[0])
     parts = []
-    for (name, feature), age in zip(inputs.procedure.features.items(), row.ages[0], strict=False):
+    for (name, feature), age in zip(read.items(), row.ages[0], strict=True):
+        if name in inputs.procedure.auxiliary_columns:
+            continue
         for series in feature.series:
             (view,) = whole_views(facts, [series], cadence.as_of_day(row.origins))
             frequency = facts.series[series].frequency

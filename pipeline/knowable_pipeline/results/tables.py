@@ -139,6 +139,8 @@ def read_table(
     results: Results, name: str, selection: int | None = None, entity: str | None = None, by: str | None = None
 ) -> pd.DataFrame:
     """Return a table by its name, for one `selection` or `entity`, or with scores split `by` a key."""
+    if name not in ("series", "receipts", "facts") and name in TABLES:
+        results.study.require_candidates()
     if by and name != "scores":
         raise InputError("Only `scores` and `league` can be split with --by.")
     if selection is not None and name in STUDY_TABLES:

@@ -12,6 +12,7 @@ import pandas as pd
 from knowable_pipeline.backtest.record import KEY, scored
 from knowable_pipeline.inputs.labels import Labels
 from knowable_pipeline.targets import kind_of
+from knowable_pipeline.targets.kind import TargetKind
 from knowable_vintages.calendar import clock
 from knowable_vintages.calendar.cadence import Cadence
 from knowable_vintages.calendar.periods import last_day, parse_day, parse_month
@@ -37,10 +38,21 @@ def alert_tables(
     columns = [*KEY, "outcome", "probability", "alerted", "loss", "baseline_loss"]
     rows = scored(kind.as_events(forecasts, threshold))[columns].sort_values(["entity", "origin"], ignore_index=True)
     rows = rows.merge(labels[[*KEY, "began"]], on=KEY, how="left")
+    passed_over = _events_passed_over(rows, labels, horizon, kind) if outcomes.procedure.calendar.stride > 1 else None
     find_announcements = partial(_announcement_days, outcomes, horizon, archive)
-    episodes = episode_table(rows, find_announcements, cadence, partial(_episode_bounds, outcomes, horizon))
+    episodes = episode_table(
+        rows, find_announcements, cadence, partial(_episode_bounds, outcomes, horizon), passed_over
+    )
     episodes["skill_without"] = 1 - (1 - episodes["skill_without"]) ** kind.score.power
     return episodes, false_alarm_table(rows, cadence.every)
+
+
+def _events_passed_over(rows: pd.DataFrame, labels: pd.DataFrame, horizon: int, kind: TargetKind) -> pd.DataFrame:
+    """Return the labels that a stride passes over, of the episodes that these rows have a part of."""
+    events = labels[(labels["horizon"] == horizon) & kind.happened(labels["outcome"].to_numpy(float))]
+    events = events.merge(rows.loc[rows["outcome"] == 1, ["entity", "began"]].drop_duplicates())
+    is_forecast = events.set_index(KEY).index.isin(rows.set_index(KEY).index)
+    return events.loc[~is_forecast, [*KEY, "began"]].assign(outcome=1.0, loss=0.0, baseline_loss=0.0)
 
 
 def episode_beginnings(happened: np.ndarray) -> np.ndarray:
@@ -51,23 +63,27 @@ def episode_beginnings(happened: np.ndarray) -> np.ndarray:
 
 
 def episode_table(
-    rows: pd.DataFrame, find_announcements: AnnouncementFinder, cadence: Cadence, find_bounds: BoundsFinder
+    rows: pd.DataFrame,
+    find_announcements: AnnouncementFinder,
+    cadence: Cadence,
+    find_bounds: BoundsFinder,
+    passed_over: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
     """List the episodes, each with its first alert and how far that led the start and the announcement.
 
     `rows` are scored forecasts, with `began`, `alerted`, `loss` and `baseline_loss`. A lead is negative for a delay.
+    The events that were `passed_over` count only towards an episode's end and length.
     """
     rows = rows.assign(alert_since=_alert_beginnings(rows))
-    episodes = (
-        rows[rows["outcome"] == 1]
-        .groupby(["entity", "began"], as_index=False)
-        .agg(
-            last=("origin", "last"),
-            length=("origin", "size"),
-            first_alert=("alert_since", "first"),
-            loss=("loss", "sum"),
-            baseline_loss=("baseline_loss", "sum"),
-        )
+    events = rows[rows["outcome"] == 1]
+    if passed_over is not None and len(passed_over):
+        events = pd.concat([events, passed_over]).sort_values(["entity", "origin"])
+    episodes = events.groupby(["entity", "began"], as_index=False).agg(
+        last=("origin", "last"),
+        length=("origin", "size"),
+        first_alert=("alert_since", "first"),
+        loss=("loss", "sum"),
+        baseline_loss=("baseline_loss", "sum"),
     )
     entities = episodes["entity"]
     start, end = find_bounds(entities, cadence.steps_named(episodes["began"]), cadence.steps_named(episodes["last"]))

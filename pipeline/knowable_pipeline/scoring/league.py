@@ -17,10 +17,11 @@ from knowable_pipeline.targets.kind import TargetKind
 
 Role: TypeAlias = Literal["selected", "challenger", "candidate", "baseline", "benchmark"]
 Split: TypeAlias = Literal["horizon", "entity", "origin"]
+_NOTHING_NEW = "It had no new number for any scored row."
 _NOTES = {
     "fallback": "The baseline stood in for {}.",
     "seen": "It may have seen the outcomes of {}.",
-    "added_later": "It was added after the freeze, and {} came from a backtest then.",
+    "added_later": "It was added after the freeze, with hindsight for {}.",
     "since_edited": "It has been edited since {} that it made live.",
 }
 
@@ -73,7 +74,14 @@ def league_table(
             parts.append(_rows_of(one, selected, outcomes, kind).assign(relative=its_relative).reset_index())
         elif not by and one.entrant.role == "benchmark":
             parts.append(
-                pd.DataFrame({"forecaster": [one.entrant.name], "role": "benchmark", "n": 0, "note": one.entrant.note})
+                pd.DataFrame(
+                    {
+                        "forecaster": [one.entrant.name],
+                        "role": "benchmark",
+                        "n": 0,
+                        "note": f"{_NOTHING_NEW} {one.entrant.note}".strip(),
+                    }
+                )
             )
     coverages = [f"coverage_{percent:g}" for percent in kind.reported_ranges]
     columns = [
@@ -144,7 +152,7 @@ def _rows_of(one: _Scored, selected: _Scored | None, outcomes: pd.DataFrame, kin
     table["n"] = groups.value_counts()
     table[kind.main_score.name] = _score(one, one.is_scored, outcomes, kind)
     if selected:
-        table["ratio"] = _ratios(one, selected, outcomes, kind)
+        table["ratio"] = _ratios(one, selected, outcomes, kind).replace(np.inf, np.nan)
         table["dm_p_value"] = pd.Series(_paired_tests(one, selected, outcomes, kind), dtype=float)
     return table.assign(note=_notes(rows, groups, one.entrant.note))
 

@@ -91,18 +91,16 @@ class Standings:
 def standings(recorded: RecordedForecasts, labels: pd.DataFrame) -> Standings:
     """Return the league, and how the live forecasts have done beside the backtests."""
     figures = ["n", recorded.kind.main_score.name]
-    live = recorded.live_league(labels).query("n > 0")
-    backtests = recorded.backtest_league(labels) if len(live) else live
-    beside = _by_role(backtests)[figures].reindex(_by_role(live).index).astype({"n": "Int64"})
-    parts = [
-        live[["forecaster", "role"]],
-        live[figures].add_prefix("live_"),
-        beside.add_prefix("backtest_").set_axis(live.index),
-    ]
-    return Standings(recorded.league(labels), pd.concat(parts, axis=1).reset_index(drop=True))
+    live = _by_name(recorded.live_league(labels).query("n > 0"))
+    backtests = _by_name(recorded.backtest_league(labels)) if len(live) else live
+    table = pd.concat([live[figures].add_prefix("live_"), backtests[figures].add_prefix("backtest_")], axis=1)
+    # After a refreeze, a candidate's role may differ from the one in which it forecast live.
+    table.insert(0, "role", backtests["role"].combine_first(live["role"]))
+    table = table.astype({"live_n": "Int64", "backtest_n": "Int64"}).droplevel("kind").reset_index()
+    return Standings(recorded.league(labels), table)
 
 
-def _by_role(league: pd.DataFrame) -> pd.DataFrame:
-    """Index a league by role, and by name where a role has several. The others' names change with the selection."""
-    names = league["forecaster"].where(league["role"].isin(["challenger", "benchmark"]), "")
-    return league.assign(name=names).set_index(["role", "name"])
+def _by_name(league: pd.DataFrame) -> pd.DataFrame:
+    """Index a league by name. A baseline or a benchmark may have the same one as a candidate."""
+    kinds = league["role"].where(league["role"].isin(["baseline", "benchmark"]), "candidate")
+    return league.assign(kind=kinds).drop_duplicates(["kind", "forecaster"]).set_index(["kind", "forecaster"])

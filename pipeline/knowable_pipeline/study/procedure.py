@@ -80,6 +80,8 @@ class Procedure:
     revisions: dict[str, str]
     # A hash of all that a selection freezes, and of the versions.
     fingerprint: str
+    # What messages call one of its recipes.
+    role: str = "Candidate"
 
     @property
     def horizons(self) -> list[int]:
@@ -207,6 +209,7 @@ def _resolve_challenger(recipe: Recipe, resolver: Resolver, official: Procedure)
     divisors = [leaf.learns.per for leaf in recipe.leaves if leaf.learns.per]
     procedure = replace(
         official,
+        role="Challenger",
         recipes=recipes,
         model_series=_model_series(recipes, resolver),
         auxiliary_columns=official.auxiliary_columns | {per_column(per): resolver.column(per) for per in divisors},

@@ -77,6 +77,8 @@ def test_a_model_is_handed_what_was_known_with_its_ragged_edge_and_needs_no_feat
     np.testing.assert_array_equal(history["event"], [*known("2012-09-30", "event"), np.nan, np.nan])
     assert tuples(future, "entity", "horizon", "period") == [("", 1, "2012-10-01"), ("", 2, "2012-11-01")]
     assert forecasts.query("origin == '2012-09'")["value"].tolist() == [known("2012-09-30")[-1]] * 2
+    read = tuples(project.open().explain("2012-09").features, "feature", "age")
+    assert read == [("target, in the history", 1), ("event, in the history", 2)]
     pd.testing.assert_frame_equal(project.open().training_set("2012-09", horizon=1), history)
 
 
@@ -122,6 +124,25 @@ def test_a_value_that_is_out_but_will_be_revised_gets_a_range(project):
     target = NUMBER | LEVELS | {"horizons": [-1], "release": 2}
     rows = lone(project, {"theta": {"model": "knowable.Theta"}}, target, calendar=STUDY["calendar"]).backtest()
     assert rows["value"].iloc[-1] == known("2012-12-31")[-1] and (rows["q0.9"] > rows["q0.1"]).all()
+
+
+def test_the_ranges_of_a_nowcast_come_from_the_entities_that_were_late(project):
+    random = np.random.default_rng(0)
+    walks = [
+        monthly(str(number), 100 + np.cumsum(random.normal(0, 2, 60)), lag=10 if number < 8 else 40)
+        for number in range(11)
+    ]
+    calendar = {"start": "2020-04", "folds": ["2022-07"], "freeze": "2023-01"}
+    lone(
+        project,
+        {"last": LAST},
+        NUMBER | LEVELS | {"horizons": [-1]},
+        facts=pd.concat(walks),
+        through="2025",
+        entities="all",
+    )
+    rows = project.edit(calendar=calendar).backtest().query("not label_known").dropna(subset="outcome")
+    assert 0.68 < rows["outcome"].between(rows["q0.1"], rows["q0.9"]).mean() < 0.92
 
 
 def test_a_sum_within_adds_up_the_periods(project):

@@ -88,6 +88,13 @@ def test_select_by_decides_the_selection(project, score, selected):
     assert set(project.edit(select_by=score).backtest()["candidate"]) == {selected}
 
 
+def test_a_score_that_is_undefined_freezes_nothing(project):
+    calendar = {"start": "2020-02", "folds": ["2021-06"], "freeze": "2022-07"}
+    project.small(monthly("", np.zeros(36)), "2023", features={"x": "x"}, target=NUMBER, candidates={"mean": MEAN})
+    with pytest.raises(InputError, match="undefined in the folds"):
+        project.edit(select_by="wape", calendar=calendar).backtest()
+
+
 @pytest.mark.parametrize(("score", "scorer"), [("log_loss", log_loss), ("average_precision", average_precision_score)])
 def test_select_by_names_the_main_score_of_an_event(project, score, scorer):
     project.small(candidates={"logistic": LOGISTIC, "tree": TREE}, select_by=score).open().run()
@@ -124,6 +131,15 @@ def test_challengers_run_beside_the_selected_candidate_live_too(project):
     assert live.loc["challenger", "rmse"] == pytest.approx((errors**2).mean() ** 0.5)
     assert tuples(status.loc[["selected", "challenger"]], "live_n", "backtest_n") == [(2, 5)] * 2
     assert status["live_rmse"].to_dict() == pytest.approx(live["rmse"].to_dict())
+
+    demoted = status.loc["selected"]
+    promoted = status.loc["challenger", "forecaster"]
+    with time_machine.travel("2013-04-03"):
+        candidates = keys["candidates"]
+        project.edit(candidates={promoted: candidates[promoted]}, challengers=[]).open().run(refreeze="promoted")
+    after = project.results().table("live_scores").set_index("forecaster")
+    assert after.loc[demoted["forecaster"], "live_rmse"] == pytest.approx(demoted["live_rmse"])
+    assert np.isnan(after.loc[demoted["forecaster"], "backtest_rmse"]) and after.loc[promoted, "backtest_n"] == 7
 
 
 def test_a_challenger_added_later_is_marked_counts_as_a_look_and_changes_nothing_official(project):
@@ -201,6 +217,8 @@ def test_only_the_strides_origins_are_forecast_and_are_partitions(project):
     between = study.forecast("2012-10-31")["probability"].tolist()
     every = project.small(name="every").open()
     every.run()
+    lengths = [tuples(one.table("episodes"), "start", "end", "months") for one in (study, every)]
+    assert lengths[0] and set(lengths[0]) <= set(lengths[1])
     all_months = every.table("forecasts")["probability"]
     assert all_months[::2].tolist() == forecasts["probability"].tolist() and between == [all_months[3]]
 
