@@ -98,9 +98,10 @@ def _explaining_errors(request: Request) -> Iterator[None]:
     except Exception as error:
         spec = request.spec
         origin = spec.procedure.cadence.name(request.rows.origins[0])
+        who = f"{spec.procedure.role} {spec.recipe.name!r}"
         if isinstance(error, InputError):
-            raise InputError(f"{spec.procedure.role} {spec.recipe.name!r}, at origin {origin}: {error}") from None
+            raise InputError(f"{who}, at origin {origin}: {error}") from None
         problem = spec.explain_failure(error, request.rows)
         if problem is None:
-            problem = f"{spec.procedure.role} {spec.recipe.name!r} fails at origin {origin}: {spec.procedure.code.describe(error)}"
+            problem = f"{who} fails at origin {origin}: {spec.procedure.code.describe(error)}"
         raise InputError(problem) from None
