@@ -130,25 +130,22 @@ def _forecasts(run: Run, origins: set[str]) -> dict[str, Details]:
     rows = newest_recorded(record, selection.number).merge(live.rename(columns={kind.point: "live"}), "left", KEY)
     bounds = {column for columns in kind.drawn_ranges.values() for column in columns}
     ranges = [column for column in kind.columns if column in bounds]
-    return {str(origin): _origin(part, kind.point, ranges) for origin, part in rows.groupby("origin")}
+    return {str(origin): _describe_origin(part, kind.point, ranges) for origin, part in rows.groupby("origin")}
 
 
-def _origin(rows: pd.DataFrame, point: str, ranges: list[str]) -> Details:
+def _describe_origin(rows: pd.DataFrame, point: str, ranges: list[str]) -> Details:
     """Describe one origin's forecasts, which come in the order recorded."""
     newest = rows.iloc[-1]
     live = ["live"] if rows["live"].notna().any() else []
     marks = [name for name in ("fallback", SEEN) if name in rows and rows[name].eq(True).any()]
     listed = rows if len(rows) <= MOST_FORECASTS else rows.nlargest(MOST_FORECASTS, point)
-    listed = drop_lone_entity(
-        listed[["entity", "horizon", point, *live, *ranges, "reason", *marks]].sort_values(["entity", "horizon"])
-    )
+    columns = ["entity", "horizon", point, *live, *ranges, "reason", *marks]
+    listed = drop_lone_entity(listed[columns].sort_values(["entity", "horizon"]))
     title = "forecasts" if len(listed) == len(rows) else f"the {len(listed)} highest forecasts"
     details = {title: table(listed, MOST_FORECASTS), "dagster/row_count": len(rows)}
     if "entity" not in listed:  # Dagster plots these
-        details |= {
-            f"{point}, horizon {horizon}": value
-            for horizon, value in listed[["horizon", point]].itertuples(index=False)
-        }
+        for horizon, value in zip(listed["horizon"], listed[point], strict=True):
+            details[f"{point}, horizon {horizon}"] = value
     if stale := {name for names in rows["stale"].unique() for name in names.split(", ") if name}:
         details["stale"] = ", ".join(sorted(stale))
     details["reason"] = f"{newest['reason']} by {newest['cause']}" if newest["cause"] else newest["reason"]

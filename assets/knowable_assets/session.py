@@ -136,9 +136,9 @@ class LaunchedSession(Session):
         names = {key.path[-1] for key in planned if key.path[0] == study.name}
         is_whole_update = self._dagster_run.job_name == definition_name(study, "update") and not planned
         freeze = cadence.parse(study.calendar.freeze)
+        before_live = origin_before_live(study)
         if is_whole_update or names & {stage.name for stage in ORIGIN_ASSETS}:
-            return max(
-                cadence.parse(last_partition(self._dagster_run) or study.calendar.freeze), origin_before_live(study)
-            )
+            last_asked = last_partition(self._dagster_run)
+            return max(cadence.parse(last_asked) if last_asked else freeze, before_live)
         needs_verdict = names & {graph.SCORES.name, graph.REPORT.name}
-        return max(freeze, origin_before_live(study)) if needs_verdict else None
+        return max(freeze, before_live) if needs_verdict else None

@@ -78,9 +78,7 @@ def audit_study(
     results = dict(sorted(results.items()))
     table = _tabulate(procedure, results, keys, checked_separately)
     leaks = merge_leaks(leak for result in results.values() for leak in result.leaks)
-    with_own_series = [pending.inputs for pending in challengers if pending.inputs.procedure.model_series]
-    found = (copy for one in [inputs, *with_own_series] for copy in find_target_copies(one, outcomes, may_equal_target))
-    copies = list(dict.fromkeys(found))
+    copies = _target_copies(inputs, challengers, outcomes, may_equal_target)
     moved = {name for result in results.values() for name in result.moved}
     features = [name for name, feature in procedure.features.items() if feature.series]
     unmoved = [name for name in features if name not in moved]
@@ -145,6 +143,15 @@ def _run_separate_trial(
             results[cutoff] = CutoffResult(leaks, results[cutoff].moved)
             break
     return checked
+
+
+def _target_copies(
+    inputs: Inputs, challengers: list[PendingForecasts], outcomes: Labels, may_equal_target: Collection[str]
+) -> list[str]:
+    """Return the copies of the target among the study's inputs and the series that its challengers read."""
+    searched = [inputs, *(pending.inputs for pending in challengers if pending.inputs.procedure.model_series)]
+    copies = [copy for one in searched for copy in find_target_copies(one, outcomes, may_equal_target)]
+    return list(dict.fromkeys(copies))
 
 
 def _tabulate(

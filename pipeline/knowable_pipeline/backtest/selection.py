@@ -155,26 +155,30 @@ def deciding_rows(predictions: pd.DataFrame, kind: TargetKind) -> dict[int, pd.D
     """
     deciding = {}
     for _, rows in predictions.groupby("horizon"):
-        has_seen_fold = (
-            is_seen(rows).groupby([rows["candidate"], rows["fold"]]).transform("any") if SEEN in rows else is_seen(rows)
-        )
-        late_entrants = rows.loc[has_seen_fold, "candidate"].unique()
-        decided_on = rows[~rows["candidate"].isin(late_entrants)]
-        first_fold = ""
-        for entrant in late_entrants:
-            unseen_folds = rows.loc[~has_seen_fold & (rows["candidate"] == entrant), "fold"]
-            if unseen_folds.empty:
-                continue
-            leader = ranking(decided_on, kind).index[:1].tolist() if len(decided_on) else []
-            match = rows[
-                rows["candidate"].isin([*leader, entrant]) & (rows["fold"] >= max(first_fold, unseen_folds.min()))
-            ]
-            if ranking(match, kind).index[0] == entrant:
-                decided_on = match
-                first_fold = match["fold"].min()
+        decided_on = _deciding_rows_of_horizon(rows, kind)
         if len(decided_on):
             deciding[int(rows["horizon"].iloc[0])] = decided_on
     return deciding
+
+
+def _deciding_rows_of_horizon(rows: pd.DataFrame, kind: TargetKind) -> pd.DataFrame:
+    if SEEN not in rows:
+        return rows
+    has_seen_fold = is_seen(rows).groupby([rows["candidate"], rows["fold"]]).transform("any")
+    late_entrants = rows.loc[has_seen_fold, "candidate"].unique()
+    decided_on = rows[~rows["candidate"].isin(late_entrants)]
+    leaders_first_fold = ""
+    for entrant in late_entrants:
+        unseen_folds = rows.loc[~has_seen_fold & (rows["candidate"] == entrant), "fold"]
+        if unseen_folds.empty:
+            continue
+        leader = ranking(decided_on, kind).index[:1].tolist() if len(decided_on) else []
+        is_unseen_by_both = rows["fold"] >= max(leaders_first_fold, unseen_folds.min())
+        match = rows[rows["candidate"].isin([*leader, entrant]) & is_unseen_by_both]
+        if ranking(match, kind).index[0] == entrant:
+            decided_on = match
+            leaders_first_fold = match["fold"].min()
+    return decided_on
 
 
 def selected_rows(predictions: pd.DataFrame, kind: TargetKind) -> pd.DataFrame:

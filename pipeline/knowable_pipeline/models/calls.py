@@ -117,11 +117,10 @@ class CallSpec(FitSpec):
                 forecasts[place] = alone[0]
         # A model may learn from the entities together, so those that work are given to it together again.
         works = ~np.isnan(forecasts[:, 0, 0])
-        if (
-            works.sum() > 1
-            and (pooled := self._try(history[history["entity"].isin(names[works])], names[works])) is not None
-        ):
-            forecasts[works] = pooled
+        if works.sum() > 1:
+            pooled = self._try(history[history["entity"].isin(names[works])], names[works])
+            if pooled is not None:
+                forecasts[works] = pooled
         return forecasts
 
     def _try(self, history: pd.DataFrame, names: np.ndarray) -> np.ndarray | None:

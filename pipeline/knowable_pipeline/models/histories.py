@@ -64,7 +64,7 @@ class Calls:
     def forecasts(self, rows: FeatureRows, horizon: int, answers: CachedAnswers) -> np.ndarray:
         """Pick the forecasts of some rows out of their origins' calls."""
         horizons = self.inputs.procedure.horizons
-        parts = []
+        parts = [np.zeros((0, len(self.inputs.kind.columns)))]
         for part in rows.by_origin():
             origin = Step(int(part.origins[0]))
             entities = self.inputs.features.at(origin).entities
@@ -113,9 +113,8 @@ class HistorySpec(CombinedSpec):
     @override
     def key(self) -> str:
         calls = [self.calls.key(origin) for origin in [*self.origins, *self._error_origins]]
-        return digest(
-            calls, self.training_hash, self.minimum, None if self.error_rows is None else self.error_rows.labelled_from
-        )
+        labelled_from = None if self.error_rows is None else self.error_rows.labelled_from
+        return digest(calls, self.training_hash, self.minimum, labelled_from)
 
     @cached_property
     @override
@@ -155,11 +154,7 @@ class HistorySpec(CombinedSpec):
         forecasts = self.calls.forecasts(request.rows, request.horizon, answers)
         lacks_ranges = self._lacks_ranges(request, answers)
         if self.training is not None and self.error_rows is not None and lacks_ranges.any():
-            earlier = (
-                self.calls.forecasts(self.error_rows.rows, request.horizon, answers)[:, 0]
-                if len(self.error_rows)
-                else np.zeros(0)
-            )
+            earlier = self.calls.forecasts(self.error_rows.rows, request.horizon, answers)[:, 0]
             forecasts[lacks_ranges, 1:] = self.calls.inputs.kind.ranges_around(
                 forecasts[lacks_ranges, 0], request.rows.pick(lacks_ranges), self.error_rows, earlier, self.training
             )
@@ -217,9 +212,8 @@ class HistoryForecaster(Forecaster):
                 is_in_step = (view.origin - training.rows.origins) % self.procedure.forecast_cadence.stride == 0
                 error_rows = training.pick(is_in_step).newest(ERROR_ORIGINS)
             origins = np.unique(rows.origins).tolist()
-            yield Request(
-                HistorySpec(self.procedure, self.recipe, calls, origins, minimum, training, error_rows), horizon, rows
-            )
+            spec = HistorySpec(self.procedure, self.recipe, calls, origins, minimum, training, error_rows)
+            yield Request(spec, horizon, rows)
 
     @cached_property
     def _method_hash(self) -> str:

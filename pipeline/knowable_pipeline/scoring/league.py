@@ -73,35 +73,21 @@ def league_table(
         if one.is_scored.any():
             parts.append(_rows_of(one, selected, outcomes, kind).assign(relative=its_relative).reset_index())
         elif not by and one.entrant.role == "benchmark":
-            parts.append(
-                pd.DataFrame(
-                    {
-                        "forecaster": [one.entrant.name],
-                        "role": "benchmark",
-                        "n": 0,
-                        "note": f"{_NOTHING_NEW} {one.entrant.note}".strip(),
-                    }
-                )
-            )
+            note = f"{_NOTHING_NEW} {one.entrant.note}".strip()
+            parts.append(pd.DataFrame([{"forecaster": one.entrant.name, "role": "benchmark", "n": 0, "note": note}]))
+    table = _best_first(parts, kind)
+    return table.rename(columns={"group": by}) if by else table.drop(columns="group")
+
+
+def _best_first(parts: list[pd.DataFrame], kind: TargetKind) -> pd.DataFrame:
+    """Join the forecasters' rows into one table with the league's columns, in order within each group."""
+    scores = [kind.main_score.name, "relative", "ratio", "dm_p_value", "bias"]
     coverages = [f"coverage_{percent:g}" for percent in kind.reported_ranges]
-    columns = [
-        "group",
-        "forecaster",
-        "role",
-        "n",
-        kind.main_score.name,
-        "relative",
-        "ratio",
-        "dm_p_value",
-        "bias",
-        *coverages,
-        "note",
-    ]
-    table = (pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()).reindex(columns=columns)
-    table = table.assign(cost=kind.main_score.as_cost(table["relative"])).sort_values(
-        ["group", "cost"], ignore_index=True
-    )
-    return table[columns].rename(columns={"group": by}) if by else table[columns[1:]]
+    columns = ["group", "forecaster", "role", "n", *scores, *coverages, "note"]
+    table = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
+    table = table.reindex(columns=columns)
+    table["cost"] = kind.main_score.as_cost(table["relative"])
+    return table.sort_values(["group", "cost"], ignore_index=True)[columns]
 
 
 def _leave_out_where_selected(one: _Scored, selected: _Scored, groups: pd.Series) -> None:

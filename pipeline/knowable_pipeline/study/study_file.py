@@ -223,10 +223,8 @@ class StudyFile(Settings):
             unknown = [name for name in names if name not in self.features]
             if unknown and not has_patterns:
                 raise InputError(f"{owner} names no feature {unknown[0]!r}. {suggest(unknown[0], self.features)}")
-        for text in [
-            *self.frozen_expressions(),
-            *(one.text for one in self.benchmarks.values() if one.expression or one.forecast),
-        ]:
+        benchmarks = [one.text for one in self.benchmarks.values() if one.expression or one.forecast]
+        for text in [*self.frozen_expressions(), *benchmarks]:
             tree = self.expand_definitions(text)
             if not tree.series and not any(operation.reads_calendar for operation in tree.operations):
                 raise InputError(f"{text!r} names no series.")
