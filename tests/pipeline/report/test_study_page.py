@@ -197,3 +197,17 @@ def test_only_a_forecast_made_in_time_is_called_live_and_it_is_scored_apart(proj
 def test_a_study_with_nothing_to_forecast_says_so(project):
     project.small(eligible="time_of_year() < 0.5")
     assert "There is no forecast yet" in project.open().run().read_text()
+
+
+def test_the_league_on_the_page_is_the_stored_one(project, page):
+    target = {"kind": "number", "series": "x", "horizons": [1]}
+    challengers = {"theta": {"model": "knowable.Theta"}}
+    league = run(project.small(target=target, candidates=RIDGE, challengers=challengers), page).table("league")
+    assert_usable(page)
+    rows = [row.locator("th, td").all_inner_texts() for row in page.locator("#league-table tbody tr").all()]
+    names, counts, scores, relative, roles = zip(*rows, strict=True)
+    assert list(names) == league["forecaster"].tolist() and list(roles) == league["role"].tolist()
+    assert sorted(roles) == ["baseline", "challenger", "selected"]
+    assert list(map(int, counts)) == league["n"].tolist()
+    assert list(map(float, scores)) == pytest.approx(league["rmse"].tolist(), rel=1e-4)
+    assert list(map(float, relative)) == pytest.approx(league["relative"].tolist(), abs=0.005)
