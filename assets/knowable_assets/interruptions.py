@@ -11,6 +11,7 @@ import dagster as dg
 
 from knowable_assets.instance import instance_folder
 from knowable_assets.names import STUDY_TAG, TRIGGER_TAG, asset_key
+from knowable_assets.run_log import DagsterRunLog
 from knowable_pipeline.stages import graph
 from knowable_pipeline.stages.workspace import Workspace
 from knowable_vintages.digest import digest
@@ -84,9 +85,9 @@ def is_freeze_unfinished(instance: dg.DagsterInstance, workspace: Workspace) -> 
     study = workspace.study_file
     selection = asset_key(study, graph.SELECTION.name)
     needed = {selection, asset_key(study, graph.FORECASTS.name)}
-    chosen = instance.get_latest_materialization_event(selection)
+    last_selected = DagsterRunLog(instance).last_made(selection)
     files = [workspace.path, *(workspace.path.parent / name for name in study.python_files)]
-    since = max([chosen.timestamp if chosen else 0, *(file.stat().st_ctime for file in files)])
+    since = max([last_selected, *(file.stat().st_ctime for file in files)])
     for run in instance.get_runs(dg.RunsFilter(tags=INTERRUPTED | home_tag(workspace.options.home))):
         backfill = instance.get_backfill(run.tags.get("dagster/backfill", ""))
         if not backfill or backfill.status.value in ("CANCELING", "CANCELED"):

@@ -28,7 +28,7 @@ FactLoader = Callable[[Procedure], Facts]
 
 @dataclass(frozen=True)
 class Challenger:
-    """One challenger, with the forecasts that are planned for it."""
+    """A model that forecasts beside the selected one, with the inputs and plans that its record is made from."""
 
     name: str
     # A hash of what it is.

@@ -84,12 +84,9 @@ def plan_forecasts(
 
     plans = []
     origins = inputs.origins[inputs.origins >= procedure.freeze]
-    forecast_origins = np.union1d(procedure.test_origins(origins), list(only or ()) if ignores_stride else []).astype(
-        int
-    )
-    for sharing_a_fit in inputs.features.at_origins(forecast_origins).split_by_refit(
-        origins, procedure.calendar.refit_every or 1
-    ):
+    off_stride = list(only or ()) if ignores_stride else []
+    to_forecast = inputs.features.at_origins(np.union1d(procedure.test_origins(origins), off_stride).astype(int))
+    for sharing_a_fit in to_forecast.split_by_refit(origins, procedure.calendar.refit_every or 1):
         view = OriginView(inputs, Step(int(sharing_a_fit.origins[0])))
         panels = [
             sharing_a_fit.at(origin)

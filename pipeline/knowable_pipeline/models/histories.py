@@ -141,7 +141,7 @@ class HistorySpec(CombinedSpec):
         origins = self.origins
         # Whether it gives quantiles is only known once it has been called.
         is_called = all(self.calls.key(origin) in answers for origin in origins)
-        if is_called and self._lacks_ranges(request, answers).any():
+        if is_called and _lacks_ranges(self.calls.forecasts(request.rows, request.horizon, answers)).any():
             origins = self._error_origins
         return {self.calls.key(origin): partial(self.calls.request, origin) for origin in origins}
 
@@ -152,7 +152,7 @@ class HistorySpec(CombinedSpec):
     @override
     def combine(self, request: Request, answers: CachedAnswers) -> np.ndarray:
         forecasts = self.calls.forecasts(request.rows, request.horizon, answers)
-        lacks_ranges = self._lacks_ranges(request, answers)
+        lacks_ranges = _lacks_ranges(forecasts)
         if self.training is not None and self.error_rows is not None and lacks_ranges.any():
             earlier = self.calls.forecasts(self.error_rows.rows, request.horizon, answers)[:, 0]
             forecasts[lacks_ranges, 1:] = self.calls.inputs.kind.ranges_around(
@@ -167,9 +167,11 @@ class HistorySpec(CombinedSpec):
         series = ", ".join(["the target", *self.recipe.series])
         return [f"{name}({arguments}), called at the origin on the history of {series}."]
 
-    def _lacks_ranges(self, request: Request, answers: CachedAnswers) -> np.ndarray:
-        is_missing = np.isnan(self.calls.forecasts(request.rows, request.horizon, answers))
-        return ~is_missing[:, 0] & is_missing.any(axis=1)
+
+def _lacks_ranges(forecasts: np.ndarray) -> np.ndarray:
+    """Mark the rows that have a point forecast and no quantiles."""
+    is_missing = np.isnan(forecasts)
+    return ~is_missing[:, 0] & is_missing.any(axis=1)
 
 
 def _unknown_at_their_origins(training: TrainingSet, inputs: Inputs) -> TrainingSet:

@@ -112,7 +112,7 @@ class Results:
 
     @cached_property
     def challenger_procedures(self) -> dict[str, Procedure | InputError]:
-        """For each challenger, the procedure that has it as its one candidate, or why there can be none."""
+        """The study resolved once for each challenger, as its only candidate, or the error that prevents that."""
         return resolve_challengers(self.study, self.archive, self.procedure)
 
     @property

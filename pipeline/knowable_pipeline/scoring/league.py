@@ -28,7 +28,7 @@ _NOTES = {
 
 @dataclass(frozen=True)
 class Entrant:
-    """One forecaster's forecasts."""
+    """A forecaster to be ranked in the league, with its role and its forecasts."""
 
     role: Role
     # The key, the kind's columns and any marks, and `forecaster`, its name. That may differ by horizon.

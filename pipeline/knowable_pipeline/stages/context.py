@@ -64,7 +64,7 @@ class RunContext:
 
     @property
     def test_origins(self) -> list[Step]:
-        """Those of the origins that are forecast, from the freeze on."""
+        """The origins that this run forecasts and scores: those on the stride, from the freeze on."""
         return self.results.procedure.test_origins(self.origins).tolist()
 
     @cached_property

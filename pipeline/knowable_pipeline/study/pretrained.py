@@ -11,7 +11,8 @@ from typing import Any
 from knowable_vintages.digest import digest
 from knowable_vintages.errors import InputError
 
-_FILES = ("config.json", "model.safetensors")
+WEIGHT_FILES = ("config.json", "model.safetensors")
+NEEDS_EXTRA = 'knowable.Chronos needs the extra knowable[chronos]. In the project\'s folder: pip install ".[chronos]"'
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _VERSION_LENGTH = 12
 
@@ -24,9 +25,7 @@ def pin_weights(settings: dict[str, Any], folder: Path) -> tuple[dict[str, Any],
     try:
         metadata.version("chronos-forecasting")
     except metadata.PackageNotFoundError:
-        raise InputError(
-            'knowable.Chronos needs the extra knowable[chronos]. In the project\'s folder: pip install ".[chronos]"'
-        ) from None
+        raise InputError(NEEDS_EXTRA) from None
     name = settings.get("name")
     revision = settings.get("revision")
     if not isinstance(name, str) or not name:
@@ -55,7 +54,7 @@ def _fetch(name: str, revision: str | None) -> str:
     logger.setLevel(logging.ERROR)
     commit = revision
     try:
-        for file in _FILES:
+        for file in WEIGHT_FILES:
             path = try_to_load_from_cache(name, file, revision=commit)
             if not isinstance(path, str):
                 with disable_progress_bars():
@@ -67,7 +66,7 @@ def _fetch(name: str, revision: str | None) -> str:
         raise InputError(
             f"cannot fetch the weights of {wanted} from the Hugging Face hub ({type(error).__name__}), and there is no "
             "folder of that name beside the study. Check the name, the revision, the connection and HF_HUB_OFFLINE, "
-            f"or name a folder that holds {' and '.join(_FILES)}."
+            f"or name a folder that holds {' and '.join(WEIGHT_FILES)}."
         ) from None
     finally:
         logger.setLevel(level)
@@ -76,11 +75,11 @@ def _fetch(name: str, revision: str | None) -> str:
 
 def _hash_folder(path: Path) -> str:
     """Return a hash of the files from which the model is loaded."""
-    mend = f"Name a folder that holds {' and '.join(_FILES)}, or a model on the hub, such as amazon/chronos-2."
+    mend = f"Name a folder that holds {' and '.join(WEIGHT_FILES)}, or a model on the hub, such as amazon/chronos-2."
     if not path.is_dir():
         raise InputError(f"cannot find the weights: there is no folder {path}. {mend}")
     try:
-        return digest([_hash_file(path / file, (path / file).stat().st_ctime_ns) for file in _FILES])
+        return digest([_hash_file(path / file, (path / file).stat().st_ctime_ns) for file in WEIGHT_FILES])
     except OSError as error:
         raise InputError(f"cannot read {error.filename} ({type(error).__name__}). {mend}") from None
 

@@ -15,7 +15,7 @@ SEASON_LENGTHS = {("month", 1): 12, ("month", 3): 4, ("month", 6): 2, ("day", 1)
 
 @dataclass(frozen=True)
 class EntitySeries:
-    """One entity's target at its own spacing, from its first value to its last."""
+    """The series that an adapter forecasts: one entity's target, evenly spaced, from its first value to its last."""
 
     # NaN in the gaps.
     values: np.ndarray
@@ -94,9 +94,15 @@ def check_count(model: str, setting: str, value: object) -> None:
         raise InputError(f"{model}'s {setting} must be a whole number, 1 or more, not {value!r}.")
 
 
+def describe_error(error: Exception) -> str:
+    """Return the class of a library's error, and the first line of its message."""
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line}"
+
+
 @dataclass(frozen=True)
 class _Entity:
-    """One entity's series, and its rows of `future`."""
+    """Links an entity's series to its rows of `future`, so that a forecast by step can be read into them."""
 
     name: str
     series: EntitySeries
@@ -116,10 +122,7 @@ class _Entity:
 
 
 def _describe_failure(entity: str, path: np.ndarray | Exception) -> str:
-    reason = "the forecast is not a finite number"
-    if isinstance(path, Exception):
-        first_line = str(path).strip().partition("\n")[0]
-        reason = f"{type(path).__name__}: {first_line}"
+    reason = describe_error(path) if isinstance(path, Exception) else "the forecast is not a finite number"
     return f"{reason} (entity {entity!r})" if entity else reason
 
 

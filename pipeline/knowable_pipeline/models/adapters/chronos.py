@@ -13,10 +13,9 @@ from typing import Any
 import numpy as np
 from typing_extensions import override
 
-from knowable_pipeline.models.adapters.base import Adapter, EntitySeries, check_count
+from knowable_pipeline.models.adapters.base import Adapter, EntitySeries, check_count, describe_error
+from knowable_pipeline.study.pretrained import NEEDS_EXTRA, WEIGHT_FILES
 from knowable_vintages.errors import InputError
-
-_FILES = ("config.json", "model.safetensors")
 
 
 class Chronos(Adapter):
@@ -58,18 +57,15 @@ class Chronos(Adapter):
         try:
             from chronos import BaseChronosPipeline  # noqa: F401
         except ImportError:
-            raise InputError(
-                'knowable.Chronos needs the extra knowable[chronos]. In the project\'s folder: pip install ".[chronos]"'
-            ) from None
+            raise InputError(NEEDS_EXTRA) from None
         try:
             is_folder = Path(self.name).is_absolute() or (self.revision is None and Path(self.name).is_dir())
             folder = Path(self.name).resolve() if is_folder else _download(self.name, self.revision)
-            return _load(folder, tuple((folder / file).stat().st_ctime_ns for file in _FILES))
+            return _load(folder, tuple((folder / file).stat().st_ctime_ns for file in WEIGHT_FILES))
         except Exception as error:
-            first_line = str(error).strip().partition("\n")[0]
             raise InputError(
-                f"cannot load the weights of {self.name} ({type(error).__name__}: {first_line}). Name a Chronos-2 or "
-                f"Chronos-Bolt model on the hub, such as amazon/chronos-2, or a folder with its {' and '.join(_FILES)}."
+                f"cannot load the weights of {self.name} ({describe_error(error)}). Name a Chronos-2 or Chronos-Bolt "
+                f"model on the hub, such as amazon/chronos-2, or a folder with its {' and '.join(WEIGHT_FILES)}."
             ) from None
 
     def _batches(self, pipeline: Any, all_series: Sequence[EntitySeries]) -> Iterator[list[int]]:
@@ -139,7 +135,7 @@ def _download(name: str, revision: str | None) -> Path:
     from huggingface_hub import hf_hub_download
 
     with _quiet():
-        for file in _FILES:
+        for file in WEIGHT_FILES:
             folder = Path(hf_hub_download(name, file, revision=revision)).parent
             revision = folder.name
     return folder

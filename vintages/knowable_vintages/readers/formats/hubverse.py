@@ -66,7 +66,7 @@ class Output(Settings):
 
 
 class Hubverse(Source):
-    """One model's forecasts or, as the series "*", every model's. A model's reference date is a whole snapshot."""
+    """Reads a forecast hub's files: one model's, or as the series "*" all. Each reference date is a whole snapshot."""
 
     snapshots_are_whole = True
     serves_benchmarks_only = True
