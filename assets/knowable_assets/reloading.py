@@ -25,5 +25,5 @@ def _variable(study: StudyFile) -> str:
 
 def _shape(study: StudyFile) -> str:
     calendar = study.optional_calendar
-    dates = calendar and (calendar.every, calendar.freeze, calendar.end, study.target.horizons)
+    dates = calendar and (calendar.every, calendar.freeze, calendar.end, calendar.stride, study.target.horizons)
     return digest({name: source.format for name, source in study.sources.items()}, study.timezone, dates)

@@ -124,9 +124,12 @@ def test_four_backfills_at_once_match_a_serial_run(ran, tmp_path):
     assert len(project.open().table("history")) == 6
 
 
-def test_other_horizons_than_were_loaded_ask_for_a_reload(project):
+@pytest.mark.parametrize(
+    "edit", [{"target": {"series": "event", "horizons": [2]}}, {"calendar": STUDY["calendar"] | {"stride": 2}}]
+)
+def test_other_partitions_than_were_loaded_ask_for_a_reload(project, edit):
     assert materialise(project.small(), "source/facts").success
-    project.edit(target={"series": "event", "horizons": [2]})
+    project.edit(**edit)
     (failure,) = materialise(project, "features").get_step_failure_events()
     assert "Reload the definitions" in failure.step_failure_data.error.message
 
