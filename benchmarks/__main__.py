@@ -10,6 +10,7 @@ JOBS = (
     "flu",
     "nowcast",
     "panel",
+    "days",
     "events",
     "startup",
     "growth",

@@ -52,8 +52,8 @@ def _features(run: Run) -> Details:
     procedure = run.results.procedure
     last = panel.pick(slice(-PREVIEW_ROWS, None))
     rows = last.table(last.values, procedure.cadence, run.output(graph.AS_OF).entities)
-    rows = rows.drop(columns=list(procedure.auxiliary_columns))
-    return preview(decode_categories(rows, procedure.features)) | {"dagster/row_count": len(panel)}
+    rows = rows.drop(columns=list(procedure.columns.keys() - procedure.feature_columns.keys()))
+    return preview(decode_categories(rows, procedure.feature_columns)) | {"dagster/row_count": len(panel)}
 
 
 def _diagnostics(run: Run) -> Details:

@@ -5,7 +5,7 @@ unexplained, on rows whose outcomes had not been released yet.
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from knowable_pipeline.inputs.labels import Labels
 from knowable_pipeline.inputs.panel import Panel
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.scoring.sentences import counted
+from knowable_pipeline.study.candidates import WEIGHT_PREFIX
+from knowable_pipeline.study.procedure import Procedure
 from knowable_pipeline.study.resolving import ColumnDefinition
 from knowable_vintages.calendar.cadence import Cadence
 from knowable_vintages.queries.facts import EVER, Facts
@@ -74,7 +76,7 @@ def find_target_copies(inputs: Inputs, outcomes: Labels, allowed: Collection[str
         search = _CopySearch(original, entities, newest, procedure.cadence)
         series_matches = {name: search.describe_match(newest, name) for name in all_series}
         for feature, series in suspects.items():
-            matches = {f"Feature {feature!r}": search.describe_match(rows, feature)} if feature in rows.names else {}
+            matches = {f"Feature {feature!r}": _first_match(search, rows, procedure, feature)}
             matches |= {f"Series {name!r}, which feature {feature!r} reads,": series_matches[name] for name in series}
             for subject, match in matches.items():
                 if match and feature not in messages:
@@ -85,15 +87,28 @@ def find_target_copies(inputs: Inputs, outcomes: Labels, allowed: Collection[str
     return list(messages.values())
 
 
+def _first_match(search: "_CopySearch", rows: Panel, procedure: Procedure, feature: str) -> str | None:
+    """Describe the first of a feature's stored columns that is a copy. A model's series has none."""
+    stored = dict.fromkeys(procedure.columns_at(horizon).get(feature) for horizon in procedure.horizons)
+    matches = (search.describe_match(rows, name, procedure.columns[name].horizon or 0) for name in filter(None, stored))
+    return next(filter(None, matches), None)
+
+
 def _suspect_features(inputs: Inputs, allowed: Collection[str]) -> dict[str, list[str]]:
     """Return each feature that could be a copy, with the series that could make it one.
 
     The target's own series are no copies of it, and attributes count only where a feature reads nothing else.
     """
+    procedure = inputs.procedure
+    divisors = {
+        name: column
+        for name, column in procedure.auxiliary_columns.items()
+        if column.is_at_target and not name.startswith(WEIGHT_PREFIX)
+    }
     suspects = {}
-    for feature, definition in (inputs.procedure.model_series | inputs.procedure.features).items():
+    for feature, definition in (procedure.model_series | procedure.features | divisors).items():
         series = inputs.facts.dated(definition.series) or definition.series
-        others = [name for name in series if name not in inputs.procedure.target_series]
+        others = [name for name in series if name not in procedure.target_series]
         if others and feature not in allowed:
             suspects[feature] = others
     return suspects
@@ -139,34 +154,38 @@ class _CopySearch:
             self.last_known = np.zeros(len(newest))
         self.last_known_steps = newest.origins - np.nan_to_num(newest.ages[:, column].astype(float), nan=EVER)
 
-    def describe_match(self, panel: Panel, name: str) -> str | None:
-        """Say in words what of the original a column gives, or return None if it is no copy."""
-        column = panel.names.index(name)
-        rows = np.flatnonzero(~np.isnan(panel.values[:, column] + self.last_known))
+    def describe_match(self, panel: Panel, name: str, ahead: int = 0) -> str | None:
+        """Say in words what of the original a column gives, or return None if it is no copy.
+
+        An `at_target` column is about the step that lies so far `ahead` of its origin.
+        """
+        panel = panel.select({name: name})
+        panel = replace(panel, ages=panel.ages - ahead)
+        rows = np.flatnonzero(~np.isnan(panel.values[:, 0] + self.last_known))
         counts = np.bincount(panel.entities[rows])
         entity_count = int(np.count_nonzero(counts))
-        match = self._match_rows(panel, column, rows)
+        match = self._match_rows(panel, rows)
         if match or entity_count < 2:
             return match
         # Each entity may have a scale of its own, so it is a copy too if it is one in each of the longest.
         for entity in np.argsort(-counts, kind="stable")[: min(ENTITIES_ALONE, entity_count)]:
-            match = self._match_rows(panel, column, rows[panel.entities[rows] == entity])
+            match = self._match_rows(panel, rows[panel.entities[rows] == entity])
             if not match:
                 return None
         return match
 
-    def _match_rows(self, panel: Panel, column: int, rows: np.ndarray) -> str | None:
-        """Describe the nearest shift at which these rows of a column give outcomes that were still to be released."""
+    def _match_rows(self, panel: Panel, rows: np.ndarray) -> str | None:
+        """Describe the nearest shift at which these rows of one column give outcomes that were not yet released."""
         if len(rows) < LEAST_ROWS:
             return None
         # The arrays of steps, outcomes and flags are by row and shift.
-        steps = (panel.origins[rows] - panel.ages[rows, column].astype(int))[:, None] + SHIFTS
+        steps = (panel.origins[rows] - panel.ages[rows, 0].astype(int))[:, None] + SHIFTS
         cells = (steps - self.first_step).clip(0, len(self.outcomes) - 1), panel.entities[rows, None]
         outcomes = self.outcomes[cells]
         is_unreleased = self.released[cells] > self.cadence.as_of_day(panel.origins[rows])[:, None]
         is_future = is_unreleased & (steps > self.last_known_steps[rows, None]) & ~np.isnan(outcomes)
 
-        values = panel.values[rows, column]
+        values = panel.values[rows, 0]
         terms = np.column_stack([np.ones(len(rows)), _standardise(self.last_known[rows]), _standardise(values)])
         unexplained = _unexplained_share(terms, outcomes, is_future)
         for shift in np.flatnonzero(unexplained < MOST_UNEXPLAINED):

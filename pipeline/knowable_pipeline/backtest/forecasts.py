@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby, product
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,7 @@ class Plan:
     horizon: int
     recipe: Recipe
     fitted_at: Step
+    # With the columns of its horizon.
     panel: Panel
     # The rows that the candidate can forecast. The others get the baseline.
     is_usable: np.ndarray
@@ -68,8 +69,9 @@ def plan_forecasts(
     fitter: Fitter,
     only: Collection[Step] | None = None,
     ignores_stride: bool = False,
+    horizons: Collection[int] | None = None,
 ) -> list[Plan]:
-    """Plan the forecasts of every test origin that has a row, or `only` of some.
+    """Plan the forecasts of every test origin that has a row, or `only` of some, by default at every horizon.
 
     With `ignores_stride`, those may be any origins from the freeze on.
     """
@@ -78,7 +80,7 @@ def plan_forecasts(
     procedure = inputs.procedure
     # Horizons that have the same candidate and baseline are prepared together.
     horizons_of: dict[tuple[str, str], list[int]] = {}
-    for horizon in procedure.horizons:
+    for horizon in horizons or procedure.horizons:
         baseline = selection.baselines.get(horizon, inputs.kind.baseline_names[0])
         horizons_of.setdefault((selection.candidates[horizon], baseline), []).append(horizon)
 
@@ -94,9 +96,12 @@ def plan_forecasts(
             if only is None or origin in only
         ]
         planned: list[Plan] = []
-        for (candidate, baseline), horizons in horizons_of.items():
+        for (candidate, baseline), together in horizons_of.items():
             forecasters = fitter.forecasters[candidate], Baseline(procedure, procedure.recipes[candidate], baseline)
-            planned += _plan_one_fit(view, *forecasters, list(product(horizons, panels)))
+            wanted = [
+                (horizon, panel.select(procedure.columns_at(horizon))) for horizon in together for panel in panels
+            ]
+            planned += _plan_one_fit(view, *forecasters, wanted)
         plans += sorted(planned, key=lambda plan: procedure.horizons.index(plan.horizon))
     return plans
 

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from knowable_pipeline.backtest.forecasts import forecast, plan_forecasts
+from knowable_pipeline.inputs.lateness import PERIOD_DAYS
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.models.fitting import Fitter
 from knowable_pipeline.study.procedure import Procedure
 from knowable_pipeline.study.selection import Selection
-from knowable_vintages.calendar.periods import Day, Frequency, day_text, later_end, months_in, period_start, to_day
+from knowable_vintages.calendar.periods import Day, Frequency, day_text, later_end, period_start, to_day
 from knowable_vintages.errors import InputError, suggest
 from knowable_vintages.queries.as_of import facts_as_of, is_released_by
 from knowable_vintages.queries.facts import COMMON, EVER, Facts, History, Series
@@ -109,8 +110,8 @@ def _supposed_period_end(series: Series, owner: int, period: str, name: str, day
     if not period:
         return later_end(newest, series.frequency, 1)
     named = _last_day_of(period, series.frequency, name)
-    if series.frequency in ("daily", "weekly"):
-        return Day(named + (newest - named) % (7 if series.frequency == "weekly" else 1))
+    if series.frequency == "weekly":  # by this entity's own weeks
+        return Day(named + (newest - named) % 7)
     return Day(int(series.end_of_period_holding(np.array(named))))
 
 
@@ -121,7 +122,7 @@ def _last_day_of(period: str, frequency: Frequency, name: str) -> Day:
     except ValueError:
         raise InputError(f"{period!r} is no period. Write one like 2024-03, 2024Q1 or 2024-03-09.") from None
     first, last = to_day(span.start_time.date()), to_day(span.end_time.date())
-    if last - first >= max(31 * months_in(frequency), 1):
+    if last - first > PERIOD_DAYS[frequency]:
         raise InputError(f"{name!r} is {frequency}, so {period} is more than one of its periods. Name one.")
     return last
 

@@ -45,10 +45,13 @@ class FoldFit:
 def fold_fits(inputs: Inputs, fitter: Fitter, horizons: Collection[int] | None = None) -> Iterator[FoldFit]:
     """Yield the fits of validation, by default at every horizon. Candidates are compared on rows that all can use."""
     procedure = inputs.procedure
-    rows = inputs.features.at_origins(np.concatenate([fold[:: procedure.calendar.stride] for fold in procedure.folds]))
-    if not len(rows):
+    in_folds = inputs.features.at_origins(
+        np.concatenate([fold[:: procedure.calendar.stride] for fold in procedure.folds])
+    )
+    if not len(in_folds):
         return
     for horizon in horizons or procedure.horizons:
+        rows = in_folds.select(procedure.columns_at(horizon))
         usable = [forecaster.can_forecast(rows.rows, horizon) for forecaster in fitter.forecasters.values()]
         shared = rows.pick(np.logical_and.reduce(usable))
         outcomes = scored_outcomes(inputs, shared, horizon) if len(shared) else np.zeros(0)
@@ -196,8 +199,18 @@ def _refuse_empty_features(inputs: Inputs) -> None:
             "No origin up to the freeze has a row. An entity has one where it is `eligible`, and a feature of its own "
             "series has a value no older than `max_age`. Check the series with `knowable as-of`."
         )
-    for (name, feature), values in zip(procedure.features.items(), earlier.values.T, strict=False):
-        if np.isnan(values).all() and not feature.is_matched:
+    has_value = dict(zip(earlier.names, ~np.isnan(earlier.values).all(axis=0), strict=True))
+    by_horizon = [procedure.columns_at(horizon) for horizon in procedure.horizons]
+    for name, column in (procedure.features | procedure.auxiliary_columns).items():
+        if column.is_matched or any(has_value[stored[name]] for stored in by_horizon):
+            continue
+        if column.is_at_target:
+            raise InputError(
+                f"{column.text} has no value at any origin up to the freeze, since the period that is forecast was "
+                "never known by then. For a plan, such as prices that are set in advance, give its source "
+                "`known_ahead: 28 days` in place of `release_lag`. Otherwise read an earlier period, with `lag`."
+            )
+        if name in procedure.features:
             raise InputError(
                 f"Feature {name!r} has no value at any origin up to the freeze. Check its series with `knowable "
                 "as-of`. It may be older than `max_age`; a quarterly series has a value every third month only."

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from knowable_pipeline.diagnostics.diagnosis import Diagnosis, OptionKeywords
-from knowable_pipeline.inputs.features import build_features
+from knowable_pipeline.inputs.features import newest_values
 from knowable_pipeline.inputs.hindsight_facts import backdate_revisions
 from knowable_pipeline.inputs.panel import Panel
 from knowable_pipeline.inputs.training import Inputs
@@ -85,7 +85,8 @@ def study_diagnostics(inputs: Inputs, earlier: pd.DataFrame | None) -> pd.DataFr
     if not rows:
         rows = [_report_row(diagnosis, PARTS[diagnosis.name].question, key) for diagnosis in tables.diagnose()]
     if features.origins[-1] > procedure.freeze:
-        drift = monitor_drift(_feature_table(inputs, features), procedure.calendar.freeze, _entity_column(inputs))
+        table = _feature_table(inputs, features.select(procedure.columns_at(procedure.horizons[0])))
+        drift = monitor_drift(table, procedure.calendar.freeze, _entity_column(inputs))
         rows.append(_report_row(drift, _MONITORING_QUESTION, key=""))
     return pd.DataFrame(rows, columns=COLUMNS)
 
@@ -115,7 +116,8 @@ def _tables_as_of(inputs: Inputs, as_of: Step, horizon: int) -> _StudyTables:
     panel = inputs.features.during(procedure.start, as_of)
     if horizon not in procedure.horizons or not len(panel):
         raise InputError(f"The study has no origin by {cadence.name(as_of)}, or no horizon {horizon}.")
-    revisions = _revision_table(inputs, panel, origins)
+    panel = panel.select(procedure.columns_at(horizon))
+    revisions = _revision_table(inputs, panel, origins, horizon)
     target = f"{procedure.target.series or inputs.kind.name} (horizon {horizon})"
     if target in procedure.features:
         target += "*"
@@ -130,12 +132,14 @@ def _feature_table(inputs: Inputs, panel: Panel) -> pd.DataFrame:
     return decode_categories(_keyed_table(inputs, panel, panel.values), inputs.procedure.features)
 
 
-def _revision_table(inputs: Inputs, panel: Panel, origins: np.ndarray) -> pd.DataFrame:
+def _revision_table(inputs: Inputs, panel: Panel, origins: np.ndarray, horizon: int) -> pd.DataFrame:
     """Return how far each numeric feature value had been revised by the last of the origins."""
     procedure = inputs.procedure
+    stored = procedure.columns_at(horizon)
+    columns = {name: procedure.columns[stored[name]] for name in panel.names}
     try:
         revised_facts = backdate_revisions(inputs.facts, procedure.cadence.as_of_day(origins[-1]))
-        revised = build_features(revised_facts, procedure, origins).reindex_like(panel).values
+        revised = newest_values(columns, revised_facts, procedure, origins).reindex_like(panel).values
     except InputError:  # a feature refuses some revised value, which the forecasts never see
         revised = np.full_like(panel.values, np.nan)
     categorical = [name for name, feature in procedure.features.items() if feature.categories]

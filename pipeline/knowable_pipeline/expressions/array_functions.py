@@ -7,9 +7,11 @@ from collections.abc import Iterable
 from functools import reduce
 
 import numpy as np
+import scipy
 
 # A mean across entities needs this share of the active ones.
 LEAST_SHARE = 0.75
+_CELLS_TO_SORT = 4_000_000
 
 
 class RollingWindow:
@@ -33,6 +35,17 @@ class RollingWindow:
     def mean(self) -> np.ndarray:
         """Return the mean of each window."""
         return self.sum() / self.counts
+
+    def median(self) -> np.ndarray:
+        """Return the median of each window."""
+        medians = np.empty_like(self.lags[0])
+        size = max(_CELLS_TO_SORT // (len(self.lags) * medians[..., 0].size), 1)
+        for first in range(0, medians.shape[-1], size):
+            part = np.s_[..., first : first + size]
+            ordered = np.sort(np.stack([values[part] for values in self.lags], axis=-1))  # NaNs come last
+            middles = (self.counts[part][..., None] - [1, 0]) // 2
+            medians[part] = np.take_along_axis(ordered, middles, axis=-1).mean(axis=-1)
+        return medians
 
     def min(self) -> np.ndarray:
         """Return the least value of each window."""
@@ -87,6 +100,14 @@ def running_total(values: np.ndarray, spacing: int) -> np.ndarray:
     np.cumsum(totals, axis=-1, out=totals)
     totals[~has_value | np.logical_or.accumulate(is_gap, axis=-1)] = np.nan
     return totals
+
+
+def weighted_mean(values: np.ndarray, span: int) -> np.ndarray:
+    """Average the values so far, with weights that fall by 2 / (span + 1) at each step, as pandas' `ewm` does."""
+    has_value = ~np.isnan(values)
+    decay = [1, 2 / (span + 1) - 1]
+    totals = scipy.signal.lfilter([1], decay, np.where(has_value, values, 0))
+    return np.where(has_value, totals / scipy.signal.lfilter([1], decay, has_value), np.nan)
 
 
 def steps_since(conditions: np.ndarray) -> np.ndarray:

@@ -12,8 +12,8 @@ from knowable_pipeline.expressions.windows import Windows
 
 # Expressions share parts, so small results are cached. Large ones would fill the memory.
 _MAX_CACHED_CELLS = 100_000
-# Takes a node, and `back` and `count` as `Windows` does. Returns flags by view, entity and step.
-_Marker = Callable[[Node, int, int], np.ndarray]
+# Takes a part of an expression, and `back` and `count` as `Windows` does. Returns flags by view, entity and step.
+_Marker = Callable[["_Evaluation", int, int], np.ndarray]
 
 
 def evaluate(tree: Node, windows: Windows, count: int, strict: bool = True) -> np.ndarray:
@@ -31,11 +31,11 @@ def has_window_inputs(tree: Node, windows: Windows, count: int) -> np.ndarray:
     if tree.is_in_target or not any(operation.can_fall_short for operation in tree.operations):
         return _nowhere(count)
 
-    def is_missing(node: Node, back: int, count: int) -> np.ndarray:
-        return np.isnan(_Evaluation(node, windows, strict=True).values(back, count))
+    def is_missing(part: _Evaluation, back: int, count: int) -> np.ndarray:
+        return np.isnan(part.values(back, count))
 
     with np.errstate(all="ignore"):
-        return ~_mark_any_input(tree, is_missing, 0, count)
+        return ~_mark_any_input(_Evaluation(tree, windows, strict=True), is_missing, 0, count)
 
 
 class _Evaluation(Argument):
@@ -52,6 +52,17 @@ class _Evaluation(Argument):
 
     def __str__(self) -> str:
         return str(self.node)
+
+    @property
+    def arguments(self) -> tuple["_Evaluation", ...]:
+        """Its arguments, each on the windows that its entry reads them in."""
+        node = self.node
+        operation = node.operation
+        if operation is None:
+            return ()
+        windows = operation.view(self.windows, node.series, node.n) if operation.view else self.windows
+        strict = self.strict and not operation.is_conditional
+        return tuple(_Evaluation(argument, windows, strict) for argument in node.arguments)
 
     @override
     def values(self, back: int, count: int) -> np.ndarray:
@@ -78,13 +89,13 @@ class _Evaluation(Argument):
 
     @override
     def is_unpublished(self, max_age: int | None, back: int, count: int) -> np.ndarray:
-        return _is_unpublished(self.node, self.windows, max_age, back, count)
+        return _is_unpublished(self, max_age, back, count)
 
     def _call(self, back: int, count: int) -> Call:
         node = self.node
         return Call(
             expression=self,
-            arguments=tuple(_Evaluation(argument, self.windows, self.strict) for argument in node.arguments),
+            arguments=self.arguments,
             n=node.n,
             texts=node.texts,
             is_in_target=node.is_in_target,
@@ -96,36 +107,40 @@ class _Evaluation(Argument):
         )
 
 
-def _mark_any_input(node: Node, mark: _Marker, back: int, count: int) -> np.ndarray:
+def _mark_any_input(expression: _Evaluation, mark: _Marker, back: int, count: int) -> np.ndarray:
     """Mark the steps at which any of an expression's inputs is marked.
 
     Its inputs are its series, and the functions that can do without one of theirs. A window needs its newest step.
     """
+    node = expression.node
     if node.is_series or (node.operation and node.operation.tolerates_missing):
-        return mark(node, back, count)
+        return mark(expression, back, count)
     steps_back = {0} if node.reach.needs_newest_only else set(node.steps_back)
     marks = (
-        _mark_any_input(argument, mark, back + steps, count) for argument in node.arguments for steps in steps_back
+        _mark_any_input(argument, mark, back + steps, count)
+        for argument in expression.arguments
+        for steps in steps_back
     )
     return reduce(np.logical_or, marks, _nowhere(count))
 
 
-def _is_unpublished(node: Node, windows: Windows, max_age: int | None, back: int, count: int) -> np.ndarray:
+def _is_unpublished(expression: _Evaluation, max_age: int | None, back: int, count: int) -> np.ndarray:
     """Mark the steps that lie after the entity's newest period, in any series that the expression reads.
 
     A series whose newest period is more than `max_age` old has stopped, so nothing more is to come.
     """
 
-    def mark(part: Node, back: int, count: int) -> np.ndarray:
-        if not windows.facts.dated(part.series):
+    def mark(part: _Evaluation, back: int, count: int) -> np.ndarray:
+        facts = part.windows.facts
+        if not facts.dated(part.series):
             return _nowhere(count)
-        if part.is_series:
-            return _is_after_newest_period(part.name, windows, max_age, back, count)
-        dated = [argument for argument in part.arguments if windows.facts.dated(argument.series)]
-        marks = reduce(np.logical_and, (_is_unpublished(argument, windows, max_age, back, count) for argument in dated))
-        return np.logical_or.reduce(marks, axis=1, keepdims=True) if part.reach.is_across_entities else marks
+        if part.node.is_series:
+            return _is_after_newest_period(part.name, part.windows, max_age, back, count)
+        dated = [argument for argument in part.arguments if facts.dated(argument.series)]
+        marks = reduce(np.logical_and, (argument.is_unpublished(max_age, back, count) for argument in dated))
+        return np.logical_or.reduce(marks, axis=1, keepdims=True) if part.node.reach.is_across_entities else marks
 
-    return _mark_any_input(node, mark, back, count)
+    return _mark_any_input(expression, mark, back, count)
 
 
 def _nowhere(count: int) -> np.ndarray:
@@ -137,5 +152,6 @@ def _is_after_newest_period(name: str, windows: Windows, max_age: int | None, ba
     is_later = windows.last_days(back, count)[:, None] > newest
     if max_age is None:
         return is_later
-    is_still_published = newest >= windows.cadence.first_day(windows.last_steps - max_age)[:, None, None]
+    origins = np.minimum(windows.last_steps, windows.origins)
+    is_still_published = newest >= windows.cadence.first_day(origins - max_age)[:, None, None]
     return is_later & is_still_published

@@ -10,22 +10,32 @@ from itertools import pairwise
 import numpy as np
 import scipy
 
-from knowable_pipeline.expressions.array_functions import CrossSection, RollingWindow, running_total, steps_since
+from knowable_pipeline.expressions import calendar_functions as calendar
+from knowable_pipeline.expressions.array_functions import (
+    CrossSection,
+    RollingWindow,
+    running_total,
+    steps_since,
+    weighted_mean,
+)
 from knowable_pipeline.expressions.operation import (
     SAME_STEP,
     Call,
+    Evaluate,
     Operation,
     Parameter,
     Reach,
     ReadSteps,
     elementwise,
 )
+from knowable_pipeline.expressions.windows import Windows
 from knowable_vintages.calendar.periods import last_day, month_of, months_in
 from knowable_vintages.errors import InputError
 from knowable_vintages.queries.facts import EVER
 
+AT_TARGET = "at_target"
 X = Parameter("x")
-N = Parameter("n", "steps")
+N = Parameter("n", "count")
 
 EARLIER_STEP = Reach(lambda n: [n])
 BOTH_ENDS = Reach(lambda n: [0, n])
@@ -77,7 +87,7 @@ def _rolling(summarise: Callable[[RollingWindow], np.ndarray], least: int = 1, n
         return np.where(window.has_enough(needs_all or call.is_in_target), summarise(window), np.nan)
 
     return Operation(
-        [X, Parameter("n", "steps", least)],
+        [X, Parameter("n", "count", least)],
         WINDOW,
         evaluate,
         "Over the n steps ending there. See [Gaps](#gaps).",
@@ -157,11 +167,33 @@ def _coalesce(call: Call) -> np.ndarray:
     return np.where(is_filled, fillers, values)
 
 
-def _time_of_year(call: Call) -> np.ndarray:
-    dates = call.last_days.astype("M8[D]")
-    years = dates.astype("M8[Y]")
-    new_year = years.astype("M8[D]")
-    return (dates - new_year) / ((years + np.timedelta64(1, "Y")).astype("M8[D]") - new_year)
+def _ewm(call: Call, read: ReadSteps) -> np.ndarray:
+    return weighted_mean(_all_history(call, read), call.n)[..., -call.count :]
+
+
+def _where(call: Call) -> np.ndarray:
+    condition, if_true, if_false = call.values()
+    return np.where(np.isnan(condition), np.nan, np.where(condition != 0, if_true, if_false))
+
+
+def _terms_of_where(call: Call) -> list[np.ndarray]:
+    _, if_true, if_false = call.largest_terms()
+    return [np.where(call.x.values(call.back, call.count) != 0, if_true, if_false)]
+
+
+def _clip(call: Call) -> np.ndarray:
+    values, low, high = call.values()
+    return np.where(low <= high, np.clip(values, low, high), np.nan)
+
+
+def _argument(call: Call) -> np.ndarray:
+    """Return the first argument as it is, for a function that only says where that is read."""
+    return call.x.values(call.back, call.count)
+
+
+def _of_date(evaluate: Evaluate, meaning: str) -> Operation:
+    """Make the entry of a function of the date alone."""
+    return Operation([], SAME_STEP, evaluate, meaning, reads_calendar=True)
 
 
 def _transformed(call: Call) -> np.ndarray:
@@ -205,10 +237,18 @@ FUNCTIONS: dict[str, Operation] = {
     "growth": Operation([X, N], BOTH_ENDS, _growth, "100 · ln(x / lag(x, n))", terms=lambda call: [100.0]),
     "percent": Operation([X, N], BOTH_ENDS, _percent, "100 · (x / lag(x, n) − 1)", terms=lambda call: [100.0]),
     "mean": _rolling(RollingWindow.mean),
+    "median": _rolling(RollingWindow.median),
     "min": _rolling(RollingWindow.min),
     "max": _rolling(RollingWindow.max),
     "sum": _rolling(RollingWindow.sum, needs_all=True),
     "std": _rolling(RollingWindow.std, least=2),
+    "ewm": Operation(
+        [X, Parameter("span", "count", 1)],
+        ALL_HISTORY,
+        lambda call: _ewm(call, call.x.values),
+        "The exponentially weighted mean of x so far, as pandas' `ewm(span=span).mean()`, where x has a value",
+        terms=lambda call: [_ewm(call, call.x.largest_term)],
+    ),
     "log": Operation([X], SAME_STEP, _log, "As usual"),
     "exp": Operation([X], SAME_STEP, elementwise(np.exp), "As usual"),
     "sqrt": Operation([X], SAME_STEP, elementwise(np.sqrt, takes_root=True), "As usual"),
@@ -252,11 +292,62 @@ FUNCTIONS: dict[str, Operation] = {
         fills_gaps=True,
         passes_text=True,
     ),
-    "time_of_year": Operation(
-        [],
+    "clip": Operation(
+        [X, Parameter("low"), Parameter("high")],
         SAME_STEP,
-        _time_of_year,
-        "For the step's last day: (day of the year − 1) / days in that year",
+        _clip,
+        "x, but no less than low and no more than high",
+        terms=lambda call: [np.where(_clip(call) == _argument(call), call.x.largest_term(call.back, call.count), 0)],
+    ),
+    "where": Operation(
+        [Parameter("condition"), Parameter("a"), Parameter("b")],
+        SAME_STEP,
+        _where,
+        "a where the condition holds, and b where it does not. The other may be missing.",
+        terms=_terms_of_where,
+        is_conditional=True,
+    ),
+    "time_of_year": _of_date(
+        calendar.time_of_year, "For the step's last day: (day of the year − 1) / days in that year"
+    ),
+    "day_of_week": _of_date(calendar.day_of_week, "For the step's last day: 1 for Monday, to 7"),
+    "month": _of_date(calendar.month, "For the step's last day: 1 for January, to 12"),
+    "between": Operation(
+        [Parameter("from", "text"), Parameter("to", "text")],
+        SAME_STEP,
+        calendar.between,
+        '1 if the step\'s last day lies in that span, as from `"2020-03"` to `"2020-08-15"`, and otherwise 0',
+        check_texts=calendar.parse_span,
         reads_calendar=True,
+    ),
+    "holiday": Operation(
+        [Parameter("place", "text")],
+        SAME_STEP,
+        calendar.holiday,
+        'The number of public holidays in the step, for a country or a region such as `"US"` or `"ES-MD"`',
+        check_texts=calendar.parse_place,
+        package="holidays",
+        reads_calendar=True,
+    ),
+    "release": Operation(
+        [Parameter("series", "series"), Parameter("n", "count", 1)],
+        SAME_STEP,
+        _argument,
+        "The period's nth release. See [Revisions](#revisions).",
+        view=Windows.at_release,
+    ),
+    "before": Operation(
+        [X, Parameter("k", "count", 1)],
+        SAME_STEP,
+        _argument,
+        "x as it stood k steps earlier. See [Revisions](#revisions).",
+        terms=Call.largest_terms,
+        view=Windows.earlier,
+    ),
+    AT_TARGET: Operation(
+        [X],
+        SAME_STEP,
+        _argument,
+        "x in the period that is forecast. See [The target's period](#the-targets-period).",
     ),
 }

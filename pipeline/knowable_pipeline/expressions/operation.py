@@ -122,11 +122,11 @@ Evaluate = Callable[[Call], np.ndarray]
 
 @dataclass(frozen=True)
 class Parameter:
-    """One place between a function's brackets. It takes an expression, a number of steps, or text in quotes."""
+    """One place between a function's brackets. It takes an expression, one dated series, a count, or text in quotes."""
 
     name: str
-    kind: Literal["expression", "steps", "text"] = "expression"
-    # The least number of steps.
+    kind: Literal["expression", "series", "count", "text"] = "expression"
+    # The least count.
     least: int = 0
 
 
@@ -161,6 +161,14 @@ class Operation:
     terms: Callable[[Call], Sequence[np.ndarray | float]] = lambda call: []
     # For one whose `n` is not written. Takes the steps in the longest period of its series, and the study's `max_age`.
     implied_n: Callable[[int, int], int] | None = None
+    # For one whose arguments are worked out in another view. Takes the windows, the arguments' series and its `n`.
+    view: Callable[[Windows, tuple[str, ...], int], Windows] | None = None
+    # Takes its arguments in quotes, and raises an InputError if they are wrong.
+    check_texts: Callable[..., object] = lambda *texts: None
+    # A package whose version bears on its values.
+    package: str = ""
+    # Whether it may not need an argument's value, so that a log or a root that does not exist there is no error.
+    is_conditional: bool = False
     # Whether it can lack a value for want of earlier steps. A feature is then missing, and takes no older value.
     can_fall_short: bool = False
     # Whether it can have a value where an argument has none.

@@ -121,9 +121,9 @@ class _Parser:
         texts = []
         n = 0
         for place, parameter in enumerate(FUNCTIONS[function].parameters):
-            if parameter.kind == "steps":
-                self.take(",", expected=f"',' and a number of months or weeks, as in {function}(x, 3),")
-                n = self.parse_steps(function, parameter.least)
+            if parameter.kind == "count":
+                self.take(",", expected=f"',' and a whole number, as in {function}(x, 3),")
+                n = self.parse_count(function, parameter.least)
                 continue
             if place:
                 self.take(",", expected=f"',' and the {'second' if place == 1 else 'next'} part of {function}")
@@ -133,12 +133,13 @@ class _Parser:
             else:
                 arguments.append(self.parse_binary(0, depth))
         self.take(")", expected="')'")
+        FUNCTIONS[function].check_texts(*texts)
         return Node(function, tuple(arguments), n=n, texts=tuple(texts))
 
-    def parse_steps(self, function: str, least: int) -> int:
+    def parse_count(self, function: str, least: int) -> int:
         if not re.fullmatch(r"[0-9]{1,4}", self.peek()) or not least <= int(self.peek()) <= MAX_LOOKBACK:
             raise InputError(
-                f"in {self.text[:200]!r}, {function} takes a whole number of months or weeks from {least} to "
+                f"in {self.text[:200]!r}, {function} takes a whole number from {least} to "
                 f"{MAX_LOOKBACK}. A negative one would read the future."
             )
         return int(self.take("number", expected="a number")[1])

@@ -3,7 +3,7 @@
 That text is stored in selections and hashed into fingerprints, so it must not change.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -29,7 +29,7 @@ class Node:
     # A series' name, or the category that a number stands for.
     name: str = ""
     number: float = 0.0
-    # A function's number of steps, and its arguments in quotes.
+    # A function's count, which is mostly of steps, and its arguments in quotes.
     n: int = 0
     texts: tuple[str, ...] = ()
     # A target's windows need every step, and its series never count as stopped.
@@ -89,6 +89,11 @@ class Node:
         return any(operation.reach.is_across_entities for operation in self.operations)
 
     @property
+    def reads_revisions(self) -> bool:
+        """Whether it reads any value in another view than its own."""
+        return any(operation.view for operation in self.operations)
+
+    @property
     def reach(self) -> Reach:
         """Which steps of its arguments this node reads."""
         return self.operation.reach if self.operation else SAME_STEP
@@ -102,6 +107,12 @@ class Node:
     def lookback(self) -> int:
         """How many earlier steps one value reads, apart from the functions that read all of history."""
         return max(self.steps_back) + max((argument.lookback for argument in self.arguments), default=0)
+
+    def nodes(self) -> Iterator["Node"]:
+        """Yield this node, and all that lie below it."""
+        yield self
+        for argument in self.arguments:
+            yield from argument.nodes()
 
     def reads(self, back: frozenset[int] = frozenset([0])) -> set[tuple[str, int]]:
         """Return each series and step, counted backwards, that goes into one value."""
@@ -154,9 +165,11 @@ class Node:
         return f" {self.form} ".join(operands)
 
     def _call_text(self) -> str:
+        arguments = map(str, self.arguments)
         by_kind = {
-            "expression": map(str, self.arguments),
-            "steps": iter([str(self.n)]),
+            "expression": arguments,
+            "series": arguments,
+            "count": iter([str(self.n)]),
             "text": (_in_quotes(text, "\"'`") for text in self.texts),
         }
         written = [next(by_kind[parameter.kind]) for parameter in FUNCTIONS[self.form].parameters]
@@ -186,7 +199,7 @@ def check_limits(tree: Node) -> None:
     if tree.size > MAX_LENGTH:
         raise InputError(f"with its definitions written out, it has more than the limit of {MAX_LENGTH:,} terms.")
     if tree.lookback > MAX_LOOKBACK:
-        raise InputError(f"{str(tree)[:200]!r} looks back further than the limit of {MAX_LOOKBACK} months or weeks.")
+        raise InputError(f"{str(tree)[:200]!r} looks back further than the limit of {MAX_LOOKBACK} steps.")
 
 
 def _operation_named(form: str) -> Operation | None:

@@ -1,13 +1,13 @@
 """The data that an expression is worked out on: as-of views, as arrays by view, entity and step."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 
 import numpy as np
 
 from knowable_vintages.calendar.cadence import Cadence
-from knowable_vintages.calendar.periods import period_ending
+from knowable_vintages.calendar.periods import later_end
 from knowable_vintages.queries.facts import COMMON, EVER, Facts
 
 
@@ -25,7 +25,30 @@ class Windows:
     width: int
     # For each series, an array by view, entity and step.
     values: dict[str, np.ndarray]
+    # Makes windows like these, from the names of some series and the five fields above `values`.
+    lay_out: Callable[[Sequence[str], Facts, Cadence, np.ndarray, np.ndarray, int], "Windows"]
     cache: dict[Hashable, np.ndarray] = field(default_factory=dict)
+    other_views: dict[Hashable, "Windows"] = field(default_factory=dict)
+
+    @property
+    def origins(self) -> np.ndarray:
+        """The step in whose view each day falls. The windows of a plan reach beyond it."""
+        return self.cadence.step_of(self.days - self.cadence.lag)
+
+    def earlier(self, names: tuple[str, ...], steps: int) -> "Windows":
+        """Return the same steps of some series, in the views of so many steps earlier."""
+        days = self.cadence.as_of_day(self.origins - steps)
+        return self._other_view(("earlier", names, steps), names, self.facts, days)
+
+    def at_release(self, names: tuple[str, ...], nth: int) -> "Windows":
+        """Return the same steps of one series, with each period at its nth release."""
+        (name,) = names
+        return self._other_view(("release", name, nth), names, self.facts.at_release(name, nth), self.days)
+
+    def _other_view(self, key: Hashable, names: Sequence[str], facts: Facts, days: np.ndarray) -> "Windows":
+        if key not in self.other_views:
+            self.other_views[key] = self.lay_out(names, facts, self.cadence, days, self.last_steps, self.width)
+        return self.other_views[key]
 
     def columns(self, back: int, count: int) -> slice:
         """Return where these steps lie on the last axis of `values`."""
@@ -68,6 +91,6 @@ class Windows:
             days = self.facts.first_periods(name, self.days)
             frequency = self.facts.series[name].frequency
             if self.cadence.is_filled_by(frequency):  # a month that fills several weeks begins with the first
-                days = np.where(days < EVER, period_ending(days, frequency), EVER)
+                days = np.where(days < EVER, later_end(days, frequency, -1) + 1, EVER)
             self.cache[key] = days
         return self.cache[key]

@@ -7,11 +7,13 @@ import numpy as np
 from knowable_pipeline.expressions.evaluation import evaluate, has_window_inputs
 from knowable_pipeline.expressions.tree import Node
 from knowable_pipeline.expressions.windows import Windows
+from knowable_pipeline.inputs.at_target import NewestVintage, fill_at_target
 from knowable_pipeline.inputs.grids import batches, build_windows, steps_read
 from knowable_pipeline.inputs.label_periods import LabelPeriods
 from knowable_pipeline.inputs.panel import AGE_DTYPE, Panel
 from knowable_pipeline.inputs.partial_steps import PartialSteps
 from knowable_pipeline.inputs.python_features import evaluate_python_feature
+from knowable_pipeline.study.candidates import WEIGHT_PREFIX
 from knowable_pipeline.study.procedure import ELIGIBLE, Procedure
 from knowable_pipeline.study.resolving import ColumnDefinition
 from knowable_vintages.calendar.periods import Step
@@ -28,9 +30,12 @@ def build_features(facts: Facts, procedure: Procedure, origins: np.ndarray) -> P
     if len(facts.entities) * len(origins) * len(columns) > MAX_CELLS:
         raise InputError(
             f"{len(facts.entities):,} entities, {len(origins):,} origins and {len(columns):,} features make more than "
-            f"the limit of {MAX_CELLS:,} values. Move `start` later, or use fewer `entities` or features."
+            f"the limit of {MAX_CELLS:,} values. Move `start` later, or use fewer `entities` or features. "
+            "An `at_target` feature counts once for each horizon."
         )
-    return newest_values(columns, facts, procedure, origins, only_rows=True)
+    rows = newest_values(columns, facts, procedure, origins, only_rows=True)
+    _check_weights(rows, facts, procedure)
+    return rows
 
 
 def newest_values(
@@ -53,7 +58,7 @@ def newest_vintage_rows(facts: Facts, procedure: Procedure, origins: np.ndarray,
     values = np.full((len(origins), len(facts.entities), len(columns)), np.nan)
     ages = np.zeros(len(columns), AGE_DTYPE)
     origin_places = count - 1 - (now - origins)
-    for place, (name, column) in enumerate(columns.items()):
+    for place, name, column in _read_at_origin(columns):
         history = _evaluate_column(name, column, windows, procedure, count, needs_history=True)
         age = _median_age(column, windows, history[..., -procedure.max_age - 1 :])
         if age is None:
@@ -63,10 +68,14 @@ def newest_vintage_rows(facts: Facts, procedure: Procedure, origins: np.ndarray,
             values[..., place] = _evaluate_on_partial_steps(column.tree, partial_steps, origins, age)
         else:
             values[..., place] = history[0][:, origin_places - age].T
+    if any(column.is_at_target for column in columns.values()):
+        fill_at_target(values, columns, NewestVintage(facts, procedure, now), procedure, origins)
     _scale_anchors(values, columns, facts, procedure, origins)
     has_begun = windows.has_begun(facts.series, 0, count)[0, :, origin_places]
     is_kept = _has_row(values, windows, procedure) & has_begun
-    return Panel.from_cells(list(columns), origins, values, np.where(np.isnan(values), np.nan, ages), is_kept)
+    rows = Panel.from_cells(list(columns), origins, values, np.where(np.isnan(values), np.nan, ages), is_kept)
+    _check_weights(rows, facts, procedure)
+    return rows
 
 
 def _newest_in_batches(
@@ -74,22 +83,29 @@ def _newest_in_batches(
 ) -> Iterator[Panel]:
     count = procedure.max_age + 1
     width = count + steps_read(_trees(columns), facts, procedure.cadence, origins.max(initial=procedure.start))
-    for batch in batches(len(origins), len(facts.entities) * width * len(columns)):
+    for batch in batches(len(origins), len(facts.entities) * (width * len(_read_at_origin(columns)) + len(columns))):
         windows = _build_windows(columns, facts, procedure, origins[batch], count)
         shape = len(windows.days), len(facts.entities), len(columns)
         values = np.empty(shape)
-        ages = np.empty(shape, AGE_DTYPE)
-        for place, (name, column) in enumerate(columns.items()):
+        ages = np.zeros(shape, AGE_DTYPE)
+        for place, name, column in _read_at_origin(columns):
             # A column that reads no dated series has age 0.
             recent = _evaluate_column(name, column, windows, procedure, count if facts.dated(column.series) else 1)
             values[..., place], ages[..., place] = _newest_and_age(column, windows, recent)
+        fill_at_target(values, columns, facts, procedure, origins[batch])
+        ages[np.isnan(values)] = np.nan
         _scale_anchors(values, columns, facts, procedure, origins[batch])
         is_kept = _has_row(values, windows, procedure) if only_rows else np.isfinite(values).sum(axis=-1) > 0
         yield Panel.from_cells(list(columns), origins[batch], values, ages, is_kept)
 
 
+def _read_at_origin(columns: Columns) -> list[tuple[int, str, ColumnDefinition]]:
+    """Return the place, the name and the definition of each column that is not `at_target`."""
+    return [(place, name, column) for place, (name, column) in enumerate(columns.items()) if not column.is_at_target]
+
+
 def _trees(columns: Columns) -> list[Node]:
-    return [column.tree for column in columns.values() if column.tree]
+    return [column.tree for _, _, column in _read_at_origin(columns) if column.tree]
 
 
 def _build_windows(columns: Columns, facts: Facts, procedure: Procedure, origins: np.ndarray, count: int) -> Windows:
@@ -134,7 +150,7 @@ def _newest_and_age(column: ColumnDefinition, windows: Windows, recent: np.ndarr
     """Return the newest of a column's recent values and its age, each by view and entity."""
     ages = _may_be_newest(column, windows, recent)[..., ::-1].argmax(axis=-1)
     values = np.take_along_axis(recent[..., ::-1], ages[..., None], axis=-1)[..., 0]
-    return values, np.where(np.isnan(values), np.nan, ages)
+    return values, ages
 
 
 def _median_age(column: ColumnDefinition, windows: Windows, recent: np.ndarray) -> int | None:
@@ -160,10 +176,11 @@ def _has_row(values: np.ndarray, windows: Windows, procedure: Procedure) -> np.n
     """Mark the origins and entities that get a row: those that are eligible, and have a value of some feature.
 
     In a panel, that feature must read one of the entity's own dated series. For a lone entity any series will do.
+    One that is `at_target` does not count, so that the rows are the same at every horizon.
     """
     facts = windows.facts
     has_row = _is_eligible_before_any_event(windows, procedure)
-    for place, column in enumerate(procedure.features.values()):
+    for place, _, column in _read_at_origin(procedure.feature_columns):
         own_series = column.tree.own_series if column.tree else column.series
         can_make_row = facts.has_entered(own_series, windows.days) if facts.is_panel else bool(column.series)
         has_row = has_row | (can_make_row & ~np.isnan(values[..., place]))
@@ -181,3 +198,18 @@ def _is_eligible_before_any_event(windows: Windows, procedure: Procedure) -> np.
     if facts.is_panel and has_events and goes_by_attributes:
         return ~windows.exists & facts.is_named(windows.days)
     return np.zeros_like(windows.exists)
+
+
+def _check_weights(rows: Panel, facts: Facts, procedure: Procedure) -> None:
+    """Check that no candidate's `weight` is negative."""
+    for place, (name, column) in enumerate(procedure.columns.items()):
+        if not name.startswith(WEIGHT_PREFIX):
+            continue
+        for row in np.flatnonzero(rows.values[:, place] < 0)[:1]:
+            where = procedure.cadence.name(rows.origins[row])
+            if facts.is_panel:
+                where += f" in {facts.entities[rows.entities[row]]!r}"
+            raise InputError(
+                f"A `weight` cannot be negative, but {column.text} is {rows.values[row, place]:g} at origin {where}. "
+                "Change it, or put it in `clip`."
+            )

@@ -4,14 +4,16 @@ A series' grid is an array by view, entity and step. The facts that are common t
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from knowable_pipeline.expressions.tree import Node
 from knowable_pipeline.expressions.windows import Windows
 from knowable_pipeline.study.procedure import series_read_by
-from knowable_vintages.calendar.cadence import Cadence, Months
+from knowable_vintages.calendar.cadence import Cadence, Months, Weeks
 from knowable_vintages.calendar.periods import Day, Step, weekday
+from knowable_vintages.errors import InputError
 from knowable_vintages.queries.as_of import View, as_of_views, facts_as_of, is_released_by
 from knowable_vintages.queries.facts import COMMON, Facts, Series
 
@@ -38,8 +40,19 @@ def build_windows(
 
     For labels, a step has no value until it is complete.
     """
-    names = series_read_by(trees)
     width = count + steps_read(trees, facts, cadence, last_steps.max())
+    return _lay_out(series_read_by(trees), facts, cadence, days, last_steps, width, for_labels)
+
+
+def _lay_out(
+    names: Sequence[str],
+    facts: Facts,
+    cadence: Cadence,
+    days: np.ndarray,
+    last_steps: np.ndarray,
+    width: int,
+    for_labels: bool,
+) -> Windows:
     steps = _steps_up_to(last_steps, width)
     dated = facts.dated(names)
     longer = [name for name in dated if cadence.is_filled_by(facts.series[name].frequency)]
@@ -50,12 +63,13 @@ def build_windows(
         grids[name] = attribute_grid(facts, name, cadence, days, steps, is_whole_target=for_labels and not dated)
     if shorter:
         # A step that ends on a holiday is only seen to be complete once the next has begun.
-        ahead = int(any(facts.series[name].frequency == "daily" for name in shorter))
+        summarised = [facts.series[name] for name in shorter if is_summarised(facts.series[name], cadence)]
+        ahead = int(any(series.frequency == "daily" for series in summarised))
         wider = _steps_up_to(last_steps + ahead, width + ahead)
         for name, view in as_of_views(facts, shorter, cadence, days, last_steps + ahead, width + ahead).items():
             grids[name] = _summarised_grid(facts.series[name], view, cadence, wider, for_labels)[..., :width]
     values = {name: _apply_common_facts(facts, name, grids[name], days) for name in names}
-    return Windows(facts, cadence, days, last_steps, width, values)
+    return Windows(facts, cadence, days, last_steps, width, values, partial(_lay_out, for_labels=for_labels))
 
 
 def steps_read(trees: Iterable[Node], facts: Facts, cadence: Cadence, last_step: Step) -> int:
@@ -92,7 +106,8 @@ def batches(count: int, cells_of_each: int) -> Iterator[slice]:
 
 def is_summarised(series: Series, cadence: Cadence) -> bool:
     """Tell whether several of a series' periods make one step."""
-    return series.frequency in ("daily", "weekly") and series.frequency != cadence.frequency
+    is_other = series.frequency != cadence.frequency and not cadence.is_filled_by(series.frequency)
+    return is_other and series.frequency in ("daily", "weekly")
 
 
 def attribute_grid(
@@ -135,15 +150,18 @@ def _plain_grid(series: Series, view: View, view_count: int, width: int) -> np.n
 
 
 def _filled_grid(facts: Facts, name: str, cadence: Cadence, days: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Lay out months or longer periods on shorter steps. A period fills the steps whose last day it holds."""
+    """Lay out longer periods on shorter steps. A period fills the steps whose last day it holds."""
     series = facts.series[name]
-    monthly = Months()
-    last_months = monthly.step_of(series.end_of_period_holding(cadence.last_day(steps)))
-    months_back = last_months[:, -1:] - last_months
-    width = int(months_back.max()) + 1
-    view = as_of_views(facts, [name], monthly, days, last_months[:, -1], width)[name]
-    by_month = _plain_grid(series, view, len(days), width)
-    return np.take_along_axis(by_month, (width - 1 - months_back)[:, None], axis=-1)
+    ends = series.end_of_period_holding(cadence.last_day(steps))
+    coarse = Weeks(anchor=int(ends[0, 0]) % 7) if series.frequency == "weekly" else Months()
+    coarse_steps = coarse.step_of(ends)
+    steps_back = coarse_steps[:, -1:] - coarse_steps
+    width = int(steps_back.max()) + 1
+    view = as_of_views(facts, [name], coarse, days, coarse_steps[:, -1], width)[name]
+    if (coarse.last_day(coarse.step_of(view.history.end)) != view.history.end).any():
+        raise InputError(f"The weeks of {name!r} end on different days. With daily origins, make a series of each.")
+    by_period = _plain_grid(series, view, len(days), width)
+    return np.take_along_axis(by_period, (width - 1 - steps_back)[:, None], axis=-1)
 
 
 def _summarised_grid(

@@ -48,6 +48,11 @@ class LabelPeriods:
         is_counted[0] = True
         return np.where(is_counted, last_of_period, last_of_period[0]), is_counted
 
+    def target_steps(self, origins: np.ndarray, horizon: int) -> np.ndarray:
+        """Return the last step of the period that each origin's label is about, or for one `within` of its last."""
+        steps, _ = self.covered(origins, horizon)
+        return steps.max(axis=0)
+
     def earlier_forecasts(self, origin: Step, horizon: int) -> list[tuple[Step, int]]:
         """Return the origins and horizons since the freeze that are about the same outcome, newest first."""
         procedure = self.procedure

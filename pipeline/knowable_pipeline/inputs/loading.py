@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from knowable_pipeline.study.procedure import Procedure
+from knowable_pipeline.expressions.tree import Node
+from knowable_pipeline.study.procedure import Procedure, series_read_by
 from knowable_vintages.ingest.archive import Archive
 from knowable_vintages.queries.facts import Facts
 from knowable_vintages.queries.loading import EntityChoice, add_unchanged_releases, load_facts, load_panel
@@ -15,11 +16,20 @@ def load_study_facts(archive: Archive, procedure: Procedure, checked: bool = Tru
     else:
         facts = load_panel(archive, procedure.series, procedure.entities, checked)
     counts_releases = procedure.target.release not in ("newest", "first")
-    return add_unchanged_releases(archive, facts, procedure.target_series if counts_releases else [])
+    counted = _series_with_counted_releases(procedure.trees)
+    return add_unchanged_releases(archive, facts, [*procedure.target_series, *counted] if counts_releases else counted)
 
 
-def load_more_facts(archive: Archive, series: Sequence[str], procedure: Procedure, like: Facts, checked: bool) -> Facts:
-    """Load further series, such as those of benchmarks, for the entities of facts that are already loaded."""
+def load_more_facts(archive: Archive, trees: Sequence[Node], procedure: Procedure, like: Facts, checked: bool) -> Facts:
+    """Load the series of further expressions, such as benchmarks, for the entities of facts that are already loaded."""
+    series = series_read_by(trees)
     if procedure.entities is None:
-        return load_facts(archive, series, procedure.entity, checked)
-    return load_panel(archive, series, EntityChoice(only=tuple(like.entities)), checked=False)
+        facts = load_facts(archive, series, procedure.entity, checked)
+    else:
+        facts = load_panel(archive, series, EntityChoice(only=tuple(like.entities)), checked=False)
+    return add_unchanged_releases(archive, facts, _series_with_counted_releases(trees))
+
+
+def _series_with_counted_releases(trees: Sequence[Node]) -> list[str]:
+    """Return the series that are read at a later release than their first."""
+    return series_read_by(node for tree in trees for node in tree.nodes() if node.form == "release" and node.n > 1)

@@ -11,7 +11,7 @@ from knowable_pipeline.inputs.grids import batches, build_windows, steps_read
 from knowable_vintages.calendar.cadence import Cadence
 from knowable_vintages.calendar.periods import Day
 from knowable_vintages.packed_keys import pack_keys, unpack_keys
-from knowable_vintages.queries.facts import Facts, History
+from knowable_vintages.queries.facts import EVER, Facts, History
 from knowable_vintages.readers.parts import unequal
 
 # A target of attributes alone has outcomes from their first copy on, but for no more days than this.
@@ -29,24 +29,13 @@ def outcome_log(facts: Facts, tree: Node, cadence: Cadence, release: str, strict
     first = log.only(log.is_first)
     if release == "first":
         return first
-    due, days = _later_release(facts, facts.dated(tree.series) or list(tree.series), first, int(release) - 1)
+    days = facts.later_release_days(facts.dated(tree.series) or tree.series, first, int(release) - 1)
+    due = first.pick(days < EVER)
+    days = days[days < EVER]
     distinct, places = np.unique(np.column_stack([cadence.step_of(due.end), days]), axis=0, return_inverse=True)
     parts = _evaluate_in_batches(facts, tree, cadence, distinct[:, 0], distinct[:, 1], 1, strict)
     values = np.concatenate([np.zeros((0, len(facts.entities), 1)), *parts])[places, due.entity, 0]
     return History.from_ordered(due.entity, due.end, days, values).only(~np.isnan(values))
-
-
-def _later_release(facts: Facts, names: list[str], first: History, later: int) -> tuple[History, np.ndarray]:
-    """Return the outcomes whose entity has had so many releases since their first, and the day of the last of those."""
-    pairs = []
-    for name in names:
-        places, entities = np.nonzero(facts.has_release(name))
-        pairs.append(pack_keys(entities, facts.vintages(name)[places]))
-    releases = np.unique(np.concatenate(pairs))
-    wanted = np.searchsorted(releases, pack_keys(first.entity, first.released)) + later
-    entities, days = unpack_keys(releases[wanted.clip(max=len(releases) - 1)])
-    is_due = (wanted < len(releases)) & (entities == first.entity)
-    return first.pick(is_due), days[is_due]
 
 
 def _every_change(facts: Facts, tree: Node, cadence: Cadence, strict: bool, today: Day) -> History:

@@ -1,6 +1,6 @@
 """Feature rows keyed by origin and entity. One entity is a panel of one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -104,6 +104,14 @@ class Panel:
     def pick(self, rows: slice | np.ndarray) -> "Panel":
         """Return these rows."""
         return Panel(self.names, self.origins[rows], self.entities[rows], self.values[rows], self.ages[rows])
+
+    def select(self, columns: Mapping[str, str]) -> "Panel":
+        """Return some columns under new names, given as `{new: old}`. `Procedure.columns_at` gives one horizon's."""
+        if list(columns) == self.names:
+            return self
+        place_of = {name: place for place, name in enumerate(self.names)}
+        places = [place_of[name] for name in columns.values()]
+        return replace(self, names=list(columns), values=self.values.take(places, 1), ages=self.ages.take(places, 1))
 
     def for_entities(self, entities: np.ndarray) -> "Panel":
         """Return the rows of some entities, given in rising order, numbered afresh as by `Facts.for_entities`."""

@@ -53,7 +53,8 @@ class PartialSteps:
         for name in self._cut_grids.keys() & names:
             is_newest = np.arange(width)[::-1] == self._ages[name][:, None]
             values[name] = np.where(is_newest, at_origins(self._cut_grids[name]), values[name])
-        return Windows(today.facts, today.cadence, today.days.repeat(len(origins)), origins, width, values)
+        days = today.days.repeat(len(origins))
+        return Windows(today.facts, today.cadence, days, origins, width, values, today.lay_out)
 
     def _cut_if_partial(self, name: str) -> None:
         today = self.today

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from knowable_pipeline.expressions.evaluation import evaluate
+from knowable_pipeline.inputs.at_target import values_at
 from knowable_pipeline.inputs.features import build_features, newest_vintage_rows
 from knowable_pipeline.inputs.grids import CELLS_AT_ONCE, build_windows, steps_since_first_fact
 from knowable_pipeline.inputs.histories import TARGET, Histories
@@ -96,18 +97,32 @@ class Inputs:
         first, *others = (self._training_set_in_mode(origin, horizon, mode) for mode in recipe.training_modes)
         return replace(first, other_modes=tuple(others))
 
-    def training_rows(self, origin: Step, mode: TrainingMode) -> Panel:
-        """Return the rows of the origins before this one, as a training mode makes them."""
-        as_known = self.features.during(self.procedure.start, Step(origin - 1))
+    def training_rows(self, origin: Step, horizon: int, mode: TrainingMode) -> Panel:
+        """Return one horizon's rows of the origins before this one, as a training mode makes them."""
+        columns = self.procedure.columns_at(horizon)
+        if mode == "newest_vintage":
+            return self._newest_vintage_rows(origin).select(columns)
+        as_known = self.features.during(self.procedure.start, Step(origin - 1)).select(columns)
         if mode == "as_known":
             return as_known
+        return as_known.filled_from(self._newest_vintage_rows(origin).select(columns))
+
+    def _newest_vintage_rows(self, origin: Step) -> Panel:
         if origin not in self._vintage_cache:
             if sum(rows.values.size for rows in self._vintage_cache.values()) > _MAX_CACHED_CELLS:
                 self._vintage_cache.clear()
             earlier = self.origins[self.origins < origin]
             self._vintage_cache[origin] = newest_vintage_rows(self.facts, self.procedure, earlier, origin)
-        newest_vintage = self._vintage_cache[origin]
-        return as_known.filled_from(newest_vintage) if mode == "extended" else newest_vintage
+        return self._vintage_cache[origin]
+
+    def future_features(self, origin: Step, steps: np.ndarray) -> dict[str, np.ndarray]:
+        """Return each `at_target` feature at some steps, by entity and step, as known at an origin."""
+        origins = np.array([origin])
+        return {
+            name: values_at(name, column.tree, self.facts, self.procedure.cadence, origins, steps[None])[0]
+            for name, column in self.procedure.features.items()
+            if column.tree and column.is_at_target
+        }
 
     def histories(self, origin: Step, recipe: Recipe) -> Histories:
         """Return what a model of histories is handed at an origin: the target and its `series`, as they then stood."""
@@ -166,7 +181,7 @@ class Inputs:
         return np.floor_divide(origins - self.procedure.start, self.procedure.cadence.stride)
 
     def _training_set_in_mode(self, origin: Step, horizon: int, mode: TrainingMode) -> TrainingSet:
-        panel = self.training_rows(origin, mode)
+        panel = self.training_rows(origin, horizon, mode)
         labels = self.labels_of(panel, horizon, origin)
         is_settled = ~np.isnan(labels)
         outcomes = labels[is_settled].astype(self.kind.outcome_type)

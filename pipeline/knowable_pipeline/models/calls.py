@@ -14,6 +14,7 @@ from typing_extensions import override
 from knowable_pipeline.inputs.histories import Histories, period_dates
 from knowable_pipeline.models.adapters.base import Adapter
 from knowable_pipeline.models.forecaster import FitSpec
+from knowable_pipeline.study.resolving import decode_categories
 from knowable_pipeline.targets import kind_of
 from knowable_pipeline.targets.model import Model
 from knowable_pipeline.targets.training_set import FeatureRows
@@ -57,6 +58,8 @@ class CallSpec(FitSpec):
     # The places in `Facts.entities` of those that have a row at the origin.
     entities: np.ndarray
     ahead: Ahead
+    # The `at_target` features, each by those entities and the periods ahead.
+    features: dict[str, np.ndarray]
 
     @property
     @override
@@ -126,14 +129,7 @@ class CallSpec(FitSpec):
     def _try(self, history: pd.DataFrame, names: np.ndarray) -> np.ndarray | None:
         """Call a new instance of the model. If it raises an error, warn and return None."""
         model = self._build()
-        ahead = self.ahead
-        future = pd.DataFrame(
-            {
-                "entity": pd.Series(names.repeat(len(ahead.steps)), dtype="str"),
-                "horizon": np.tile(ahead.horizons, len(names)),
-                "period": np.tile(period_dates(self.procedure.cadence, ahead.steps), len(names)),
-            }
-        )
+        future = self._future(names)
         if self.recipe.series and isinstance(model, Adapter) and not model.uses_covariates:
             raise InputError("it forecasts from the target's history alone, so take `series` out.")
         try:
@@ -148,7 +144,21 @@ class CallSpec(FitSpec):
         kind = kind_of(self.procedure)
         forecasts = _read_result(result, future, kind.columns, allow_nan=isinstance(model, Adapter))
         kind.check_forecasts(forecasts[~np.isnan(forecasts[:, 0]), :1])
-        return forecasts.reshape(len(names), len(ahead.steps), -1)
+        return forecasts.reshape(len(names), len(self.ahead.steps), -1)
+
+    def _future(self, names: np.ndarray) -> pd.DataFrame:
+        """Return a row for each of some entities and each period ahead, with the `at_target` features."""
+        ahead = self.ahead
+        codes = self.histories.entities[pd.Index(self.histories.names).get_indexer(pd.Index(names))]
+        places = np.searchsorted(self.entities, codes)
+        columns = {
+            "entity": pd.Series(names.repeat(len(ahead.steps)), dtype="str"),
+            "horizon": np.tile(ahead.horizons, len(names)),
+            "period": np.tile(period_dates(self.procedure.cadence, ahead.steps), len(names)),
+        }
+        features = {name: values[places].ravel() for name, values in self.features.items()}
+        definitions = {name: self.procedure.features[name] for name in features}
+        return decode_categories(pd.DataFrame(columns | features), definitions)
 
     def _build(self) -> HistoryModel:
         """Load the function, or make an instance of the class, with its settings."""

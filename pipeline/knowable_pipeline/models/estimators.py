@@ -1,5 +1,6 @@
 """Fit a recipe's steps as a scikit-learn pipeline."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -13,7 +14,7 @@ from sklearn.pipeline import Pipeline
 from knowable_pipeline.models.boosters import BoosterInput, booster_of
 from knowable_pipeline.models.descriptions import describe
 from knowable_pipeline.models.steps import build_step
-from knowable_pipeline.study.candidates import Recipe
+from knowable_pipeline.study.candidates import Recipe, weight_column
 from knowable_pipeline.study.procedure import Procedure
 from knowable_pipeline.study.resolving import ColumnDefinition, decode_categories
 from knowable_pipeline.study.user_code import python_file_in
@@ -32,10 +33,10 @@ class UserStep(BaseEstimator):
         self.step = step
         self.unlabelled = unlabelled
 
-    def fit(self, table: Any, outcomes: np.ndarray) -> Self:
-        """Fit the step, and hand it the unlabelled rows if it asks for them."""
+    def fit(self, table: Any, outcomes: np.ndarray, **weights: np.ndarray) -> Self:
+        """Fit the step, with any sample weights, and hand it the unlabelled rows if it asks for them."""
         more = {"unlabelled": self.unlabelled()} if getattr(self.step, "learns_from_unlabelled", False) else {}
-        self.step.fit(table, outcomes, **more)
+        self.step.fit(table, outcomes, **weights, **more)
         return self
 
     def fit_transform(self, table: Any, outcomes: np.ndarray) -> Any:
@@ -128,10 +129,26 @@ def learn(procedure: Procedure, recipe: Recipe, training: TrainingSet) -> Fitted
         if python_file_in(name) or not isinstance(step, BaseEstimator) or takes_unlabelled:
             step = UserStep(step, partial(_transform_rows, steps[:], training.unlabelled, encoder))
         steps.append((f"step{place}", step))
-    pipeline = Pipeline(steps).fit(encoder.table(training.rows), training.outcomes.copy())
+    weights = _sample_weights(recipe, training.rows, *steps[-1])
+    pipeline = Pipeline(steps).fit(encoder.table(training.rows), training.outcomes.copy(), **weights)
     fitted = FittedPipeline(pipeline, encoder, booster.predict_settings if booster else {})
     kind.check_last_step(recipe.steps[-1][0], fitted.steps[-1], is_fitted=True)
     return fitted
+
+
+def _sample_weights(recipe: Recipe, rows: FeatureRows, step_name: str, step: Any) -> dict[str, np.ndarray]:
+    """Return the keyword that gives the last step its weights. Any step can do without weights that are all 1."""
+    weights = rows.column(weight_column(recipe.weight)).copy() if recipe.weight else np.ones(0)
+    if (weights == 1).all():
+        return {}
+    try:
+        inspect.signature((step.step if isinstance(step, UserStep) else step).fit).bind_partial(sample_weight=weights)
+    except TypeError:
+        raise InputError(
+            f"its last step, {recipe.steps[-1][0]}, takes no `sample_weight`. "
+            "Use a `weight` of 0s and 1s, or another step."
+        ) from None
+    return {f"{step_name}__sample_weight": weights}
 
 
 def _booster_input(one_step: Recipe, encoder: FeatureEncoder) -> BoosterInput | None:

@@ -56,8 +56,15 @@ class Calls:
         inputs = self.inputs
         rows = inputs.features.at(origin).rows
         histories = inputs.histories(origin, self.recipe)
+        ahead = self._ahead(origin)
         spec = CallSpec(
-            inputs.procedure, self.recipe, self._spec_key(origin), histories, rows.entities, self._ahead(origin)
+            inputs.procedure,
+            self.recipe,
+            self._spec_key(origin),
+            histories,
+            rows.entities,
+            ahead,
+            self._features(origin, ahead),
         )
         return Request(spec, _ANY_HORIZON, rows)
 
@@ -77,8 +84,14 @@ class Calls:
             procedure = self.inputs.procedure
             names = self.inputs.facts.entities[self.inputs.features.at(origin).entities].tolist()
             asked = names, procedure.horizons, procedure.target.within
-            self._spec_keys[origin] = digest(self.method_hash, self.hash_history(origin), asked)
+            features = self._features(origin, self._ahead(origin)).values()
+            self._spec_keys[origin] = digest(self.method_hash, self.hash_history(origin), asked, *features)
         return self._spec_keys[origin]
+
+    def _features(self, origin: Step, ahead: Ahead) -> dict[str, np.ndarray]:
+        """Return the `at_target` features of the entities that have a row, by entity and period."""
+        entities = self.inputs.features.at(origin).entities
+        return {name: values[entities] for name, values in self.inputs.future_features(origin, ahead.steps).items()}
 
     def _ahead(self, origin: Step) -> Ahead:
         """List the periods to ask for. For a sum `within`, those are all that it covers."""

@@ -31,19 +31,22 @@ class QuantileForest(RegressorMixin, BaseEstimator):
         self.max_features = max_features
         self.random_state = random_state
 
-    def fit(self, table: ArrayLike, outcomes: ArrayLike) -> Self:
+    def fit(self, table: ArrayLike, outcomes: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Grow the forest, and note which training rows end in each leaf."""
         self.forest_ = ExtraTreesRegressor(
             self.n_estimators,
             min_samples_leaf=self.min_samples_leaf,
             max_features=self.max_features,
             random_state=self.random_state,
-        ).fit(table, outcomes)
+        ).fit(table, outcomes, sample_weight)
         order = np.argsort(np.asarray(outcomes), kind="stable")
         self.outcomes_ = np.asarray(outcomes, float)[order]
         in_leaf = self._leaves(table)[order]
+        if sample_weight is not None:
+            in_leaf = in_leaf.multiply(np.asarray(sample_weight, float)[order, None])
         # Each leaf has one vote, which its training rows share.
-        self.shares_ = in_leaf.multiply(1 / np.maximum(in_leaf.sum(axis=0), 1)).T.tocsr()
+        totals = in_leaf.sum(axis=0)
+        self.shares_ = in_leaf.multiply(1 / np.where(totals > 0, totals, 1)).T.tocsr()
         return self
 
     def predict(self, table: ArrayLike) -> np.ndarray:
@@ -87,18 +90,24 @@ class LocationScale(RegressorMixin, BaseEstimator):
         self.location = location
         self.scale = scale
 
-    def fit(self, table: ArrayLike, outcomes: ArrayLike) -> Self:
+    def fit(self, table: ArrayLike, outcomes: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the centre, then the size of its errors, then the quantiles of those errors over their size."""
         location = Ridge() if self.location is None else clone(self.location)
         scale = GammaRegressor(alpha=0.01, solver="newton-cholesky") if self.scale is None else clone(self.scale)
-        self.location_ = location.fit(table, outcomes)
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        self.location_ = location.fit(table, outcomes, **weights)
         errors = np.asarray(outcomes, float) - self.location_.predict(table)
         # A gamma regression takes no zeros.
         least = np.abs(errors).mean() / 1000 or np.finfo(float).eps
-        self.scale_ = scale.fit(table, np.abs(errors) + least)
+        self.scale_ = scale.fit(table, np.abs(errors) + least, **weights)
         sizes = np.maximum(self.scale_.predict(table), least)
         self.size_range_ = sizes.min(), sizes.max()
-        self.offsets_ = np.quantile(errors / sizes, self.quantiles)
+        if sample_weight is None:
+            self.offsets_ = np.quantile(errors / sizes, self.quantiles)
+        else:
+            self.offsets_ = np.quantile(
+                errors / sizes, self.quantiles, method="inverted_cdf", weights=np.asarray(sample_weight)
+            )
         return self
 
     def predict(self, table: ArrayLike) -> np.ndarray:

@@ -125,10 +125,8 @@ class TabularForecaster(Forecaster):
         """Keep only the rows that the candidate reads, so that no other can make its forecasts stale."""
         if not self._learns_from_unlabelled:
             training = training.without_unlabelled()
-        is_usable = kind_of(self.procedure).trains_on(self.recipe, training.rows, training.horizon)
-        if not is_usable.all():
-            training = training.pick(is_usable)
-        return TabularSpec(self.procedure, self.recipe, training.newest(self.recipe.window), self._method_hash)
+        usable = kind_of(self.procedure).usable_part(self.recipe, training)
+        return TabularSpec(self.procedure, self.recipe, usable, self._method_hash)
 
     @cached_property
     def _method_hash(self) -> str:

@@ -12,6 +12,7 @@ from knowable_vintages.queries.stored import query
 from knowable_vintages.readers.formats.attributes import BEFORE_ANY_ORIGIN, Attributes
 from knowable_vintages.readers.formats.chronology import Chronology
 from knowable_vintages.readers.formats.events import Events
+from knowable_vintages.readers.formats.undated_table import UndatedTable
 from knowable_vintages.readers.source import Source
 
 _ASSUMED_SQL = """
@@ -46,8 +47,9 @@ def _assumed_rule(source: Source) -> str:
         return f"A calm month counts after {source.quiet_months} quiet months, and a turn when the file says so."
     if isinstance(source, Events) and not source.recorded:
         return f"The period's last day{_lag_phrase(source.settled_after)}."
-    if source.format == "table":
-        return f"The period's last day{_lag_phrase(source.release_lag)}. A later change counts from when it was seen."
+    if isinstance(source, UndatedTable):
+        lag = _lag_phrase(source.known_ahead, "less") or _lag_phrase(source.release_lag)
+        return f"The period's last day{lag}. A later change counts from when it was seen."
     if source.git:
         return f"The day of its commit, unless the file gives one{_lag_phrase(source.release_lag)}."
     if isinstance(source, Attributes) and source.unchanging and not source.released:
@@ -55,9 +57,9 @@ def _assumed_rule(source: Source) -> str:
     return f"The stated day, or the last day of a stated month or quarter{_lag_phrase(source.release_lag)}."
 
 
-def _lag_phrase(lag: Lag | None) -> str:
+def _lag_phrase(lag: Lag | None, sign: str = "plus") -> str:
     if not lag:
         return ""
     if isinstance(lag, str):
-        return f", plus {lag}"
-    return f", plus {counted(lag, 'month')}"
+        return f", {sign} {lag}"
+    return f", {sign} {counted(lag, 'month')}"

@@ -11,7 +11,7 @@ from knowable_pipeline.models import trainer
 from knowable_pipeline.models.fitting import Fitter
 from knowable_pipeline.models.tabular import training_set_of
 from knowable_pipeline.results.stored import drop_lone_entity
-from knowable_pipeline.study.candidates import TrainingMode
+from knowable_pipeline.study.candidates import WEIGHT_PREFIX, TrainingMode
 from knowable_pipeline.study.procedure import ELIGIBLE
 from knowable_pipeline.study.resolving import decode_categories
 from knowable_pipeline.study.selection import Selection
@@ -28,9 +28,8 @@ def _find_plan(inputs: Inputs, selection: Selection, fitter: Fitter, origin: Ste
     cadence = inputs.procedure.cadence
     if horizon not in horizons and (horizon is not None or len(horizons) > 1):
         raise InputError(f"Give `horizon=`, one of {', '.join(map(str, horizons))}.")
-    for plan in plan_forecasts(inputs, selection, fitter, [origin]):
-        if horizon in (None, plan.horizon):
-            return plan
+    for plan in plan_forecasts(inputs, selection, fitter, [origin], horizons=None if horizon is None else [horizon]):
+        return plan
     origins = inputs.procedure.forecast_cadence.spans(inputs.procedure.test_origins(np.unique(inputs.features.origins)))
     raise InputError(f"There is no forecast at {cadence.name(origin)}. There are: {origins}.")
 
@@ -40,7 +39,9 @@ def _model_columns(inputs: Inputs, plan: Plan) -> list[str]:
     leaves = plan.recipe.leaves
     columns = list(dict.fromkeys(name for leaf in leaves for name in leaf.features or inputs.procedure.features))
     if any(leaf.learns.per or leaf.learns.change for leaf in leaves):
-        columns += [name for name in inputs.procedure.auxiliary_columns if name != ELIGIBLE]
+        columns += [
+            name for name in inputs.procedure.auxiliary_columns if not name.startswith((ELIGIBLE, WEIGHT_PREFIX))
+        ]
     return columns
 
 
@@ -66,7 +67,7 @@ def training_table(
 
 
 def _training_rows(inputs: Inputs, plan: Plan, mode: TrainingMode, origins: np.ndarray) -> pd.DataFrame:
-    panel = inputs.training_rows(plan.fitted_at, mode)
+    panel = inputs.training_rows(plan.fitted_at, plan.horizon, mode)
     labels = inputs.labels_of(panel, plan.horizon, plan.fitted_at)
     is_in_window = np.isin(panel.origins, origins)
     is_used = is_in_window & ~np.isnan(labels) & inputs.kind.trains_on(plan.recipe, panel.rows, plan.horizon)

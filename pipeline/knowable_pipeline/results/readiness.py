@@ -56,6 +56,8 @@ def _last_with_data(procedure: Procedure, archive: Archive, last_ready: Step) ->
     dated = [name for name in procedure.feature_series if catalog[name].frequency != "timeless"]
     if not dated:
         return last_ready
+    # A plan that runs on for months is no sign that the other series do.
+    dated = [name for name in dated if not archive.sources[catalog[name].source].is_plan] or dated
     ((newest,),) = query(archive, dated, lambda db: db.sql("SELECT max(released) FROM stored_vintages").fetchall())
     if not newest:
         return Step(procedure.start - 1)

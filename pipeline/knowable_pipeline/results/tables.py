@@ -27,8 +27,8 @@ SELECT series, count(DISTINCT entity) AS entities, min(period)::TEXT AS first_pe
 FROM stored_facts
 JOIN (SELECT series, count(*) AS vintages, max(released) AS newest FROM stored_vintages GROUP BY ALL) USING (series)
 GROUP BY series ORDER BY series"""
-# Columns that are stored with the features, but serve only `eligible` and `learns`.
-_AUXILIARY_COLUMN = re.compile(r"\((eligible|per .*|newest target.*)\)")
+# Columns that are stored with the features, but serve only `eligible`, `learns` and `weight`.
+_AUXILIARY_COLUMN = re.compile(r"\((eligible|per .*|weight .*|newest target.*)\)(@-?\d+)?")
 
 
 def validation(results: Results, selection: Selection) -> pd.DataFrame:
@@ -67,7 +67,7 @@ def _scores_by(results: Results, key: str, entity: str | None) -> pd.DataFrame:
 
 
 def _features(results: Results) -> pd.DataFrame:
-    features = results.procedure.features if results.archive.categories() else {}
+    features = results.procedure.feature_columns if results.archive.categories() else {}
     table = decode_categories(results.table(TableName.FEATURES), features)
     return table.drop(columns=[name for name in table.columns if _AUXILIARY_COLUMN.fullmatch(name)])
 

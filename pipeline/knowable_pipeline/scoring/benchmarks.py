@@ -104,7 +104,7 @@ def _read_benchmark(
     trees = _trees_read(name, benchmark, tree, procedure, archive)
     # Among a hub's models, one that lacks the study's entity only has no forecasts.
     checked = checked and not (benchmark.source and procedure.entity)
-    facts = load_more_facts(archive, series_read_by(trees), procedure, outcomes.facts, checked)
+    facts = load_more_facts(archive, trees, procedure, outcomes.facts, checked)
 
     notes = [_note(benchmark, procedure)]
     if not len(origins):

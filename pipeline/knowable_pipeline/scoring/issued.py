@@ -11,7 +11,7 @@ from knowable_pipeline.expressions.windows import Windows
 from knowable_pipeline.inputs.grids import build_windows
 from knowable_vintages.calendar.cadence import Cadence
 from knowable_vintages.ingest.archive import Archive
-from knowable_vintages.queries.facts import Facts, History, Series
+from knowable_vintages.queries.facts import COMMON, Facts, History, Series
 from knowable_vintages.queries.loading import add_unchanged_releases, load_issued_rows
 
 
@@ -22,7 +22,7 @@ def has_new_release(archive: Archive, facts: Facts, tree: Node, cadence: Cadence
     is_fresh = np.full((len(origins), len(facts.entities)), not dated)
     for name in dated:
         places = pd.Index(origins).get_indexer(cadence.first_to_see(facts.vintages(name)))
-        vintages, entities = np.nonzero(facts.has_release(name) & (places >= 0)[:, None])
+        vintages, entities = np.nonzero(facts.has_release(name)[:, :COMMON] & (places >= 0)[:, None])
         is_fresh[places[vintages], entities] = True
     return is_fresh
 

@@ -37,7 +37,7 @@ class Calendar(Settings):
     """How often forecasts are made, and where the validation folds and the test period begin."""
 
     every: Every = Months.every
-    start: str = Field(description="The first origin: a month, or for weeks the last day of one.")
+    start: str = Field(description="The first origin: a month or a day. A week is named by its last.")
     # A study that only scores benchmarks has neither. All its origins count as those after a freeze do.
     folds: list[str] = []
     freeze: str = Field(default_factory=lambda keys: keys.get("start", ""))

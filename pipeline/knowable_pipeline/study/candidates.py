@@ -17,6 +17,7 @@ from knowable_vintages.settings import Settings
 MAX_CANDIDATES = 10_000
 PRETRAINED = "knowable.Chronos"
 NEVER = "never"
+WEIGHT_PREFIX = "(weight "
 # For every step and generator that was given none.
 SEED = 0
 CLASS_NAME = re.compile(r"(\w+\.)+[A-Z]\w*|.+\.py:\w+")
@@ -25,6 +26,21 @@ RecipeStep = tuple[str, dict[str, Any]]
 # Where the training rows of earlier origins come from.
 TrainingMode = Literal["as_known", "newest_vintage", "extended"]
 _MOST_ROWS_FIRST: tuple[TrainingMode, ...] = ("extended", "newest_vintage", "as_known")
+
+
+def per_column(expression: str) -> str:
+    """Return the name of the auxiliary column that holds a candidate's `learns.per`."""
+    return f"(per {expression})"
+
+
+def weight_column(expression: str) -> str:
+    """Return the name of the auxiliary column that holds a candidate's `weight`."""
+    return f"{WEIGHT_PREFIX}{expression})"
+
+
+def _by_column(per: str | None, weight: str | None) -> dict[str, str]:
+    columns = {per_column(per): per} if per else {}
+    return columns | {weight_column(weight): weight} if weight else columns
 
 
 class Learns(Settings):
@@ -53,6 +69,7 @@ class Candidate(Settings):
     features: list[str] = Field([], description="The features that it sees. Default: all.")
     training: TrainingMode = Field("as_known", description="Where the rows of earlier origins come from.")
     learns: Learns | None = Field(None, description="For a number, the scale that the model learns on.")
+    weight: Expression | None = Field(None, description="Each row's sample weight. 0 leaves it out of training.")
     quantile_setting: str | None = Field(None, description="The last step's setting that takes a quantile's level.")
     quantile_list_setting: str | None = Field(None, description="The last step's setting that takes all the levels.")
     competes: bool = Field(True, description="If false, it is only a member of an average, and is never selected.")
@@ -91,11 +108,9 @@ class Candidate(Settings):
     def _check_model(self) -> Self:
         if not self.model and (self.series or self.saw_data_until):
             raise ValueError("`series` and `saw_data_until` are for a candidate with a `model`.")
-        if self.model and (
-            self.features or self.learns or self.calibrate or self.sets_quantiles or self.training != "as_known"
-        ):
+        if self.model and (self.has_keys_of_steps or self.calibrate):
             raise ValueError(
-                "`features`, `training`, `learns`, `calibrate` and quantile settings are for `steps`. "
+                "`features`, `training`, `learns`, `weight`, `calibrate` and quantile settings are for `steps`. "
                 "A `model` takes `series`."
             )
         if PRETRAINED in self.model and not self.saw_data_until:
@@ -113,13 +128,25 @@ class Candidate(Settings):
     def _check_keys_agree(self) -> Self:
         if sum(map(bool, (self.steps, self.model, self.average))) != 1 or (self.average and self.grid):
             raise ValueError("a candidate has either `steps` or `model` (with an optional `grid`), or `average`.")
-        if self.average and (self.features or self.learns or self.sets_quantiles or self.training != "as_known"):
-            raise ValueError("`features`, `training`, `learns` and quantile settings go on an average's members.")
+        if self.average and self.has_keys_of_steps:
+            raise ValueError(
+                "`features`, `training`, `learns`, `weight` and quantile settings go on an average's members."
+            )
         if self.quantile_setting and self.quantile_list_setting:
             raise ValueError("give `quantile_setting` or `quantile_list_setting`, not both.")
         if not all(self.grid.values()):
             raise ValueError("each setting of a `grid` needs at least one value.")
         return self
+
+    @property
+    def has_keys_of_steps(self) -> bool:
+        """Whether it has any key that only a candidate with `steps` takes."""
+        return bool(self.features or self.learns or self.weight or self.sets_quantiles or self.training != "as_known")
+
+    @property
+    def expressions(self) -> dict[str, str]:
+        """The expressions of its `learns.per` and its `weight`, by the names of the columns that hold them."""
+        return _by_column(self.learns.per if self.learns else None, self.weight)
 
     @property
     def sets_quantiles(self) -> bool:
@@ -139,6 +166,7 @@ class Recipe:
     features: tuple[str, ...] = ()
     training: TrainingMode = "as_known"
     learns: Learns = Learns()
+    weight: str | None = None
     quantile_setting: str | None = None
     quantile_list_setting: str | None = None
     # If so, its one step is a model of histories.
@@ -157,6 +185,11 @@ class Recipe:
         return self.members or (self,)
 
     @property
+    def expressions(self) -> dict[str, str]:
+        """The expressions of each `learns.per` and `weight` in it, by the names of the columns that hold them."""
+        return {name: text for leaf in self.leaves for name, text in _by_column(leaf.learns.per, leaf.weight).items()}
+
+    @property
     def training_modes(self) -> list[TrainingMode]:
         """The training modes that it or its members use, with those that give the most rows first."""
         used = {leaf.training for leaf in self.leaves}
@@ -173,6 +206,8 @@ class Recipe:
         others = self.window, self.calibrate, self.features, self.training, self.learns
         quantiles = self.quantile_setting, self.quantile_list_setting
         identity = steps, [member.identity() for member in self.members], others, quantiles
+        if self.weight:
+            return identity, self.weight
         return (identity, self.series) if self.is_model else identity
 
     def class_names(self) -> list[str]:
@@ -257,6 +292,7 @@ def _grid_points(name: str, candidate: Candidate) -> Iterator[Recipe]:
             features=tuple(candidate.features),
             training=candidate.training,
             learns=candidate.learns or Learns(),
+            weight=candidate.weight,
             quantile_setting=candidate.quantile_setting,
             quantile_list_setting=candidate.quantile_list_setting,
             is_model=bool(candidate.model),

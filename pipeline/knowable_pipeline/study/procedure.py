@@ -1,5 +1,6 @@
 """The procedure: a study file with every name resolved against its archive, ready to run."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -33,11 +34,6 @@ _PACKAGES_BEHIND = {
     "knowable.Theta": {"statsmodels"},
     PRETRAINED: {"chronos-forecasting", "torch"},
 }
-
-
-def per_column(expression: str) -> str:
-    """Return the name of the auxiliary column that holds a candidate's `learns.per`."""
-    return f"(per {expression})"
 
 
 def anchor_column(target: Target, horizon: int) -> str:
@@ -88,10 +84,27 @@ class Procedure:
         """The target's horizons, in order."""
         return list(self.outcomes)
 
-    @property
+    @cached_property
     def columns(self) -> dict[str, ColumnDefinition]:
-        """The features, followed by the auxiliary columns."""
-        return self.features | self.auxiliary_columns
+        """The stored columns: the features, then the auxiliary ones. One `at_target` is there once for each horizon."""
+        return _stored_columns(self.features | self.auxiliary_columns, self.horizons)
+
+    def columns_at(self, horizon: int) -> dict[str, str]:
+        """Return the stored column behind each feature and auxiliary column, at one horizon."""
+        defined = self.features | self.auxiliary_columns
+        return {name: f"{name}@{horizon}" if column.is_at_target else name for name, column in defined.items()}
+
+    @property
+    def feature_columns(self) -> dict[str, ColumnDefinition]:
+        """The stored columns of the features alone."""
+        return _stored_columns(self.features, self.horizons)
+
+    @property
+    def trees(self) -> list[Node]:
+        """Every expression that a column, a model or the target reads."""
+        defined = self.features | self.auxiliary_columns
+        trees = [column.tree for column in defined.values() if column.tree]
+        return [*trees, *self.outcomes.values(), *self.model_series.values()]
 
     @cached_property
     def model_candidates(self) -> frozenset[str]:
@@ -143,6 +156,16 @@ class Procedure:
         return np.arange(first, last + 1, self.cadence.stride)
 
 
+def _stored_columns(defined: dict[str, ColumnDefinition], horizons: list[int]) -> dict[str, ColumnDefinition]:
+    columns: dict[str, ColumnDefinition] = {}
+    for name, column in defined.items():
+        if column.is_at_target:
+            columns |= {f"{name}@{horizon}": replace(column, horizon=horizon) for horizon in horizons}
+        else:
+            columns[name] = column
+    return columns
+
+
 def resolve_procedure(study: StudyFile, archive: Archive, selection: Selection | None = None) -> Procedure:
     """Resolve a study against its archive. A frozen one keeps to its selection's sources and pretrained weights."""
     calendar = study.calendar
@@ -154,12 +177,13 @@ def resolve_procedure(study: StudyFile, archive: Archive, selection: Selection |
     model_series = _model_series(recipes, resolver)
     outcomes = {horizon: resolver.outcome(horizon) for horizon in study.target.horizons}
     _check_features_exist(recipes, features)
+    _check_at_target_names(features, recipes)
     series = series_read_by([*features.values(), *outcomes.values(), *model_series.values()])
     resolver.sources_of(series)  # refuses an unknown series, before the anchors look its frequency up
     auxiliary_columns = _auxiliary_columns(study, resolver, outcomes)
     sources = resolver.sources_of(list(dict.fromkeys(series + series_read_by(auxiliary_columns.values()))))
     code = Code(study.python_files, study.folder)
-    versions = _versions(recipes, code, weights)
+    versions = _versions(recipes, code, weights, [*(features | auxiliary_columns).values()])
     return Procedure(
         timezone=study.timezone,
         entity=study.entity,
@@ -206,18 +230,21 @@ def _resolve_challenger(recipe: Recipe, resolver: Resolver, official: Procedure)
     study = resolver.study
     recipes, _, weights = _pin_weights({recipe.name: recipe}, study.folder, official.revisions)
     _check_features_exist(recipes, official.features)
-    divisors = [leaf.learns.per for leaf in recipe.leaves if leaf.learns.per]
+    _check_at_target_names(official.features, recipes)
+    own_columns = {name: resolver.column(text) for name, text in recipe.expressions.items()}
     procedure = replace(
         official,
         role="Challenger",
         recipes=recipes,
         model_series=_model_series(recipes, resolver),
-        auxiliary_columns=official.auxiliary_columns | {per_column(per): resolver.column(per) for per in divisors},
+        auxiliary_columns=official.auxiliary_columns | own_columns,
     )
     # One that is a candidate too keeps the official code and versions, so that its fits are not made twice.
     if recipe.name not in official.recipes:
         code = Code(study.python_files | study.files_run_by(recipe), study.folder)
-        procedure = replace(procedure, code=code, versions=_versions(recipes, code, weights))
+        procedure = replace(
+            procedure, code=code, versions=_versions(recipes, code, weights, list(procedure.columns.values()))
+        )
     return replace(procedure, sources=resolver.sources_of(procedure.series))
 
 
@@ -252,8 +279,9 @@ def _pin_weights(
     return {name: pinned(recipe) for name, recipe in recipes.items()}, revisions, sorted(words)
 
 
-def _versions(recipes: dict[str, Recipe], code: Code, weights: list[str]) -> str:
+def _versions(recipes: dict[str, Recipe], code: Code, weights: list[str], columns: list[ColumnDefinition]) -> str:
     packages = code.packages()
+    packages |= {one.package for column in columns if column.tree for one in column.tree.operations if one.package}
     for name in {name for recipe in recipes.values() for name in recipe.class_names() if not python_file_in(name)}:
         packages |= _PACKAGES_BEHIND.get(name, {name.partition(".")[0]})
     return " ".join([versions_with(packages), *weights])
@@ -268,12 +296,23 @@ def _check_features_exist(recipes: dict[str, Recipe], features: dict[str, Column
                 raise InputError(f"Candidate {leaf.name!r} names no feature {name!r}. {suggest(name, features)}")
 
 
+def _check_at_target_names(features: dict[str, ColumnDefinition], recipes: dict[str, Recipe]) -> None:
+    """Check that no `at_target` feature has the name of another column: a stored one, or one of a model's `future`."""
+    has_model = any(recipe.has_model for recipe in recipes.values())
+    for name in (name for name, column in features.items() if column.is_at_target):
+        if has_model and re.fullmatch(r"entity|horizon|period|value|probability|q0\.\d+", name):
+            raise InputError(f"A model's `future` has a column `{name}` of its own. Rename that feature.")
+        if any(other.rpartition("@")[0] == name for other in features):
+            raise InputError(f"Feature {name!r} is stored as `{name}@HORIZON`, so no other may be named so.")
+
+
 def _auxiliary_columns(study: StudyFile, resolver: Resolver, outcomes: dict[int, Node]) -> dict[str, ColumnDefinition]:
-    """Return the columns for `eligible`, for each `learns.per`, and for the target's newest known value."""
-    columns = {ELIGIBLE: resolver.column(study.eligible)} if study.eligible else {}
+    """Return the columns for `eligible`, for each `learns.per` and `weight`, and for the target's newest value."""
+    columns = {}
+    if study.eligible:
+        columns[ELIGIBLE] = ColumnDefinition.from_tree(resolver.tree(study.eligible), study.eligible)
     for candidate in study.candidates.values():
-        if candidate.learns and candidate.learns.per:
-            columns[per_column(candidate.learns.per)] = resolver.column(candidate.learns.per)
+        columns |= {name: resolver.column(text) for name, text in candidate.expressions.items()}
     if study.target.traits.has_anchor:
         for horizon, tree in outcomes.items():
             columns[anchor_column(study.target, horizon)] = _anchor(study, resolver, tree, horizon)

@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from itertools import chain
 
 import pandas as pd
 
+from knowable_pipeline.expressions.functions import AT_TARGET
 from knowable_pipeline.expressions.parser import parse
 from knowable_pipeline.expressions.tree import WILDCARD, Node, series_node
 from knowable_pipeline.study.study_file import StudyFile
@@ -29,6 +31,9 @@ class ColumnDefinition:
     categories: dict[float, str] = field(default_factory=dict)
     # For the anchor of a sum `within` so many steps. Its value is multiplied by the periods that the label covers.
     summed_over: int = 0
+    # Whether its tree is worked out at the period that the label is about. It is then stored once for each `horizon`.
+    is_at_target: bool = False
+    horizon: int | None = None
 
     @classmethod
     def from_tree(cls, tree: Node, text: str = "") -> "ColumnDefinition":
@@ -70,43 +75,78 @@ class Resolver:
         ]
 
     def tree(self, text: str) -> Node:
-        """Resolve an expression that must give a number."""
-        tree = self._resolve(self.study.expand_definitions(text))
-        if self._categories_of(tree):
-            raise InputError(f'{text!r} is text, where a number is needed. Compare it, as in {text} == "something".')
-        return tree
+        """Resolve an expression that must give a number, and is the same at every horizon."""
+        column = self.column(text)
+        if column.tree is None or column.is_at_target:
+            raise _misplaced_at_target(text)
+        return column.tree
 
     def column(self, text: str) -> ColumnDefinition:
         """Define a column by an expression that must give a number."""
-        return ColumnDefinition.from_tree(self.tree(text), text)
+        column = self._define(self.study.expand_definitions(text), text)
+        if column.categories:
+            raise InputError(f'{text!r} is text, where a number is needed. Compare it, as in {text} == "something".')
+        return column
 
     def outcome(self, horizon: int) -> Node:
         """Resolve the target's expression at a horizon."""
-        return self.tree(self.study.target.expression_at(horizon)).as_target()
+        tree = self.tree(self.study.target.expression_at(horizon))
+        if tree.reads_revisions:
+            raise InputError("A target takes no `release(...)` or `before(...)`. Its own key `release` picks one.")
+        for name in filter(self.catalog.__contains__, tree.series):
+            source = self.catalog[name].source
+            if self.archive.sources[source].is_plan:
+                raise InputError(
+                    f"The target reads {name!r}, which source {source!r} says is `known_ahead`, so there would be "
+                    "nothing to forecast. Read it with a source of its own that has `release_lag`."
+                )
+        return tree.as_target()
 
     def features(self) -> dict[str, ColumnDefinition]:
-        """Define each feature, with a pattern replaced by one feature for each series that it matches.
-
-        A study with none takes the newest values of the target and of its models' `series`, which give it its rows.
-        """
-        if not self.study.features:
-            target = self.study.target
-            names = [name for candidate in self.study.candidates.values() for name in candidate.series]
-            return {"target": self.column(target.expression_at(target.horizons[0]))} | {
-                name: self.column(str(series_node(name))) for name in names
-            }
+        """Define each feature, with a pattern replaced by one feature for each series that it matches."""
         features: dict[str, ColumnDefinition] = {}
+        # The expression of each feature so far, written out.
+        earlier: dict[str, Node] = {}
         for name, feature in self.study.features.items():
-            text = str(feature.expression)
             if feature.function:
                 features[name] = ColumnDefinition(feature.function, tuple(feature.series or self.visible_series))
-            elif feature.is_pattern:
-                for series, column in self._expand_pattern(name, text).items():
+                continue
+            text = str(feature.expression)
+            written_out = self._expand_features(name, self.study.expand_definitions(text), earlier)
+            if feature.is_pattern:
+                for series, column in self._expand_pattern(name, text, written_out).items():
                     is_name_taken = series in features or series in self.study.features
                     features[column.text if is_name_taken else series] = column
             else:
-                features[name] = self._define_feature(self.study.expand_definitions(text), text)
+                earlier[name] = written_out
+                features[name] = self._define(written_out, text)
+        if all(column.is_at_target for column in features.values()):
+            return self._newest_values() | features
         return features
+
+    def _newest_values(self) -> dict[str, ColumnDefinition]:
+        """Define the features that give rows to models of histories: the newest values of all that they are handed."""
+        candidates = self.study.candidates.values()
+        if any(candidate.steps for candidate in candidates):
+            raise InputError(
+                "`at_target` features alone make no rows. Add one that is read at the origin, such as the target's "
+                "newest value. A candidate's `features` can leave it out."
+            )
+        target = self.study.target
+        texts = {"target": target.expression_at(target.horizons[0])}
+        texts |= {name: str(series_node(name)) for candidate in candidates for name in candidate.series}
+        return {name: ColumnDefinition.from_tree(self.tree(text), text) for name, text in texts.items()}
+
+    def _expand_features(self, name: str, tree: Node, earlier: dict[str, Node]) -> Node:
+        """Write out the earlier features that a feature names. A series of the same name comes first."""
+        series = self.catalog if self.frozen_sources is None else set(chain(*self.frozen_sources.values()))
+        named = [other for other in tree.series if other in self.study.features and other not in series]
+        for other in named:
+            if other not in earlier and other not in (name, WILDCARD):
+                raise InputError(
+                    f"Feature {name!r} names {other!r}, which must be an expression that is listed above it."
+                )
+        return tree.substituted({other: earlier[other] for other in named if other in earlier})
 
     def sources_of(self, series: list[str]) -> dict[str, list[str]]:
         """Group series by their sources, and check that each may be used in a forecast."""
@@ -119,9 +159,14 @@ class Resolver:
                 )
         return {source: [name for name in series if self.catalog[name].source == source] for source in sources}
 
-    def _define_feature(self, tree: Node, text: str) -> ColumnDefinition:
-        tree = self._resolve(tree)
-        return replace(ColumnDefinition.from_tree(tree, text), categories=self._categories_of(tree))
+    def _define(self, tree: Node, text: str) -> ColumnDefinition:
+        is_at_target = tree.form == AT_TARGET
+        inner = tree.arguments[0] if is_at_target else tree
+        if AT_TARGET in inner.forms:
+            raise _misplaced_at_target(str(tree))
+        inner = self._resolve(inner)
+        column = ColumnDefinition.from_tree(inner, text)
+        return replace(column, categories=self._categories_of(inner), is_at_target=is_at_target)
 
     def _resolve(self, tree: Node) -> Node:
         """Fill in what a tree needs from the study and the archive: categories' codes, `max_age` and an implied `n`."""
@@ -129,6 +174,10 @@ class Resolver:
         if operation is None:
             return tree
         tree = self._encode_categories(replace(tree, arguments=tuple(map(self._resolve, tree.arguments))))
+        for parameter, argument in zip(operation.parameters, tree.arguments, strict=False):
+            is_attribute = argument.name in self.catalog and self.catalog[argument.name].frequency == "timeless"
+            if parameter.kind == "series" and (is_attribute or not argument.is_series):
+                raise InputError(f"In {tree}, {argument} must be a series that has periods. Put any function outside.")
         if operation.fills_gaps:
             tree = replace(tree, max_age=self.study.max_age)
         if operation.implied_n:
@@ -164,7 +213,7 @@ class Resolver:
             arguments.append(Node("number", name=word, number=codes[word]))
         return replace(tree, arguments=tuple(arguments))
 
-    def _expand_pattern(self, pattern: str, text: str) -> dict[str, ColumnDefinition]:
+    def _expand_pattern(self, pattern: str, text: str, written_out: Node) -> dict[str, ColumnDefinition]:
         """Define a feature for each series that matches a pattern and had been released by the freeze."""
         template = parse(text)
         names = [name for name in self.visible_series if fnmatchcase(name, pattern)]
@@ -176,11 +225,10 @@ class Resolver:
         names = [name for name in names if name in released]
         if not names:
             raise InputError(f"The feature {pattern!r} matches no series that had been released by the freeze.")
-        written_out = self.study.expand_definitions(text)
         features = {}
         for name in names:
             meaning = {WILDCARD: series_node(name)}
-            feature = self._define_feature(written_out.substituted(meaning), str(template.substituted(meaning)))
+            feature = self._define(written_out.substituted(meaning), str(template.substituted(meaning)))
             features[name] = replace(feature, is_matched=True)
         return features
 
@@ -188,3 +236,10 @@ class Resolver:
         calendar = self.study.calendar
         day = calendar.cadence.as_of_day(calendar.cadence.parse(calendar.freeze))
         return series_released_by(self.archive, day, needs_transform_code)
+
+
+def _misplaced_at_target(text: str) -> InputError:
+    return InputError(
+        f"In {text[:200]!r}, `at_target` must be the whole of a feature, a `weight` or a `per`. Put it around all that "
+        "is read at the target's period, as in at_target(log(price) - log(lag(price, 1)))."
+    )

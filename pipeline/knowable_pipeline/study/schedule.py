@@ -11,8 +11,7 @@ from knowable_vintages.calendar.periods import Day, Step, to_date, to_day
 
 def schedule_day(study: StudyFile) -> int:
     """Return how many days after its last day an origin is forecast. That is always after its as-of day."""
-    cadence = study.calendar.cadence
-    return min(max(study.schedule.day, cadence.lag + 1), cadence.max_decision_lag + 1)
+    return study.calendar.cadence.schedule_day(study.schedule.day)
 
 
 def due_origin(study: StudyFile, when: datetime) -> Step:

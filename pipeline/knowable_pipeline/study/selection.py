@@ -151,7 +151,7 @@ def challenger_definitions(study: StudyFile) -> dict[str, str]:
     for name, recipe in study.challenger_recipes().items():
         code = {file: normalise_source(text) for file, text in study.files_run_by(recipe).items()}
         texts = [str(series_node(series)) for leaf in recipe.leaves for series in leaf.series]
-        texts += [leaf.learns.per for leaf in recipe.leaves if leaf.learns.per]
+        texts += recipe.expressions.values()
         reads = [str(study.expand_definitions(text)) for text in texts]
         definitions[name] = digest(recipe.identity(), recipe.saw_data_until, reads, code)
     return definitions

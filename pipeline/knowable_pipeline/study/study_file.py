@@ -15,7 +15,7 @@ from knowable_pipeline.study.candidates import Candidate, Recipe, expand, recipe
 from knowable_pipeline.study.fields import Expression, as_validation_error, or_shorthand
 from knowable_pipeline.study.target import Alerts, Target
 from knowable_pipeline.study.user_code import files_behind, python_file_in
-from knowable_vintages.calendar.cadence import CADENCES, Months, Weeks
+from knowable_vintages.calendar.cadence import CADENCES, Days, Months, Weeks
 from knowable_vintages.calendar.clock import ZoneName
 from knowable_vintages.errors import InputError, suggest
 from knowable_vintages.readers import READERS
@@ -128,7 +128,7 @@ class StudyFile(Settings):
         Months.default_max_age,
         ge=0,
         le=600,
-        description=f"In months or weeks. For weeks the default is {Weeks.default_max_age}.",
+        description=f"In steps. The default is {Weeks.default_max_age} for weeks, and {Days.default_max_age} for days.",
     )
     sources: dict[str, AnySource] = Field(min_length=1)
     define: dict[str, Expression] = Field({}, description="Names for use in later expressions.")
@@ -215,8 +215,8 @@ class StudyFile(Settings):
         for key in key_columns:
             if key in self.features:
                 raise InputError(f"a feature cannot be named `{key}`. Rename it.")
-        model_series = {name for candidate in self.all_candidates.values() for name in candidate.series}
-        named = {"`may_equal_target`": [name for name in self.audit.may_equal_target if name not in model_series]}
+        others = {name for one in self.all_candidates.values() for name in [*one.series, *one.expressions]}
+        named = {"`may_equal_target`": [name for name in self.audit.may_equal_target if name not in others]}
         named |= {f"candidate {name!r}": candidate.features for name, candidate in self.all_candidates.items()}
         has_patterns = any(feature.is_pattern for feature in self.features.values())
         for owner, names in named.items():
@@ -239,6 +239,8 @@ class StudyFile(Settings):
             if not set(benchmark.horizons or ()) <= set(target.horizons):
                 raise InputError(f"benchmark {name!r} has a horizon that the target lacks.")
         for horizon in target.horizons:
+            if abs(horizon) > cadence.max_horizon:
+                raise InputError(f"horizons reach at most {cadence.max_horizon} {cadence.unit}s, and one is {horizon}.")
             if horizon % cadence.stride:
                 raise InputError(
                     f"horizons count {cadence.unit}s, so every {cadence.every} they are multiples of {cadence.stride}. "
@@ -340,7 +342,7 @@ class StudyFile(Settings):
     def frozen_expressions(self) -> list[str]:
         """Return the expressions that a selection freezes, which are all but those of benchmarks."""
         texts = [self.eligible, *(feature.expression for feature in self.features.values())]
-        texts += [candidate.learns.per for candidate in self.candidates.values() if candidate.learns]
+        texts += [text for candidate in self.candidates.values() for text in candidate.expressions.values()]
         if self.optional_target:
             texts += map(self.target.expression_at, self.target.horizons)
         return list(filter(None, texts))

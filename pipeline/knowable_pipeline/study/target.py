@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, field_
 
 from knowable_pipeline.expressions.tree import series_node
 from knowable_pipeline.study.fields import Expression, as_validation_error
+from knowable_vintages.calendar.cadence import Days
 from knowable_vintages.errors import InputError
 from knowable_vintages.settings import Settings
 
@@ -37,7 +38,7 @@ def _expand_ranges(horizons: object) -> object:
 
 
 Horizons = Annotated[
-    list[Annotated[int, Field(ge=-120, le=120, strict=True)]],
+    list[Annotated[int, Field(ge=-Days.max_horizon, le=Days.max_horizon, strict=True)]],
     Field(min_length=1),
     BeforeValidator(_expand_ranges, json_schema_input_type=list[int | str] | int | str),
     AfterValidator(lambda horizons: sorted(set(horizons))),

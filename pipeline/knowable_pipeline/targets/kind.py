@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from knowable_pipeline.charts import Chart
-from knowable_pipeline.study.candidates import Recipe
+from knowable_pipeline.study.candidates import Recipe, weight_column
 from knowable_pipeline.study.target import Alerts, Target
 from knowable_pipeline.targets.model import Learner, Model
 from knowable_pipeline.targets.scores import Score
@@ -119,7 +119,17 @@ class TargetKind(ABC):
 
     def trains_on(self, recipe: Recipe, rows: FeatureRows, horizon: int) -> np.ndarray:
         """Tell which rows the candidate trains on. For an average, those that any member can use."""
-        return np.logical_or.reduce([self.can_forecast(leaf, rows, horizon) for leaf in recipe.leaves])
+        by_leaf = []
+        for leaf in recipe.leaves:
+            has_weight = rows.column(weight_column(leaf.weight)) > 0 if leaf.weight else True
+            by_leaf.append(self.can_forecast(leaf, rows, horizon) & has_weight)
+        return np.logical_or.reduce(by_leaf)
+
+    def usable_part(self, recipe: Recipe, training: TrainingSet) -> TrainingSet:
+        """Return the part of a training set that the candidate trains on: its own modes, rows and `window`."""
+        training = training.for_modes(recipe.training_modes)
+        is_usable = self.trains_on(recipe, training.rows, training.horizon)
+        return (training if is_usable.all() else training.pick(is_usable)).newest(recipe.window)
 
     @abstractmethod
     def check_last_step(self, name: str, step: object, is_fitted: bool) -> None:

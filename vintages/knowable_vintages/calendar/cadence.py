@@ -1,4 +1,4 @@
-"""The cadence of a study: its grid of steps, its origins, and all that differs between weeks, months and quarters.
+"""The cadence of a study: its grid of steps, its origins, and all that differs between days, weeks and months.
 
 A step is one period of the grid, numbered from 1970. An origin is a step from which forecasts are made.
 """
@@ -43,6 +43,7 @@ class Cadence(ABC):
     is_filled_by_longer_periods: ClassVar[bool]
 
     max_decision_lag: ClassVar[int]
+    max_horizon: ClassVar[int] = 120
     default_max_age: ClassVar[int]
     # How much history a chart shows before an origin.
     steps_in_chart: ClassVar[int]
@@ -78,6 +79,10 @@ class Cadence(ABC):
     def event_source_defaults(cls, start: str) -> dict[str, str]:
         """Return the keys that make a source of events count by these steps, where its own defaults would not."""
         return {}
+
+    def schedule_day(self, wanted: int) -> int:
+        """Return how many days after its last day an origin is forecast: the nearest to `wanted` while it is live."""
+        return min(max(wanted, self.lag + 1), self.max_decision_lag + 1)
 
     @abstractmethod
     def parse(self, text: str) -> Step:
@@ -191,20 +196,87 @@ class Cadence(ABC):
         return ", ".join(map(" to ".join, ends))
 
 
+class _NamedByLastDay(Cadence):
+    """A cadence whose steps are named by their last days."""
+
+    name_format = "%Y-%m-%d"
+    _name_type = "M8[D]"
+    is_filled_by_longer_periods = True
+    # How to write an origin, for messages.
+    _naming_rule: ClassVar[str]
+
+    @classmethod
+    @override
+    def origin_name(cls, text: str) -> str:
+        if not re.fullmatch(r"\d{4}-\d\d-\d\d", periods.without_midnight(text)):
+            raise InputError(f"{text!r} is not a day. {cls._naming_rule} like 2024-11-16.")
+        return periods.day_text(periods.parse_day(text))
+
+    @override
+    def parse(self, text: str) -> Step:
+        return self.step_of(periods.parse_day(self.origin_name(text)))
+
+    @override
+    def partition_key(self, origin: Step) -> str:
+        return self.name(origin)
+
+
 @dataclass(frozen=True)
-class Weeks(Cadence):
+class Days(_NamedByLastDay):
+    """An origin each day."""
+
+    every = "day"
+    how_often = "daily"
+    unit = "day"
+    frequency = "daily"
+    _naming_rule = "Write it"
+    season_length = 7
+    most_days_in_step = 1
+    _steps_in = {"weekly": 7, "monthly": 31, "quarterly": 92, "half-yearly": 184, "yearly": 366}
+    max_decision_lag = 6
+    max_horizon = 366
+    default_max_age = 28
+    steps_in_chart = 56
+
+    @classmethod
+    @override
+    def starting(cls, start: str, lag: int) -> Self:
+        return cls(lag)
+
+    @classmethod
+    @override
+    def event_source_defaults(cls, start: str) -> dict[str, str]:
+        return {"frequency": cls.frequency}
+
+    @override
+    def schedule_day(self, wanted: int) -> int:
+        return self.lag + 1  # an origin is live for one day only
+
+    @override
+    def cron(self, origin: Step, days_after: int, hour: int) -> str:
+        return f"0 {hour} * * *"
+
+    @override
+    def _steps_of(self, days: np.ndarray) -> np.ndarray:
+        return days.copy()
+
+    @override
+    def _last_days(self, steps: np.ndarray) -> np.ndarray:
+        return steps.copy()
+
+
+@dataclass(frozen=True)
+class Weeks(_NamedByLastDay):
     """An origin each week. A week is named by its last day."""
 
     every = "week"
     how_often = "weekly"
     unit = "week"
     frequency = "weekly"
-    name_format = "%Y-%m-%d"
-    _name_type = "M8[D]"
+    _naming_rule = "A week is named by its last,"
     season_length = 52
     most_days_in_step = 7
     _steps_in = {"monthly": 5, "quarterly": 14, "half-yearly": 27, "yearly": 53}
-    is_filled_by_longer_periods = True
     max_decision_lag = 6
     default_max_age = 26
     steps_in_chart = 40
@@ -216,27 +288,12 @@ class Weeks(Cadence):
 
     @classmethod
     @override
-    def origin_name(cls, text: str) -> str:
-        if not re.fullmatch(r"\d{4}-\d\d-\d\d", periods.without_midnight(text)):
-            raise InputError(f"{text!r} is not a day. A week is named by its last, like 2024-11-16.")
-        return periods.day_text(periods.parse_day(text))
-
-    @classmethod
-    @override
     def event_source_defaults(cls, start: str) -> dict[str, str]:
         try:
             week_ends = periods.WEEKDAYS[periods.weekday(periods.parse_day(start))]
         except InputError:  # the calendar's own check says what is wrong
             week_ends = "sunday"
         return {"frequency": cls.frequency, "week_ends": week_ends}
-
-    @override
-    def parse(self, text: str) -> Step:
-        return self.step_of(periods.parse_day(self.origin_name(text)))
-
-    @override
-    def partition_key(self, origin: Step) -> str:
-        return self.name(origin)
 
     @override
     def cron(self, origin: Step, days_after: int, hour: int) -> str:
@@ -316,4 +373,4 @@ class Quarters(Months):
 
 
 # By the value of `calendar.every`.
-CADENCES: dict[str, type[Cadence]] = {cadence.every: cadence for cadence in (Weeks, Months, Quarters)}
+CADENCES: dict[str, type[Cadence]] = {cadence.every: cadence for cadence in (Days, Weeks, Months, Quarters)}

@@ -27,3 +27,8 @@ def after_lag(days: np.ndarray, lag: Lag) -> np.ndarray:
     later = months + lag
     same_day = np.minimum(first_day(later) + days - first_day(months), last_day(later))
     return np.where(days == last_day(months), last_day(later), same_day)
+
+
+def negated(lag: Lag) -> Lag:
+    """Return the lag that goes as far back as this one goes forward."""
+    return f"-{lag}" if isinstance(lag, str) else -lag

@@ -66,12 +66,13 @@ def clean_tables(tables: Iterable[Table]) -> Iterator[Table]:
 
 
 def _fill_down(table: Table) -> Table:
-    """Fill the blanks in a pivot table's column of labels with the label above."""
-    column = table.find(*table.options.filled_down)
-    if column is None:
-        return table
-    labels = pc.if_else(table.is_filled(column), table.text(column), None)
-    return table.replace_column(column, pc.fill_null_forward(labels))
+    """Fill the blanks in a pivot table's columns of labels with the label above, unless an outer label is new."""
+    is_new = np.zeros(len(table.lines), bool)
+    for column in map(table.find, table.options.filled_down):
+        if column is not None:
+            is_new |= table.is_filled(column)
+            table = table.replace_column(column, pc.fill_null_forward(pc.if_else(is_new, table.text(column), None)))
+    return table
 
 
 def _drop_empty(table: Table) -> Table:

@@ -36,7 +36,7 @@ class ParseOptions:
     may_have_notes: bool = False
     # Parquet's times of day are slow to turn into text, and only release dates and a source's zone need them.
     keeps_times: bool = False
-    # Headings of the column whose blanks repeat the label above them, as in a pivot table.
+    # Headings of the columns whose blanks repeat the label above them, as in a pivot table. The outermost is first.
     filled_down: Sequence[str] = ()
 
     def wanted_in(self, headings: Sequence[str]) -> list[str]:

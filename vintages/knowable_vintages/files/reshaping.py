@@ -57,20 +57,20 @@ def _refuse_fiscal_years(table: Table, years: pa.Array, parts: pa.Array, column:
         raise table.error(int(firsts.index[found[0][0]]), column, MAY_BE_FISCAL)
 
 
-def melt_periods(table: Table, periods: Mapping[int, pa.Array], name: str) -> Table:
-    """Return a row for each cell of some columns, with its period under `name` and its `value` last.
+def melt_columns(table: Table, labels: Mapping[int, pa.Array], name: str) -> Table:
+    """Return a row for each cell of some columns, with its label under `name` and its `value` last.
 
-    `periods` has each of those columns' period, for every row.
+    `labels` has each of those columns' period or entity, for every row.
     """
-    table.refuse_broken(*periods)
-    cells = [table.columns[column] for column in periods]
+    table.refuse_broken(*labels)
+    cells = [table.columns[column] for column in labels]
     if len({column.type for column in cells}) > 1:
         is_text = any(pa.types.is_string(column.type) for column in cells)
         cells = [column.cast(pa.string() if is_text else pa.float64()) for column in cells]
-    rest = table.drop(periods)
-    rows = np.tile(np.arange(len(table.lines)), len(periods))
+    rest = table.drop(labels)
+    rows = np.tile(np.arange(len(table.lines)), len(labels))
     long = replace(rest, columns=[column.take(rows) for column in rest.columns], lines=table.lines[rows])
-    long = long.with_column(name, pa.concat_arrays(list(periods.values())))
+    long = long.with_column(name, pa.concat_arrays(list(labels.values())))
     return long.with_column("value", pa.concat_arrays(cells))
 
 

@@ -151,13 +151,18 @@ class Table:
         return zip(*(self.text(column).to_pylist() for column in range(len(self.header))), strict=True)
 
     def entities(self, column: int) -> pa.Array:
-        """Return a column of entities, and refuse a blank. Ids that were all saved like `17.0` lose the `.0`."""
-        names = self.text(column)
+        """Return a column of entities, and refuse a blank."""
+        names = self.ids(column)
         if (row := pc.index(names, "").as_py()) >= 0:
             problem = "names no entity. Fill it in, or set `no_entity: skip` on the source"
             raise self.error(row, column, problem, {"no_entity": "skip"})
-        may_be_floats = len(names) > 0 and names[0].as_py().endswith(".0")
-        if may_be_floats and pc.all(pc.match_substring_regex(names, r"^\d+\.0$")).as_py():
+        return names
+
+    def ids(self, column: int) -> pa.Array:
+        """Return a column of ids as text. Those that were all saved like `17.0` lose the `.0`."""
+        names = self.text(column)
+        may_be_floats = pc.any(pc.ends_with(names, ".0")).as_py()
+        if may_be_floats and pc.all(pc.match_substring_regex(names, r"^(\d+\.0)?$")).as_py():
             return pc.utf8_slice_codeunits(names, 0, -2)
         return names
 

@@ -23,7 +23,8 @@ def replace_corrected_copies(archive: Archive, name: str, built_before: list[int
     while pairs := _rewrites(archive, archive.rebuild(name), built_before):
         corrections = [(new, old) for new, old in pairs if on_request or new.seen[:10] == old.seen[:10]]
         if not corrections:
-            if source.format == "table":  # in a list of events, late rows are the usual cause
+            # A plan is meant to change, and in a list of events late rows are the usual cause.
+            if source.format == "table" and not source.is_plan:
                 raise _ask_about_changes(*pairs[0])
             return
         for new, old in corrections:

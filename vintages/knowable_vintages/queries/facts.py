@@ -8,10 +8,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from knowable_vintages.calendar.lags import Lag
-from knowable_vintages.calendar.periods import Day, Frequency, last_day, month_of, months_in
-from knowable_vintages.packed_keys import pack_keys
+from knowable_vintages.calendar.periods import Day, Frequency, last_day, later_end, month_of, months_in
+from knowable_vintages.packed_keys import pack_keys, unpack_keys
 from knowable_vintages.readers.formats.attributes import BEFORE_ANY_ORIGIN
 
 # A day later than any real one.
@@ -63,6 +64,13 @@ class History(NamedTuple):
         """Return these rows as if the other facts had never been released."""
         return History.from_ordered(self.entity[rows], self.end[rows], self.released[rows], self.value[rows])
 
+    def values_on(self, cells: "History", days: np.ndarray) -> np.ndarray:
+        """Return the value that held on each day for the entity and period beside it, which must have facts here."""
+        numbers = np.cumsum(self.is_first) - 1
+        wanted = numbers[np.searchsorted(pack_keys(self.end, self.entity), pack_keys(cells.end, cells.entity))]
+        rows = np.searchsorted(pack_keys(numbers, self.released), pack_keys(wanted, days), "right") - 1
+        return np.where((rows >= 0) & (numbers[rows] == wanted), self.value[rows], np.nan)
+
     @property
     def is_first(self) -> np.ndarray:
         """Whether each fact is the first for its entity and period."""
@@ -112,17 +120,23 @@ class Series:
         return self.frequency != "timeless"
 
     def end_of_period_holding(self, days: np.ndarray) -> np.ndarray:
-        """Return the last day of the period that holds each day.
-
-        It is for series of months or longer periods, which need not be the calendar's.
-        """
+        """Return the last day of the period that holds each day. The periods need not be the calendar's."""
+        # Any period's end shows where they all end. With no facts, they follow the calendar.
+        one_end = self.history.end[0] if len(self.history.end) else Day(-1)
+        if self.frequency in ("daily", "weekly"):
+            return days + (one_end - days) % later_end(Day(0), self.frequency, 1)
         months = month_of(days)
-        length = months_in(self.frequency)
-        if length > 1:
-            # Any period's end shows in which months they end. With no facts, they follow the calendar.
-            one_end = self.history.end[0] if len(self.history.end) else Day(-1)
-            months = months + (month_of(one_end) - months) % length
-        return last_day(months)
+        return last_day(months + (month_of(one_end) - months) % months_in(self.frequency))
+
+    def first_releases(self) -> History:
+        """Return the first value of each entity and period. One that took the place of a zero has the zero's day."""
+        valued = self.history.only(~np.isnan(self.history.value))
+        first = valued.pick(valued.is_first)
+        if not self.fills_with_zero:
+            return first
+        zeros = first.pick(first.entity == COMMON)
+        zero_days = pd.Series(zeros.released, zeros.end).reindex(first.end, fill_value=EVER).to_numpy()
+        return first._replace(released=np.minimum(first.released, zero_days))
 
     @classmethod
     def from_history(
@@ -145,6 +159,7 @@ class Facts:
         # In order. A study of one entity has the single name "".
         self.entities = entities
         self._advances: dict[tuple[str, bool], History] = {}
+        self._at_release: dict[tuple[str, int], Facts] = {}
 
     @property
     def is_panel(self) -> bool:
@@ -242,16 +257,45 @@ class Facts:
         return self._advances[name, backwards]
 
     def has_release(self, name: str) -> np.ndarray:
-        """Tell, by vintage and entity, whether the vintage covers the entity, even if it changes nothing."""
+        """Tell, by vintage and entity, whether the vintage covers the entity, even if it changes nothing.
+
+        The last column is for COMMON.
+        """
         series = self.series[name]
         vintages = self.vintages(name)
         history = self.history(name)
         found = np.zeros((len(vintages), len(self.entities) + 1), bool)
         for rows in (history, series.repeats.pick(np.isin(series.repeats.released, vintages))):
             found[np.searchsorted(vintages, rows.released), rows.entity] = True
-        takes_common = (self.entered(name) > vintages[:, None]) | series.fills_with_zero
+        takes_common = (np.append(self.entered(name), EVER) > vintages[:, None]) | series.fills_with_zero
         is_shared = np.isin(vintages, series.shared_days)[:, None]
-        return found[:, :COMMON] | (found[:, COMMON:] & takes_common) | is_shared
+        return found | (found[:, COMMON:] & takes_common) | is_shared
+
+    def later_release_days(self, names: Iterable[str], first: History, later: int) -> np.ndarray:
+        """Return, for each of these facts, the day of its entity's release that came so many after it, or EVER."""
+        if not later or not len(first.entity):
+            return first.released
+        codes = np.append(np.arange(len(self.entities)), COMMON)
+        pairs = []
+        for name in names:
+            places, columns = np.nonzero(self.has_release(name))
+            pairs.append(pack_keys(codes[columns], self.vintages(name)[places]))
+        releases = np.unique(np.concatenate(pairs))
+        wanted = np.searchsorted(releases, pack_keys(first.entity, first.released)) + later
+        entities, days = unpack_keys(releases[wanted.clip(max=len(releases) - 1)])
+        return np.where((wanted < len(releases)) & (entities == first.entity), days, EVER)
+
+    def at_release(self, name: str, nth: int) -> "Facts":
+        """Return one series as if each period had come out only once, at its nth release."""
+        if (name, nth) not in self._at_release:
+            series = self.as_seen(name)
+            first = series.first_releases()
+            days = self.later_release_days([name], first, nth - 1)
+            values = series.history.values_on(first, days)
+            history = History.from_ordered(first.entity, first.end, days, values)
+            history = history.pick((days < EVER) & ~np.isnan(values))
+            self._at_release[name, nth] = Facts({name: replace(series, history=history)}, self.entities)
+        return self._at_release[name, nth]
 
     def as_seen(self, name: str) -> Series:
         """Return a series as these methods give it, which under an overlay differs from the one that is held."""

@@ -1,6 +1,7 @@
-"""Handle entities' names as people save them: in several spellings, left blank, or standing for a total."""
+"""Handle entities' names as people save them: in several spellings or columns, left blank, or standing for a total."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -16,9 +17,11 @@ _SUBTOTAL = r"(?i) (sub)?total$|^(sub)?total "
 
 def normalize_names(names: pa.Array) -> pa.Array:
     """Remove what a spreadsheet or a typist may change: case, kinds of space, a final stop, leading zeros and `.0`."""
-    words = pc.replace_substring_regex(pc.utf8_lower(pc.utf8_normalize(names, "NFKC")), r"\s+", " ")
+    parts = pc.split_pattern(names, "/")
+    words = pc.replace_substring_regex(pc.utf8_lower(pc.utf8_normalize(parts.flatten(), "NFKC")), r"\s+", " ")
     words = pc.replace_substring_regex(words, r"([^.\x00])[.\x00]+$", r"\1")  # fixed-width exports may end in NULs
-    return pc.replace_substring_regex(words, r"^0*(\d+?)(\.0+)?$", r"\1")
+    words = pc.replace_substring_regex(words, r"^0*(\d+?)(\.0+)?$", r"\1")
+    return pc.binary_join(pa.ListArray.from_arrays(parts.offsets, words), "/")
 
 
 def other_spelling(names: pa.Array, others: pa.Array) -> tuple[str, str] | None:
@@ -85,6 +88,45 @@ def drop_totals(table: Table, column: int, no_entity: str | None, also_blanks: b
     if not len(kept.lines):
         raise InputError(f"{table.name}: no row names an entity in {table.header[column]!r}. Check `entity`.")
     return kept
+
+
+def join_entity_columns(
+    table: Table, entity: str | list[str] | None, no_entity: str | None, keeps_parts: bool = False
+) -> Table:
+    """Where several columns name an entity together, put in their place one last column with names such as `2/1`."""
+    if not isinstance(entity, list) or len(entity) == 1:
+        return table
+    columns = [table.need(heading) for heading in entity]
+    table.refuse_broken(*columns)
+    for column in columns:
+        table = drop_totals(table, column, no_entity)
+        totals = totals_among(table.text(column).unique(), table.options.wanted_in([table.header[column]]))
+        problem = "looks like a total. Set `no_entity: skip` on the source, or name it in `where`"
+        is_total = pc.is_in(table.text(column), pa.array(totals, pa.string()))
+        table.refuse_rows(is_total.to_numpy(zero_copy_only=False), column, problem, {"no_entity": "skip"})
+    parts = [table.ids(column) for column in columns]
+    names = reduce(_join_names, parts)
+    _refuse_shared_names(table, names, parts)
+    return table.with_column("/".join(entity), names, without=() if keeps_parts else columns)
+
+
+def _join_names(first: pa.Array, second: pa.Array) -> pa.Array:
+    has_both = pc.and_(pc.not_equal(first, ""), pc.not_equal(second, ""))
+    return pc.binary_join_element_wise(first, second, pc.if_else(has_both, "/", ""))
+
+
+def _refuse_shared_names(table: Table, names: pa.Array, parts: list[pa.Array]) -> None:
+    """Refuse two entities whose parts join to one name, as `a` and a blank do with a blank and `a`."""
+    keys = [str(place) for place in range(len(parts))]
+    rows = pa.table([*parts, names, table.lines], [*keys, "name", "line"])
+    distinct = rows.group_by([*keys, "name"]).aggregate([("line", "min")]).to_pandas()
+    shared = distinct[distinct.duplicated("name", keep=False)].sort_values(["name", "line_min"])
+    if len(shared):
+        first, second = shared["line_min"][:2]
+        raise InputError(
+            f"{table.name}, rows {first} and {second}: two entities would both be named {shared['name'].iloc[0]!r}. "
+            "Fill in the blank part of one, or take the slash out of it."
+        )
 
 
 def resolve_blank_entities(rows: pd.DataFrame, file: str, no_entity: str | None) -> pd.DataFrame:

@@ -50,6 +50,11 @@ class Source(SourceKeys):
         """For a source with no vintages, how long after a period's last day its value is due."""
         return None
 
+    @property
+    def is_plan(self) -> bool:
+        """Whether its values are taken to be known before their periods end, and so are no outcomes."""
+        return False
+
     def date_in_name(self, file: str) -> str:
         """Return the date in a file's name, if that dates it. Equal contents under another date are another vintage."""
         return ""

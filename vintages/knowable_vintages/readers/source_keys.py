@@ -21,6 +21,8 @@ PLACE_KEYS = frozenset({"path", "url", "git"})
 _KEYS_THAT_SHAPE_NO_FACT = {*PLACE_KEYS, "prepare_files", "changes"}
 # As git has it: a scheme or a host comes before a colon. A variable that is not set could stand for either.
 _ON_A_SERVER = re.compile(r"(?!file://)[^/\\]{2,}:|\$\{")
+# The heading of the column of entities, or those of several columns that name one together.
+EntityColumns = str | Annotated[list[str], Field(min_length=1)]
 Summary = Literal["mean", "last", "sum"]
 
 # What is written out in place of an address that may hold a password.
@@ -129,9 +131,17 @@ class SourceKeys(Settings):
 
     @property
     def entity_headings(self) -> tuple[str, ...]:
-        """The names that the column of entities may have."""
+        """The names that a column of entities may have."""
         named = getattr(self, "entity", None)
+        if isinstance(named, list):
+            return tuple(named)
         return (named,) if named else USUAL_NAMES["entity"]
+
+    @property
+    def entity_heading(self) -> str | None:
+        """The heading that the source gives its column of entities, once any that name one together are joined."""
+        named = getattr(self, "entity", None)
+        return "/".join(named) if isinstance(named, list) else named
 
     @property
     def keeps_snapshot_repeats(self) -> bool:

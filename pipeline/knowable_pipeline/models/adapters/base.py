@@ -154,8 +154,11 @@ def _split(history: pd.DataFrame, future: pd.DataFrame, with_covariates: bool) -
         known[is_inside] = values[future_places[is_inside]]
 
         covariates = np.empty((len(values) + steps, len(extra_names)))
-        for column in range(len(extra_names)):
+        for column, extra in enumerate(extra_names):
             covariates[:, column] = _means(extras[own, column], _places(times[own] - first, spacing), len(covariates))
+            if extra in future:  # an `at_target` feature of the same name continues it
+                planned = _means(future[extra].to_numpy(float)[rows], future_places, len(covariates))
+                np.copyto(covariates[:, column], planned, where=np.isnan(covariates[:, column]))
         series = EntitySeries(values, SEASON_LENGTHS.get((unit, spacing), 1), steps, covariates)
         yield _Entity(name, series, rows, ahead, known)
 

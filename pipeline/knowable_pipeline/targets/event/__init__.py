@@ -86,7 +86,7 @@ class Event(TargetKind):
 
     @override
     def fit(self, recipe: Recipe, training: TrainingSet, learn: Learner) -> Model:
-        training = training.for_modes(recipe.training_modes).newest(recipe.window)
+        training = self.usable_part(recipe, training)
         if self.falls_back(training):
             return ConstantRate(_smoothed_rate(training.outcomes))
         if recipe.calibrate:

@@ -41,7 +41,9 @@ from knowable_vintages.errors import InputError
 MOST_RANGES_REPORTED = 3
 # These steps' quantiles are corrected by their earlier errors. Other steps that give quantiles are taken at their word.
 CORRECTED_STEPS = ("knowable.QuantileForest", "knowable.LocationScale")
-NO_LABELLED_ROW = "it has no labelled row to train on. Move `start` earlier, or the first fold later."
+NO_LABELLED_ROW = (
+    "it has no labelled row to train on. Move `start` earlier or the first fold later, and check any `weight`."
+)
 TOO_FEW_ORIGINS = (
     "there are too few origins to test its ranges at any level, so they are those of no change, widened. "
     "Move `start` earlier or the first fold later, and lengthen any `window`."
@@ -134,11 +136,7 @@ class Number(TargetKind):
             training = training.newest(recipe.window)
             return Average({member.name: self.fit(member, training, learn) for member in recipe.members})
         scale = Scale(recipe.learns, self.target, training.horizon)
-        training = training.for_modes(recipe.training_modes)
-        can_use = scale.can_use(training.rows)
-        if not can_use.all():
-            training = training.pick(can_use)
-        training = training.newest(recipe.window)
+        training = self.usable_part(recipe, training)
         if not len(training):
             raise InputError(NO_LABELLED_ROW)
         training = replace(training, outcomes=scale.transform(training.rows, training.outcomes))

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from knowable_pipeline.study.candidates import Learns
-from knowable_pipeline.study.procedure import anchor_column, per_column
+from knowable_pipeline.study.candidates import Learns, per_column
+from knowable_pipeline.study.procedure import anchor_column
 from knowable_pipeline.study.target import Target
 from knowable_pipeline.targets.training_set import FeatureRows
 from knowable_vintages.errors import InputError

@@ -145,6 +145,8 @@ class FirstSeenSource(Source):
         wait = min(max(late.days_late.values()), 999)
         last_end = max(late.days_late)
         lag = int(after_lag(np.array(last_end), self.lag)) - last_end + wait
+        if self.is_plan:
+            lag = max(-lag, 0)
         ends = " and ".join(map(day_text, sorted(late.days_late)[-2:]))
         raise InputError(
             f"the periods to {ends} came up to {wait} days after they were due, so live forecasts lack a period that "

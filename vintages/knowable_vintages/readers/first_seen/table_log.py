@@ -34,14 +34,15 @@ class TableCopy:
 
 def _differs(values: pd.Series, others: pd.Series) -> np.ndarray:
     """Tell where values differ by more than the last binary digits, which saving a table again can change."""
-    return ~np.isclose(values, others, rtol=1e-14, atol=0)
+    return ~np.isclose(values, others, rtol=1e-14, atol=0, equal_nan=True)
 
 
 class TableLog:
     """The facts of a table, as its copies are added in the order that they were seen."""
 
-    def __init__(self, context: ReadContext) -> None:
+    def __init__(self, context: ReadContext, is_plan: bool) -> None:
         self.context = context
+        self.is_plan = is_plan
         self.copies: list[TableCopy] = []
         self.older_downloads: dict[str, TableCopy] = {}
         self.late_periods = LatePeriods()
@@ -89,7 +90,16 @@ class TableLog:
         spanned = before.rows["end"].between(table.rows["end"].min(), table.last_end)
         if values_before.count() < spanned.sum():
             self._note_rewrite(table, before)
-        return table.rows[_differs(table.rows["value"], values_before)]
+        new = table.rows[_differs(table.rows["value"], values_before)]
+        cancelled = self._cancelled_rows(table, before)
+        return pd.concat([new, cancelled]) if len(cancelled) else new
+
+    def _cancelled_rows(self, table: TableCopy, before: TableCopy) -> pd.DataFrame:
+        """Return a withdrawal for each period still to come that a plan no longer has, such as a promotion."""
+        seen = self.context.day_seen(self.context.receipts[table.copy.receipt])
+        to_come = before.rows[(before.rows["end"] >= seen) & self.is_plan]
+        is_gone = to_come[PERIOD_KEY].merge(table.rows, on=PERIOD_KEY, how="left")["value"].isna()
+        return to_come[is_gone.to_numpy()].assign(value=np.nan)
 
     def _note_rewrite(self, table: TableCopy, earlier: TableCopy) -> None:
         """Note a copy that could stand in for an earlier one. A recent window, or a file of some entities, cannot."""
@@ -146,7 +156,7 @@ class TableLog:
         """Return the log with a later ingest's new and revised rows, each released when it could be known."""
         newest = self.log.drop_duplicates(PERIOD_KEY, keep="last")[[*PERIOD_KEY, "value", "copy_number"]]
         rows = rows.merge(newest, on=PERIOD_KEY, how="left", suffixes=("", "_before"))
-        is_new = rows["value_before"].isna()
+        is_new = rows["copy_number_before"].isna()
         is_changed = self._revisions(rows, ~is_new & _differs(rows["value"], rows["value_before"]))
         self.context.revised_tables.update(rows.loc[is_changed, "series"])
 

@@ -25,11 +25,12 @@ from knowable_vintages.files.unpack import File
 from knowable_vintages.readers.categories import encode_categories
 from knowable_vintages.readers.column_roles import VALID_TO, SeriesNames, find_usual_column
 from knowable_vintages.readers.context import ReadContext
-from knowable_vintages.readers.entities import drop_totals
+from knowable_vintages.readers.entities import drop_totals, join_entity_columns
 from knowable_vintages.readers.first_seen.attribute_log import AttributeLog
 from knowable_vintages.readers.first_seen.rules import group_by_ingest
 from knowable_vintages.readers.parts import Changes, Copy, Part
 from knowable_vintages.readers.source import Source
+from knowable_vintages.readers.source_keys import EntityColumns
 
 BEFORE_ANY_ORIGIN = to_day(date(1000, 1, 1))
 # Warehouses write a far year for a row that still holds.
@@ -47,7 +48,7 @@ class Attributes(Source):
     is_dated_by_query = True
 
     format: Literal["attributes"]
-    entity: str | None = None
+    entity: EntityColumns | None = None
     released: str | None = None
     series: SeriesNames = None
     text: list[str] = Field([], description="Columns of categories that may look like numbers, such as zip codes.")
@@ -98,6 +99,7 @@ class Attributes(Source):
         self, file: File, table: Table, found_before: set[str], numeric: set[str], context: ReadContext
     ) -> Changes:
         """Return one copy's rows. Where they state their own dates, they also have the `last` day that each holds."""
+        table = join_entity_columns(table, self.entity, self.no_entity)
         entity = self._entity_column(table)
         table = drop_totals(table, entity, self.no_entity, also_blanks=True)
         released = table.need(self.released) if self.released else table.find(*_RELEASED)
@@ -129,7 +131,7 @@ class Attributes(Source):
         return None if self.unchanging and context.receipts[file.receipt].is_query else context.commit_day(file)
 
     def _entity_column(self, table: Table) -> int:
-        column = table.need(self.entity) if self.entity else find_usual_column(table, "entity")
+        column = table.need(self.entity_heading) if self.entity_heading else find_usual_column(table, "entity")
         if column is None:
             raise InputError(
                 f"{table.name}: cannot tell which column is `entity`. Set `entity` on the source to one of: "

@@ -19,14 +19,14 @@ from knowable_vintages.files.opening import open_table
 from knowable_vintages.files.table import Table, fold
 from knowable_vintages.files.unpack import File
 from knowable_vintages.readers.context import ReadContext
-from knowable_vintages.readers.entities import drop_totals
+from knowable_vintages.readers.entities import drop_totals, join_entity_columns
 from knowable_vintages.readers.events.aggregation import MeasureOrCount
 from knowable_vintages.readers.events.change_log import EventLog, PeriodCalendar
 from knowable_vintages.readers.events.copies import EventList, share_entity_codes
 from knowable_vintages.readers.events.coverage import Coverage, DaySpan, DeclaredCoverage, SpanText, ask_about_silences
 from knowable_vintages.readers.first_seen.rules import FirstSeenSource, group_by_ingest
 from knowable_vintages.readers.parts import Compacted, Copy, Part
-from knowable_vintages.readers.source_keys import Summary
+from knowable_vintages.readers.source_keys import EntityColumns, Summary
 
 _ID_HEADING = re.compile("(order|event|transaction|invoice|visit)_?(id|no|number)")
 
@@ -37,7 +37,7 @@ class Events(FirstSeenSource):
     has_quiet_entities = True
 
     format: Literal["events"]
-    entity: str
+    entity: EntityColumns
     time: str = Field(description="The column that says when each event happened.")
     series: dict[str, MeasureOrCount] = Field(min_length=1)
     recorded: str | None = Field(None, description="The column that says when each event became known.")
@@ -117,7 +117,7 @@ class Events(FirstSeenSource):
     def _ask_about_changing_columns(self) -> None:
         """Ask about columns in a `where` that may change. A status such as `refunded` is set long after its event."""
         picked = dict.fromkeys([*self.where, *(column for measure in self.series.values() for column in measure.where)])
-        fixed = set(map(fold, [*self.unchanging, self.entity, self.time]))
+        fixed = set(map(fold, [*self.unchanging, *self.entity_headings, self.time]))
         doubtful = [column for column in picked if fold(column) not in fixed]
         if doubtful and self.settled_after in (0, "0 days"):
             columns = [*self.unchanging, *doubtful]
@@ -130,7 +130,9 @@ class Events(FirstSeenSource):
 
     def _read_events(self, file: File, context: ReadContext) -> EventList:
         table = open_table(file, context.options, header_with([self.time]))
-        entity = table.need(self.entity)
+        # A series' `where` may name a part of the entity.
+        table = join_entity_columns(table, self.entity, self.no_entity, keeps_parts=True)
+        entity = table.need(str(self.entity_heading))
         table = drop_totals(table, entity, self.no_entity, also_blanks=True)
         entities = context.entities.respell(table.entities(entity)).dictionary_encode()
         columns = {"entity": entities.indices.to_numpy()} | self._days(table, context)

@@ -1,17 +1,18 @@
 """Read a table with a row for each period. The formats `releases`, `table`, `snapshots` and `delays` build on it."""
 
 from collections.abc import Iterator
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
+import pyarrow as pa
+from pydantic import Field, model_validator
 
 from knowable_vintages.calendar.periods import MONTHS_IN, Day, Frequency, month_of, months_in
 from knowable_vintages.errors import InputError
 from knowable_vintages.files.cells.dates import Dates
 from knowable_vintages.files.header import IsHeader, header_with
-from knowable_vintages.files.reshaping import drop_label_rows
+from knowable_vintages.files.reshaping import drop_label_rows, melt_columns
 from knowable_vintages.files.table import BEGINS_WITH_DIGIT, Table, fold
 from knowable_vintages.readers.checks.dates import ask_about_calendar, ask_about_first_days
 from knowable_vintages.readers.checks.layout import refuse_by_headings, refuse_by_row_names, refuse_by_shape
@@ -27,9 +28,10 @@ from knowable_vintages.readers.column_roles import (
     holds_values,
 )
 from knowable_vintages.readers.context import ReadContext, broken_cell_question
-from knowable_vintages.readers.entities import drop_totals, resolve_blank_entities
+from knowable_vintages.readers.entities import drop_totals, join_entity_columns, resolve_blank_entities
 from knowable_vintages.readers.layouts.period_column import find_periods
 from knowable_vintages.readers.source import Source
+from knowable_vintages.readers.source_keys import EntityColumns
 
 _ROLES = ("released", "entity", "series_column", "value", "period")
 # The column of periods, in a table that has been reshaped.
@@ -45,10 +47,17 @@ class LongSource(Source):
         None, description="A column, or those of a year and its month, quarter or week."
     )
     value: str | None = None
-    entity: str | None = None
+    entity: EntityColumns | None = None
+    columns: Literal["series", "entities"] = Field("series", description="What each column of numbers is.")
     series_column: str | None = None
     series: SeriesNames = None
     absent: Literal["zero", "missing"] | None = Field(None, description="What no row means, after an entity's first.")
+
+    @model_validator(mode="after")
+    def _check_columns(self) -> Self:
+        if self.columns == "entities" and (self.entity is not None or self.value):
+            raise ValueError("with `columns: entities`, the headings name the entities. Take `entity` and `value` out.")
+        return self
 
     @property
     def is_header(self) -> IsHeader:
@@ -60,12 +69,14 @@ class LongSource(Source):
     @property
     def declared_headings(self) -> list[str]:
         """The headings that the source gives a role."""
-        headings = (getattr(self, role, None) for role in _ROLES)
+        headings = [getattr(self, role, None) for role in _ROLES]
+        if isinstance(self.entity, list):
+            headings += self.entity
         return [heading for heading in headings if heading and isinstance(heading, str)]
 
     def column(self, table: Table, role: str) -> int | None:
         """Return the column that the source names for a role, or else the one with a usual name, or None."""
-        named = getattr(self, role, None)
+        named = self.entity_heading if role == "entity" else getattr(self, role, None)
         return table.need(named) if named else find_usual_column(table, role, self.declared_headings)
 
     def required_column(self, table: Table, role: str) -> int:
@@ -83,17 +94,32 @@ class LongSource(Source):
             refuse_by_headings(table)
         if period is None:
             raise ask_for_column(table, "period")
-        if self.no_entity and (entity := self._entity_column(table)) is not None:
-            table = drop_totals(table, entity, self.no_entity)
         if not self.period:
             refuse_second_periods(table, period)
         table = drop_label_rows(table.select([period, *(k for k in range(len(table.header)) if k != period)]))
+        table = join_entity_columns(table, self.entity, self.no_entity)
+        if self.columns == "entities":
+            table = self._melt_entities(table)
+        if self.no_entity and (entity := self._entity_column(table)) is not None:
+            table = drop_totals(table, entity, self.no_entity)
         ask_about_calendar(table, [name for name in headings if name not in table.header[1:]], self)
         return _keep_frequency(table, self.frequency) if self.frequency else table
 
+    def _melt_entities(self, table: Table) -> Table:
+        """Turn a table with a column for each entity into one with a row for each entity and period."""
+        taken = {_PERIODS, self.column(table, "released"), self._series_column(table)}
+        entities = [k for k in range(len(table.header)) if k not in taken and not table.has_no_numbers(k)]
+        headings = [table.header[column] for column in entities]
+        if not headings or not all(headings) or len(set(headings)) < len(headings):
+            raise InputError(
+                f"{table.name}: `columns: entities` needs columns of numbers, each under a name of its own."
+            )
+        names = {column: pa.repeat(table.header[column], len(table.lines)) for column in entities}
+        return melt_columns(table, names, "entity")
+
     def takes_every_column(self, table: Table) -> bool:
         """Tell whether each column of numbers becomes a series, so that vintages could be mistaken for series."""
-        return not self.names_its_columns(table)
+        return self.columns == "series" and not self.names_its_columns(table)
 
     def names_its_columns(self, table: Table) -> bool:
         """Tell whether the source says which columns hold its values."""

@@ -12,7 +12,7 @@ from knowable_vintages.files.cells.dates import is_period
 from knowable_vintages.files.cells.numbered_periods import YEAR
 from knowable_vintages.files.cells.year_parts import MAY_BE_FISCAL, find_restarts, is_part_of_year
 from knowable_vintages.files.header import is_row_of_years
-from knowable_vintages.files.reshaping import PARTS_OF_YEAR, join_period_columns, melt_periods
+from knowable_vintages.files.reshaping import PARTS_OF_YEAR, join_period_columns, melt_columns
 from knowable_vintages.files.table import BEGINS_WITH_DIGIT, Table, fold
 from knowable_vintages.readers.column_roles import PREPARE_HINT, REPORTED, USUAL_NAMES, find_usual_column
 
@@ -108,7 +108,7 @@ def _melt(table: Table, periods: dict[int, pa.Array]) -> tuple[Table, int]:
                 f"{table.name}: column {index + 1} stands among the periods, but its heading {heading!r} is not one. "
                 f"Correct it, or remove the column. {PREPARE_HINT}"
             )
-    long = melt_periods(table, periods, PERIOD)
+    long = melt_columns(table, periods, PERIOD)
     return long, len(long.header) - 2
 
 
