@@ -22,7 +22,8 @@ from mlforecast.lag_transforms import RollingMean
 from sklearn.linear_model import Ridge
 table = pd.read_parquet(sys.argv[1]).rename(columns={{"entity": "unique_id", "period": "ds"}})
 table["weekend"] = (table["ds"].dt.dayofweek > 4).astype(float)
-model = MLForecast({{"ridge": Ridge()}}, "D", lags=[1, 2, 7, 14], lag_transforms={{1: [RollingMean(7), RollingMean(28)]}})
+means = {{1: [RollingMean(7), RollingMean(28)]}}
+model = MLForecast({{"ridge": Ridge()}}, "D", lags=[1, 2, 7, 14], lag_transforms=means)
 made = model.cross_validation(table, {TEST_ORIGINS + 1}, {STRIDE}, max_horizon={STRIDE}, static_features=[])
 made = made[made["cutoff"] > made["cutoff"].min()]
 print((made["ridge"] - made["y"]).abs().mean())

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias, Unpack
 
@@ -182,9 +183,10 @@ class Study:
             self._ingested_workspace(), _text(as_of) if as_of else None, horizon, only, options
         )
 
-    def explain(self, origin: Origin, *, entity: str | None = None) -> Explanation:
+    def explain(self, origin: Origin, *, entity: str | None = None, horizon: int | None = None) -> Explanation:
         """Return what is behind an origin's forecast, and why it moved."""
-        return previews.inspect_forecast(explain, self._checked_workspace(), _text(origin), entity)
+        ask = partial(explain, horizon=horizon)
+        return previews.inspect_forecast(ask, self._checked_workspace(), _text(origin), entity)
 
     def forecast(
         self,
@@ -194,7 +196,7 @@ class Study:
         entity: str | None = None,
         top: int | None = None,
     ) -> pd.DataFrame:
-        """Forecast provisionally on a day, by default today. `attrs` has that `day` and the `releases` behind it."""
+        """Forecast provisionally on a day, by default today. `attrs` has that `day`, `releases` and `effects`."""
         workspace = self._workspace()
         workspace.results().require_selection()  # refuses a study with no selection
         try:
@@ -203,7 +205,11 @@ class Study:
         except InputError as error:
             tell(f"Warning: this rests on what the archive already held. {error}")
         found = provisional_forecast(workspace, _text(as_of) if as_of else None, suppose or {}, entity, top)
-        found.forecasts.attrs = {"day": found.day, "releases": found.releases.to_dict("records")}
+        found.forecasts.attrs = {
+            "day": found.day,
+            "releases": found.releases.to_dict("records"),
+            "effects": found.effects.to_dict("records"),
+        }
         return found.forecasts
 
     def training_set(self, origin: Origin, *, horizon: int | None = None) -> pd.DataFrame:

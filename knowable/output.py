@@ -14,6 +14,7 @@ from knowable_vintages.progress import printable, tell
 if TYPE_CHECKING:  # help loads this module, and pandas would slow it
     import pandas as pd
 
+SCREEN_LINES = 50
 # Text that a spreadsheet would run as a formula.
 _FORMULA = re.compile(r"[\t\r]|\s*([=@]|[+-](?![\d.]*$))")
 
@@ -60,7 +61,7 @@ def _text_cell(value: object, absent: str) -> str:
     return printable(str(value)).replace("\n", " ")
 
 
-def _aligned_text(table: pd.DataFrame, absent: str) -> str:
+def table_lines(table: pd.DataFrame, absent: str = "") -> list[str]:
     """Lay a table out in columns, with numbers to the right and text to the left."""
     padded = []
     for (name, dtype), values in zip(table.dtypes.items(), _plain_columns(table), strict=True):
@@ -68,7 +69,24 @@ def _aligned_text(table: pd.DataFrame, absent: str) -> str:
         width = max(map(len, cells))
         is_number = dtype.kind in "iuf"
         padded.append([cell.rjust(width) if is_number else cell.ljust(width) for cell in cells])
-    return "\n".join("  ".join(row).rstrip() for row in zip(*padded, strict=True))
+    return ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
+
+
+def count_lines(sections: list[list[str]]) -> int:
+    """Count the lines that sections take, with a blank one between them."""
+    return sum(len(lines) + 1 for lines in sections) - 1
+
+
+def fit_to_screen(sections: list[list[str]]) -> list[list[str]]:
+    """Cut the longest sections short until all fit on a screen. Each says how many lines it leaves out."""
+    for most in range(SCREEN_LINES, 3, -1):
+        cut = [
+            lines if len(lines) <= most else [*lines[: most - 1], f"... and {len(lines) - most + 1:,} more"]
+            for lines in sections
+        ]
+        if count_lines(cut) <= SCREEN_LINES:
+            break
+    return cut
 
 
 def print_table(table: pd.DataFrame, format: str = "table", absent: str = "") -> None:
@@ -78,7 +96,7 @@ def print_table(table: pd.DataFrame, format: str = "table", absent: str = "") ->
     elif format == "csv":
         write_csv(table, sys.stdout)
     else:
-        print(_aligned_text(table, absent))
+        print("\n".join(table_lines(table, absent)))
 
 
 def say(text: str, format: str = "table") -> None:

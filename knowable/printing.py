@@ -5,10 +5,21 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from knowable.output import print_json, print_sections, print_table, records, say
+from knowable.output import (
+    SCREEN_LINES,
+    count_lines,
+    fit_to_screen,
+    print_json,
+    print_sections,
+    print_table,
+    records,
+    say,
+    table_lines,
+)
 from knowable_pipeline.backtest.seen import SEEN
 from knowable_pipeline.backtest.selection import compare_candidates, fold_scores
 from knowable_pipeline.results import summary, tables
+from knowable_pipeline.results.explanation import Explanation
 from knowable_pipeline.results.health import source_warnings
 from knowable_pipeline.results.readiness import readiness
 from knowable_pipeline.results.status import Status
@@ -18,6 +29,8 @@ from knowable_pipeline.scoring.sentences import counted
 from knowable_pipeline.stages.previews import Validation
 from knowable_pipeline.targets.kind import TargetKind, widest_range
 from knowable_vintages.progress import tell
+
+EFFECTS_HEADING = "The effect of each release on that change, largest first"
 
 
 def print_results(results: Results, format: str) -> None:
@@ -91,9 +104,40 @@ def print_validation(validation: Validation, kind: TargetKind, format: str) -> N
     say("\n".join(["", *lines]), format)
 
 
+def print_explanation(found: Explanation, full: bool, format: str) -> None:
+    """Print what is behind a forecast. In a terminal, it is cut to fit a screen unless it is to be `full`."""
+    if format == "json":
+        parts = vars(found).items()
+        print_json({name: records(part) if isinstance(part, pd.DataFrame) else part for name, part in parts})
+        return
+    if format == "csv":
+        say(f"Origin {found.origin}, as of {found.as_of}", format)
+        print_table(found.change if len(found.change) else found.training, format)
+        return
+    tables = {
+        f"Forecasts and training sets at origin {found.origin}, as of {found.as_of}": found.training,
+        "Change since the last forecast of the same period": found.change,
+        EFFECTS_HEADING: found.effects,
+        "Features, and their ages": found.features,
+        "The facts behind them": found.facts,
+    }
+    sections = [[heading, *table_lines(table)] for heading, table in tables.items() if len(table)]
+    if first := sorted(set(found.models) - set(found.change.get("horizon", ()))):
+        which = "any horizon" if len(first) == len(found.models) > 1 else f"horizon {', '.join(map(str, first))}"
+        sections.append([f"The model made no earlier forecast of the same period at {which}."])
+    models = [[f"Model for horizon {horizon}", *lines] for horizon, lines in found.models.items()]
+    is_cut = not full and count_lines([*sections, *models]) > SCREEN_LINES
+    if is_cut:
+        advice = ["Add --full for every row, or pick one --horizon."]
+        say("\n\n".join(map("\n".join, fit_to_screen([*sections, models[0], advice]))))
+    else:
+        say("\n\n".join(map("\n".join, [*sections, *models])))
+
+
 def print_provisional(table: pd.DataFrame, supposed: Mapping[str, str], format: str) -> None:
     """Print a provisional forecast, and what has been released since the last recorded one."""
     releases = pd.DataFrame(table.attrs["releases"])
+    effects = pd.DataFrame(table.attrs["effects"])
     heading = f"Provisional forecast for origin {table['origin'].iloc[0]}, from what was known on {table.attrs['day']}"
     if supposed:
         heading += f", supposing {', '.join(f'{name} = {value}' for name, value in supposed.items())}"
@@ -102,12 +146,15 @@ def print_provisional(table: pd.DataFrame, supposed: Mapping[str, str], format: 
         if table["last_origin"].isna().all():
             heading += ". No earlier forecast was of the same period"
             table = table.drop(columns=["last_origin", "last_forecast", "change"])
-    if len(releases):
-        print_sections({heading: table, "Released since the last recorded forecast": releases}, format)
-        say("\nNothing was recorded.", format)
-    else:
-        print_sections({heading: table}, format)
-        say("\nNothing has been released since. Nothing was recorded.", format)
+    print_sections({heading: table}, format)
+    if format == "table":
+        news = {EFFECTS_HEADING: effects, "Released since the last recorded forecast": releases}
+        for lines in fit_to_screen([[title, *table_lines(rows)] for title, rows in news.items() if len(rows)]):
+            say("\n".join(["", *lines]))
+    say(
+        "\nNothing was recorded." if len(releases) else "\nNothing has been released since. Nothing was recorded.",
+        format,
+    )
 
 
 def _brief_provisional_columns(table: pd.DataFrame) -> list[str]:

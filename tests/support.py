@@ -127,6 +127,9 @@ class Project:
         table = panel.table(panel.values, run.results.procedure.cadence, facts.entities)
         return table.set_index(["origin", "entity"] if facts.is_panel else "origin")
 
+    def labels(self):
+        return pd.concat(self.output(graph.LABELS)(), ignore_index=True)
+
     def edit(self, **changes):
         self.write("study.yaml", json.dumps(json.loads(self.path.read_text()) | changes))
         return self

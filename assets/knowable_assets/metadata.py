@@ -11,7 +11,7 @@ from knowable_pipeline.backtest.record import KEY, live_forecasts, newest_record
 from knowable_pipeline.backtest.seen import SEEN
 from knowable_pipeline.backtest.selection import compare_candidates, fold_scores
 from knowable_pipeline.results import tables
-from knowable_pipeline.results.stored import drop_lone_entity
+from knowable_pipeline.results.stored import TableName, drop_lone_entity
 from knowable_pipeline.results.summary import headline_scores
 from knowable_pipeline.stages import graph
 from knowable_pipeline.stages.runner import Run
@@ -56,6 +56,11 @@ def _features(run: Run) -> Details:
     return preview(decode_categories(rows, procedure.feature_columns)) | {"dagster/row_count": len(panel)}
 
 
+def _labels(run: Run) -> Details:
+    count, last_rows = run.results.store.peek(TableName.LABELS)
+    return preview(last_rows) | {"dagster/row_count": count}
+
+
 def _diagnostics(run: Run) -> Details:
     parts = run.output(graph.DIAGNOSTICS)
     return {name: "\n".join(findings) for name, findings in zip(parts["name"], parts["findings"], strict=True)}
@@ -82,7 +87,7 @@ def _scores(run: Run) -> Details:
 _BY_STAGE: dict[Stage, Callable[[Run], Details]] = {
     graph.AS_OF: _as_of,
     graph.FEATURES: _features,
-    graph.LABELS: lambda run: preview(run.output(graph.LABELS)),
+    graph.LABELS: _labels,
     graph.DIAGNOSTICS: _diagnostics,
     graph.SELECTION: _selection,
     graph.SCORES: _scores,

@@ -6,7 +6,9 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 StudyName = Annotated[str, Argument(metavar="STUDY", help="A study file, or a bundled name.")]
-Origin = Annotated[str, Argument(metavar="ORIGIN", help="A month such as 2008-09, or a week's last day.")]
+Origin = Annotated[
+    str, Argument(metavar="ORIGIN", help="A month such as 2008-09, or a day. A week is named by its last.")
+]
 Entity = Annotated[str | None, Option(metavar="E", help="One of the study's entities.")]
 Home = Annotated[Path | None, Option(help="Where studies are stored. Default: KNOWABLE_HOME, else ./.knowable.")]
 Data = Annotated[Path | None, Option(metavar="DIR", help="Take each url's file from DIR, and download nothing.")]

@@ -14,7 +14,10 @@ def forecast(
     as_of: Annotated[str | None, typer.Option(metavar="DAY", help="Default: today.")] = None,
     suppose: Annotated[
         list[str] | None,
-        typer.Option(metavar="SERIES=VALUE", help="For its next period, or as in x@2024-03=9. May be repeated."),
+        typer.Option(
+            metavar="SERIES=VALUE",
+            help="For its next period, or as in x@2024-03=9. A plan's may lie ahead. May be repeated.",
+        ),
     ] = None,
     entity: Entity = None,
     top: Annotated[int | None, typer.Option(metavar="N", help="Only each horizon's N highest.")] = None,

@@ -6,7 +6,7 @@ import typer
 
 import knowable
 from knowable.commands.arguments import Entity, Format, Home, Origin, StudyName
-from knowable.output import print_json, print_sections, print_table, records, say
+from knowable.output import print_table, say
 from knowable_vintages.errors import CheckFailed
 
 _TABLES = (
@@ -42,33 +42,18 @@ def show(
 
 
 def explain(
-    study: StudyName, origin: Origin, entity: Entity = None, home: Home = None, format: Format = "table"
+    study: StudyName,
+    origin: Origin,
+    entity: Entity = None,
+    horizon: Annotated[int | None, typer.Option(metavar="H", help="Only this horizon.")] = None,
+    full: Annotated[bool, typer.Option("--full", help="Print every row, and not only what fits on a screen.")] = False,
+    home: Home = None,
+    format: Format = "table",
 ) -> None:
     """Show what is behind a forecast, and why it moved."""
+    from knowable.printing import print_explanation
 
-    found = knowable.open(study, home=home).explain(origin, entity=entity)
-    if format == "json":
-        print_json(
-            {name: part if isinstance(part, str | dict) else records(part) for name, part in vars(found).items()}
-        )
-    elif format == "csv":
-        say(f"Origin {found.origin}, as of {found.as_of}", format)
-        print_table(found.change if len(found.change) else found.training, format)
-    else:
-        sections = {
-            f"Forecasts and training sets at origin {found.origin}, as of {found.as_of}": found.training,
-            "Change since the last forecast of the same period": found.change,
-            "Features, and their ages": found.features,
-            "The facts behind them": found.facts,
-        }
-        print_sections({heading: table for heading, table in sections.items() if len(table)}, format)
-        if first := sorted(set(found.models) - set(found.change.get("horizon", ()))):
-            say(
-                f"\nThe model made no earlier forecast of the same period at horizon {', '.join(map(str, first))}.",
-                format,
-            )
-        for horizon, lines in found.models.items():
-            say("\n".join([f"\nModel for horizon {horizon}", *lines]), format)
+    print_explanation(knowable.open(study, home=home).explain(origin, entity=entity, horizon=horizon), full, format)
 
 
 def reproduce(

@@ -16,17 +16,18 @@ def digest(*parts: object) -> str:
     for part in parts:
         if isinstance(part, np.ndarray):
             hashed.update(f"{part.shape}".encode())
-            for block in _canonical_bytes(part.ravel()):
+            for block in _canonical_blocks(np.atleast_1d(part)):
                 hashed.update(block)
         else:
             hashed.update(json.dumps(part, default=str).encode() + b"\0")
     return hashed.hexdigest()[:24]
 
 
-def _canonical_bytes(values: np.ndarray) -> Iterator[bytes]:
-    """Yield an array's bytes in blocks, such that equal numbers give equal bytes."""
-    for first in range(0, len(values), _BLOCK_LENGTH):
-        block = values[first : first + _BLOCK_LENGTH]
+def _canonical_blocks(values: np.ndarray) -> Iterator[bytes]:
+    """Yield an array's bytes row by row, in blocks, such that equal numbers give equal bytes."""
+    rows_in_block = max(_BLOCK_LENGTH // max(values[:1].size, 1), 1)
+    for first in range(0, len(values), rows_in_block):
+        block = values[first : first + rows_in_block]
         if values.dtype.kind == "f":
             # NaNs and zeros each have several bit patterns.
             block = block + 0.0

@@ -16,7 +16,6 @@ from knowable_pipeline.audit.differences import (
 from knowable_pipeline.audit.leaks import Leak, add_cause
 from knowable_pipeline.audit.overlay import Overlay, OverlayKind, domains_of
 from knowable_pipeline.inputs.features import build_features
-from knowable_pipeline.inputs.panel import Panel
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.models.workers import Workers
 from knowable_pipeline.study.procedure import Procedure
@@ -58,34 +57,36 @@ def _check_cutoff(honest: Inputs, domains: dict[str, np.ndarray], cutoff: Step) 
     day = cadence.as_of_day(cutoff)
     leaks: list[Leak] = []
     for kind in FUTURES:
-        rebuilt = rebuild_inputs(honest, Overlay(honest.facts, domains, day, kind), cutoff)
-        leaks += compare_features(honest.features.at(cutoff), rebuilt.features.at(cutoff), cadence, cutoff)
+        rebuilt = _rebuild_origin(honest, Overlay(honest.facts, domains, day, kind), cutoff)
+        leaks += compare_features(honest.features.at(cutoff), rebuilt.features, cadence, cutoff)
         leaks += compare_labels(honest, rebuilt, cutoff)
         if kind == "altered" and _may_begin_a_fit(honest.procedure, cutoff):
-            leaks += compare_training_sets(honest, rebuilt, cutoff)
+            # Earlier rows were checked at their own cutoffs.
+            leaks += compare_training_sets(
+                honest, honest.with_newest_rows(rebuilt.facts, rebuilt.features, cutoff), cutoff
+            )
     return CutoffResult(leaks, _run_control(honest, Overlay(honest.facts, domains, day, "control"), cutoff))
 
 
-def rebuild_inputs(honest: Inputs, facts: Facts, origin: Step) -> Inputs:
-    """Make one origin's rows and labels from other facts. Earlier rows were checked at their own cutoffs."""
-    procedure = honest.procedure
-    earlier = honest.features.during(procedure.start, Step(origin - 1))
-    newest = build_features(facts, procedure, np.array([origin]))
-    panel = Panel.concat(honest.features.names, [earlier, newest], len(earlier) + len(newest))
-    return Inputs(procedure, facts, honest.origins, panel, prefetch_labels=False)
+def _rebuild_origin(honest: Inputs, facts: Facts, origin: Step) -> Inputs:
+    """Make one origin's rows, and the labels known then, from other facts."""
+    rows = build_features(facts, honest.procedure, np.array([origin]))
+    return Inputs(honest.procedure, facts, honest.origins, rows, prefetch_labels=False)
 
 
 def _may_begin_a_fit(procedure: Procedure, origin: Step) -> bool:
-    first = procedure.fold_starts[0] if procedure.calendar.refit_every else procedure.freeze
-    return bool(procedure.model_candidates) or origin >= first or origin in procedure.fold_starts
+    if procedure.model_candidates or origin in procedure.fold_starts:
+        return True
+    refits = procedure.calendar.refit_every or origin >= procedure.freeze
+    return bool(refits and procedure.is_forecast(np.array([origin]))[0])
 
 
 def _run_control(honest: Inputs, control: Overlay, cutoff: Step) -> list[str]:
     """List the features that change when the facts before the cutoff do."""
     cadence = honest.procedure.cadence
     try:
-        rebuilt = rebuild_inputs(honest, control, cutoff)
-        changes = compare_features(honest.features.at(cutoff), rebuilt.features.at(cutoff), cadence, cutoff)
+        rebuilt = _rebuild_origin(honest, control, cutoff)
+        changes = compare_features(honest.features.at(cutoff), rebuilt.features, cadence, cutoff)
         if moved := [change.column for change in changes]:
             return moved
         return [_UNNAMED] if any(compare_labels(honest, rebuilt, cutoff)) else []

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from knowable_pipeline.backtest.forecasts import forecast, plan_forecasts
+from knowable_pipeline.inputs.label_periods import LabelPeriods
 from knowable_pipeline.inputs.lateness import PERIOD_DAYS
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.models.fitting import Fitter
@@ -20,43 +21,43 @@ from knowable_vintages.queries.facts import COMMON, EVER, Facts, History, Series
 Suppositions = Mapping[str, float | str]
 
 
-def forecast_on(
-    day: Day,
-    facts: Facts,
-    procedure: Procedure,
-    selection: Selection,
-    fitter: Fitter,
-    suppositions: Suppositions | None = None,
-    entity: int | None = None,
-) -> pd.DataFrame:
-    """Forecast the origin whose as-of day comes next, from what was known on the day and what is supposed."""
-    origin = procedure.cadence.first_to_see(day)
-    facts = add_suppositions(known_on(facts, day), suppositions or {}, entity, day, procedure.cadence.last_day(origin))
-    inputs = Inputs.from_facts(facts, procedure, procedure.origins(procedure.start, origin), prefetch_labels=False)
-    plans = plan_forecasts(inputs, selection, fitter, [origin], ignores_stride=True)
+def forecast_on(day: Day, facts: Facts, procedure: Procedure, selection: Selection, fitter: Fitter) -> pd.DataFrame:
+    """Forecast the origin whose as-of day comes next, from what was known on the day."""
+    return forecast_newest(inputs_on(day, known_on(facts, day), procedure), selection, fitter, day)
+
+
+def inputs_on(day: Day, facts: Facts, procedure: Procedure) -> Inputs:
+    """Build the inputs up to the origin whose as-of day comes next."""
+    origins = procedure.origins(procedure.start, procedure.cadence.first_to_see(day))
+    return Inputs.from_facts(facts, procedure, origins, prefetch_labels=False)
+
+
+def forecast_newest(inputs: Inputs, selection: Selection, fitter: Fitter, day: Day) -> pd.DataFrame:
+    """Forecast the last origin of some inputs, whatever the stride. Lateness is judged on the day."""
+    plans = plan_forecasts(inputs, selection, fitter, [inputs.origins[-1]], ignores_stride=True)
     return forecast(plans, inputs, fitter, "Forecasting", day)
 
 
 def known_on(facts: Facts, day: Day) -> Facts:
     """Return the facts as an archive that ends on this day would hold them."""
-    series = {
-        name: replace(
-            stored,
-            history=stored.history.only(is_released_by(stored.history, day)),
-            vintages=stored.vintages[stored.vintages <= day],
-            transforms=stored.transforms[: np.searchsorted(stored.vintages, day, "right")],
-            entered=np.where(stored.entered <= day, stored.entered, EVER),
-        )
-        for name, stored in facts.series.items()
-    }
-    return Facts(series, facts.entities)
+    return Facts({name: series_known_on(series, day) for name, series in facts.series.items()}, facts.entities)
 
 
-def add_suppositions(facts: Facts, suppositions: Suppositions, entity: int | None, day: Day, last_day: Day) -> Facts:
-    """Add supposed values to the facts, as released on the day.
+def series_known_on(series: Series, day: Day) -> Series:
+    """Return a series as an archive that ends on this day would hold it."""
+    return replace(
+        series,
+        history=series.history.only(is_released_by(series.history, day)),
+        vintages=series.vintages[series.vintages <= day],
+        transforms=series.transforms[: np.searchsorted(series.vintages, day, "right")],
+        entered=np.where(series.entered <= day, series.entered, EVER),
+    )
 
-    Each is keyed by `SERIES` or `SERIES@PERIOD`. No period may end after `last_day`.
-    """
+
+def add_suppositions(
+    facts: Facts, procedure: Procedure, suppositions: Suppositions, entity: int | None, day: Day
+) -> Facts:
+    """Add supposed values to the facts, as released on the day. Each is keyed by `SERIES` or `SERIES@PERIOD`."""
     series = dict(facts.series)
     for key, value in suppositions.items():
         name, period = (key, "") if key in series or "@" not in key else key.rsplit("@", 1)
@@ -65,10 +66,12 @@ def add_suppositions(facts: Facts, suppositions: Suppositions, entity: int | Non
         stored = series[name]
         owner = _supposed_entity(facts, name, entity)
         end = _supposed_period_end(stored, owner, period, name, day)
+        last_day = _last_day_read(facts, procedure, name, day)
         if end > last_day:
             raise InputError(
-                f"The period of {name!r} that ends on {day_text(end)} lies after the origin, so supposing it would "
-                f"change nothing. Name an earlier one, as in {name}@{day_text(last_day)[:7]}, or a later --as-of."
+                f"The period of {name!r} that ends on {day_text(end)} lies after the origin and any period that "
+                "`at_target` reads, so supposing it would change nothing. Name an earlier one, as "
+                f"{name}@{day_text(last_day)}, or a later --as-of."
             )
         old = stored.history.pick(
             (stored.history.entity != owner) | (stored.history.end != end) | (stored.history.released < day)
@@ -86,6 +89,19 @@ def add_suppositions(facts: Facts, suppositions: Suppositions, entity: int | Non
             transforms=np.append(stored.transforms, stored.transforms[-1:]) if is_new_day else stored.transforms,
         )
     return Facts(series, facts.entities)
+
+
+def _last_day_read(facts: Facts, procedure: Procedure, name: str, day: Day) -> Day:
+    """Return how far a day's forecast reads a series: to its origin or, through `at_target`, to its furthest period."""
+    cadence = procedure.cadence
+    origin = cadence.first_to_see(day)
+    steps = [origin]
+    periods = LabelPeriods.from_facts(facts, procedure)
+    for column in procedure.columns.values():
+        if column.tree and column.horizon is not None and name in column.series:
+            least_lag = min(lag for series, lag in column.tree.reads() if series == name)
+            steps.append(periods.target_steps(np.array([origin]), column.horizon)[0] - least_lag)
+    return cadence.last_day(max(steps))
 
 
 def _supposed_entity(facts: Facts, name: str, entity: int | None) -> int:

@@ -45,9 +45,8 @@ class FoldFit:
 def fold_fits(inputs: Inputs, fitter: Fitter, horizons: Collection[int] | None = None) -> Iterator[FoldFit]:
     """Yield the fits of validation, by default at every horizon. Candidates are compared on rows that all can use."""
     procedure = inputs.procedure
-    in_folds = inputs.features.at_origins(
-        np.concatenate([fold[:: procedure.calendar.stride] for fold in procedure.folds])
-    )
+    origins = np.concatenate(procedure.folds)
+    in_folds = inputs.features.at_origins(origins[procedure.is_forecast(origins)])
     if not len(in_folds):
         return
     for horizon in horizons or procedure.horizons:
@@ -169,7 +168,7 @@ def _columns(inputs: Inputs, fit: FoldFit, forecasts: np.ndarray, falls_back: bo
     if "scale" in inputs.kind.outcome_columns:
         by_origin = fit.panel.rows.by_origin()
         columns["scale"] = np.concatenate(
-            [inputs.scales(fit.horizon, rows.origins[0])[rows.entities] for rows in by_origin]
+            [inputs.labels.scales(fit.horizon, rows.origins[0])[rows.entities] for rows in by_origin]
         )
     return columns
 

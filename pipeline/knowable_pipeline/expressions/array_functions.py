@@ -15,22 +15,28 @@ _CELLS_TO_SORT = 4_000_000
 
 
 class RollingWindow:
-    """The window that ends at each step, as one array for each lag, newest first. Summaries skip missing values."""
+    """The window that ends at each step, as one array for each lag, newest first. Summaries skip missing values.
 
-    def __init__(self, lags: list[np.ndarray]) -> None:
-        self.lags = lags
-        self.has_value = [~np.isnan(values) for values in lags]
-        self.counts = reduce(np.add, self.has_value, np.zeros((), "int16"))
+    It is given `size - 1` more steps than its summaries return.
+    """
+
+    def __init__(self, values: np.ndarray, size: int) -> None:
+        self.values = values
+        self.size = size
+        self.lags = self._lags_of(values)
+        self.has_value = self._lags_of(~np.isnan(values))
+        self.counts = _add_up(self.has_value, np.zeros(self.lags[0].shape, "int16"))
 
     def has_enough(self, needs_all: bool) -> np.ndarray:
         """Mark the windows that have every step, or else their newest step and more than half of all."""
         if needs_all:
-            return self.counts == len(self.lags)
-        return self.has_value[0] & (2 * self.counts > len(self.lags))
+            return self.counts == self.size
+        return self.has_value[0] & (2 * self.counts > self.size)
 
     def sum(self) -> np.ndarray:
         """Return the sum of each window."""
-        return self._add(self.lags)
+        first, *others = self._lags_of(np.where(np.isnan(self.values), 0, self.values))
+        return _add_up(others, first.copy())
 
     def mean(self) -> np.ndarray:
         """Return the mean of each window."""
@@ -38,9 +44,9 @@ class RollingWindow:
 
     def median(self) -> np.ndarray:
         """Return the median of each window."""
-        medians = np.empty_like(self.lags[0])
-        size = max(_CELLS_TO_SORT // (len(self.lags) * medians[..., 0].size), 1)
-        for first in range(0, medians.shape[-1], size):
+        medians = np.empty(self.lags[0].shape)
+        size = max(_CELLS_TO_SORT // (self.size * medians[..., 0].size), 1)
+        for first in range(0, np.size(medians, -1), size):
             part = np.s_[..., first : first + size]
             ordered = np.sort(np.stack([values[part] for values in self.lags], axis=-1))  # NaNs come last
             middles = (self.counts[part][..., None] - [1, 0]) // 2
@@ -58,12 +64,20 @@ class RollingWindow:
     def std(self) -> np.ndarray:
         """Return the sample standard deviation of each window."""
         mean = self.mean()
-        variance = self._add((values - mean) ** 2 for values in self.lags) / (self.counts - 1)
+        squares = (np.where(has, (lag - mean) ** 2, 0) for has, lag in zip(self.has_value, self.lags, strict=True))
+        variance = _add_up(squares, np.zeros(mean.shape)) / (self.counts - 1)
         is_constant = self.min() == self.max()  # its mean may be off in the last digit
         return np.where(is_constant, 0, np.sqrt(variance))
 
-    def _add(self, terms: Iterable[np.ndarray]) -> np.ndarray:
-        return reduce(np.add, (np.where(has, term, 0) for has, term in zip(self.has_value, terms, strict=True)))
+    def _lags_of(self, values: np.ndarray) -> list[np.ndarray]:
+        count = values.shape[-1] - self.size + 1
+        return [values[..., first : first + count] for first in reversed(range(self.size))]
+
+
+def _add_up(terms: Iterable[np.ndarray], total: np.ndarray) -> np.ndarray:
+    for term in terms:
+        total += term
+    return total
 
 
 class CrossSection:

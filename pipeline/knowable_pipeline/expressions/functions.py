@@ -83,7 +83,7 @@ def _rolling(summarise: Callable[[RollingWindow], np.ndarray], least: int = 1, n
     """Make the entry of a function that summarises the last `n` steps. In a target, each needs them all."""
 
     def evaluate(call: Call) -> np.ndarray:
-        window = RollingWindow(call.lags(call.x.values, range(call.n)))
+        window = RollingWindow(call.x.values(call.back, call.count + call.n - 1), call.n)
         return np.where(window.has_enough(needs_all or call.is_in_target), summarise(window), np.nan)
 
     return Operation(

@@ -1,7 +1,7 @@
 """Labels: for each origin, entity and horizon, the outcome as it was known on a day."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,17 @@ class Labels:
     periods: LabelPeriods
     # For labels that read a log of one release, those that it was made from.
     unlogged: "Labels | None" = None
+    _scales: dict[tuple[Node, Step], np.ndarray] = field(default_factory=dict, init=False)
+
+    @property
+    def _are_single_steps(self) -> bool:
+        return not self.procedure.target.within and self.periods.steps_in_period == 1
+
+    @property
+    def arrays_held(self) -> int:
+        """How many arrays by origin and entity the labels of all horizons take up."""
+        is_shared = self._are_single_steps and self.procedure.cadence.stride == 1
+        return len(set(self.trees.values())) if is_shared else len(self.trees)
 
     def as_of(self, days: np.ndarray, origins: np.ndarray, join: np.ufunc | None = None) -> dict[int, np.ndarray]:
         """Return, for each horizon, the labels by day, origin and entity, with NaN where one is not settled.
@@ -44,13 +55,17 @@ class Labels:
         trees = list(dict.fromkeys(self.trees.values()))
         last_steps = np.full(len(days), last_step)
         windows = build_windows(trees, self.facts, self.procedure.cadence, days, last_steps, count, for_labels=True)
-        outcomes = {tree: evaluate(tree, windows, count, strict=False).swapaxes(1, 2) for tree in trees}
+        outcomes = {tree: evaluate(tree, windows, count, strict=False).swapaxes(1, 2).copy() for tree in trees}
 
         join = join or kind_of(self.procedure).over_periods
         labels = {}
         for horizon, (steps, is_counted) in covered.items():
             by_step = outcomes[self.trees[horizon]]
-            joined = by_step[:, steps[0] - first_step]
+            places = steps[0] - first_step
+            if self._are_single_steps and (np.diff(places) == 1).all():
+                labels[horizon] = by_step[:, places[0] : places[-1] + 1]  # a view, so that all horizons share one array
+                continue
+            joined = by_step[:, places]
             for later_steps, is_joined in zip(steps[1:], is_counted[1:], strict=True):
                 join(joined, by_step[:, later_steps - first_step], out=joined, where=is_joined[:, None])
             labels[horizon] = joined
@@ -70,10 +85,13 @@ class Labels:
 
         With less than a season it is the change from one value to the next. Where that is 0 it is NaN.
         """
-        history = pd.DataFrame((self.unlogged or self).history(horizon, origin).T)
-        seasonal = history.diff(self.procedure.cadence.season_length).abs().mean()
-        scales = seasonal.fillna((history - history.ffill().shift()).abs().mean())
-        return scales.where(scales > 0).to_numpy()
+        key = self.trees[horizon], origin
+        if key not in self._scales:
+            history = pd.DataFrame((self.unlogged or self).history(horizon, origin).T)
+            seasonal = history.diff(self.procedure.cadence.season_length).abs().mean()
+            scales = seasonal.fillna((history - history.ffill().shift()).abs().mean())
+            self._scales[key] = scales.where(scales > 0).to_numpy()
+        return self._scales[key]
 
     def logged(self, release: str, strict: bool = False) -> "Labels":
         """Return labels that read a log of the outcomes at this release. The log is a series of its own in `facts`."""
@@ -117,30 +135,34 @@ def build_logged_labels(facts: Facts, procedure: Procedure) -> Labels:
 
 def label_table(logged: Labels, origins: np.ndarray, day: Day) -> pd.DataFrame:
     """Return a table of `origin, horizon, entity, outcome, released` for the labels that were settled by a day."""
+    return pd.concat(label_tables_by_horizon(logged, origins, day), ignore_index=True)
+
+
+def label_tables_by_horizon(logged: Labels, origins: np.ndarray, day: Day) -> Iterator[pd.DataFrame]:
+    """Yield each horizon's part of `label_table`."""
     procedure = logged.procedure
+    kind = kind_of(procedure)
     days = np.array([day])
     at_least_one_origin = origins if len(origins) else np.array([procedure.start])
     # With each outcome replaced by its release day, the same query says when a label's last period came out.
     release_logs = logged.map_logs(lambda log: log._replace(value=log.released.astype(float)))
     released = release_logs.as_of(days, at_least_one_origin, np.maximum)
-    parts = []
     for horizon, (outcomes,) in logged.as_of(days, at_least_one_origin).items():
         places, entities = np.nonzero(~np.isnan(outcomes[: len(origins)]))
-        release_days, day_places = np.unique(released[horizon][0, places, entities], return_inverse=True)
+        day_places, release_days = pd.factorize(released[horizon][0, places, entities])
         columns = {
             "origin": text_column(procedure.cadence.names(origins), places),
             "horizon": horizon,
             "entity": text_column(logged.facts.entities, entities),
-            "outcome": outcomes[places, entities].astype(kind_of(procedure).outcome_type),
+            "outcome": outcomes[places, entities].astype(kind.outcome_type),
             "released": text_column(release_days.astype("int64").astype("M8[D]").astype(str), day_places),
         }
-        if "scale" in kind_of(procedure).outcome_columns:
+        if "scale" in kind.outcome_columns:
             scales = np.full(outcomes.shape, np.nan)
-            for place in np.unique(places[origins[places] >= procedure.first_forecast]):
+            for place in np.intersect1d(places, np.flatnonzero(procedure.is_forecast(origins))):
                 scales[place] = logged.scales(horizon, origins[place])
             columns["scale"] = scales[places, entities]
-        parts.append(pd.DataFrame(columns))
-    return pd.concat(parts, ignore_index=True)
+        yield pd.DataFrame(columns)
 
 
 def _check_sums_are_even(procedure: Procedure, steps_in_period: int) -> None:

@@ -29,6 +29,7 @@ class Panel:
     origins: np.ndarray
     # Each row's place in `Facts.entities`.
     entities: np.ndarray
+    # A large panel is held column by column, so that one horizon's columns are quick to pick, and all to store.
     values: np.ndarray
     # In steps, and NaN where the value is.
     ages: np.ndarray
@@ -51,8 +52,8 @@ class Panel:
             names,
             origins=np.empty(max_rows, "int64"),
             entities=np.empty(max_rows, "int32"),
-            values=np.empty((max_rows, len(names))),
-            ages=np.empty((max_rows, len(names)), AGE_DTYPE),
+            values=np.empty((max_rows, len(names)), order="F"),
+            ages=np.empty((max_rows, len(names)), AGE_DTYPE, order="F"),
         )
         count = 0
         for part in parts:
@@ -77,8 +78,8 @@ class Panel:
             names,
             origins=cadence.steps_named(values["origin"]),
             entities=entity_places.astype("int32"),
-            values=np.ascontiguousarray(values[names], float),
-            ages=np.ascontiguousarray(ages[names], AGE_DTYPE),
+            values=values[names].to_numpy(float),
+            ages=ages[names].to_numpy(AGE_DTYPE),
         )
 
     def to_cells(self, origins: np.ndarray, entity_count: int) -> np.ndarray:
@@ -111,7 +112,7 @@ class Panel:
             return self
         place_of = {name: place for place, name in enumerate(self.names)}
         places = [place_of[name] for name in columns.values()]
-        return replace(self, names=list(columns), values=self.values.take(places, 1), ages=self.ages.take(places, 1))
+        return replace(self, names=list(columns), values=self.values[:, places], ages=self.ages[:, places])
 
     def for_entities(self, entities: np.ndarray) -> "Panel":
         """Return the rows of some entities, given in rising order, numbered afresh as by `Facts.for_entities`."""

@@ -1,5 +1,6 @@
 """A study's features and labels together, and the training sets that are cut from them."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import cached_property
 
@@ -42,7 +43,7 @@ class Inputs:
         self.features = features
         self.labels = labels or build_labels(facts, procedure)
         self.kind = kind_of(procedure)
-        label_cells = max(len(origins) * len(facts.entities) * len(self.labels.trees), 1)
+        label_cells = max(len(origins) * len(facts.entities) * self.labels.arrays_held, 1)
         self._max_cached_origins = _MAX_CACHED_CELLS // label_cells
         # Origins are mostly asked about in order, so the next ones' labels can come with the same query.
         prefetches = prefetch_labels and self._max_cached_origins >= _LEAST_ORIGINS_TO_PREFETCH
@@ -50,7 +51,8 @@ class Inputs:
         self._label_cache: dict[Step, dict[int, np.ndarray]] = {}
         self._vintage_cache: dict[Step, Panel] = {}
         self._was_known: dict[Step, dict[int, np.ndarray]] = {}
-        self._scales: dict[tuple[object, ...], np.ndarray] = {}
+        # The hashes of the training sets that have been fitted to, which take longer than many a fit.
+        self.training_hashes: dict[Hashable, str] = {}
         # The hash and the number of target values of each history that has been built, which are asked for often.
         self._history_summaries: dict[tuple[object, ...], tuple[str, int]] = {}
 
@@ -65,6 +67,12 @@ class Inputs:
         return cls(
             procedure, facts, origins, build_features(facts, procedure, origins), prefetch_labels=prefetch_labels
         )
+
+    def with_newest_rows(self, facts: Facts, rows: Panel, origin: Step) -> "Inputs":
+        """Return the inputs up to an origin with other facts, and with the rows that those give at that origin."""
+        earlier = self.features.during(self.procedure.start, Step(origin - 1))
+        panel = Panel.concat(earlier.names, [earlier, rows], len(earlier) + len(rows))
+        return Inputs(self.procedure, facts, self.origins, panel, prefetch_labels=False)
 
     def labels_known_at(self, origin: Step) -> dict[int, np.ndarray]:
         """Return the labels of this origin and the earlier ones as known then, by horizon, origin and entity."""
@@ -162,13 +170,6 @@ class Inputs:
     @cached_property
     def _newest_labels(self) -> Labels:
         return newest_release_labels(self.facts, self.procedure)
-
-    def scales(self, horizon: int, origin: Step) -> np.ndarray:
-        """Return what MASE divides each entity's error by, at an origin."""
-        key = origin, self.labels.trees[horizon]
-        if key not in self._scales:
-            self._scales[key] = self.labels.scales(horizon, origin)
-        return self._scales[key]
 
     def minimum(self, origin: Step) -> float:
         """Return the floor of an origin's forecasts. By default it is 0 for a count, and otherwise there is none."""

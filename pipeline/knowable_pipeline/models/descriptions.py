@@ -10,6 +10,8 @@ from sklearn.base import BaseEstimator
 from knowable_pipeline.targets.model import indented
 
 DEEPEST_SHOWN = 6
+# More coefficients than these are listed largest first, since a screen may show only the first.
+MOST_UNSORTED = 8
 
 
 def describe(steps: list[BaseEstimator], features: list[str]) -> list[str]:
@@ -22,6 +24,8 @@ def describe(steps: list[BaseEstimator], features: list[str]) -> list[str]:
         return [f"{heading}. Splits{units}:", *indented(list(_splits(last.tree_, names, 0, 0)))]
     if hasattr(last, "coef_"):
         rows = list(zip(names, np.ravel(last.coef_), strict=False))
+        if len(rows) > MOST_UNSORTED:
+            rows.sort(key=lambda row: -abs(row[1]))
         rows.append(("(intercept)", np.ravel(getattr(last, "intercept_", 0))[0]))
         return [f"{heading}. Coefficients{units}:", *indented([f"{value:+9.4f}  {name}" for name, value in rows])]
     if hasattr(last, "feature_importances_"):

@@ -16,7 +16,7 @@ from knowable_pipeline.targets import kind_of
 from knowable_vintages.errors import InputError
 from knowable_vintages.progress import tell
 
-BYTES_AT_ONCE = 400_000_000
+BYTES_AT_ONCE = 200_000_000
 MOST_WARNINGS = 5
 
 

@@ -25,11 +25,13 @@ class TabularSpec(FitSpec):
 
     training: TrainingSet
     method_hash: str
+    # The training set's.
+    fingerprint: str
 
     @cached_property
     @override
     def key(self) -> str:
-        parts: list[object] = [self.method_hash, self.training.fingerprint, self.training.minimum]
+        parts: list[object] = [self.method_hash, self.training_hash, self.training.minimum]
         if self.procedure.target.quantiles:  # ranges go by entity, and by when each label became known
             for training in (self.training, *self.training.other_modes):
                 parts += [_ranks(training.rows.entities, training), training.labelled_from]
@@ -38,7 +40,7 @@ class TabularSpec(FitSpec):
     @property
     @override
     def training_hash(self) -> str:
-        return self.training.fingerprint
+        return self.fingerprint
 
     @property
     @override
@@ -117,16 +119,21 @@ class TabularForecaster(Forecaster):
     @override
     def prepare(self, view: OriginView, wanted: Sequence[tuple[int, FeatureRows]]) -> Iterator[Request]:
         for horizon, group in groupby(wanted, key=lambda pair: pair[0]):
-            spec = self._spec(view.training_set(horizon, self.recipe))
+            spec = self._spec(view, horizon)
             for _, rows in group:
                 yield Request(spec, horizon, rows)
 
-    def _spec(self, training: TrainingSet) -> TabularSpec:
+    def _spec(self, view: OriginView, horizon: int) -> TabularSpec:
         """Keep only the rows that the candidate reads, so that no other can make its forecasts stale."""
+        training = view.training_set(horizon, self.recipe)
         if not self._learns_from_unlabelled:
             training = training.without_unlabelled()
         usable = kind_of(self.procedure).usable_part(self.recipe, training)
-        return TabularSpec(self.procedure, self.recipe, usable, self._method_hash)
+        hashes = view.inputs.training_hashes
+        key = view.origin, horizon, self._method_hash
+        if key not in hashes:
+            hashes[key] = usable.fingerprint
+        return TabularSpec(self.procedure, self.recipe, usable, self._method_hash, hashes[key])
 
     @cached_property
     def _method_hash(self) -> str:
@@ -163,8 +170,10 @@ class Baseline(TabularForecaster):
         return np.ones(len(rows), bool)
 
     @override
-    def _spec(self, training: TrainingSet) -> TabularSpec:
-        return _BaselineSpec(self.procedure, self.recipe, training, f"{self.name} {self.recipe.name}", self.name)
+    def _spec(self, view: OriginView, horizon: int) -> TabularSpec:
+        training = view.training_set(horizon, self.recipe)
+        # Its answers are never cached, so it needs no hashes.
+        return _BaselineSpec(self.procedure, self.recipe, training, method_hash="", fingerprint="", baseline=self.name)
 
 
 def training_set_of(request: Request) -> TrainingSet:

@@ -71,7 +71,7 @@ def _read_releases(inputs: Inputs, featured: FeaturedEntities, rows: pd.DataFram
     at_newest = replace(procedure, target=procedure.target.model_copy(update={"release": "newest"}))
     newest = build_logged_labels(inputs.facts if reads_all else featured.facts, at_newest)
     logs = {"first_published": newest.map_logs(lambda log: log.only(log.is_first)), "now_known": newest}
-    origins = inputs.origins[inputs.origins >= procedure.freeze]
+    origins = procedure.test_origins(inputs.origins)
     today = clock.today(procedure.timezone)
     tables = {name: label_table(log, origins, today) for name, log in logs.items()}
     return pd.DataFrame({name: rows[KEY].merge(table, how="left")["outcome"] for name, table in tables.items()})

@@ -1,5 +1,6 @@
 """What `knowable explain` shows: why a forecast is what it is, and why it moved since the last one."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,12 +17,13 @@ from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.models import trainer
 from knowable_pipeline.models.fitting import Fitter
 from knowable_pipeline.models.tabular import training_set_of
+from knowable_pipeline.results.effects import Change, release_effects
+from knowable_pipeline.results.feature_facts import fact_table, feature_table
 from knowable_pipeline.study.candidates import Recipe
 from knowable_pipeline.study.resolving import ColumnDefinition
 from knowable_pipeline.study.selection import Selection
-from knowable_vintages.calendar.periods import Step, day_text, period_end
+from knowable_vintages.calendar.periods import Step, day_text
 from knowable_vintages.errors import InputError, suggest
-from knowable_vintages.queries.as_of import whole_views
 from knowable_vintages.queries.facts import Facts
 
 
@@ -39,6 +41,8 @@ class Explanation:
     training: pd.DataFrame
     # By horizon, the change since the last forecast of the same period, split by cause.
     change: pd.DataFrame
+    # The same change, split by release, largest first.
+    effects: pd.DataFrame
     # By horizon, what the model learnt, as lines of text.
     models: dict[int, list[str]]
 
@@ -53,16 +57,20 @@ def entity_position(facts: Facts, entity: str | None, lone_entity: str | None) -
     return 0 if entity is None else names.index(entity)
 
 
-def explain(inputs: Inputs, selection: Selection, fitter: Fitter, origin: Step, entity: str | None) -> Explanation:
-    """Refit the models of one origin, and explain one entity's forecasts."""
+def explain(
+    inputs: Inputs, selection: Selection, fitter: Fitter, origin: Step, entity: str | None, horizon: int | None = None
+) -> Explanation:
+    """Refit the models of one origin, and explain one entity's forecasts at one horizon or at all."""
     procedure = inputs.procedure
     cadence = procedure.cadence
+    if horizon not in (None, *procedure.horizons):
+        raise InputError(f"There is no horizon {horizon}. There are: {', '.join(map(str, procedure.horizons))}.")
     explainer = _Explainer(inputs, selection, fitter, entity_position(inputs.facts, entity, procedure.entity))
     features = inputs.features
     entity_rows = features.pick(features.entities == explainer.entity).at_origins(
         procedure.test_origins(inputs.origins)
     )
-    plans = explainer.plans_at(origin)
+    plans = explainer.plans_at(origin, procedure.horizons if horizon is None else [horizon])
     if not plans:
         origins = procedure.forecast_cadence.spans(entity_rows.origins)
         stride = f", at every {procedure.calendar.stride} {cadence.every}s" if procedure.calendar.stride > 1 else ""
@@ -71,22 +79,25 @@ def explain(inputs: Inputs, selection: Selection, fitter: Fitter, origin: Step, 
     stale = Lateness(inputs.facts, procedure.feature_series, cadence).late_series(row)[0]
     training_rows = []
     change_rows = []
+    changes = []
     models = {}
     for horizon, plan in plans.items():
         forecast, models[horizon] = explainer.refit(plan)
         training_rows.append(explainer.training_row(plan, forecast))
-        change_row = explainer.change_row(plan, forecast[0], entity_rows.origins)
-        if change_row:
-            change_rows.append(change_row)
+        if split := explainer.split_change(plan, forecast[0], entity_rows.origins):
+            changes.append(split[0])
+            change_rows.append(split[1])
     training = pd.DataFrame(training_rows)
-    columns, row = _what_is_read(inputs, [plan.recipe for plan in plans.values()], row)
+    columns = _what_is_read(inputs, [plan.recipe for plan in plans.values()], list(plans))
+    row = newest_values(columns, inputs.facts, procedure, row.origins).reindex_like(row)
     return Explanation(
         origin=cadence.name(origin),
         as_of=day_text(cadence.as_of_day(origin)),
-        features=_feature_table(columns, row),
-        facts=_fact_table(inputs, columns, row),
+        features=feature_table(columns, row),
+        facts=fact_table(inputs, columns, row),
         training=training.assign(stale=stale) if stale else training,
         change=pd.DataFrame(change_rows),
+        effects=release_effects(changes, inputs, selection, fitter, explainer.entity),
         models=models,
     )
 
@@ -101,9 +112,9 @@ class _Explainer:
     # Its position in `Facts.entities`.
     entity: int
 
-    def plans_at(self, origin: Step) -> dict[int, Plan]:
+    def plans_at(self, origin: Step, horizons: Collection[int]) -> dict[int, Plan]:
         """Return an origin's plans by horizon, if the entity has a row there."""
-        plans = plan_forecasts(self.inputs, self.selection, self.fitter, [origin])
+        plans = plan_forecasts(self.inputs, self.selection, self.fitter, [origin], horizons=horizons)
         return {plan.horizon: plan for plan in plans if self.entity in plan.panel.entities}
 
     def refit(self, plan: Plan) -> tuple[np.ndarray, list[str]]:
@@ -139,7 +150,7 @@ class _Explainer:
         row["left_out_as_unsettled"] = cadence.spans(np.setdiff1d(unsettled, used))
         return row
 
-    def change_row(self, plan: Plan, forecast: float, origins: np.ndarray) -> dict[str, object] | None:
+    def split_change(self, plan: Plan, forecast: float, origins: np.ndarray) -> tuple[Change, dict[str, object]] | None:
         """Split the change since the last forecast of the same period into revisions, new data and refitting.
 
         It looks for that forecast among `origins`. Where there is none, or either is a fallback, it returns None.
@@ -150,7 +161,7 @@ class _Explainer:
         if last is None:
             return None
         last_origin, last_horizon = last
-        last_plans = self.plans_at(last_origin)
+        last_plans = self.plans_at(last_origin, sorted({last_horizon, plan.horizon}))
         last_plan = last_plans[last_horizon]
         if self._falls_back(plan) or self._falls_back(last_plan):
             return None
@@ -159,7 +170,7 @@ class _Explainer:
             with_new_data = forecast  # a model of histories has no fit apart from its data
         else:
             before, revised, with_new_data = self._forecasts_leading_to(plan, last_plan, last_plans[plan.horizon])
-        return {
+        return Change(plan.horizon, last_origin, plan.origin, before, forecast), {
             "horizon": plan.horizon,
             "last_origin": cadence.name(last_origin),
             f"{cadence.every}_before": before,
@@ -179,7 +190,8 @@ class _Explainer:
         procedure = self.inputs.procedure
         last_rows = _usable_rows(last_plan)
         later_facts = backdate_revisions(self.inputs.facts, procedure.cadence.as_of_day(plan.origin))
-        revised = build_features(later_facts, procedure, np.array([last_plan.origin])).reindex_like(last_rows)
+        revised = build_features(later_facts, procedure, np.array([last_plan.origin]))
+        revised = revised.select(procedure.columns_at(last_plan.horizon)).reindex_like(last_rows)
         revised = replace(revised, values=np.where(np.isnan(revised.values), last_rows.values, revised.values))
 
         last_request = last_plan.request(self.inputs, self.fitter)
@@ -203,7 +215,7 @@ class _Explainer:
         inputs = Inputs.from_facts(facts, procedure, procedure.origins(procedure.start, last_plan.origin))
         revised = replace(self, inputs=inputs)
         before = self._point(last_plan)
-        revised_plan = revised.plans_at(last_plan.origin).get(last_plan.horizon)
+        revised_plan = revised.plans_at(last_plan.origin, [last_plan.horizon]).get(last_plan.horizon)
         return before, revised._point(revised_plan) if revised_plan else before
 
     def _point(self, plan: Plan) -> float:
@@ -224,58 +236,19 @@ def _usable_rows(plan: Plan) -> Panel:
     return plan.panel.pick(plan.is_usable)
 
 
-def _what_is_read(inputs: Inputs, recipes: list[Recipe], row: Panel) -> tuple[dict[str, ColumnDefinition], Panel]:
-    """Return the columns that some candidates read, and one row of them.
+def _what_is_read(inputs: Inputs, recipes: list[Recipe], horizons: list[int]) -> dict[str, ColumnDefinition]:
+    """Return the columns that some candidates read at some horizons.
 
-    For a model of histories, those are the newest values of the series that it is handed.
+    For a model of histories, those are the newest values of the series that it is handed, and the `at_target` features.
     """
     procedure = inputs.procedure
     leaves = [leaf for recipe in recipes for leaf in recipe.leaves]
-    if not any(leaf.is_model for leaf in leaves):
-        return procedure.columns, row
-    trees = {TARGET: procedure.outcomes[procedure.horizons[0]]}
-    trees |= {name: procedure.model_series[name] for leaf in leaves for name in leaf.series}
-    columns = {f"{name}, in the history": ColumnDefinition.from_tree(tree) for name, tree in trees.items()}
-    if not all(leaf.is_model for leaf in leaves):
-        columns = procedure.columns | columns
-    return columns, newest_values(columns, inputs.facts, procedure, row.origins).reindex_like(row)
-
-
-def _feature_table(read: dict[str, ColumnDefinition], row: Panel) -> pd.DataFrame:
-    definitions = read.values()
-    values = [column.categories.get(value, value) for column, value in zip(definitions, row.values[0], strict=True)]
-    columns = {
-        "feature": row.names,
-        "definition": [column.text for column in definitions],
-        "value": values,
-        "age": pd.array(row.ages[0].astype(float), "Int64"),
-    }
-    return pd.DataFrame(columns)
-
-
-def _fact_table(inputs: Inputs, read: dict[str, ColumnDefinition], row: Panel) -> pd.DataFrame:
-    """List the entity's own facts behind each feature of one row.
-
-    A Python feature may read anything in its view, so for that it lists the newest fact of each series.
-    """
-    cadence = inputs.procedure.cadence
-    facts = inputs.facts.alone(row.entities[0])
-    parts = []
-    for (name, feature), age in zip(read.items(), row.ages[0], strict=True):
-        if name in inputs.procedure.auxiliary_columns:
-            continue
-        for series in feature.series:
-            (view,) = whole_views(facts, [series], cadence.as_of_day(row.origins))
-            frequency = facts.series[series].frequency
-            if feature.tree and not np.isnan(age) and facts.dated([series]) and not cadence.is_filled_by(frequency):
-                period_ends = period_end(view["period"].to_numpy("M8[D]").astype("int64"), frequency)
-                lags = row.origins[0] - cadence.step_of(period_ends) - age
-                view = view[np.isin(lags, [lag for read, lag in feature.tree.reads() if read == series])]
-            else:
-                view = view.tail(1)
-            parts.append(view.assign(feature=name, value=view.get("text", view["value"])))
-    parts = [part[["feature", "series", "period", "value", "released"]] for part in parts]
-    table = pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
-    days = table[["period", "released"]]
-    table[["period", "released"]] = days.astype("str").where(days.notna())
-    return table
+    if all(leaf.is_model for leaf in leaves):
+        columns = {name: column for name, column in procedure.feature_columns.items() if column.is_at_target}
+    else:
+        columns = dict(procedure.columns)
+    if any(leaf.is_model for leaf in leaves):
+        trees = {TARGET: procedure.outcomes[procedure.horizons[0]]}
+        trees |= {name: procedure.model_series[name] for leaf in leaves for name in leaf.series}
+        columns |= {f"{name}, in the history": ColumnDefinition.from_tree(tree) for name, tree in trees.items()}
+    return {name: column for name, column in columns.items() if column.horizon in (None, *horizons)}

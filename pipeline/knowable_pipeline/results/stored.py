@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from knowable_pipeline.audit.verdict import AuditIncomplete, Verdict
@@ -162,12 +163,12 @@ class Results:
     def forecasts(self, selection: Selection) -> pd.DataFrame:
         """Return a selection's current forecasts, with their outcomes unless the target has changed since."""
         study = selection.frozen_study
-        labels = add_entity_column(
-            self.store.require(TableName.LABELS, rows=pc.field("origin") >= study.calendar.freeze)
-        )
+        record = self.record()
+        is_recorded = pc.field("origin").isin(pa.array(record["origin"].unique(), pa.string()))
+        is_wanted = (pc.field("origin") >= study.calendar.freeze) & is_recorded  # the first skips most of the file
+        labels = add_entity_column(self.store.require(TableName.LABELS, rows=is_wanted))
         if self.require_selection().number not in self.comparable_selections(selection):
             labels = labels[:0]
-        record = self.record()
         origins = self.store.require(TableName.FEATURES, ["origin"]) if selection == self.selection else record
         last_origin = origins["origin"].max() if len(origins) else ""
         return current_forecasts(

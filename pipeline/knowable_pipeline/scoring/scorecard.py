@@ -36,7 +36,9 @@ def labels_to_score(outcomes: Labels, origins: np.ndarray, day: Day) -> pd.DataF
     """Return the test period's labels as known on a day, with the origin at which each one's episode `began`."""
     kind = kind_of(outcomes.procedure)
     is_tested = origins >= outcomes.procedure.freeze
-    table = label_table(outcomes, origins[is_tested], day)
+    # An episode goes on through the origins that a stride passes over.
+    wanted = origins[is_tested] if kind.has_events else outcomes.procedure.test_origins(origins)
+    table = label_table(outcomes, wanted, day)
     if not kind.has_events or table.empty:
         return table.assign(began=pd.Series(dtype="str"))
     began = []

@@ -4,6 +4,7 @@ The command, the notebook and Dagster all take their edges and their order of wo
 """
 
 from collections.abc import Collection
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,7 @@ from knowable_pipeline.backtest.pending_forecasts import Causes, PendingForecast
 from knowable_pipeline.backtest.selection import make_selection, validation_data_has_changed, validation_forecasts
 from knowable_pipeline.diagnostics.study import study_diagnostics
 from knowable_pipeline.inputs.features import build_features
-from knowable_pipeline.inputs.labels import build_logged_labels, label_table
+from knowable_pipeline.inputs.labels import Labels, build_logged_labels, label_tables_by_horizon
 from knowable_pipeline.inputs.loading import load_study_facts
 from knowable_pipeline.inputs.panel import Panel
 from knowable_pipeline.inputs.rescaling import Rescaling, find_rescalings, report_rescalings, withhold_rescaled
@@ -42,14 +43,18 @@ from knowable_pipeline.study.procedure import Procedure
 from knowable_pipeline.study.selection import Selection, challenger_definitions
 from knowable_pipeline.study.study_file import StudyFile
 from knowable_pipeline.targets import kind_of
-from knowable_vintages.calendar.periods import Step
+from knowable_vintages.calendar.periods import Day, Step
 from knowable_vintages.errors import InputError
 from knowable_vintages.ingest.archive import Archive
 from knowable_vintages.queries.facts import Facts
 
 
+def _lazy_labels(outcomes: Labels, origins: np.ndarray, day: Day) -> storage.LazyTable:
+    return partial(label_tables_by_horizon, outcomes, origins, day)
+
+
 def _join_inputs(
-    procedure: Procedure, facts: Facts, origins: np.ndarray, features: Panel, checked_labels: pd.DataFrame
+    procedure: Procedure, facts: Facts, origins: np.ndarray, features: Panel, checked_labels: storage.LazyTable
 ) -> Inputs:
     """Join features and labels. The table of labels is an input only so that its checks have been made."""
     return Inputs(procedure, facts, origins, features)
@@ -178,10 +183,9 @@ FEATURES = DerivedStage(
 OUTCOMES = DerivedStage("outcomes", call(build_logged_labels, AS_OF.output, given.PROCEDURE.output))
 LABELS = DerivedStage(
     "labels",
-    call(label_table, OUTCOMES.output, given.ORIGINS.output, given.LABEL_DAY.output),
+    call(_lazy_labels, OUTCOMES.output, given.ORIGINS.output, given.LABEL_DAY.output),
     storage.LabelStorage(),
     description="The outcome of each origin and horizon, and when it was released.",
-    free_after_use=True,
 )
 INPUTS = DerivedStage(
     "inputs",

@@ -5,10 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from knowable_pipeline.backtest.provisional import Suppositions, forecast_on, releases_between
+from knowable_pipeline.backtest.provisional import (
+    Suppositions,
+    add_suppositions,
+    forecast_newest,
+    inputs_on,
+    known_on,
+    releases_between,
+)
 from knowable_pipeline.backtest.record import KEY
 from knowable_pipeline.inputs.label_periods import LabelPeriods
 from knowable_pipeline.inputs.rescaling import report_rescalings
+from knowable_pipeline.inputs.training import Inputs
+from knowable_pipeline.results.effects import Change, release_effects
 from knowable_pipeline.results.explanation import entity_position
 from knowable_pipeline.results.stored import Results, drop_lone_entity
 from knowable_pipeline.results.summary import official_forecasts
@@ -30,6 +39,8 @@ class Provisional:
     forecasts: pd.DataFrame
     # What has come out since the last recorded forecast.
     releases: pd.DataFrame
+    # For one entity, each release's effect on the `change`.
+    effects: pd.DataFrame
 
 
 def provisional_forecast(
@@ -53,21 +64,41 @@ def provisional_forecast(
         rescaled = run.output(graph.RESCALED)
         facts = run.output(graph.AS_OF)
         place = None if facts.is_panel and entity is None else entity_position(facts, entity, procedure.entity)
-        rows = forecast_on(day, facts, procedure, selection, run.context.fitter, suppositions, place)
-    if facts.is_panel and entity:
-        rows = rows[rows["entity"] == entity]
-    report_rescalings(rescaled, day, has_forecasts=not rows.empty)
-    if rows.empty:
-        raise InputError(
-            f"On {day_text(day)} no feature had a value for origin {cadence.name(origin)} that was no older than "
-            "`max_age`, so there is no forecast. See `knowable status`, or give an earlier --as-of."
-        )
-    table = _add_last_forecast(results, rows, origin, LabelPeriods.from_facts(facts, procedure))
+        fitter = run.context.fitter
+        known = known_on(facts, day)
+        inputs = inputs_on(day, add_suppositions(known, procedure, suppositions, place, day), procedure)
+        rows = forecast_newest(inputs, selection, fitter, day)
+        if facts.is_panel and entity:
+            rows = rows[rows["entity"] == entity]
+        report_rescalings(rescaled, day, has_forecasts=not rows.empty)
+        if rows.empty:
+            raise InputError(
+                f"On {day_text(day)} no feature had a value for origin {cadence.name(origin)} that was no older than "
+                "`max_age`, so there is no forecast. See `knowable status`, or give an earlier --as-of."
+            )
+        table = _add_last_forecast(results, rows, origin, inputs.labels.periods)
+        changes = [] if place is None else _changes(table, inputs)
+        effects = release_effects(changes, inputs, selection, fitter, place or 0, known if suppositions else None)
     if top:
         table = table.sort_values(["horizon", results.kind.point], ascending=[True, False]).groupby("horizon").head(top)
     last = Step(max(cadence.steps_named(table["last_origin"].dropna()), default=origin - cadence.stride))
     releases = releases_between(facts, cadence.as_of_day(last), day, place)
-    return Provisional(day_text(day), drop_lone_entity(table.reset_index(drop=True)), releases)
+    return Provisional(day_text(day), drop_lone_entity(table.reset_index(drop=True)), releases, effects)
+
+
+def _changes(table: pd.DataFrame, inputs: Inputs) -> list[Change]:
+    """Return how one entity's forecasts have moved, at each horizon that has an earlier forecast of its period."""
+    parse = inputs.procedure.cadence.parse
+    return [
+        Change(
+            row["horizon"],
+            parse(row["last_origin"]),
+            parse(row["origin"]),
+            row["last_forecast"],
+            row[inputs.kind.point],
+        )
+        for row in table.dropna(subset="last_origin").to_dict("records")
+    ]
 
 
 def _add_last_forecast(results: Results, rows: pd.DataFrame, origin: Step, periods: LabelPeriods) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """How each stage's output is stored and read back."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -18,6 +19,8 @@ from knowable_vintages.queries.facts import Facts
 from knowable_vintages.store.commits import write_atomically
 
 T = TypeVar("T")
+# A table that may not fit in memory. It gives its parts when it is called.
+LazyTable = Callable[[], Iterable[pd.DataFrame]]
 SCORECARD_TABLES = (
     TableName.SCORES,
     TableName.BENCHMARKS,
@@ -59,18 +62,19 @@ class FeatureStorage(TableStorage[Panel]):
         return Panel.from_tables(values, ages, run.results.procedure.cadence, run.output(self.facts).entities)
 
 
-class LabelStorage(TableStorage[pd.DataFrame]):
-    """Keeps the table of labels."""
+class LabelStorage(TableStorage[LazyTable]):
+    """Keeps the table of labels, which has a row for each origin, entity and horizon."""
 
     tables = (TableName.LABELS,)
 
     @override
-    def save(self, run: Outputs, output: pd.DataFrame) -> None:
-        run.results.store.save(TableName.LABELS, drop_lone_entity(output))
+    def save(self, run: Outputs, output: LazyTable) -> None:
+        lone_entity = [] if run.results.procedure.entities else ["entity"]
+        run.results.store.save(TableName.LABELS, (part.drop(columns=lone_entity) for part in output()))
 
     @override
-    def load(self, run: Outputs) -> pd.DataFrame:
-        return run.results.rows(TableName.LABELS)
+    def load(self, run: Outputs) -> LazyTable:
+        return lambda: [run.results.rows(TableName.LABELS)]
 
 
 class DiagnosticsStorage(TableStorage[pd.DataFrame]):

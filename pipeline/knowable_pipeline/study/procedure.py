@@ -147,6 +147,11 @@ class Procedure:
         """Return those of some origins that are forecast from the freeze on."""
         return origins[(origins >= self.freeze) & (self.forecast_cadence.on_or_after(origins) == origins)]
 
+    def is_forecast(self, origins: np.ndarray) -> np.ndarray:
+        """Mark the origins that are forecast, in a fold or from the freeze on."""
+        in_folds = [fold[:: self.calendar.stride] for fold in self.folds]
+        return np.isin(origins, np.concatenate([*in_folds, self.test_origins(origins)]))
+
     def partition_of(self, cutoff: Step) -> Step:
         """Return the test origin with which a cutoff is audited: the last by then, or else the freeze."""
         return max(self.forecast_cadence.on_or_before(cutoff), self.freeze)

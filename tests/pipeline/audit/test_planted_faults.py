@@ -113,7 +113,10 @@ def newest_vintage_rows_are_as_known(project):
     }
     project.small(monthly("a", np.arange(14) + 0.5), "2030", **keys).open().ingest()
     inputs = project.output(graph.INPUTS)
-    known, newest = (inputs.training_rows(inputs.origins[-1], way) for way in ("as_known", "newest_vintage"))
+    known, newest = (
+        inputs.training_rows(inputs.origins[-1], inputs.procedure.horizons[0], way)
+        for way in ("as_known", "newest_vintage")
+    )
     return np.array_equal(known.values, newest.values)
 
 

@@ -102,9 +102,9 @@ def test_a_recorded_probability_that_a_refit_does_not_give(ran):
 
 
 def test_code_that_bypasses_the_overlay_is_not_audited(project, monkeypatch):
-    honest = overlay_trial.rebuild_inputs
+    honest = overlay_trial._rebuild_origin
     monkeypatch.setattr(
-        overlay_trial, "rebuild_inputs", lambda inputs, facts, origin: honest(inputs, inputs.facts, origin)
+        overlay_trial, "_rebuild_origin", lambda inputs, facts, origin: honest(inputs, inputs.facts, origin)
     )
     project.small().open().ingest()
     assert project.open().audit("2011-01").status == "not audited"

@@ -53,7 +53,7 @@ def test_a_target_and_its_anchor_need_every_step(project):
     facts = [monthly("a", [1, 2, 3, 4, _, 6, 7, 8, 9, 10])]
     rows = panel(project, facts, {}, target={"kind": "number", "expression": "mean(x, 3)", "horizons": [1]}).rows()
     assert rows.at[("2020-08", "a"), "(newest target)"] == 3
-    assert project.output(graph.LABELS)["origin"].tolist() == ["2020-02", "2020-03", "2020-07", "2020-08", "2020-09"]
+    assert project.labels()["origin"].tolist() == ["2020-02", "2020-03", "2020-07", "2020-08", "2020-09"]
 
 
 def test_a_sum_across_comes_from_the_newest_month_that_every_active_entity_has(project):
@@ -66,7 +66,7 @@ def test_an_entity_is_waited_for_until_it_is_older_than_max_age(project, max_age
     facts = [monthly("a", [1.5] * 8), monthly("b", [2] * 4)]
     target = {"kind": "number", "expression": "sum_across(x)", "horizons": [1]}
     panel(project, facts, {}, max_age=max_age, target=target).open().ingest()
-    labels = project.output(graph.LABELS).query("entity == 'a'").set_index("origin")["outcome"]
+    labels = project.labels().query("entity == 'a'").set_index("origin")["outcome"]
     np.testing.assert_equal(labels.reindex([f"2020-0{month}" for month in range(3, 8)]).tolist(), sums)
 
 
@@ -112,7 +112,7 @@ def test_a_constant_fills_gaps_and_never_what_is_still_to_be_published(project, 
 def test_a_filled_label_is_released_with_the_value_that_shows_the_gap(project):
     target = {"kind": "number", "expression": "coalesce(x, 0)", "horizons": [1], "release": "first"}
     panel(project, [monthly("a", [1.5, 2, _, _, 5])], {}, target=target).open().ingest()
-    assert tuples(project.output(graph.LABELS), "origin", "outcome", "released") == [
+    assert tuples(project.labels(), "origin", "outcome", "released") == [
         ("2020-01", 2, "2020-03-10"),
         ("2020-02", 0, "2020-06-10"),
         ("2020-03", 0, "2020-06-10"),
@@ -140,7 +140,7 @@ def test_release_numbers_count_each_entitys_own_releases(project, format):
             project.write(f"copies/{day}.csv", known[["period", "entity", "value"]].rename(columns={"value": "x"}))
         project.edit(sources={"facts": {"format": "snapshots", "path": "copies", "entity": "entity"}})
     project.open().ingest()
-    assert set(project.output(graph.LABELS)["outcome"]) == {200}
+    assert set(project.labels()["outcome"]) == {200}
     assert set(project.open().revisions("x", nth=2, entity="b")["nth"]) == {200}
     assert project.open().audit("2020-08").passed
 
@@ -152,7 +152,7 @@ def test_a_release_that_repeats_a_value_counts(project):
         for lag, value in zip((5, 10, 15), values, strict=True)
     ]
     panel(project, facts, {}, target=NUMBER | {"release": 2}).open().ingest()
-    assert set(tuples(project.output(graph.LABELS), "entity", "outcome")) == {("a", 1.5), ("b", 2)}
+    assert set(tuples(project.labels(), "entity", "outcome")) == {("a", 1.5), ("b", 2)}
     assert project.open().audit("2020-08").passed
 
 
@@ -239,7 +239,7 @@ def test_only_a_sources_first_copy_reaches_back(project):
             project.open().ingest()
     database.close()
     inputs = project.output(graph.INPUTS)
-    rows = inputs.training_rows(inputs.origins[-1], "newest_vintage")
+    rows = inputs.training_rows(inputs.origins[-1], inputs.procedure.horizons[0], "newest_vintage")
     assert set(rows.values[rows.entities == 0, 1]) == {7} and np.isnan(rows.values[rows.entities == 1, 1]).all()
 
 
@@ -249,7 +249,7 @@ def test_an_attribute_that_is_first_recorded_at_leaving_is_in_no_earlier_row(pro
         project, ONE_JOINS_EACH_MONTH, plans, {}, features={"orders": "orders", "reason": "reason"}
     ).open().ingest()
     inputs = project.output(graph.INPUTS)
-    rows = inputs.training_rows(inputs.origins[-1], "newest_vintage")
+    rows = inputs.training_rows(inputs.origins[-1], inputs.procedure.horizons[0], "newest_vintage")
     assert inputs.procedure.cadence.name(rows.origins[~np.isnan(rows.values[:, 1])].min()) == "2021-06"
 
 
@@ -257,5 +257,8 @@ def test_one_fresher_entity_does_not_set_the_age_of_all_the_training_rows(projec
     facts = [monthly(name, np.arange(14) + 0.5) for name in "ab"] + [monthly("c", [1.5] * 14, lag=0)]
     panel(project, facts, {}).open().ingest()
     inputs = project.output(graph.INPUTS)
-    known, newest = (inputs.training_rows(inputs.origins[-1], way) for way in ("as_known", "newest_vintage"))
+    known, newest = (
+        inputs.training_rows(inputs.origins[-1], inputs.procedure.horizons[0], way)
+        for way in ("as_known", "newest_vintage")
+    )
     np.testing.assert_equal(newest.values[newest.entities == 0], known.values[known.entities == 0])

@@ -44,7 +44,7 @@ def test_a_month_fills_the_weeks_whose_last_day_it_holds_and_labels_wait_for_it(
         sources=sources, max_age=9, features={"x": "x", "m": "sum(m, 6)"}, target={"series": "m", "horizons": [1]}
     )
     assert project.rows().at[("2020-03-07", "01"), "m"] == 1  # five Saturdays of February, and one of January
-    labels = project.output(graph.LABELS).query("entity == '01'")
+    labels = project.labels().query("entity == '01'")
     assert tuples(labels, "origin", "outcome", "released")[:2] == [
         ("2020-01-18", 1, "2020-02-05"),
         ("2020-01-25", 0, "2020-03-05"),
@@ -140,7 +140,7 @@ def test_an_attribute_has_in_each_period_the_value_known_then(project):
 def test_a_target_of_attributes_alone_has_no_label_before_the_first_copy(project):
     sources = with_source(project, PLANS, format="attributes", entity="id")
     project.panel(sources=sources, target={"expression": 'plan == "annual"', "horizons": [1]}).open().ingest()
-    labels = tuples(project.output(graph.LABELS).query("entity == '01'"), "origin", "outcome", "released")
+    labels = tuples(project.labels().query("entity == '01'"), "origin", "outcome", "released")
     assert (labels[0], labels[4]) == (("2020-01-25", 0, "2020-02-05"), ("2020-02-22", 1, "2020-03-04"))
 
 

@@ -184,7 +184,7 @@ def test_a_study_goes_by_the_period_that_holds_each_step(project, ends, start, s
     ).open().ingest()
     assert str(project.open().as_of("2021-01-01")["period"][0].date()) == start
     stages, cadence = project.stages(), project.results().procedure.cadence
-    features, labels = stages.output(graph.FEATURES), stages.output(graph.LABELS)
+    features, labels = stages.output(graph.FEATURES), pd.concat(stages.output(graph.LABELS)())
     level, same, total = (features.values[:, features.names.index(name)] for name in ("level", "same", "sum"))
     month = pd.Series(cadence.names(features.origins)).str[:7]
     second_is_out = month >= second_ends if every == "month" else month > second_ends

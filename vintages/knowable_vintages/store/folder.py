@@ -6,10 +6,12 @@ Readers need no lock. Writers take one, and change everything or nothing.
 import hashlib
 import os
 import re
+import shutil
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
@@ -26,6 +28,8 @@ from knowable_vintages.store.manifest import Manifest, StoredFile, StoredTable
 
 # A larger file is hashed again only if its size or time has changed.
 ALWAYS_HASHED_BYTES = 2**24
+# A reader skips the groups of rows that its filter rules out.
+_ROWS_IN_GROUP = 2**17
 
 
 class _Drafts(threading.local):
@@ -174,18 +178,20 @@ class Store:
             return False
         return True
 
-    def save(self, name: str, frame: pd.DataFrame, irreplaceable: bool = False) -> None:
-        """Store a table under a name. One that is `irreplaceable` gets a spare copy."""
-        table = pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
-        repeating = [field.name for field in table.schema if not pa.types.is_float64(field.type)]
-        folders = ["tables", "spare"] if irreplaceable else ["tables"]
+    def save(self, name: str, rows: pd.DataFrame | Iterable[pd.DataFrame], irreplaceable: bool = False) -> None:
+        """Store a table under a name, whole or a part at a time. One that is `irreplaceable` gets a spare copy."""
         with self.edit() as manifest:
-            copies = []
-            for folder in folders:
-                path = self.scratch() / "table"
-                pq.write_table(table, path, compression="zstd", use_dictionary=repeating)
-                copies.append(self.adopt(describe_file(path), folder, name))
+            paths = {"tables": self.scratch() / "table"}
+            _write_parquet(paths["tables"], [rows] if isinstance(rows, pd.DataFrame) else rows)
+            if irreplaceable:
+                paths["spare"] = Path(shutil.copyfile(paths["tables"], self.scratch() / "spare"))
+            copies = [self.adopt(describe_file(path), folder, name) for folder, path in paths.items()]
             manifest.tables[name] = StoredTable(copies=copies)
+
+    def peek(self, name: str) -> tuple[int, pd.DataFrame]:
+        """Return the number of rows in a stored table and its last ones, without reading the others."""
+        with pq.ParquetFile(self.checked_path(self.manifest().tables[name].copies[0])) as file:
+            return file.metadata.num_rows, file.read_row_group(file.num_row_groups - 1).to_pandas()
 
     def load(
         self, name: str, columns: list[str] | None = None, rows: pc.Expression | None = None
@@ -229,3 +235,15 @@ class Store:
                 elif damaged:
                     del manifest.tables[name]
                     tell(f"{damaged[0]} is damaged or missing. Rebuilding it.")
+
+
+def _write_parquet(path: Path, parts: Iterable[pd.DataFrame]) -> None:
+    """Write like tables as one file. Empty ones are left out, since their columns may have no type."""
+    tables = (pa.Table.from_pandas(part, preserve_index=False).replace_schema_metadata() for part in parts)
+    first = next(tables)
+    if not len(first):
+        first = next(filter(len, tables), first)
+    repeating = [field.name for field in first.schema if not pa.types.is_float64(field.type)]
+    with pq.ParquetWriter(path, first.schema, compression="zstd", use_dictionary=repeating) as writer:
+        for table in chain([first], filter(len, tables)):
+            writer.write_table(table, _ROWS_IN_GROUP)

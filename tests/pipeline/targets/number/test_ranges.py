@@ -7,7 +7,6 @@ import pytest
 from benchmarks.ranges import Case, covered
 from knowable import InputError
 from knowable_pipeline.results.summary import findings
-from knowable_pipeline.stages import graph
 from tests.pipeline.scoring.shortcuts import report_without_diagnostics
 from tests.support import RIDGE, WEEKLY, monthly
 
@@ -164,7 +163,7 @@ def test_on_the_weekly_grid_each_month_counts_once(project):
         features={"ever": "total(x)"},
         calendar=calendar,
     )
-    rows, labels = project.rows(), project.output(graph.LABELS).set_index("origin")["outcome"]
+    rows, labels = project.rows(), project.labels().set_index("origin")["outcome"]
     assert rows.at["2020-06-13", "ever"] == 50 and labels.nunique() > 1
     assert rows["(newest target, horizon 26)"][labels.index].tolist() == labels.tolist()
 

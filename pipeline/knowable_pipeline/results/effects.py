@@ -1,0 +1,166 @@
+"""Split the change in a forecast into the effect of each release since the last forecast of the same period.
+
+The releases are added one source and day at a time, in order, to what was known at the last forecast. After each, the
+new origin's row is forecast with the fit from back then. Two causes are no release: that the origin has moved on, which
+comes first, and the new fit, which comes last.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from knowable_pipeline.backtest.forecasts import plan_forecasts
+from knowable_pipeline.backtest.provisional import series_known_on
+from knowable_pipeline.inputs.features import build_features
+from knowable_pipeline.inputs.panel import Panel
+from knowable_pipeline.inputs.training import Inputs
+from knowable_pipeline.models import trainer
+from knowable_pipeline.models.fitting import Fitter
+from knowable_pipeline.study.selection import Selection
+from knowable_vintages.calendar.periods import Day, Step, day_text
+from knowable_vintages.errors import InputError
+from knowable_vintages.queries.facts import COMMON, Facts
+
+LATER_ORIGIN = "(a later origin)"
+SUPPOSED = "(supposed)"
+REFITTING = "(refitting)"
+_COLUMNS = ["horizon", "source", "released", "new_values", "revised_values", "effect"]
+
+# Takes some facts, and the new origin's rows from them. Returns the entity's point forecast, or NaN if it has none.
+_PointForecaster = Callable[[Facts, Panel], float]
+
+
+@dataclass(frozen=True)
+class Change:
+    """One entity's point forecast at a horizon, and the last one of the same period."""
+
+    horizon: int
+    last_origin: Step
+    origin: Step
+    last_forecast: float
+    forecast: float
+
+
+@dataclass(frozen=True)
+class _Release:
+    """What one source released on one day, and all that was known after it. With no source, it ends the day."""
+
+    day: Day
+    source: str | None
+    facts: Facts
+
+
+def release_effects(
+    changes: list[Change], inputs: Inputs, selection: Selection, fitter: Fitter, entity: int, real: Facts | None = None
+) -> pd.DataFrame:
+    """Return each cause of one origin's changes with its `effect`, largest first. A horizon's sum to its change.
+
+    If the inputs hold supposed values, `real` are their facts without those.
+    """
+    forecasters = {change: _point_forecaster(change, inputs, selection, fitter, entity) for change in changes}
+    so_far = {change: change.last_forecast for change in changes}
+    rows = []
+
+    def add_effect(change: Change, forecast: float, source: str, day: str = "", news: tuple[int, int] = (0, 0)) -> None:
+        # Until there is enough to forecast from, the effect waits for a later release.
+        effect = 0.0 if np.isnan(forecast) else forecast - so_far[change]
+        so_far[change] = so_far[change] if np.isnan(forecast) else forecast
+        if effect or any(news):
+            rows.append((change.horizon, source, day, *news, effect))
+
+    cadence = inputs.procedure.cadence
+    for release in _releases(changes, real or inputs.facts, inputs):
+        new_rows = _rows_from(release.facts, inputs, changes[0].origin)
+        for change, forecaster in forecasters.items():
+            last_day = cadence.as_of_day(change.last_origin)
+            if release.source and release.day > last_day:
+                news = _count_news(release, inputs.procedure.sources[release.source], entity)
+                add_effect(change, forecaster(release.facts, new_rows), release.source, day_text(release.day), news)
+            elif not release.source and release.day == last_day:
+                add_effect(change, forecaster(release.facts, new_rows), LATER_ORIGIN)
+    for change, forecaster in forecasters.items():
+        if real:
+            add_effect(change, forecaster(inputs.facts, inputs.features.at(change.origin)), SUPPOSED)
+        add_effect(change, change.forecast, REFITTING)
+    table = pd.DataFrame(rows, columns=_COLUMNS).astype({"horizon": int, "effect": float})
+    return table.sort_values("effect", key=lambda effects: -effects.abs(), kind="stable", ignore_index=True)
+
+
+def _releases(changes: list[Change], facts: Facts, inputs: Inputs) -> Iterator[_Release]:
+    """Yield in order the releases since the earliest last forecast, and the end of each last forecast's day."""
+    if not changes:
+        return
+    cadence = inputs.procedure.cadence
+    last_days = {cadence.as_of_day(change.last_origin) for change in changes}
+    first = min(last_days)
+    last = cadence.as_of_day(changes[0].origin)
+    sources = inputs.procedure.sources
+    vintages = {
+        source: set(np.concatenate(list(map(facts.vintages, names))).tolist()) for source, names in sources.items()
+    }
+    known = {name: series_known_on(series, first) for name, series in facts.series.items()}
+    for day in map(Day, range(first, last + 1)):
+        for source, names in sources.items():
+            if day > first and day in vintages[source]:
+                known = known | {name: series_known_on(facts.series[name], day) for name in names}
+                yield _Release(day, source, Facts(known, facts.entities))
+        if day in last_days:
+            yield _Release(day, None, Facts(known, facts.entities))
+
+
+def _rows_from(facts: Facts, inputs: Inputs, origin: Step) -> Panel:
+    """Build an origin's rows from only some of its facts. There are none if a feature refuses a value since revised."""
+    try:
+        return build_features(facts, inputs.procedure, np.array([origin]))
+    except InputError:
+        return inputs.features.pick(slice(0))
+
+
+def _count_news(release: _Release, series: list[str], entity: int) -> tuple[int, int]:
+    """Count the entity's values that a release brought, and those that it revised."""
+    new = revised = 0
+    for history in map(release.facts.history, series):
+        is_first = history.is_first[(history.released == release.day) & np.isin(history.entity, (entity, COMMON))]
+        new += int(is_first.sum())
+        revised += int((~is_first).sum())
+    return new, revised
+
+
+def _point_forecaster(
+    change: Change, inputs: Inputs, selection: Selection, fitter: Fitter, entity: int
+) -> _PointForecaster:
+    """Return how the new origin is forecast from only some of its facts."""
+    horizons = [change.horizon]
+    candidate = selection.candidates[change.horizon]
+
+    def by_new_call(facts: Facts, rows: Panel) -> float:
+        partial = inputs.with_newest_rows(facts, rows, change.origin)
+        for plan in plan_forecasts(partial, selection, fitter, [change.origin], ignores_stride=True, horizons=horizons):
+            (answers,) = fitter.predict([plan.request(partial, fitter)], "Explaining")
+            return _point_of(entity, plan.panel.pick(plan.is_usable), answers)
+        return np.nan
+
+    if inputs.procedure.recipes[candidate].has_model:  # it has no fit apart from its data
+        return by_new_call
+    older_plans = plan_forecasts(inputs, selection, fitter, [change.last_origin], horizons=horizons)
+    if not older_plans:  # the last forecast has been withdrawn since
+        return lambda facts, rows: np.nan
+    request = older_plans[0].request(inputs, fitter)
+    model = trainer.fit_quietly(request)
+
+    def by_older_fit(facts: Facts, rows: Panel) -> float:
+        rows = rows.select(inputs.procedure.columns_at(change.horizon))
+        rows = rows.pick(fitter.forecasters[candidate].can_forecast(rows.rows, change.horizon))
+        with suppress(InputError):  # a step may refuse a feature that is still missing
+            if entity in rows.entities:
+                return _point_of(entity, rows, trainer.apply(model, replace(request, rows=rows.rows)))
+        return np.nan
+
+    return by_older_fit
+
+
+def _point_of(entity: int, rows: Panel, forecasts: np.ndarray) -> float:
+    return float(next(iter(forecasts[rows.entities == entity, 0]), np.nan))
