@@ -21,7 +21,7 @@ from mlforecast import MLForecast
 from mlforecast.lag_transforms import RollingMean
 from sklearn.linear_model import Ridge
 table = pd.read_parquet(sys.argv[1]).rename(columns={{"entity": "unique_id", "period": "ds"}})
-table["weekend"] = (table["ds"].dt.dayofweek > 4).astype(float)
+table["weekend"] = (table["ds"].dt.day_of_week > 4).astype(float)
 means = {{1: [RollingMean(7), RollingMean(28)]}}
 model = MLForecast({{"ridge": Ridge()}}, "D", lags=[1, 2, 7, 14], lag_transforms=means)
 made = model.cross_validation(table, {TEST_ORIGINS + 1}, {STRIDE}, max_horizon={STRIDE}, static_features=[])
@@ -66,7 +66,7 @@ def write_study(folder: Path, entities: int, horizons: int) -> Path:
     random = np.random.default_rng(0)
     shape = entities, len(DAYS)
     price = random.choice([1.5, 2.0, 2.5], shape)
-    rate = random.uniform(20, 60, (entities, 1)) + 8 * (DAYS.dayofweek > 4) - 6 * (price - 2)
+    rate = random.uniform(20, 60, (entities, 1)) + 8 * (DAYS.day_of_week > 4) - 6 * (price - 2)
     rows = {
         "entity": pd.array([f"e{k:06}" for k in range(entities)], "str").repeat(len(DAYS)),
         "period": np.tile(DAYS, entities),

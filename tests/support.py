@@ -81,6 +81,18 @@ def invented_panel(weeks=26, entities=("01", "02", "03"), seed=1):
     return pd.DataFrame(rows, columns=["series", "entity", "period", "released", "value"])
 
 
+DAILY = {"every": "day", "start": "2024-01-08", "folds": ["2024-02-05"], "freeze": "2024-02-19"}
+
+
+def invented_sales(days=70, stores=("a", "b"), seed=1):
+    """Days from 2024-01-01. Each store's `units` fall with its `price`."""
+    random = np.random.default_rng(seed)
+    dates = pd.date_range("2024-01-01", periods=days).strftime("%Y-%m-%d")
+    rows = pd.MultiIndex.from_product([stores, dates], names=["store", "date"]).to_frame(index=False)
+    rows["price"] = random.uniform(1, 3, len(rows)).round(2)
+    return rows.assign(units=(100 - 20 * rows["price"] + random.normal(0, 6, len(rows))).round(1))
+
+
 def monthly(entity, values, lag=10, series="x"):
     """Facts from 2020-01, each released so many days after its month. NaN is a month with no row."""
     months = pd.period_range("2020-01", periods=len(values), freq="M")
@@ -110,6 +122,27 @@ class Project:
     def panel(self, facts=None, through="2020-07-01", **changes):
         """Weekly forecasts from 2020-05-16 to 2020-06-27."""
         return self.small(invented_panel() if facts is None else facts, through, **PANEL | changes)
+
+    def shop(self, sales=None, through="2024-02-25", **changes):
+        """Daily forecasts from 2024-02-19, with prices that are planned three days ahead."""
+        sales = invented_sales() if sales is None else sales
+        self.write("sales.csv", sales.loc[sales["date"] <= through, ["store", "date", "units"]])
+        planned_to = str((pd.Timestamp(through) + pd.Timedelta(days=3)).date())
+        self.write("plan.csv", sales.loc[sales["date"] <= planned_to, ["store", "date", "price"]])
+        table = {"format": "table", "entity": "store"}
+        keys = {
+            "sources": {
+                "sales": table | {"path": "sales.csv", "release_lag": 0},
+                "plan": table | {"path": "plan.csv", "known_ahead": "3 days"},
+            },
+            "entities": "all",
+            "features": {"usual": "mean(units, 3)", "planned": "at_target(price)"},
+            "target": {"kind": "number", "series": "units", "horizons": [1, 2]},
+            "candidates": {"ridge": RIDGE},
+            "calendar": DAILY,
+        }
+        self.write("study.yaml", json.dumps(STUDY | keys | changes))
+        return self
 
     def backtest(self):
         """The forecasts, with no audit, diagnostics or report."""

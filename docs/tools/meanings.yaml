@@ -5,7 +5,7 @@ StudyFile:
   entity: The one entity to forecast for. Series with no entities are common to all.
   entities: "Instead of `entity`: `all`, a list, or `{except: [...]}`. See [Many entities](#many-entities)."
   eligible: An expression, worked out like a feature. Only rows where it is 1 are kept.
-  max_age: A feature more than this many months or weeks old is missing. For weeks the default is 26. At most 600.
+  max_age: A feature more than this many steps old is missing. The default is 26 for weeks, and 28 for days. At most 600.
   sources: Where the data is, and how to read it. See [Sources](sources.md).
   define: Names for [expressions](expressions.md), for use in features, the target, benchmarks and later definitions.
   features: See [Features](#features).
@@ -26,17 +26,17 @@ Target:
   kind: An event is 0 or 1, and gets a probability. A number gets a value.
   series: The series to forecast.
   expression: Or else an expression, such as `growth(GDP, 3) < 0`, or a mapping from horizons to expressions. It is worked out inside one as-of view.
-  horizons: Months or weeks ahead, from −120 to 120. `1..4` is a range.
+  horizons: Steps ahead, from −120 to 120, or for days ±366. `1..4` is a range.
   release: "Which release judges a period: `newest`, `first`, or a number. Release *n* is the value *n* − 1 of [the entity's releases](time.md#facts-and-origins) after the first."
   within: "Over the next *h* periods: an event in any of them, or a number's sum. It is settled only when all of them are. A sum of quarters needs horizons that are multiples of 3."
   quantiles: For a number, up to 199 rising levels between 0 and 1. `hubverse` means 0.01, 0.025, 0.05, 0.1, ... 0.9, 0.95, 0.975, 0.99.
 Calendar:
   every: How often there is an origin.
-  start: "The first origin: a month, or for weeks the last day of one. 1500 or later."
+  start: "The first origin: a month or a day. A week is named by its last. 1500 or later."
   folds: The first origin of each validation fold. A study with candidates needs this and `freeze`.
   freeze: The first origin of the test period.
   end: The last origin. Without it the study goes on.
-  decision_lag: From an origin's last day to its as-of day. At most 6 days for weeks, and 27 for months and quarters.
+  decision_lag: From an origin's last day to its as-of day. At most 6 days for days and weeks, and 27 for months and quarters.
 Alerts:
   threshold: How the threshold is set.
 Benchmark:
@@ -50,6 +50,7 @@ Candidate:
   average: "Instead of `steps`: other candidates, or whole grids. It takes the mean of their probabilities, values or quantiles."
   model: Instead of `steps`, a [model of histories](#models-of-histories), with any settings.
   window: Train on this many of the newest labelled origins, or hand a `model` this many steps. The baseline still uses them all.
+  weight: An expression. See [Weights](#weights).
   calibrate: For an event. See [Calibration](#calibration).
 Learns:
   per: An expression that the target is divided by, such as `population / 100000`.
@@ -65,5 +66,5 @@ methods:
   table: Any [table](commands.md#tables).
   audit: Audit afresh, at every origin or at the cutoffs given. The verdict has `.passed` and `.leaks`.
   diagnose: A list of [diagnoses](diagnostics.md), each with `.findings` and `.table`.
-  explain: An [explanation](scores.md#why-a-forecast-moved), with `.features`, `.facts`, `.training`, `.change` and `.models`.
+  explain: An [explanation](scores.md#why-a-forecast-moved), with `.features`, `.facts`, `.training`, `.change`, `.effects` and `.models`.
   reproduce: The first recorded forecast beside its rebuilt one.

@@ -17,9 +17,9 @@ FLU = SHARED / "data/flu"
 
 @pytest.fixture
 def reference(tmp_path, monkeypatch):
-    monkeypatch.setenv("KNOWABLE_DATA", str(FLU))
-
     def opened(name):
+        if name.startswith("flu"):
+            monkeypatch.setenv("KNOWABLE_DATA", str(FLU))
         project = Project(tmp_path)
         project.path = SHARED / f"studies/{name}.yaml"
         return project
@@ -99,6 +99,27 @@ def test_gdp(reference):
     assert beside_benchmarks(project).loc[0, ["n", "ensemble", "ours"]].tolist() == pytest.approx(
         [97, 1.96, 3.19], abs=0.005
     )
+
+
+def test_juice(reference):
+    project = reference("juice")
+    done = project.cli("run")
+    assert done.status == 0 and "Audit passed at 106 cutoffs" in done.out, done.err
+    assert_right(project, "juice", "forecasts")
+    league = project.open().table("league", by="horizon").rename(columns={"forecaster": "candidate"})
+    assert_right(project, "juice", "league", league)
+
+
+def test_transit(reference):
+    project = reference("transit")
+    assert len(project.backtest()) == 287
+    assert_right(project, "transit", "forecasts")
+
+
+def test_sari(reference):
+    project = reference("sari")
+    assert len(project.backtest()) == 1092
+    assert_right(project, "sari", "forecasts", only=["value", "train_rows", "outcome"])
 
 
 def test_repeat_buyers(reference):

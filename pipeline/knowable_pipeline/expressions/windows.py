@@ -38,12 +38,13 @@ class Windows:
     def earlier(self, names: tuple[str, ...], steps: int) -> "Windows":
         """Return the same steps of some series, in the views of so many steps earlier."""
         days = self.cadence.as_of_day(self.origins - steps)
-        return self._other_view(("earlier", names, steps), names, self.facts, days)
+        return self._other_view(("earlier", names, steps), names, self.facts.as_published(), days)
 
     def at_release(self, names: tuple[str, ...], nth: int) -> "Windows":
         """Return the same steps of one series, with each period at its nth release."""
         (name,) = names
-        return self._other_view(("release", name, nth), names, self.facts.at_release(name, nth), self.days)
+        facts = self.facts.as_published().at_release(name, nth)
+        return self._other_view(("release", name, nth), names, facts, self.days)
 
     def _other_view(self, key: Hashable, names: Sequence[str], facts: Facts, days: np.ndarray) -> "Windows":
         if key not in self.other_views:

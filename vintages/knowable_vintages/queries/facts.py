@@ -285,6 +285,10 @@ class Facts:
         entities, days = unpack_keys(releases[wanted.clip(max=len(releases) - 1)])
         return np.where((wanted < len(releases)) & (entities == first.entity), days, EVER)
 
+    def as_published(self) -> "Facts":
+        """Return the facts with their true revisions. Facts that have been given hindsight no longer hold those."""
+        return self
+
     def at_release(self, name: str, nth: int) -> "Facts":
         """Return one series as if each period had come out only once, at its nth release."""
         if (name, nth) not in self._at_release:
