@@ -105,7 +105,7 @@ def print_validation(validation: Validation, kind: TargetKind, format: str) -> N
 
 
 def print_explanation(found: Explanation, full: bool, format: str) -> None:
-    """Print what is behind a forecast. In a terminal, it is cut to fit a screen unless it is to be `full`."""
+    """Print what is behind a forecast. As tables, it is cut to fit a screen unless it is to be `full`."""
     if format == "json":
         parts = vars(found).items()
         print_json({name: records(part) if isinstance(part, pd.DataFrame) else part for name, part in parts})
@@ -134,7 +134,7 @@ def print_explanation(found: Explanation, full: bool, format: str) -> None:
         say("\n\n".join(map("\n".join, [*sections, *models])))
 
 
-def print_provisional(table: pd.DataFrame, supposed: Mapping[str, str], format: str) -> None:
+def print_provisional(table: pd.DataFrame, supposed: Mapping[str, str], full: bool, format: str) -> None:
     """Print a provisional forecast, and what has been released since the last recorded one."""
     releases = pd.DataFrame(table.attrs["releases"])
     effects = pd.DataFrame(table.attrs["effects"])
@@ -149,7 +149,10 @@ def print_provisional(table: pd.DataFrame, supposed: Mapping[str, str], format: 
     print_sections({heading: table}, format)
     if format == "table":
         news = {EFFECTS_HEADING: effects, "Released since the last recorded forecast": releases}
-        for lines in fit_to_screen([[title, *table_lines(rows)] for title, rows in news.items() if len(rows)]):
+        sections = [[title, *table_lines(rows)] for title, rows in news.items() if len(rows)]
+        if not full and count_lines(sections) > SCREEN_LINES:
+            sections = fit_to_screen([*sections, ["Add --full for every row."]])
+        for lines in sections:
             say("\n".join(["", *lines]))
     say(
         "\nNothing was recorded." if len(releases) else "\nNothing has been released since. Nothing was recorded.",

@@ -52,7 +52,7 @@ def _features(run: Run) -> Details:
     procedure = run.results.procedure
     last = panel.pick(slice(-PREVIEW_ROWS, None))
     rows = last.table(last.values, procedure.cadence, run.output(graph.AS_OF).entities)
-    rows = rows.drop(columns=list(procedure.columns.keys() - procedure.feature_columns.keys()))
+    rows = rows.drop(columns=procedure.auxiliary_names)
     return preview(decode_categories(rows, procedure.feature_columns)) | {"dagster/row_count": len(panel)}
 
 

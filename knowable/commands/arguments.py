@@ -17,3 +17,4 @@ WorkerCount = Annotated[
     int | None, Option("--workers", metavar="N", help="Processes for fits. Default: one for each core.")
 ]
 Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Run fits on this Dask scheduler's workers.")]
+Full = Annotated[bool, Option("--full", help="Print every row, and not only what fits on a screen.")]

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import knowable
-from knowable.commands.arguments import Data, Entity, Format, Home, StudyName
+from knowable.commands.arguments import Data, Entity, Format, Full, Home, StudyName
 from knowable_vintages.errors import InputError
 
 
@@ -21,6 +21,7 @@ def forecast(
     ] = None,
     entity: Entity = None,
     top: Annotated[int | None, typer.Option(metavar="N", help="Only each horizon's N highest.")] = None,
+    full: Full = False,
     data: Data = None,
     home: Home = None,
     format: Format = "table",
@@ -33,7 +34,7 @@ def forecast(
         raise InputError("--suppose takes SERIES=VALUE or SERIES@PERIOD=VALUE, and each only once.")
     supposed = {name.strip(): value.strip() for name, _, value in pairs}
     table = knowable.open(study, home=home, data=data).forecast(as_of, suppose=supposed, entity=entity, top=top)
-    print_provisional(table, supposed, format)
+    print_provisional(table, supposed, full, format)
 
 
 def status(study: StudyName, home: Home = None, format: Format = "table") -> None:

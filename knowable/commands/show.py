@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 import knowable
-from knowable.commands.arguments import Entity, Format, Home, Origin, StudyName
+from knowable.commands.arguments import Entity, Format, Full, Home, Origin, StudyName
 from knowable.output import print_table, say
 from knowable_vintages.errors import CheckFailed
 
@@ -46,7 +46,7 @@ def explain(
     origin: Origin,
     entity: Entity = None,
     horizon: Annotated[int | None, typer.Option(metavar="H", help="Only this horizon.")] = None,
-    full: Annotated[bool, typer.Option("--full", help="Print every row, and not only what fits on a screen.")] = False,
+    full: Full = False,
     home: Home = None,
     format: Format = "table",
 ) -> None:

@@ -81,8 +81,7 @@ def audit_study(
     copies = _target_copies(inputs, challengers, outcomes, may_equal_target)
     moved = {name for result in results.values() for name in result.moved}
     features = [name for name, feature in procedure.features.items() if feature.series]
-    by_horizon = [procedure.columns_at(horizon) for horizon in procedure.horizons]
-    unmoved = [name for name in features if moved.isdisjoint(stored[name] for stored in by_horizon)]
+    unmoved = [name for name in features if moved.isdisjoint(procedure.stored_names(name))]
     has_proof = all(table["passed"]) and (bool(remaining) or unmoved != features)
     verdict = Verdict(
         status=_status(has_faults=bool(leaks or copies), has_proof=has_proof),

@@ -89,8 +89,8 @@ def find_target_copies(inputs: Inputs, outcomes: Labels, allowed: Collection[str
 
 def _first_match(search: "_CopySearch", rows: Panel, procedure: Procedure, feature: str) -> str | None:
     """Describe the first of a feature's stored columns that is a copy. A model's series has none."""
-    stored = dict.fromkeys(procedure.columns_at(horizon).get(feature) for horizon in procedure.horizons)
-    matches = (search.describe_match(rows, name, procedure.columns[name].horizon or 0) for name in filter(None, stored))
+    stored = procedure.stored_names(feature) if feature in procedure.features | procedure.auxiliary_columns else []
+    matches = (search.describe_match(rows, name, procedure.columns[name].horizon or 0) for name in stored)
     return next(filter(None, matches), None)
 
 

@@ -99,7 +99,7 @@ def plan_forecasts(
         for (candidate, baseline), together in horizons_of.items():
             forecasters = fitter.forecasters[candidate], Baseline(procedure, procedure.recipes[candidate], baseline)
             wanted = [
-                (horizon, panel.select(procedure.columns_at(horizon))) for horizon in together for panel in panels
+                (horizon, panel.select(procedure.stored_names_at(horizon))) for horizon in together for panel in panels
             ]
             planned += _plan_one_fit(view, *forecasters, wanted)
         plans += sorted(planned, key=lambda plan: procedure.horizons.index(plan.horizon))

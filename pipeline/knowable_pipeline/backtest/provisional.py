@@ -8,12 +8,11 @@ import pandas as pd
 
 from knowable_pipeline.backtest.forecasts import forecast, plan_forecasts
 from knowable_pipeline.inputs.label_periods import LabelPeriods
-from knowable_pipeline.inputs.lateness import PERIOD_DAYS
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.models.fitting import Fitter
 from knowable_pipeline.study.procedure import Procedure
 from knowable_pipeline.study.selection import Selection
-from knowable_vintages.calendar.periods import Day, Frequency, day_text, later_end, period_start, to_day
+from knowable_vintages.calendar.periods import PERIOD_DAYS, Day, Frequency, day_text, later_end, period_start, to_day
 from knowable_vintages.errors import InputError, suggest
 from knowable_vintages.queries.as_of import facts_as_of, is_released_by
 from knowable_vintages.queries.facts import COMMON, EVER, Facts, History, Series
@@ -101,7 +100,11 @@ def _last_day_read(facts: Facts, procedure: Procedure, name: str, day: Day) -> D
         if column.tree and column.horizon is not None and name in column.series:
             least_lag = min(lag for series, lag in column.tree.reads() if series == name)
             steps.append(periods.target_steps(np.array([origin]), column.horizon)[0] - least_lag)
-    return cadence.last_day(max(steps))
+    last_day = cadence.last_day(max(steps))
+    series = facts.series[name]
+    if cadence.is_filled_by(series.frequency):
+        return Day(int(series.end_of_period_holding(np.array(last_day))))
+    return last_day
 
 
 def _supposed_entity(facts: Facts, name: str, entity: int | None) -> int:

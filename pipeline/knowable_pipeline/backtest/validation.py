@@ -12,7 +12,7 @@ from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.models.fitting import Fitter
 from knowable_pipeline.models.forecaster import OriginView, Request, answer_here
 from knowable_pipeline.models.tabular import Baseline
-from knowable_pipeline.study.candidates import Recipe
+from knowable_pipeline.study.candidates import WEIGHT_PREFIX, Recipe
 from knowable_pipeline.targets.kind import TargetKind
 from knowable_pipeline.targets.training_set import FeatureRows
 from knowable_vintages.calendar.periods import Step
@@ -50,7 +50,7 @@ def fold_fits(inputs: Inputs, fitter: Fitter, horizons: Collection[int] | None =
     if not len(in_folds):
         return
     for horizon in horizons or procedure.horizons:
-        rows = in_folds.select(procedure.columns_at(horizon))
+        rows = in_folds.select(procedure.stored_names_at(horizon))
         usable = [forecaster.can_forecast(rows.rows, horizon) for forecaster in fitter.forecasters.values()]
         shared = rows.pick(np.logical_and.reduce(usable))
         outcomes = scored_outcomes(inputs, shared, horizon) if len(shared) else np.zeros(0)
@@ -199,9 +199,12 @@ def _refuse_empty_features(inputs: Inputs) -> None:
             "series has a value no older than `max_age`. Check the series with `knowable as-of`."
         )
     has_value = dict(zip(earlier.names, ~np.isnan(earlier.values).all(axis=0), strict=True))
-    by_horizon = [procedure.columns_at(horizon) for horizon in procedure.horizons]
     for name, column in (procedure.features | procedure.auxiliary_columns).items():
-        if column.is_matched or any(has_value[stored[name]] for stored in by_horizon):
+        if name.startswith(WEIGHT_PREFIX) and not any(
+            (earlier.rows.column(stored) > 0).any() for stored in procedure.stored_names(name)
+        ):
+            raise InputError(f"The `weight` {column.text} is above 0 at no origin up to the freeze. Change it.")
+        if column.is_matched or any(has_value[stored] for stored in procedure.stored_names(name)):
             continue
         if column.is_at_target:
             raise InputError(

@@ -85,7 +85,7 @@ def study_diagnostics(inputs: Inputs, earlier: pd.DataFrame | None) -> pd.DataFr
     if not rows:
         rows = [_report_row(diagnosis, PARTS[diagnosis.name].question, key) for diagnosis in tables.diagnose()]
     if features.origins[-1] > procedure.freeze:
-        table = _feature_table(inputs, features.select(procedure.columns_at(procedure.horizons[0])))
+        table = _feature_table(inputs, features.select(procedure.stored_names_at(procedure.horizons[0])))
         drift = monitor_drift(table, procedure.calendar.freeze, _entity_column(inputs))
         rows.append(_report_row(drift, _MONITORING_QUESTION, key=""))
     return pd.DataFrame(rows, columns=COLUMNS)
@@ -116,7 +116,7 @@ def _tables_as_of(inputs: Inputs, as_of: Step, horizon: int) -> _StudyTables:
     panel = inputs.features.during(procedure.start, as_of)
     if horizon not in procedure.horizons or not len(panel):
         raise InputError(f"The study has no origin by {cadence.name(as_of)}, or no horizon {horizon}.")
-    panel = panel.select(procedure.columns_at(horizon))
+    panel = panel.select(procedure.stored_names_at(horizon))
     revisions = _revision_table(inputs, panel, origins, horizon)
     target = f"{procedure.target.series or inputs.kind.name} (horizon {horizon})"
     if target in procedure.features:
@@ -135,7 +135,7 @@ def _feature_table(inputs: Inputs, panel: Panel) -> pd.DataFrame:
 def _revision_table(inputs: Inputs, panel: Panel, origins: np.ndarray, horizon: int) -> pd.DataFrame:
     """Return how far each numeric feature value had been revised by the last of the origins."""
     procedure = inputs.procedure
-    stored = procedure.columns_at(horizon)
+    stored = procedure.stored_names_at(horizon)
     columns = {name: procedure.columns[stored[name]] for name in panel.names}
     try:
         revised_facts = backdate_revisions(inputs.facts, procedure.cadence.as_of_day(origins[-1]))

@@ -45,9 +45,9 @@ class RollingWindow:
     def median(self) -> np.ndarray:
         """Return the median of each window."""
         medians = np.empty(self.lags[0].shape)
-        size = max(_CELLS_TO_SORT // (self.size * medians[..., 0].size), 1)
-        for first in range(0, np.size(medians, -1), size):
-            part = np.s_[..., first : first + size]
+        chunk = max(_CELLS_TO_SORT // (self.size * medians[..., 0].size), 1)
+        for first in range(0, np.size(medians, -1), chunk):
+            part = np.s_[..., first : first + chunk]
             ordered = np.sort(np.stack([values[part] for values in self.lags], axis=-1))  # NaNs come last
             middles = (self.counts[part][..., None] - [1, 0]) // 2
             medians[part] = np.take_along_axis(ordered, middles, axis=-1).mean(axis=-1)
@@ -116,7 +116,7 @@ def running_total(values: np.ndarray, spacing: int) -> np.ndarray:
     return totals
 
 
-def weighted_mean(values: np.ndarray, span: int) -> np.ndarray:
+def ewm(values: np.ndarray, span: int) -> np.ndarray:
     """Average the values so far, with weights that fall by 2 / (span + 1) at each step, as pandas' `ewm` does."""
     has_value = ~np.isnan(values)
     decay = [1, 2 / (span + 1) - 1]

@@ -1,5 +1,6 @@
 """The functions whose values come from the date alone. Each goes by a step's last day, but for `holiday`."""
 
+import re
 from functools import cache
 
 import numpy as np
@@ -55,7 +56,7 @@ def parse_span(start: str, end: str) -> tuple[int, int]:
 
 def _parse_period(text: str) -> pd.Period:
     problem = f"{text!r} is no period. Write one like 2020, 2020Q1, 2020-03 or 2020-03-15."
-    if not text[:4].isdigit():  # pandas would guess at 01/02/2020
+    if not re.fullmatch(r"\d{4}(\D.*)?", text):  # pandas would guess at 01/02/2020 and 201203
         raise InputError(problem)
     try:
         return pd.Period(text)

@@ -115,6 +115,9 @@ def _mark_any_input(expression: _Evaluation, mark: _Marker, back: int, count: in
     node = expression.node
     if node.is_series or (node.operation and node.operation.tolerates_missing):
         return mark(expression, back, count)
+    if node.operation and node.operation.is_conditional:
+        condition, if_true, if_false = (_mark_any_input(part, mark, back, count) for part in expression.arguments)
+        return condition | np.where(expression.arguments[0].values(back, count) != 0, if_true, if_false)
     steps_back = {0} if node.reach.needs_newest_only else set(node.steps_back)
     marks = (
         _mark_any_input(argument, mark, back + steps, count)

@@ -14,9 +14,9 @@ from knowable_pipeline.expressions import calendar_functions as calendar
 from knowable_pipeline.expressions.array_functions import (
     CrossSection,
     RollingWindow,
+    ewm,
     running_total,
     steps_since,
-    weighted_mean,
 )
 from knowable_pipeline.expressions.operation import (
     SAME_STEP,
@@ -168,12 +168,17 @@ def _coalesce(call: Call) -> np.ndarray:
 
 
 def _ewm(call: Call, read: ReadSteps) -> np.ndarray:
-    return weighted_mean(_all_history(call, read), call.n)[..., -call.count :]
+    return ewm(_all_history(call, read), call.n)[..., -call.count :]
 
 
 def _where(call: Call) -> np.ndarray:
     condition, if_true, if_false = call.values()
-    return np.where(np.isnan(condition), np.nan, np.where(condition != 0, if_true, if_false))
+    is_missing = np.isnan(condition)
+    dated = [argument for argument in call.arguments if call.dated_series(argument)]
+    if len(dated) == 1 and not call.is_in_target:  # a constant does not outlive the series that it stands in for
+        is_later, is_awaited = (dated[0].is_unpublished(age, call.back, call.count) for age in (None, call.max_age))
+        is_missing = is_missing | (is_later & ~is_awaited)
+    return np.where(is_missing, np.nan, np.where(condition != 0, if_true, if_false))
 
 
 def _terms_of_where(call: Call) -> list[np.ndarray]:
@@ -306,6 +311,7 @@ FUNCTIONS: dict[str, Operation] = {
         "a where the condition holds, and b where it does not. The other may be missing.",
         terms=_terms_of_where,
         is_conditional=True,
+        fills_gaps=True,
     ),
     "time_of_year": _of_date(
         calendar.time_of_year, "For the step's last day: (day of the year − 1) / days in that year"

@@ -1,14 +1,24 @@
 """The data that an expression is worked out on: as-of views, as arrays by view, entity and step."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
+from typing import Protocol
 
 import numpy as np
 
 from knowable_vintages.calendar.cadence import Cadence
 from knowable_vintages.calendar.periods import later_end
 from knowable_vintages.queries.facts import COMMON, EVER, Facts
+
+
+class LayOut(Protocol):
+    """A function that lays some series out as `Windows`."""
+
+    def __call__(
+        self, names: Sequence[str], facts: Facts, cadence: Cadence, days: np.ndarray, last_steps: np.ndarray, width: int
+    ) -> "Windows":
+        """Return windows with these fields, and with `values` for these series."""
 
 
 @dataclass(frozen=True)
@@ -25,8 +35,8 @@ class Windows:
     width: int
     # For each series, an array by view, entity and step.
     values: dict[str, np.ndarray]
-    # Makes windows like these, from the names of some series and the five fields above `values`.
-    lay_out: Callable[[Sequence[str], Facts, Cadence, np.ndarray, np.ndarray, int], "Windows"]
+    # Makes other views in the way that these were made.
+    lay_out: LayOut
     cache: dict[Hashable, np.ndarray] = field(default_factory=dict)
     other_views: dict[Hashable, "Windows"] = field(default_factory=dict)
 

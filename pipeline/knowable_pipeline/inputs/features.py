@@ -7,9 +7,10 @@ import numpy as np
 from knowable_pipeline.expressions.evaluation import evaluate, has_window_inputs
 from knowable_pipeline.expressions.tree import Node
 from knowable_pipeline.expressions.windows import Windows
-from knowable_pipeline.inputs.at_target import NewestVintage, fill_at_target
+from knowable_pipeline.inputs.at_target import fill_at_target
 from knowable_pipeline.inputs.grids import batches, build_windows, steps_read
 from knowable_pipeline.inputs.label_periods import LabelPeriods
+from knowable_pipeline.inputs.newest_vintage import NewestVintage
 from knowable_pipeline.inputs.panel import AGE_DTYPE, Panel
 from knowable_pipeline.inputs.partial_steps import PartialSteps
 from knowable_pipeline.inputs.python_features import evaluate_python_feature

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from knowable_pipeline.study.procedure import Procedure
-from knowable_vintages.calendar.periods import Step
+from knowable_vintages.calendar.periods import PERIOD_DAYS, Step
 from knowable_vintages.queries.facts import Facts, Series
 
 
@@ -27,6 +27,13 @@ class LabelPeriods:
     def steps_in_period(self) -> int:
         """The most steps that one period reaches into."""
         return self.procedure.cadence.steps_in(self.longest.frequency)
+
+    @property
+    def season_length(self) -> int:
+        """The number of periods in a season: a week of days, or else a year."""
+        if self.steps_in_period == 1:
+            return self.procedure.cadence.season_length
+        return round(PERIOD_DAYS["yearly"] / PERIOD_DAYS[self.longest.frequency])
 
     def last_steps(self, steps: np.ndarray) -> np.ndarray:
         """Return the last step of the period that contains each."""

@@ -72,13 +72,21 @@ class Labels:
         return labels
 
     def history(self, horizon: int, origin: Step) -> np.ndarray:
-        """Return the outcome of every step up to an origin, as known then, by entity and step."""
+        """Return the outcome of every step up to an origin, as known then, by entity and step.
+
+        A period that is longer than a step has its outcome on its last step alone.
+        """
         tree = self.trees[horizon]
         count = steps_since_first_fact(self.facts, tree.series, self.procedure.cadence, origin)
         origins = np.array([origin])
         days = self.procedure.cadence.as_of_day(origins)
         windows = build_windows([tree], self.facts, self.procedure.cadence, days, origins, count, for_labels=True)
-        return evaluate(tree, windows, count, strict=False)[0]
+        return np.where(self._ends_period(origin, count), evaluate(tree, windows, count, strict=False)[0], np.nan)
+
+    def _ends_period(self, origin: Step, count: int) -> np.ndarray:
+        """Mark those of so many steps up to an origin that are the last of one of the target's periods."""
+        steps = origin - np.arange(count)[::-1]
+        return self.periods.last_steps(steps) == steps
 
     def scales(self, horizon: int, origin: Step) -> np.ndarray:
         """Return each entity's mean absolute change over a season, as known at an origin. MASE divides by it.
@@ -88,7 +96,8 @@ class Labels:
         key = self.trees[horizon], origin
         if key not in self._scales:
             history = pd.DataFrame((self.unlogged or self).history(horizon, origin).T)
-            seasonal = history.diff(self.procedure.cadence.season_length).abs().mean()
+            history = history[self._ends_period(origin, len(history))]
+            seasonal = history.diff(self.periods.season_length).abs().mean()
             scales = seasonal.fillna((history - history.ffill().shift()).abs().mean())
             self._scales[key] = scales.where(scales > 0).to_numpy()
         return self._scales[key]

@@ -5,7 +5,7 @@ import numpy as np
 from knowable_pipeline.inputs.panel import Panel
 from knowable_vintages.calendar.cadence import Cadence
 from knowable_vintages.calendar.lags import after_lag
-from knowable_vintages.calendar.periods import Day, Frequency, later_end
+from knowable_vintages.calendar.periods import PERIOD_DAYS, Day, Frequency, later_end
 from knowable_vintages.packed_keys import LEAST, pack_keys
 from knowable_vintages.queries.facts import COMMON, EVER, Facts
 
@@ -13,7 +13,6 @@ RECENT_GAPS = 12
 # A release is missed after one and a half usual gaps, and a few days for holidays.
 GAPS_ALLOWED = 1.5
 DAYS_OF_GRACE = 5
-PERIOD_DAYS = {"daily": 1, "weekly": 7, "monthly": 30, "quarterly": 91, "half-yearly": 183, "yearly": 365}
 
 
 def is_overdue(release_days: np.ndarray, frequency: Frequency, today: Day) -> np.ndarray:

@@ -107,7 +107,7 @@ class Panel:
         return Panel(self.names, self.origins[rows], self.entities[rows], self.values[rows], self.ages[rows])
 
     def select(self, columns: Mapping[str, str]) -> "Panel":
-        """Return some columns under new names, given as `{new: old}`. `Procedure.columns_at` gives one horizon's."""
+        """Return some columns under new names, given as `{new: old}`."""
         if list(columns) == self.names:
             return self
         place_of = {name: place for place, name in enumerate(self.names)}

@@ -3,16 +3,16 @@
 If this month has only ten days so far, each earlier origin's newest month is made of its first ten days too.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from knowable_pipeline.expressions.tree import series_node
 from knowable_pipeline.expressions.windows import Windows
-from knowable_pipeline.inputs.grids import build_windows, is_summarised
+from knowable_pipeline.inputs.grids import is_summarised
 from knowable_vintages.calendar.cadence import Cadence
+from knowable_vintages.calendar.periods import PERIOD_DAYS
 from knowable_vintages.queries.as_of import is_released_by
 from knowable_vintages.queries.facts import COMMON, Facts
 
@@ -32,9 +32,9 @@ class PartialSteps:
 
     def __init__(self, today: Windows) -> None:
         self.today = today
-        # For each such series, every step cut at the same day, and the age of each entity's newest step.
+        # For each such series, each entity's newest period, and every step cut at the same day as that one's.
+        self._newest: dict[str, np.ndarray] = {}
         self._cut_grids: dict[str, np.ndarray] = {}
-        self._ages: dict[str, np.ndarray] = {}
         for name in today.values:
             self._cut_if_partial(name)
 
@@ -51,10 +51,32 @@ class PartialSteps:
 
         values = {name: at_origins(today.values[name]) for name in names}
         for name in self._cut_grids.keys() & names:
-            is_newest = np.arange(width)[::-1] == self._ages[name][:, None]
-            values[name] = np.where(is_newest, at_origins(self._cut_grids[name]), values[name])
+            values[name] = np.where(self._is_newest(name, width), at_origins(self._cut_grids[name]), values[name])
         days = today.days.repeat(len(origins))
-        return Windows(today.facts, today.cadence, days, origins, width, values, today.lay_out)
+        return Windows(today.facts, today.cadence, days, origins, width, values, self._lay_out)
+
+    def _lay_out(
+        self, names: Sequence[str], facts: Facts, cadence: Cadence, days: np.ndarray, last_steps: np.ndarray, width: int
+    ) -> Windows:
+        """Lay out the views behind `before` and `release`, with the same step cut."""
+        whole = self.today.lay_out(names, facts, cadence, days, last_steps, width)
+        for name in self._cut_grids.keys() & names:
+            cut = self.today.lay_out([name], self._cut(facts, name), cadence, days, last_steps, width)
+            whole.values[name] = np.where(self._is_newest(name, width), cut.values[name], whole.values[name])
+        return replace(whole, lay_out=self._lay_out)
+
+    def _is_newest(self, name: str, width: int) -> np.ndarray:
+        """Mark, by entity and step, the step of a window that is as old as the series' newest is now."""
+        ages = self.today.last_steps[0] - self.today.cadence.step_of(self._newest[name][:COMMON])
+        return np.arange(width)[::-1] == ages[:, None]
+
+    def _cut(self, facts: Facts, name: str) -> Facts:
+        """Return a series without the periods that lie further into their steps than the newest does."""
+        series = facts.as_seen(name)
+        history = series.history
+        newest = self._newest[name][history.entity]
+        is_kept = is_within_cut(history.end, newest, PERIOD_DAYS[series.frequency], self.today.cadence)
+        return Facts({name: replace(series, history=history.pick(is_kept))}, facts.entities)
 
     def _cut_if_partial(self, name: str) -> None:
         today = self.today
@@ -62,12 +84,10 @@ class PartialSteps:
         series = today.facts.as_seen(name)
         if not is_summarised(series, cadence) or series.summary[cadence.frequency] == "sum":  # a sum waits for them all
             return
-        newest = np.minimum(today.facts.last_periods(name, today.days)[0], cadence.last_day(today.last_steps))
-        period_days = 7 if series.frequency == "weekly" else 1
-        is_kept = is_within_cut(series.history.end, newest[series.history.entity], period_days, cadence)
-        if is_kept[is_released_by(series.history, today.days[0])].all():
-            return
-        facts = Facts({name: replace(series, history=series.history.pick(is_kept))}, today.facts.entities)
-        cut = build_windows([series_node(name)], facts, cadence, today.days, today.last_steps, today.width)
-        self._cut_grids[name] = cut.values[name]
-        self._ages[name] = today.last_steps[0] - cadence.step_of(newest[:COMMON])
+        newest = today.facts.last_periods(name, today.days)[0]
+        self._newest[name] = np.minimum(newest, cadence.last_day(today.last_steps))
+        cut = self._cut(today.facts, name)
+        known, kept = (is_released_by(history, today.days[0]).sum() for history in (series.history, cut.history(name)))
+        if kept < known:
+            windows = today.lay_out([name], cut, cadence, today.days, today.last_steps, today.width)
+            self._cut_grids[name] = windows.values[name]

@@ -107,7 +107,7 @@ class Inputs:
 
     def training_rows(self, origin: Step, horizon: int, mode: TrainingMode) -> Panel:
         """Return one horizon's rows of the origins before this one, as a training mode makes them."""
-        columns = self.procedure.columns_at(horizon)
+        columns = self.procedure.stored_names_at(horizon)
         if mode == "newest_vintage":
             return self._newest_vintage_rows(origin).select(columns)
         as_known = self.features.during(self.procedure.start, Step(origin - 1)).select(columns)

@@ -25,8 +25,8 @@ class TabularSpec(FitSpec):
 
     training: TrainingSet
     method_hash: str
-    # The training set's.
-    fingerprint: str
+    # Passed in, since it takes long to work out.
+    known_training_hash: str
 
     @cached_property
     @override
@@ -40,7 +40,7 @@ class TabularSpec(FitSpec):
     @property
     @override
     def training_hash(self) -> str:
-        return self.fingerprint
+        return self.known_training_hash
 
     @property
     @override
@@ -77,11 +77,13 @@ class TabularSpec(FitSpec):
                 missing = np.argwhere(part.table(names).isna())
                 if len(missing):
                     row, column = missing[0]
+                    is_plan = self.procedure.features[names[column]].is_at_target
+                    reach = f"check that `known_ahead` reaches horizon {self.training.horizon}"
+                    other_way = reach if is_plan else "change `start` or `max_age`"
                     return (
                         f"Feature {names[column]!r} is missing at origin "
                         f"{self.procedure.cadence.name(part.origins[row])}, and candidate {self.recipe.name!r} cannot "
-                        "take missing values. Make sklearn.impute.SimpleImputer its first step, or change `start` or "
-                        "`max_age`."
+                        f"take missing values. Make sklearn.impute.SimpleImputer its first step, or {other_way}."
                     )
         texts = [name for name in names if self.procedure.features[name].categories]
         if texts and re.search("convert|non-numeric", str(error)):
@@ -173,7 +175,9 @@ class Baseline(TabularForecaster):
     def _spec(self, view: OriginView, horizon: int) -> TabularSpec:
         training = view.training_set(horizon, self.recipe)
         # Its answers are never cached, so it needs no hashes.
-        return _BaselineSpec(self.procedure, self.recipe, training, method_hash="", fingerprint="", baseline=self.name)
+        return _BaselineSpec(
+            self.procedure, self.recipe, training, method_hash="", known_training_hash="", baseline=self.name
+        )
 
 
 def training_set_of(request: Request) -> TrainingSet:

@@ -19,7 +19,9 @@ from knowable_pipeline.inputs.panel import Panel
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.models import trainer
 from knowable_pipeline.models.fitting import Fitter
+from knowable_pipeline.study.procedure import Procedure
 from knowable_pipeline.study.selection import Selection
+from knowable_vintages.calendar.cadence import Cadence
 from knowable_vintages.calendar.periods import Day, Step, day_text
 from knowable_vintages.errors import InputError
 from knowable_vintages.queries.facts import COMMON, Facts
@@ -27,7 +29,7 @@ from knowable_vintages.queries.facts import COMMON, Facts
 LATER_ORIGIN = "(a later origin)"
 SUPPOSED = "(supposed)"
 REFITTING = "(refitting)"
-_COLUMNS = ["horizon", "source", "released", "new_values", "revised_values", "effect"]
+_COLUMNS = ["horizon", "source", "released", "new_values", "revised_values", "forecast"]
 
 # Takes some facts, and the new origin's rows from them. Returns the entity's point forecast, or NaN if it has none.
 _PointForecaster = Callable[[Facts, Panel], float]
@@ -45,12 +47,16 @@ class Change:
 
 
 @dataclass(frozen=True)
-class _Release:
-    """What one source released on one day, and all that was known after it. With no source, it ends the day."""
+class _Cause:
+    """A source's release on a day, or the `LATER_ORIGIN` at the end of a day, and all that is known after it."""
 
+    name: str
     day: Day
-    source: str | None
     facts: Facts
+
+    def comes_after(self, last_day: Day) -> bool:
+        """Tell whether it moves a forecast that was last made as of this day."""
+        return self.day == last_day if self.name == LATER_ORIGIN else self.day > last_day
 
 
 def release_effects(
@@ -60,44 +66,41 @@ def release_effects(
 
     If the inputs hold supposed values, `real` are their facts without those.
     """
+    procedure = inputs.procedure
     forecasters = {change: _point_forecaster(change, inputs, selection, fitter, entity) for change in changes}
-    so_far = {change: change.last_forecast for change in changes}
-    rows = []
-
-    def add_effect(change: Change, forecast: float, source: str, day: str = "", news: tuple[int, int] = (0, 0)) -> None:
-        # Until there is enough to forecast from, the effect waits for a later release.
-        effect = 0.0 if np.isnan(forecast) else forecast - so_far[change]
-        so_far[change] = so_far[change] if np.isnan(forecast) else forecast
-        if effect or any(news):
-            rows.append((change.horizon, source, day, *news, effect))
-
-    cadence = inputs.procedure.cadence
-    for release in _releases(changes, real or inputs.facts, inputs):
-        new_rows = _rows_from(release.facts, inputs, changes[0].origin)
+    rows = [(change.horizon, "", "", 0, 0, change.last_forecast) for change in changes]
+    for cause in _causes(changes, real or inputs.facts, procedure.sources, procedure.cadence):
+        new_rows = _rows_from(cause.facts, procedure, changes[0].origin)
+        day = "" if cause.name == LATER_ORIGIN else day_text(cause.day)
+        news = _count_news(cause, procedure.sources.get(cause.name, []), entity)
         for change, forecaster in forecasters.items():
-            last_day = cadence.as_of_day(change.last_origin)
-            if release.source and release.day > last_day:
-                news = _count_news(release, inputs.procedure.sources[release.source], entity)
-                add_effect(change, forecaster(release.facts, new_rows), release.source, day_text(release.day), news)
-            elif not release.source and release.day == last_day:
-                add_effect(change, forecaster(release.facts, new_rows), LATER_ORIGIN)
+            if cause.comes_after(procedure.cadence.as_of_day(change.last_origin)):
+                forecast = np.nan if new_rows is None else forecaster(cause.facts, new_rows)
+                rows.append((change.horizon, cause.name, day, *news, forecast))
     for change, forecaster in forecasters.items():
         if real:
-            add_effect(change, forecaster(inputs.facts, inputs.features.at(change.origin)), SUPPOSED)
-        add_effect(change, change.forecast, REFITTING)
-    table = pd.DataFrame(rows, columns=_COLUMNS).astype({"horizon": int, "effect": float})
+            forecast = forecaster(inputs.facts, inputs.features.at(change.origin))
+            rows.append((change.horizon, SUPPOSED, "", 0, 0, forecast))
+        rows.append((change.horizon, REFITTING, "", 0, 0, change.forecast))
+    return _differences(pd.DataFrame(rows, columns=_COLUMNS).astype({"horizon": int, "forecast": float}))
+
+
+def _differences(table: pd.DataFrame) -> pd.DataFrame:
+    """Turn the forecast after each cause into that cause's effect. Causes that neither bring nor move anything go."""
+    # Until there is enough to forecast from, the effect waits for a later release.
+    forecasts = table.groupby("horizon")["forecast"].ffill()
+    table = table.drop(columns="forecast").assign(effect=forecasts.groupby(table["horizon"]).diff().fillna(0))
+    table = table[table[["new_values", "revised_values", "effect"]].any(axis=1)]
     return table.sort_values("effect", key=lambda effects: -effects.abs(), kind="stable", ignore_index=True)
 
 
-def _releases(changes: list[Change], facts: Facts, inputs: Inputs) -> Iterator[_Release]:
+def _causes(changes: list[Change], facts: Facts, sources: dict[str, list[str]], cadence: Cadence) -> Iterator[_Cause]:
     """Yield in order the releases since the earliest last forecast, and the end of each last forecast's day."""
     if not changes:
         return
-    cadence = inputs.procedure.cadence
     last_days = {cadence.as_of_day(change.last_origin) for change in changes}
     first = min(last_days)
     last = cadence.as_of_day(changes[0].origin)
-    sources = inputs.procedure.sources
     vintages = {
         source: set(np.concatenate(list(map(facts.vintages, names))).tolist()) for source, names in sources.items()
     }
@@ -106,24 +109,24 @@ def _releases(changes: list[Change], facts: Facts, inputs: Inputs) -> Iterator[_
         for source, names in sources.items():
             if day > first and day in vintages[source]:
                 known = known | {name: series_known_on(facts.series[name], day) for name in names}
-                yield _Release(day, source, Facts(known, facts.entities))
+                yield _Cause(source, day, Facts(known, facts.entities))
         if day in last_days:
-            yield _Release(day, None, Facts(known, facts.entities))
+            yield _Cause(LATER_ORIGIN, day, Facts(known, facts.entities))
 
 
-def _rows_from(facts: Facts, inputs: Inputs, origin: Step) -> Panel:
+def _rows_from(facts: Facts, procedure: Procedure, origin: Step) -> Panel | None:
     """Build an origin's rows from only some of its facts. There are none if a feature refuses a value since revised."""
     try:
-        return build_features(facts, inputs.procedure, np.array([origin]))
+        return build_features(facts, procedure, np.array([origin]))
     except InputError:
-        return inputs.features.pick(slice(0))
+        return None
 
 
-def _count_news(release: _Release, series: list[str], entity: int) -> tuple[int, int]:
+def _count_news(cause: _Cause, series: list[str], entity: int) -> tuple[int, int]:
     """Count the entity's values that a release brought, and those that it revised."""
     new = revised = 0
-    for history in map(release.facts.history, series):
-        is_first = history.is_first[(history.released == release.day) & np.isin(history.entity, (entity, COMMON))]
+    for history in map(cause.facts.history, series):
+        is_first = history.is_first[(history.released == cause.day) & np.isin(history.entity, (entity, COMMON))]
         new += int(is_first.sum())
         revised += int((~is_first).sum())
     return new, revised
@@ -152,7 +155,7 @@ def _point_forecaster(
     model = trainer.fit_quietly(request)
 
     def by_older_fit(facts: Facts, rows: Panel) -> float:
-        rows = rows.select(inputs.procedure.columns_at(change.horizon))
+        rows = rows.select(inputs.procedure.stored_names_at(change.horizon))
         rows = rows.pick(fitter.forecasters[candidate].can_forecast(rows.rows, change.horizon))
         with suppress(InputError):  # a step may refuse a feature that is still missing
             if entity in rows.entities:

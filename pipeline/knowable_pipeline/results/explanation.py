@@ -81,12 +81,13 @@ def explain(
     change_rows = []
     changes = []
     models = {}
-    for horizon, plan in plans.items():
-        forecast, models[horizon] = explainer.refit(plan)
+    for plan in plans.values():
+        forecast, models[plan.horizon] = explainer.refit(plan)
         training_rows.append(explainer.training_row(plan, forecast))
         if split := explainer.split_change(plan, forecast[0], entity_rows.origins):
-            changes.append(split[0])
-            change_rows.append(split[1])
+            change, change_row = split
+            changes.append(change)
+            change_rows.append(change_row)
     training = pd.DataFrame(training_rows)
     columns = _what_is_read(inputs, [plan.recipe for plan in plans.values()], list(plans))
     row = newest_values(columns, inputs.facts, procedure, row.origins).reindex_like(row)
@@ -191,7 +192,7 @@ class _Explainer:
         last_rows = _usable_rows(last_plan)
         later_facts = backdate_revisions(self.inputs.facts, procedure.cadence.as_of_day(plan.origin))
         revised = build_features(later_facts, procedure, np.array([last_plan.origin]))
-        revised = revised.select(procedure.columns_at(last_plan.horizon)).reindex_like(last_rows)
+        revised = revised.select(procedure.stored_names_at(last_plan.horizon)).reindex_like(last_rows)
         revised = replace(revised, values=np.where(np.isnan(revised.values), last_rows.values, revised.values))
 
         last_request = last_plan.request(self.inputs, self.fitter)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from knowable_pipeline.backtest.provisional import known_on
+from knowable_pipeline.backtest.provisional import series_known_on
 from knowable_pipeline.expressions.tree import Node
 from knowable_pipeline.inputs.panel import Panel
 from knowable_pipeline.inputs.training import Inputs
@@ -34,11 +34,10 @@ def fact_table(inputs: Inputs, read: dict[str, ColumnDefinition], row: Panel) ->
     """
     procedure = inputs.procedure
     day = procedure.cadence.as_of_day(Step(int(row.origins[0])))
-    auxiliary = procedure.columns.keys() - procedure.feature_columns.keys()
     facts = inputs.facts.alone(row.entities[0])
     rows = []
     for (name, feature), age in zip(read.items(), row.ages[0], strict=True):
-        if name in auxiliary:
+        if name in procedure.auxiliary_names:
             continue
         if feature.horizon is None:
             step = row.origins[0] - float(age)
@@ -53,7 +52,7 @@ def fact_table(inputs: Inputs, read: dict[str, ColumnDefinition], row: Panel) ->
 def _facts_behind(facts: Facts, name: str, tree: Node | None, step: float, day: Day, cadence: Cadence) -> History:
     """Return the facts of a series that go into an expression at a step. Where that cannot be told, its newest."""
     series = facts.series[name]
-    history = known_on(Facts({name: series}, facts.entities), day).for_series_and_entity(name, 0).history(name)
+    history = Facts({name: series_known_on(series, day)}, facts.entities).for_series_and_entity(name, 0).history(name)
     known = facts_as_of(history, day)
     if tree is None or np.isnan(step) or not series.is_dated:
         return known.pick(slice(-1, None))

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from knowable_pipeline.inputs.lateness import DAYS_OF_GRACE, PERIOD_DAYS
+from knowable_pipeline.inputs.lateness import DAYS_OF_GRACE
 from knowable_pipeline.study.procedure import Procedure
 from knowable_vintages.calendar import clock
-from knowable_vintages.calendar.periods import Day, Step, day_text, period_end, to_day
+from knowable_vintages.calendar.periods import PERIOD_DAYS, Day, Step, day_text, period_end, to_day, weekday
 from knowable_vintages.ingest.archive import Archive
 from knowable_vintages.queries.stored import query
+
+_RECENT_RELEASES = "SELECT DISTINCT released FROM stored_vintages ORDER BY released DESC LIMIT 28"
 
 
 @dataclass(frozen=True)
@@ -58,11 +60,13 @@ def _last_with_data(procedure: Procedure, archive: Archive, last_ready: Step) ->
         return last_ready
     # A plan that runs on for months is no sign that the other series do.
     dated = [name for name in dated if not archive.sources[catalog[name].source].is_plan] or dated
-    ((newest,),) = query(archive, dated, lambda db: db.sql("SELECT max(released) FROM stored_vintages").fetchall())
-    if not newest:
+    recent = [to_day(day) for (day,) in query(archive, dated, lambda db: db.sql(_RECENT_RELEASES).fetchall())]
+    if not recent:
         return Step(procedure.start - 1)
-    released = to_day(newest)
+    released = recent[0]
     shortest = min((catalog[name].frequency for name in dated), key=cadence.steps_in)
+    if cadence.frequency == shortest == "daily":
+        return cadence.first_to_see(_after_closed_days(recent))
     first_to_see = cadence.first_to_see(released)
     due = Day(released + PERIOD_DAYS[shortest] + DAYS_OF_GRACE)
     receipts = (
@@ -72,6 +76,13 @@ def _last_with_data(procedure: Procedure, archive: Archive, last_ready: Step) ->
     if is_kept_up and cadence.steps_in(shortest) > cadence.stride:
         return max(first_to_see, cadence.last_complete(Day(due + 1)))
     return first_to_see
+
+
+def _after_closed_days(releases: list[Day]) -> Day:
+    """Return the newest release's day, moved past any days of the week that never have one, such as Sundays."""
+    open_days = weekday(np.array(releases))
+    following = weekday(releases[0] + np.arange(1, 8))
+    return Day(releases[0] + int(np.isin(following, open_days).argmax()))
 
 
 def _awaited_file(procedure: Procedure, archive: Archive, origin: Step, today: Day) -> str | None:

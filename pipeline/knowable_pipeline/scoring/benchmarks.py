@@ -116,7 +116,7 @@ def _read_benchmark(
         values, remarks = _at_target_levels(given, series, procedure.target.quantiles)
         notes += remarks
     elif benchmark.forecast:
-        issued = IssuedNumbers(archive, facts, tree, cadence, origins)
+        issued = IssuedNumbers(archive, facts, tree, procedure, origins)
         values = np.stack(
             [_values_for_label_periods(trees, facts, outcomes, origins, ahead, issued) for ahead in horizons]
         )

@@ -38,13 +38,14 @@ def alert_tables(
     columns = [*KEY, "outcome", "probability", "alerted", "loss", "baseline_loss"]
     rows = scored(kind.as_events(forecasts, threshold))[columns].sort_values(["entity", "origin"], ignore_index=True)
     rows = rows.merge(labels[[*KEY, "began"]], on=KEY, how="left")
-    passed_over = _events_passed_over(rows, labels, horizon, kind) if outcomes.procedure.calendar.stride > 1 else None
+    has_stride = outcomes.procedure.calendar.stride > 1
+    passed_over = _events_passed_over(rows, labels, horizon, kind) if has_stride else None
     find_announcements = partial(_announcement_days, outcomes, horizon, archive)
     episodes = episode_table(
         rows, find_announcements, cadence, partial(_episode_bounds, outcomes, horizon), passed_over
     )
     episodes["skill_without"] = 1 - (1 - episodes["skill_without"]) ** kind.score.power
-    return episodes, false_alarm_table(rows, cadence.every)
+    return episodes, false_alarm_table(rows, "origin" if has_stride else cadence.every)
 
 
 def _events_passed_over(rows: pd.DataFrame, labels: pd.DataFrame, horizon: int, kind: TargetKind) -> pd.DataFrame:

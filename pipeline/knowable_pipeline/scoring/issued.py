@@ -9,6 +9,7 @@ import pandas as pd
 from knowable_pipeline.expressions.tree import Node, series_node
 from knowable_pipeline.expressions.windows import Windows
 from knowable_pipeline.inputs.grids import build_windows
+from knowable_pipeline.study.procedure import Procedure
 from knowable_vintages.calendar.cadence import Cadence
 from knowable_vintages.ingest.archive import Archive
 from knowable_vintages.queries.facts import COMMON, Facts, History, Series
@@ -37,12 +38,15 @@ class IssuedNumbers:
     """The entities and periods for which an expression's series have issued a number since the origin before.
 
     An unchanged number counts. If some of the series are projections, only those do: the others are their context.
+    Nor do the target's earlier periods, since what is worked out from them is new at each origin.
     """
 
-    def __init__(self, archive: Archive, facts: Facts, tree: Node, cadence: Cadence, origins: np.ndarray) -> None:
+    def __init__(self, archive: Archive, facts: Facts, tree: Node, procedure: Procedure, origins: np.ndarray) -> None:
         self._tree = tree
+        cadence = procedure.cadence
         dated = facts.dated(tree.series)
         names = [name for name in dated if facts.series[name].has_projections] or dated
+        names = [name for name in names if name not in procedure.target_series or (name, 0) in tree.reads()]
 
         # By series, origin and entity: whether a release since the origin before can have issued anything.
         self._is_fresh: dict[str, np.ndarray] = {}

@@ -56,7 +56,7 @@ def _lazy_labels(outcomes: Labels, origins: np.ndarray, day: Day) -> storage.Laz
 def _join_inputs(
     procedure: Procedure, facts: Facts, origins: np.ndarray, features: Panel, checked_labels: storage.LazyTable
 ) -> Inputs:
-    """Join features and labels. The table of labels is an input only so that its checks have been made."""
+    """Join features and labels. The labels are an input only so that their stage, with its checks, runs first."""
     return Inputs(procedure, facts, origins, features)
 
 

@@ -77,17 +77,19 @@ def provisional_forecast(
                 "`max_age`, so there is no forecast. See `knowable status`, or give an earlier --as-of."
             )
         table = _add_last_forecast(results, rows, origin, inputs.labels.periods)
-        changes = [] if place is None else _changes(table, inputs)
+        is_by_model = table.pop("last_fallback").eq(False) & ~table["fallback"]
+        changes = [] if place is None else _changes(table[is_by_model], inputs)
         effects = release_effects(changes, inputs, selection, fitter, place or 0, known if suppositions else None)
     if top:
         table = table.sort_values(["horizon", results.kind.point], ascending=[True, False]).groupby("horizon").head(top)
-    last = Step(max(cadence.steps_named(table["last_origin"].dropna()), default=origin - cadence.stride))
+    last_on_stride = procedure.forecast_cadence.on_or_before(Step(origin - 1))
+    last = Step(max(cadence.steps_named(table["last_origin"].dropna()), default=last_on_stride))
     releases = releases_between(facts, cadence.as_of_day(last), day, place)
     return Provisional(day_text(day), drop_lone_entity(table.reset_index(drop=True)), releases, effects)
 
 
 def _changes(table: pd.DataFrame, inputs: Inputs) -> list[Change]:
-    """Return how one entity's forecasts have moved, at each horizon that has an earlier forecast of its period."""
+    """Return how one entity's forecasts have moved since the last forecasts of the same periods."""
     parse = inputs.procedure.cadence.parse
     return [
         Change(
@@ -97,7 +99,7 @@ def _changes(table: pd.DataFrame, inputs: Inputs) -> list[Change]:
             row["last_forecast"],
             row[inputs.kind.point],
         )
-        for row in table.dropna(subset="last_origin").to_dict("records")
+        for row in table.to_dict("records")
     ]
 
 
@@ -115,8 +117,10 @@ def _add_last_forecast(results: Results, rows: pd.DataFrame, origin: Step, perio
         {"origin": "str", "horizon": int, "now": int}
     )
     official = official_forecasts(results, recorded[recorded["origin"].isin(same["origin"])])
-    last = same.merge(official[[*KEY, point]]).drop_duplicates(["now", "entity"]).drop(columns="horizon")
-    last = last.rename(columns={"origin": "last_origin", "now": "horizon", point: "last_forecast"})
+    last = same.merge(official[[*KEY, point, "fallback"]]).drop_duplicates(["now", "entity"]).drop(columns="horizon")
+    last = last.rename(
+        columns={"origin": "last_origin", "now": "horizon", point: "last_forecast", "fallback": "last_fallback"}
+    )
     rows = rows.assign(outcome=np.nan, live=np.nan, live_selection=pd.Series(pd.NA, rows.index, object)).sort_values(
         ["horizon", "entity"]
     )

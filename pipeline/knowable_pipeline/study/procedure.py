@@ -89,15 +89,25 @@ class Procedure:
         """The stored columns: the features, then the auxiliary ones. One `at_target` is there once for each horizon."""
         return _stored_columns(self.features | self.auxiliary_columns, self.horizons)
 
-    def columns_at(self, horizon: int) -> dict[str, str]:
+    def stored_names_at(self, horizon: int) -> dict[str, str]:
         """Return the stored column behind each feature and auxiliary column, at one horizon."""
         defined = self.features | self.auxiliary_columns
-        return {name: f"{name}@{horizon}" if column.is_at_target else name for name, column in defined.items()}
+        return {name: _stored_name(name, column, horizon) for name, column in defined.items()}
+
+    def stored_names(self, name: str) -> list[str]:
+        """Return the stored columns behind a feature or an auxiliary column, at all horizons."""
+        column = (self.features | self.auxiliary_columns)[name]
+        return list(_stored_columns({name: column}, self.horizons))
 
     @property
     def feature_columns(self) -> dict[str, ColumnDefinition]:
         """The stored columns of the features alone."""
         return _stored_columns(self.features, self.horizons)
+
+    @property
+    def auxiliary_names(self) -> list[str]:
+        """The names of the stored columns that are no features."""
+        return list(_stored_columns(self.auxiliary_columns, self.horizons))
 
     @property
     def trees(self) -> list[Node]:
@@ -161,11 +171,15 @@ class Procedure:
         return np.arange(first, last + 1, self.cadence.stride)
 
 
+def _stored_name(name: str, column: ColumnDefinition, horizon: int) -> str:
+    return f"{name}@{horizon}" if column.is_at_target else name
+
+
 def _stored_columns(defined: dict[str, ColumnDefinition], horizons: list[int]) -> dict[str, ColumnDefinition]:
     columns: dict[str, ColumnDefinition] = {}
     for name, column in defined.items():
         if column.is_at_target:
-            columns |= {f"{name}@{horizon}": replace(column, horizon=horizon) for horizon in horizons}
+            columns |= {_stored_name(name, column, horizon): replace(column, horizon=horizon) for horizon in horizons}
         else:
             columns[name] = column
     return columns
@@ -182,7 +196,7 @@ def resolve_procedure(study: StudyFile, archive: Archive, selection: Selection |
     model_series = _model_series(recipes, resolver)
     outcomes = {horizon: resolver.outcome(horizon) for horizon in study.target.horizons}
     _check_features_exist(recipes, features)
-    _check_at_target_names(features, recipes)
+    _check_at_target_names(features, recipes, model_series)
     series = series_read_by([*features.values(), *outcomes.values(), *model_series.values()])
     resolver.sources_of(series)  # refuses an unknown series, before the anchors look its frequency up
     auxiliary_columns = _auxiliary_columns(study, resolver, outcomes)
@@ -235,13 +249,14 @@ def _resolve_challenger(recipe: Recipe, resolver: Resolver, official: Procedure)
     study = resolver.study
     recipes, _, weights = _pin_weights({recipe.name: recipe}, study.folder, official.revisions)
     _check_features_exist(recipes, official.features)
-    _check_at_target_names(official.features, recipes)
+    model_series = _model_series(recipes, resolver)
+    _check_at_target_names(official.features, recipes, model_series)
     own_columns = {name: resolver.column(text) for name, text in recipe.expressions.items()}
     procedure = replace(
         official,
         role="Challenger",
         recipes=recipes,
-        model_series=_model_series(recipes, resolver),
+        model_series=model_series,
         auxiliary_columns=official.auxiliary_columns | own_columns,
     )
     # One that is a candidate too keeps the official code and versions, so that its fits are not made twice.
@@ -301,12 +316,21 @@ def _check_features_exist(recipes: dict[str, Recipe], features: dict[str, Column
                 raise InputError(f"Candidate {leaf.name!r} names no feature {name!r}. {suggest(name, features)}")
 
 
-def _check_at_target_names(features: dict[str, ColumnDefinition], recipes: dict[str, Recipe]) -> None:
-    """Check that no `at_target` feature has the name of another column: a stored one, or one of a model's `future`."""
+def _check_at_target_names(
+    features: dict[str, ColumnDefinition], recipes: dict[str, Recipe], model_series: dict[str, Node]
+) -> None:
+    """Check that no `at_target` feature has the name of another column: a stored one, or one that a model is handed."""
     has_model = any(recipe.has_model for recipe in recipes.values())
-    for name in (name for name, column in features.items() if column.is_at_target):
-        if has_model and re.fullmatch(r"entity|horizon|period|value|probability|q0\.\d+", name):
-            raise InputError(f"A model's `future` has a column `{name}` of its own. Rename that feature.")
+    for name, column in features.items():
+        if not column.is_at_target:
+            continue
+        if has_model and re.fullmatch(r"entity|horizon|period|target|value|probability|q0\.\d+", name):
+            raise InputError(f"A model's tables have a column `{name}` of their own. Rename that feature.")
+        if name in model_series and str(column.tree) != str(model_series[name]):
+            raise InputError(
+                f"Feature {name!r} would continue the series {name!r} in a model's `future`, so it must be "
+                f"at_target({model_series[name]}). Give {column.text} another name."
+            )
         if any(other.rpartition("@")[0] == name for other in features):
             raise InputError(f"Feature {name!r} is stored as `{name}@HORIZON`, so no other may be named so.")
 

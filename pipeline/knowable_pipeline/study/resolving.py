@@ -77,8 +77,9 @@ class Resolver:
     def tree(self, text: str) -> Node:
         """Resolve an expression that must give a number, and is the same at every horizon."""
         column = self.column(text)
-        if column.tree is None or column.is_at_target:
+        if column.is_at_target:
             raise _misplaced_at_target(text)
+        assert column.tree, "only a Python feature has none"
         return column.tree
 
     def column(self, text: str) -> ColumnDefinition:
@@ -241,5 +242,6 @@ class Resolver:
 def _misplaced_at_target(text: str) -> InputError:
     return InputError(
         f"In {text[:200]!r}, `at_target` must be the whole of a feature, a `weight` or a `per`. Put it around all that "
-        "is read at the target's period, as in at_target(log(price) - log(lag(price, 1)))."
+        "is read at the target's period, as in at_target(log(price) - log(lag(price, 1))). A benchmark's `forecast` "
+        "is read there without it."
     )

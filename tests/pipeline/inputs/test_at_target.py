@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import time_machine
 
+import knowable
 from knowable import InputError
 from knowable_pipeline.stages import graph
 from tests.support import DAILY, RIDGE, invented_sales, monthly
@@ -67,6 +68,19 @@ def test_an_origin_keeps_the_price_that_was_planned_then(project):
     np.testing.assert_array_equal(after.loc["2024-02-22", "planned@1"], [9, np.nan])
 
 
+def test_a_planned_row_that_moves_to_another_file_is_kept(project):
+    project.shop(through="2024-02-21")
+    plan = SALES.loc[SALES["date"] <= "2024-02-24", ["store", "date", "price"]]
+    sources = {"sales": {"format": "table", "path": "sales.csv", "entity": "store", "release_lag": 0}}
+    project.edit(sources=sources | {"plan": PLAN | {"path": "plans"}})
+    for day, first_new in (("2024-02-21", "2024-02-24"), ("2024-02-22", "2024-02-23")):
+        project.write("plans/old.csv", plan[plan["date"] < first_new])
+        project.write("plans/new.csv", plan[plan["date"] >= first_new])
+        with time_machine.travel(f"{day} 12:00"):
+            project.open().ingest()
+    assert project.open().facts()["value"].notna().all()
+
+
 def test_a_plan_that_runs_on_adds_no_origins(project):
     project.shop().write("plan.csv", SALES[["store", "date", "price"]])
     assert project.rows().index[-1][0] == "2024-02-25"
@@ -101,6 +115,7 @@ def test_a_feature_may_name_an_earlier_one_unless_a_series_has_that_name(project
 
 
 PLAN = {"format": "table", "path": "plan.csv", "entity": "store", "known_ahead": "3 days"}
+THETA = {"theta": {"model": "knowable.Theta", "series": ["price"]}}
 
 
 @pytest.mark.parametrize(
@@ -122,9 +137,55 @@ PLAN = {"format": "table", "path": "plan.csv", "entity": "store", "known_ahead":
             {"candidates": {"r": {"steps": ["sklearn.neighbors.KNeighborsRegressor"], "weight": "price"}}},
             "takes no `sam",
         ),
+        ({"features": {"target": "at_target(price)"}, "candidates": THETA}, "Rename that feature"),
+        ({"features": {"price": "at_target(log(price))"}, "candidates": THETA}, "would continue the series"),
+        ({"candidates": {"r": {"steps": RIDGE, "weight": "price < 0"}}}, "above 0 at no origin"),
+        ({"features": {"x": "units", "y": 'between("201203", "2024")'}}, "is no period"),
         ({"calendar": DAILY | {"start": "2024-01"}}, "is not a day"),
     ],
 )
 def test_bad_input_is_refused(project, changes, message):
     with pytest.raises(InputError, match=message):
         project.shop(**changes).open().validate()
+
+
+def test_where_keeps_to_the_rules_for_gaps(project):
+    sales = SALES[((SALES["store"] == "a") | (SALES["date"] < "2024-01-15"))]
+    sales = sales[~sales["date"].between("2024-02-10", "2024-02-12")]
+    features = {"mean": "mean(units, 4)", "chosen": "where(units > 0, mean(units, 4), lag(units, 1))"}
+    rows = project.shop(sales, max_age=3, features=features | {"open": "where(day_of_week() == 7, 0, units)"}).rows()
+    assert rows.xs("b", level="entity").index.max() == "2024-01-17"
+    assert rows["mean"].isna().any() and rows["chosen"].equals(rows["mean"])
+
+
+def test_a_closed_sunday_is_an_origin_without_waiting_for_monday(project):
+    sales = SALES[pd.to_datetime(SALES["date"]).dt.day_of_week < 6]
+    assert project.shop(sales, through="2024-02-25").rows().index[-1][0] == "2024-02-25"
+
+
+@pytest.mark.parametrize(("every", "first", "horizon"), [("day", "2023-12-09", 30), ("week", "2023-12-09", 4)])
+def test_a_monthly_target_is_a_series_of_months_on_any_grid(project, every, first, horizon):
+    months = pd.period_range("2019-01", periods=64, freq="M")
+    project.write("y.csv", pd.DataFrame({"date": months.astype(str), "y": 100.5 + 2 * np.arange(64)}))
+    calendar = {"every": every, "start": "2023-06-03", "folds": ["2023-09-09"], "freeze": first, "end": first}
+    project.shop(
+        sources={"y": {"format": "table", "path": "y.csv", "release_lag": "3 days"}},
+        entities=None,
+        features={},
+        target={"kind": "number", "series": "y", "horizons": [horizon]},
+        candidates={"trend": {"model": "knowable.Theta"}},
+        calendar=calendar | {"stride": 30},
+        max_age=70,
+    )
+    on_this_grid = project.backtest()["value"].item()
+    history = pd.DataFrame({"entity": "", "period": months[:59].to_timestamp(), "target": 100.5 + 2 * np.arange(59)})
+    future = pd.DataFrame({"entity": [""], "period": pd.Timestamp("2024-01-01")})
+    assert on_this_grid == pytest.approx(knowable.Theta()(history, future)["value"].item())
+    inputs = project.output(graph.INPUTS)
+    assert inputs.labels.scales(horizon, inputs.origins[-1]) == [24]
+
+
+def test_a_seasonal_naive_benchmark_is_scored_at_every_horizon(project):
+    project.shop(benchmarks={"last_week": {"forecast": "lag(units, 7)"}}).open().run()
+    league = project.open().table("league").set_index("forecaster")
+    assert league.loc["last_week", "n"] == league["n"].max() > 0

@@ -83,3 +83,15 @@ def test_the_first_release_of_a_late_event_is_the_zero_that_it_replaced(project)
     calendar = {"start": "2020-02", "folds": ["2020-06"], "freeze": "2020-09"}
     rows = study(project, reports(0), features, sources={"orders": source}, calendar=calendar).rows()
     assert rows.loc[("2020-04", "a"), ["now", "first", "second"]].tolist() == [1, 0, 1]
+
+
+def test_under_the_newest_vintage_a_partial_month_is_as_partial_in_its_first_release(project):
+    days = pd.date_range("2020-01-01", "2020-12-31")
+    log = pd.DataFrame({"series": "x", "entity": "a", "period": days, "released": days + 2 * WEEK, "value": days.day})
+    calendar = {"start": "2020-02", "folds": ["2020-06"], "freeze": "2020-09"}
+    keys = {"calendar": calendar, "target": {"kind": "number", "series": "x", "horizons": 1}}
+    study(project, log, {"first": "release(x, 1)"}, **keys).open().ingest()
+    inputs = project.output(graph.INPUTS)
+    values = inputs.training_rows(inputs.origins[8], 1, "newest_vintage").values
+    assert (values[:, 0] < 10).all()
+    np.testing.assert_array_equal(values[:, 1], values[:, 0])

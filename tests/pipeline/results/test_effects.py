@@ -64,3 +64,32 @@ def test_explain_fits_a_screen_however_many_features_there_are(project):
     assert len(brief.splitlines()) <= SCREEN_LINES and "largest first" in brief and "--full" in brief
     full = project.cli("explain", "2024-02-21", "--entity", "a", "--full", "--horizon", "2").out
     assert "p59" in full and "Model for horizon 2" in full and "Model for horizon 1" not in full
+
+
+def test_a_months_plan_can_be_supposed_for_the_days_in_it(project):
+    project.shop()
+    months = SALES.reset_index().assign(date=lambda rows: rows["date"].astype(str).str[:7])
+    project.write("plan.csv", months.groupby(["store", "date"], as_index=False)["price"].mean())
+    project.backtest()
+    plain, supposed = (
+        project.open().forecast("2024-02-22", entity="a", suppose=suppose) for suppose in ({}, {"price@2024-02": 9})
+    )
+    assert (plain["value"] != supposed["value"]).all()
+
+
+def test_a_fallback_has_no_effects(project):
+    project.write(
+        "mine.py",
+        "def model(history, future, quantiles):\n"
+        "    assert str(history['period'].max())[:10] != '2024-02-22'\n"
+        "    return future.assign(value=future['horizon'])\n",
+    )
+    project.shop(features={}, candidates={"mine": {"model": "mine.py:model"}}).backtest()
+    found = project.open().forecast("2024-02-22", entity="a")
+    assert found["fallback"].all() and found["change"].notna().any() and not found.attrs["effects"]
+
+
+def test_with_a_stride_the_releases_are_those_since_the_last_forecast(project):
+    project.shop(calendar=DAILY | {"stride": 7}).backtest()
+    releases = project.open().forecast("2024-02-22", entity="a").attrs["releases"]
+    assert sorted({row["released"] for row in releases}) == ["2024-02-20", "2024-02-21", "2024-02-22"]

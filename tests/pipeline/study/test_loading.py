@@ -21,7 +21,7 @@ LAB = find_study("lab").read_text()
         ("simulation", "simulaton", "Did you mean 'simulation'"),
         ("noise: noise", "market: noise", "line 15: the key 'market' is given twice"),
         ("noise: noise", "noise: [", "line 1[6-8]"),
-        ("noise: noise", "noise: lag(noise)", "line 15: features.noise: .*number of months or weeks"),
+        ("noise: noise", "noise: lag(noise)", "line 15: features.noise: .*a whole number"),
         ("freeze: 2015-01", "freeze: 2012-01", "must rise"),
         ("freeze: 2015-01", "freeze: soon", "calendar.freeze: 'soon' is not a month"),
         ("  freeze: 2015-01\n", "", "`freeze` is missing"),

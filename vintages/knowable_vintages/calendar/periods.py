@@ -35,6 +35,8 @@ MONTH_NAMES: tuple[Month, ...] = get_args(Month)
 DatedFrequency = Literal["daily", "weekly", "monthly", "quarterly", "half-yearly", "yearly"]
 # An entity's attribute has no periods. Its facts are all stored under this one, 1970-01-01.
 Frequency = Literal[DatedFrequency, "timeless"]
+# The usual length of a period.
+PERIOD_DAYS = {"daily": 1, "weekly": 7, "monthly": 30, "quarterly": 91, "half-yearly": 183, "yearly": 365}
 TIMELESS_PERIOD = Day(0)
 MONTHS_IN: dict[Frequency, int] = {"monthly": 1, "quarterly": 3, "half-yearly": 6, "yearly": 12}
 DECEMBER = 12
@@ -174,7 +176,7 @@ def later_end(ends: np.ndarray, frequency: Frequency, count: int | np.ndarray) -
 def later_end(ends: Day | np.ndarray, frequency: Frequency, count: int | np.ndarray) -> int | np.ndarray:
     """Return the last day of the period that comes `count` periods after the one that ends on each day."""
     if frequency in ("daily", "weekly"):
-        return ends + count * (7 if frequency == "weekly" else 1)
+        return ends + count * PERIOD_DAYS[frequency]
     return last_day(month_of(ends) + count * months_in(frequency))
 
 

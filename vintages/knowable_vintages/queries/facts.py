@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from knowable_vintages.calendar.lags import Lag
-from knowable_vintages.calendar.periods import Day, Frequency, last_day, later_end, month_of, months_in
+from knowable_vintages.calendar.periods import PERIOD_DAYS, Day, Frequency, last_day, month_of, months_in
 from knowable_vintages.packed_keys import pack_keys, unpack_keys
 from knowable_vintages.readers.formats.attributes import BEFORE_ANY_ORIGIN
 
@@ -124,7 +124,7 @@ class Series:
         # Any period's end shows where they all end. With no facts, they follow the calendar.
         one_end = self.history.end[0] if len(self.history.end) else Day(-1)
         if self.frequency in ("daily", "weekly"):
-            return days + (one_end - days) % later_end(Day(0), self.frequency, 1)
+            return days + (one_end - days) % PERIOD_DAYS[self.frequency]
         months = month_of(days)
         return last_day(months + (month_of(one_end) - months) % months_in(self.frequency))
 

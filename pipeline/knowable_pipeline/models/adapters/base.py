@@ -176,9 +176,16 @@ def _count_periods(history: pd.DataFrame, future: pd.DataFrame) -> tuple[str, np
     codes, distinct = pd.factorize(days.astype(np.int64))
     distinct_days = distinct.astype("datetime64[D]")
     months = distinct_days.astype("datetime64[M]")
-    is_monthly = (months == distinct_days).all()
+    has_target = np.bincount(codes[: len(history)], history["target"].notna(), len(distinct)) > 0
+    is_monthly = (months == distinct_days).all() or _are_months_apart(np.sort(distinct_days[has_target]))
     counts = (months if is_monthly else distinct_days).astype(np.int64)[codes]
     return "month" if is_monthly else "day", counts[: len(history)], counts[len(history) :]
+
+
+def _are_months_apart(days: np.ndarray) -> bool:
+    """Tell whether sorted days stand for months, as those of a monthly target do on a grid of days or weeks."""
+    gaps = np.diff(days).astype(int)
+    return len(gaps) > 0 and gaps.min() >= 28 and gaps.max() > 28
 
 
 def _places(offsets: np.ndarray, spacing: int) -> np.ndarray:

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from knowable_vintages.calendar.periods import Day
 from knowable_vintages.readers.conflicts import Claim, settle
 from knowable_vintages.readers.context import ReadContext
 from knowable_vintages.readers.first_seen.rules import NEVER, Ingest, LatePeriods, replaces
@@ -37,6 +38,11 @@ def _differs(values: pd.Series, others: pd.Series) -> np.ndarray:
     return ~np.isclose(values, others, rtol=1e-14, atol=0, equal_nan=True)
 
 
+def _is_among(keys: pd.DataFrame, rows: pd.DataFrame) -> np.ndarray:
+    """Tell which of these keys some of the rows have."""
+    return pd.MultiIndex.from_frame(keys).isin(pd.MultiIndex.from_frame(rows[keys.columns]))
+
+
 class TableLog:
     """The facts of a table, as its copies are added in the order that they were seen."""
 
@@ -64,6 +70,11 @@ class TableLog:
             self._new_rows(table).assign(copy_number=copy_number)
             for copy_number, table in zip(copy_numbers, together, strict=True)
         ]
+        if self.is_plan and len(self.log):
+            news += [
+                self._cancelled_rows(table, together, ingest.seen).assign(copy_number=copy_number)
+                for copy_number, table in zip(copy_numbers, together, strict=True)
+            ]
         self.copies += together
         rows = self._merge_ingest(pd.concat(news, ignore_index=True))
         for copy_number in copy_numbers:
@@ -78,7 +89,9 @@ class TableLog:
         """Tell whether a copy is an earlier, shorter download that has turned up again, and so is no revision."""
         if not any(earlier.contents == table.contents for earlier in self.copies):
             return False
-        return table.last_end < (self._last_of_its_name(table) or self.copies[-1]).last_end
+        latest = self._last_of_its_name(table) or self.copies[-1]
+        undoes_an_edit = self.is_plan and replaces(table.copy, latest.copy, self.context)
+        return table.last_end < latest.last_end and not undoes_an_edit
 
     def _new_rows(self, table: TableCopy) -> pd.DataFrame:
         """Return the rows that the file did not hold before. Saving it again must not undo another file's revisions."""
@@ -90,16 +103,21 @@ class TableLog:
         spanned = before.rows["end"].between(table.rows["end"].min(), table.last_end)
         if values_before.count() < spanned.sum():
             self._note_rewrite(table, before)
-        new = table.rows[_differs(table.rows["value"], values_before)]
-        cancelled = self._cancelled_rows(table, before)
-        return pd.concat([new, cancelled]) if len(cancelled) else new
+        return table.rows[_differs(table.rows["value"], values_before)]
 
-    def _cancelled_rows(self, table: TableCopy, before: TableCopy) -> pd.DataFrame:
-        """Return a withdrawal for each period still to come that a plan no longer has, such as a promotion."""
-        seen = self.context.day_seen(self.context.receipts[table.copy.receipt])
-        to_come = before.rows[(before.rows["end"] >= seen) & self.is_plan]
-        is_gone = to_come[PERIOD_KEY].merge(table.rows, on=PERIOD_KEY, how="left")["value"].isna()
-        return to_come[is_gone.to_numpy()].assign(value=np.nan)
+    def _cancelled_rows(self, table: TableCopy, together: list[TableCopy], seen: Day) -> pd.DataFrame:
+        """Return a withdrawal for each period to come that a copy of a plan drops, such as a promotion.
+
+        Under a new name it may be only the next instalment, so it speaks only for its own entities and periods.
+        """
+        planned = self.log.drop_duplicates(PERIOD_KEY, keep="last").dropna(subset="value")
+        planned = planned[planned["end"] >= seen]
+        numbers = planned["copy_number"].to_numpy()
+        has_same_name = np.array([earlier.copy.file == table.copy.file for earlier in self.copies])[numbers]
+        is_replaced = np.array([replaces(table.copy, earlier.copy, self.context) for earlier in self.copies])[numbers]
+        is_covered = _is_among(planned[SERIES_KEY], table.rows) & (planned["end"] >= table.rows["end"].min())
+        is_kept = _is_among(planned[PERIOD_KEY], pd.concat([other.rows for other in together]))
+        return planned[(has_same_name | (is_replaced & is_covered)) & ~is_kept].assign(value=np.nan)
 
     def _note_rewrite(self, table: TableCopy, earlier: TableCopy) -> None:
         """Note a copy that could stand in for an earlier one. A recent window, or a file of some entities, cannot."""
@@ -199,10 +217,12 @@ class TableLog:
         of_series = self.coverage.groupby(["copy_number", "series"])["last_checked"].max()
         with_series = new[["copy_number", "series"]].join(of_series, on=["copy_number", "series"])
         last_checked = own["last_checked"].fillna(with_series["last_checked"])
-        is_awaited = last_checked.notna() & ~(new["period"] <= own["first"])  # older history was never missing
+        is_older_history = new["period"] <= own["first"]
+        if self.is_plan:  # an entity's first row may be just its first promotion
+            is_older_history &= new["end"] < np.minimum(self.log["end"].min(), last_checked)
+        is_awaited = last_checked.notna() & ~is_older_history
         # A copy that had the period for others should have had this row, even if it was seen on the day it was due.
-        known_periods = pd.MultiIndex.from_frame(self.log[["series", "period"]].drop_duplicates())
-        others_had_it = pd.MultiIndex.from_frame(new[["series", "period"]]).isin(known_periods)
+        others_had_it = _is_among(new[["series", "period"]], self.log[["series", "period"]].drop_duplicates())
         was_left_out = others_had_it & (last_checked == new["released"])
         last_checked = last_checked + was_left_out
         overdue = ingest.days_overdue(

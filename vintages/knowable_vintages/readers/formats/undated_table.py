@@ -13,7 +13,7 @@ from knowable_vintages.files.opening import open_table
 from knowable_vintages.files.unpack import File
 from knowable_vintages.readers.checks.dates import ask_about_months, ask_about_weeks, refuse_own_release_dates
 from knowable_vintages.readers.context import ReadContext
-from knowable_vintages.readers.first_seen.rules import FirstSeenSource, fresh_until, group_by_ingest
+from knowable_vintages.readers.first_seen.rules import NEVER, FirstSeenSource, fresh_until, group_by_ingest
 from knowable_vintages.readers.first_seen.table_log import TableCopy, TableLog
 from knowable_vintages.readers.layouts.fact_rows import drop_repeated_rows
 from knowable_vintages.readers.layouts.long import LongSource
@@ -78,6 +78,8 @@ class UndatedTable(FirstSeenSource, LongSource):
         rows = rows[[*PERIOD_KEY, "end", "value"]].assign(released=after_lag(ends, self.lag), assumed=True)
         last_ends = {frequency: ends[frequencies == frequency].max() for frequency in frequencies.unique()}
         fresh = max((fresh_until(end, frequency, self.lag) for frequency, end in last_ends.items()), default=0)
+        if self.is_plan:  # one that ends long ago may just have nothing planned
+            fresh = -NEVER
         return TableCopy(Copy(file.name, file.receipt), hash(file.data), rows, fresh)
 
 
