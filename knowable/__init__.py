@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from knowable.notebook import Study as Study
     from knowable.notebook import open_study as open  # noqa: F401
+    from knowable.one_call import forecast as forecast
+    from knowable.result import Result as Result
     from knowable_assets.factory import definitions as definitions
     from knowable_pipeline.audit.functions.function_audit import audit_function as audit  # noqa: F401
     from knowable_pipeline.audit.functions.result import AuditResult as AuditResult
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
 
 # Loaded on first use, so that the command starts quickly.
 _PUBLIC = {
+    "forecast": ("knowable.one_call", "forecast"),
+    "Result": ("knowable.result", "Result"),
     "open": ("knowable.notebook", "open_study"),
     "Study": ("knowable.notebook", "Study"),
     "audit": ("knowable_pipeline.audit.functions.function_audit", "audit_function"),

@@ -22,8 +22,8 @@ from knowable_vintages.errors import InputError
 from knowable_vintages.progress import tell
 
 SHEET_ROWS = 1_048_575
-# The facts are the publishers', and can be very many. `show` gives them.
-EXPORTED = [name for name in TABLES if name != "facts"]
+# The facts are the publishers', and can be very many. The other two are working notes. `show` gives them all.
+EXPORTED = [name for name in TABLES if name not in ("facts", "validation_forecasts", "tries")]
 
 
 def exported_files(workspace: Workspace, layout: str, entity: str | None) -> dict[str, bytes]:

@@ -4,17 +4,19 @@ from collections.abc import Mapping, Sequence
 from datetime import date
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Unpack
 
 import pandas as pd
 
 from knowable_pipeline.audit.verdict import AuditScope, Verdict
 from knowable_pipeline.backtest.selection import fold_scores
 from knowable_pipeline.diagnostics.diagnosis import Diagnosis, OptionKeywords
+from knowable_pipeline.inputs.point_in_time import features_at
+from knowable_pipeline.proposal.plain_data import plain_data, with_plain_candidates
 from knowable_pipeline.results.explanation import Explanation, explain
 from knowable_pipeline.results.fitted import fitted_estimator, training_table
 from knowable_pipeline.results.tables import filter_entity, read_table, series
-from knowable_pipeline.stages import graph, previews
+from knowable_pipeline.stages import drafts, graph, previews
 from knowable_pipeline.stages.context import RunContext
 from knowable_pipeline.stages.leagues import league
 from knowable_pipeline.stages.provisional_forecast import provisional_forecast
@@ -22,11 +24,12 @@ from knowable_pipeline.stages.reproduction import reproduce
 from knowable_pipeline.stages.runner import Run, TooEarly
 from knowable_pipeline.stages.storage import SCORE_TABLES
 from knowable_pipeline.stages.update import Executor, running, update, warn_if_behind
-from knowable_pipeline.stages.workspace import RunOptions, Workspace, open_workspace, verify_store
+from knowable_pipeline.stages.workspace import RunOptions, StudyGiven, Workspace, open_workspace, verify_store
 from knowable_pipeline.study.loading import find_study
 from knowable_pipeline.targets import kind_of
 from knowable_vintages.calendar.periods import parse_day
 from knowable_vintages.errors import InputError
+from knowable_vintages.files.parquet import as_frame
 from knowable_vintages.ingest.archive import Archive
 from knowable_vintages.ingest.ingesting import ingest
 from knowable_vintages.progress import tell
@@ -35,6 +38,7 @@ from knowable_vintages.queries.revisions import revision_table
 from knowable_vintages.queries.stored import stored_facts
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
     from sklearn.base import BaseEstimator
 
 # Text such as 2008-09, a period, or a day in it.
@@ -42,7 +46,7 @@ Origin: TypeAlias = str | date | pd.Period
 
 
 def open_study(
-    study: str | Path,
+    study: str | Path | dict[str, Any],
     *,
     home: str | Path | None = None,
     data: str | Path | None = None,
@@ -50,15 +54,15 @@ def open_study(
     workers: int | None = None,
     cluster: str | None = None,
 ) -> "Study":
-    """Open a study file or a bundled study. Each DataFrame in `sources` is ingested as that source's file."""
+    """Open a study file, a bundled study or a dict of its keys. Each table in `sources` is that source's file."""
     return Study(study, RunOptions.resolve(home, data, workers, cluster), dict(sources or {}))
 
 
 class Study:
-    """A study and its store. The study file is read again at each call, so edits show at once."""
+    """A study and its store. The study file or the dict is read again at each call, so edits show at once."""
 
-    def __init__(self, study: str | Path, options: RunOptions, frames: dict[str, pd.DataFrame]) -> None:
-        self._path = find_study(study)
+    def __init__(self, study: StudyGiven, options: RunOptions, frames: dict[str, pd.DataFrame]) -> None:
+        self._given = study if isinstance(study, dict) else find_study(study)
         self._options = options
         self._frames = frames
         workspace = self._workspace()
@@ -67,16 +71,23 @@ class Study:
             ingest(workspace.results(draft=True).archive, name, frame=frame)
 
     def __repr__(self) -> str:
-        return f"<knowable.Study {self._path}>"
+        return f"<knowable.Study {self._given.get('name') if isinstance(self._given, dict) else self._given}>"
+
+    @property
+    def _study(self) -> StudyGiven:
+        return with_plain_candidates(plain_data(self._given)) if isinstance(self._given, dict) else self._given
 
     def _workspace(self) -> Workspace:
-        return open_workspace(self._path, self._options, {name: {"format": "releases"} for name in self._frames})
+        return open_workspace(self._study, self._options, {name: {"format": "releases"} for name in self._frames})
 
     def _checked_workspace(self) -> Workspace:
         """Open the workspace, with a warning if its results are behind the archive."""
         workspace = self._workspace()
         warn_if_behind(workspace)
         return workspace
+
+    def _draft_or_checked_workspace(self) -> Workspace:
+        return self._checked_workspace() if self._workspace().results().selection else self._ingested_workspace()
 
     def _ingested_workspace(self) -> Workspace:
         workspace = self._workspace()
@@ -97,7 +108,7 @@ class Study:
 
     def verify(self) -> list[str]:
         """List what is wrong with the store, each with its mend. An empty list means that it is sound."""
-        _, problems = verify_store(self._path, self._options)
+        _, problems = verify_store(self._study, self._options)
         return problems
 
     def as_of(self, day: str | date, *series: str | list[str]) -> pd.DataFrame:
@@ -126,6 +137,8 @@ class Study:
         workspace = self._checked_workspace() if name in SCORE_TABLES else self._workspace()
         if name != "league" and (release is not None or live):
             raise InputError("Only `league` takes --release and --live.")
+        if name in drafts.DRAFT_TABLES and not (workspace.results().selections or selection or by):
+            return filter_entity(drafts.draft_table(self._ingested_workspace(), name), name, entity)
         if name != "league" or selection is not None:
             return read_table(workspace.results(), name, selection, entity, by)
         if entity is not None and by not in (None, "entity"):
@@ -134,6 +147,19 @@ class Study:
             workspace.ingest_untouched_sources()
         table = league(workspace, by if entity is None else "entity", None if release is None else str(release), live)
         return filter_entity(table, name, entity)
+
+    def features(
+        self, *, at: pd.DataFrame, day: str | None = None, entity: str | list[str] | None = None
+    ) -> pd.DataFrame:
+        """Return your rows with each feature as known on that row's day. `day` and `entity` name their columns."""
+        workspace = self._ingested_workspace()
+        return features_at(workspace.study_file, workspace.results(draft=True).archive, as_frame(at), day, entity)
+
+    def plot(self, *, entity: str | None = None, horizon: int | None = None) -> "Figure":
+        """Draw one entity's forecasts and errors: those in the folds until the study is frozen, and then the later."""
+        from knowable_pipeline.stages.plotting import plot_forecasts  # Matplotlib is slow to load
+
+        return plot_forecasts(self._draft_or_checked_workspace(), entity, horizon)
 
     def validate(self) -> pd.DataFrame:
         """Return the folds' scores for the study file as it stands. It freezes nothing."""
@@ -186,7 +212,7 @@ class Study:
     def explain(self, origin: Origin, *, entity: str | None = None, horizon: int | None = None) -> Explanation:
         """Return what is behind an origin's forecast, and why it moved."""
         ask = partial(explain, horizon=horizon)
-        return previews.inspect_forecast(ask, self._checked_workspace(), _text(origin), entity)
+        return drafts.inspect_forecast(ask, self._draft_or_checked_workspace(), _text(origin), entity)
 
     def forecast(
         self,
@@ -214,11 +240,11 @@ class Study:
 
     def training_set(self, origin: Origin, *, horizon: int | None = None) -> pd.DataFrame:
         """Return the rows behind an origin's forecast. The last column is the `outcome`."""
-        return previews.inspect_forecast(training_table, self._checked_workspace(), _text(origin), horizon)
+        return drafts.inspect_forecast(training_table, self._draft_or_checked_workspace(), _text(origin), horizon)
 
     def model(self, origin: Origin, *, horizon: int | None = None) -> "BaseEstimator":
         """Return the fitted estimator that gives an origin's forecast, from the other columns of `training_set`."""
-        return previews.inspect_forecast(fitted_estimator, self._checked_workspace(), _text(origin), horizon)
+        return drafts.inspect_forecast(fitted_estimator, self._draft_or_checked_workspace(), _text(origin), horizon)
 
     def reproduce(self, origin: Origin, *, entity: str | None = None) -> pd.DataFrame:
         """Rebuild an origin's first forecast from the files held then, and return it beside the recorded one."""

@@ -77,14 +77,14 @@ def count_lines(sections: list[list[str]]) -> int:
     return sum(len(lines) + 1 for lines in sections) - 1
 
 
-def fit_to_screen(sections: list[list[str]]) -> list[list[str]]:
+def fit_to_screen(sections: list[list[str]], room: int = SCREEN_LINES) -> list[list[str]]:
     """Cut the longest sections short until all fit on a screen. Each says how many lines it leaves out."""
-    for most in range(SCREEN_LINES, 3, -1):
+    for most in range(room, 2, -1):
         cut = [
             lines if len(lines) <= most else [*lines[: most - 1], f"... and {len(lines) - most + 1:,} more"]
             for lines in sections
         ]
-        if count_lines(cut) <= SCREEN_LINES:
+        if count_lines(cut) <= room:
             break
     return cut
 

@@ -30,10 +30,11 @@ from knowable_pipeline.stages.previews import Validation
 from knowable_pipeline.targets.kind import TargetKind, widest_range
 from knowable_vintages.progress import tell
 
+MOST_HORIZONS_SHOWN = 4
 EFFECTS_HEADING = "The effect of each release on that change, largest first"
 
 
-def print_results(results: Results, format: str) -> None:
+def print_results(results: Results, full: bool, format: str) -> None:
     """Print what a run found: the scores, what they mean, the newest forecasts and the audit's verdict."""
     study = results.study
     selection = results.selection
@@ -48,24 +49,51 @@ def print_results(results: Results, format: str) -> None:
     if selection is None:
         say(f"No selection is made yet: {ready.too_early}. Meanwhile, `knowable validate` shows the folds.", format)
         return
+    league = results.table(TableName.LEAGUE)
     scores = results.table(TableName.SCORES)
-    if format == "table":
-        scores = summary.headline_scores(scores, results.kind)
-    say(f"\nBacktest scores from {study.calendar.freeze}, under selection {selection.number}", format)
-    print_table(scores, format, "undefined")
-    for horizon, findings in summary.findings(results).items():
-        say("\n  ".join([f"\nHorizon {horizon}: {selection.candidates[horizon]}", *findings]), format)
-    if format == "table" and study.challengers:
-        say("\nThe league", format)
-        print_league(results.table(TableName.LEAGUE), format)
-    if format == "table":
-        newest = summary.brief_forecasts(results, selection)
-        say(f"\nNewest forecasts: the top {summary.MOST_SHOWN}" if study.entities else "\nNewest forecast", format)
-        print_table(newest if newest["note"].any() else newest.drop(columns="note"))
-    say(f"\n{results.verdict()}", format)
-    if summary.is_simulated(results):
-        say(summary.SIMULATED, format)
-    say(f"Report: {results.report_path}", format)
+    horizons = _horizons_shown(results.procedure.horizons, full or format != "table")
+    heading = f"Backtest scores from {study.calendar.freeze}, under selection {selection.number}"
+    findings = [
+        [f"Horizon {horizon}: {selection.candidates[horizon]}", *(f"  {sentence}" for sentence in sentences)]
+        for horizon, sentences in summary.findings(results).items()
+        if horizon in horizons
+    ]
+    simulated = [summary.SIMULATED] if summary.is_simulated(results) else []
+    closing = [str(results.verdict()), *simulated, f"Report: {results.report_path}"]
+    opening = [summary.headline(league, results.kind)]
+    if format != "table":
+        _say_sections([opening, [heading]], format)
+        print_table(scores, format)
+        _say_sections([*findings, closing], format)
+        return
+    scores = summary.headline_scores(scores[scores["horizon"].isin(horizons)], results.kind)
+    sections = [opening, [heading, *table_lines(scores, "undefined")], *findings]
+    if study.challengers:
+        sections.append(["The league", *table_lines(league.drop(columns="note")), *_league_notes(league)])
+    newest = summary.brief_forecasts(results, selection)
+    newest = newest[newest["horizon"].isin(horizons)]
+    title = f"Newest forecasts: the top {summary.MOST_SHOWN}" if study.entities else "Newest forecast"
+    sections.append([title, *table_lines(newest if newest["note"].any() else newest.drop(columns="note"))])
+    _say_on_one_screen(sections, closing, full, has_more=horizons != results.procedure.horizons)
+
+
+def _horizons_shown(horizons: list[int], shows_all: bool) -> list[int]:
+    """Return all the horizons or, if they are many, a few that are evenly spread."""
+    if shows_all or len(horizons) <= MOST_HORIZONS_SHOWN:
+        return horizons
+    return [horizons[0], horizons[len(horizons) // 2], horizons[-1]]
+
+
+def _say_sections(sections: list[list[str]], format: str = "table") -> None:
+    say("\n\n".join(map("\n".join, sections)), format)
+
+
+def _say_on_one_screen(sections: list[list[str]], closing: list[str], full: bool, has_more: bool) -> None:
+    """Print sections and the closing lines. Unless `full`, the longest sections are cut until all fit on a screen."""
+    if not full and (has_more or count_lines([*sections, closing]) > SCREEN_LINES):
+        closing = ["Add --full for every row and horizon.", *closing]
+        sections = fit_to_screen(sections, SCREEN_LINES - len(closing) - 1)
+    _say_sections([*sections, closing])
 
 
 def print_league(league: pd.DataFrame, format: str) -> None:
@@ -82,26 +110,33 @@ def _league_notes(league: pd.DataFrame) -> list[str]:
     return [f"{name}: {note}" for name, note in zip(league["forecaster"], league["note"], strict=True) if note]
 
 
-def print_validation(validation: Validation, kind: TargetKind, format: str) -> None:
+def print_validation(validation: Validation, kind: TargetKind, full: bool, format: str) -> None:
     """Print each candidate's validation scores, and how sure the best one's lead is."""
-    predictions = validation.predictions
+    all_horizons = sorted(validation.predictions["horizon"].unique().tolist())
+    horizons = _horizons_shown(all_horizons, full or format != "table")
+    predictions = validation.predictions[validation.predictions["horizon"].isin(horizons)]
     overall = compare_candidates(predictions, kind).drop(columns="threshold")
     overall["best"] = overall.pop("selected")
-    sections = {f"The {kind.main_score.title} in each fold": fold_scores(predictions, kind), "Over all folds": overall}
+    by_fold = fold_scores(predictions, kind)
+    shown = {f"The {kind.main_score.title} in each fold": by_fold, "Over all folds": overall}
     if len(validation.benchmarks):
-        heading = "The best candidates beside the benchmarks, on the rows that both have"
-        sections[heading] = validation.benchmarks.drop(columns="note")
-    sections["The league"] = validation.league.drop(columns="note") if format == "table" else validation.league
-    print_sections(sections, format)
-    lines = _league_notes(validation.league)
-    lines += [f"Horizon {horizon}: {sentence}" for horizon, sentence in margin_sentences(predictions, kind).items()]
+        benchmarks = validation.benchmarks[validation.benchmarks["horizon"].isin(horizons)]
+        shown["The best candidates beside the benchmarks, on the rows that both have"] = benchmarks.drop(columns="note")
+    shown["The league"] = validation.league.drop(columns="note")
+    notes = _league_notes(validation.league)
+    notes += [f"Horizon {horizon}: {sentence}" for horizon, sentence in margin_sentences(predictions, kind).items()]
     if kind.validation_fallback_note and not kind.model_candidates and predictions["fallback"].any():
-        lines.append(kind.validation_fallback_note)
+        notes.append(kind.validation_fallback_note)
+    closing = ["Nothing was frozen, and nothing of the test period was used."]
     if validation.test_period_warning:
-        lines.append(f"Nothing was frozen. {validation.test_period_warning}")
-    else:
-        lines.append("Nothing was frozen, and nothing of the test period was used.")
-    say("\n".join(["", *lines]), format)
+        closing = [f"Nothing was frozen. {validation.test_period_warning}"]
+    opening = [summary.headline(validation.league, kind)]
+    if format != "table":
+        print_table(by_fold, format)
+        _say_sections([opening, notes + closing], format)
+        return
+    sections = [opening, *([heading, *table_lines(table)] for heading, table in shown.items())]
+    _say_on_one_screen([*sections, notes] if notes else sections, closing, full, has_more=horizons != all_horizons)
 
 
 def print_explanation(found: Explanation, full: bool, format: str) -> None:
@@ -129,9 +164,9 @@ def print_explanation(found: Explanation, full: bool, format: str) -> None:
     is_cut = not full and count_lines([*sections, *models]) > SCREEN_LINES
     if is_cut:
         advice = ["Add --full for every row, or pick one --horizon."]
-        say("\n\n".join(map("\n".join, fit_to_screen([*sections, models[0], advice]))))
+        _say_sections(fit_to_screen([*sections, models[0], advice]))
     else:
-        say("\n\n".join(map("\n".join, [*sections, *models])))
+        _say_sections([*sections, *models])
 
 
 def print_provisional(table: pd.DataFrame, supposed: Mapping[str, str], full: bool, format: str) -> None:

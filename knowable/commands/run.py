@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from knowable.commands.arguments import Cluster, Data, Format, Home, StudyName, WorkerCount
+from knowable.commands.arguments import Cluster, Data, Format, Full, Home, StudyName, WorkerCount
 from knowable.output import print_table, say
 from knowable_vintages.progress import tell
 
@@ -23,6 +23,7 @@ def run(
         str | None, typer.Option(metavar="REASON", help="Adopt the study file as a new selection.")
     ] = None,
     cluster: Cluster = None,
+    full: Full = False,
     home: Home = None,
     format: Format = "table",
 ) -> None:
@@ -41,7 +42,7 @@ def run(
         if workspace.study_file.only_scores:
             _print_league(workspace, format)
         else:
-            print_results(workspace.results(), format)
+            print_results(workspace.results(), full, format)
 
 
 def _print_league(workspace: "Workspace", format: str) -> None:
@@ -81,6 +82,7 @@ def validate(
     data: Data = None,
     workers: WorkerCount = None,
     cluster: Cluster = None,
+    full: Full = False,
     home: Home = None,
     format: Format = "table",
 ) -> None:
@@ -95,7 +97,7 @@ def validate(
     with workspace.working():
         workspace.ingest()
         if workspace.study_file.forecasts:
-            print_validation(validate_draft(workspace), kind_of(workspace.study_file), format)
+            print_validation(validate_draft(workspace), kind_of(workspace.study_file), full, format)
         elif workspace.study_file.only_scores:
             _print_league(workspace, format)
         else:

@@ -10,8 +10,9 @@ from knowable.output import print_table, say
 from knowable_vintages.errors import CheckFailed
 
 _TABLES = (
-    "features, labels, validation, selection, selections, forecasts, history, challengers, scores, league, "
-    "benchmarks, episodes, false_alarms, skipped, audit, sources, diagnostics, series, receipts or facts."
+    "features, labels, validation, validation_forecasts, tries, selection, selections, forecasts, history, "
+    "challengers, scores, league, benchmarks, episodes, false_alarms, skipped, audit, sources, diagnostics, "
+    "series, receipts or facts."
 )
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import TypeVar
@@ -37,7 +38,10 @@ def stdout_to_stderr() -> Iterator[None]:
 
 
 def track(items: Iterable[T], description: str, total: int) -> Iterator[T]:
-    """Yield the items under a progress bar, where there is a terminal to draw one on."""
+    """Yield the items under a progress bar, where there is a terminal or a notebook to show it in."""
+    if "ipykernel" in sys.modules:
+        yield from _track_in_one_line(items, description, total)
+        return
     if total < 2 or not sys.stderr.isatty():
         yield from items
         return
@@ -48,3 +52,17 @@ def track(items: Iterable[T], description: str, total: int) -> Iterator[T]:
     console = rich.console.Console(stderr=True)
     label = rich.markup.escape(description)
     yield from rich.progress.track(items, label, total=total, console=console, transient=True)
+
+
+def _track_in_one_line(items: Iterable[T], description: str, total: int) -> Iterator[T]:
+    """Count the items in a line that is rewritten each second, and wiped at the end. It needs no widgets."""
+    shown_at = time.monotonic()
+    line = ""
+    for done, item in enumerate(items, 1):
+        if time.monotonic() - shown_at >= 1:
+            line = f"{printable(description)}: {done:,} of {total:,}"
+            print(f"\r{line}", end="", file=sys.stderr, flush=True)
+            shown_at = time.monotonic()
+        yield item
+    if line:
+        print(f"\r{' ' * len(line)}\r", end="", file=sys.stderr, flush=True)

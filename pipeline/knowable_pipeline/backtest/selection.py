@@ -54,10 +54,10 @@ def make_selection(
     if horizons != validated:
         # Their fits are stored, and are made again only if the data behind them has changed since.
         predictions = validate(inputs, fitter)
-    return _freeze(predictions, inputs, fitter, study, number, reason)
+    return freeze(predictions, inputs, fitter, study, number, reason)
 
 
-def _freeze(
+def freeze(
     predictions: pd.DataFrame, inputs: Inputs, fitter: Fitter, study: StudyFile, number: int, reason: str
 ) -> ValidatedSelection:
     """Freeze the study with each horizon's best candidate, its threshold and its baseline."""

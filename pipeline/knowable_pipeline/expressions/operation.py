@@ -173,7 +173,7 @@ class Operation:
     can_fall_short: bool = False
     # Whether it can have a value where an argument has none.
     tolerates_missing: bool = False
-    # Whether it fills gaps, and so needs `max_age`. A newer period shows a step to be one, so that period bears on the step's value.
+    # Whether it fills gaps, by `max_age`. A newer period shows a step to be one, and so bears on its value.
     fills_gaps: bool = False
     # Whether it only picks among its arguments' values, so that they may be text.
     passes_text: bool = False

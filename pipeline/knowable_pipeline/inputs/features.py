@@ -92,7 +92,7 @@ def _newest_in_batches(
         for place, name, column in _read_at_origin(columns):
             # A column that reads no dated series has age 0.
             recent = _evaluate_column(name, column, windows, procedure, count if facts.dated(column.series) else 1)
-            values[..., place], ages[..., place] = _newest_and_age(column, windows, recent)
+            values[..., place], ages[..., place] = newest_and_age(column, windows, recent)
         fill_at_target(values, columns, facts, procedure, origins[batch])
         ages[np.isnan(values)] = np.nan
         _scale_anchors(values, columns, facts, procedure, origins[batch])
@@ -147,7 +147,7 @@ def _may_be_newest(column: ColumnDefinition, windows: Windows, recent: np.ndarra
     return has_value | has_window_inputs(column.tree, windows, recent.shape[-1])
 
 
-def _newest_and_age(column: ColumnDefinition, windows: Windows, recent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def newest_and_age(column: ColumnDefinition, windows: Windows, recent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the newest of a column's recent values and its age, each by view and entity."""
     ages = _may_be_newest(column, windows, recent)[..., ::-1].argmax(axis=-1)
     values = np.take_along_axis(recent[..., ::-1], ages[..., None], axis=-1)[..., 0]

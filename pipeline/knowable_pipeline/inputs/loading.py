@@ -16,7 +16,7 @@ def load_study_facts(archive: Archive, procedure: Procedure, checked: bool = Tru
     else:
         facts = load_panel(archive, procedure.series, procedure.entities, checked)
     counts_releases = procedure.target.release not in ("newest", "first")
-    counted = _series_with_counted_releases(procedure.trees)
+    counted = series_with_counted_releases(procedure.trees)
     return add_unchanged_releases(archive, facts, [*procedure.target_series, *counted] if counts_releases else counted)
 
 
@@ -27,9 +27,9 @@ def load_more_facts(archive: Archive, trees: Sequence[Node], procedure: Procedur
         facts = load_facts(archive, series, procedure.entity, checked)
     else:
         facts = load_panel(archive, series, EntityChoice(only=tuple(like.entities)), checked=False)
-    return add_unchanged_releases(archive, facts, _series_with_counted_releases(trees))
+    return add_unchanged_releases(archive, facts, series_with_counted_releases(trees))
 
 
-def _series_with_counted_releases(trees: Sequence[Node]) -> list[str]:
+def series_with_counted_releases(trees: Sequence[Node]) -> list[str]:
     """Return the series that are read at a later release than their first."""
     return series_read_by(node for tree in trees for node in tree.nodes() if node.form == "release" and node.n > 1)

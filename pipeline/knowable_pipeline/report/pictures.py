@@ -16,7 +16,7 @@ from knowable_pipeline.charts import Chart, Trace
 
 INCHES = (12.8, 7.2)
 DOTS_PER_INCH = 150
-_STYLE: Any = {
+STYLE: Any = {
     "font.size": 16,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -31,12 +31,12 @@ def render_pictures(chart: Chart, heading: str) -> dict[str, bytes]:
     """Render a chart as `{'png': bytes, 'svg': bytes}`."""
     layout = chart["layout"]
     files = {}
-    with rc_context(_STYLE):
+    with rc_context(STYLE):
         figure = Figure(INCHES, DOTS_PER_INCH, layout="constrained")
         axes = figure.subplots()
         _draw(axes, chart)
-        _format_axis(axes.xaxis, layout["xaxis"])
-        _format_axis(axes.yaxis, layout["yaxis"])
+        format_axis(axes.xaxis, layout["xaxis"])
+        format_axis(axes.yaxis, layout["yaxis"])
         axes.set(xlim=layout["xaxis"].get("range"), ylim=layout["yaxis"].get("range"))
         axes.grid(axis="y", color="#e4e8ec")
         axes.set_title(unescape(layout["title"]["text"]), loc="left")
@@ -81,7 +81,8 @@ def _line_style(trace: Trace) -> dict[str, Any]:
     return style
 
 
-def _format_axis(axis: Axis, settings: dict[str, Any]) -> None:
+def format_axis(axis: Axis, settings: dict[str, Any]) -> None:
+    """Give an axis the title and the ticks that its Plotly keys ask for."""
     axis.set_label_text(unescape(settings.get("title", {}).get("text", "")))
     if settings.get("type") == "date":
         locator = AutoDateLocator(minticks=3)

@@ -21,7 +21,7 @@ from knowable_pipeline.report.rendering import render
 from knowable_pipeline.report.replay import replay_chart, replay_data
 from knowable_pipeline.report.trust import trust_points
 from knowable_pipeline.results import summary, tables
-from knowable_pipeline.results.documents import LOOKS
+from knowable_pipeline.results.documents import LOOKS, TRIES
 from knowable_pipeline.results.stored import Results
 from knowable_pipeline.scoring.benchmarks import BenchmarkForecasts
 from knowable_pipeline.scoring.margins import margin_sentences
@@ -119,6 +119,7 @@ def _answer_values(
         "simulated": summary.SIMULATED if summary.is_simulated(results) else "",
         "selections": results.selections,
         "looks": LOOKS.read(results.store),
+        "tries": TRIES.read(results.store),
     }
 
 

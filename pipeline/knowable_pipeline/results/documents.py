@@ -61,6 +61,18 @@ class Look(BaseModel):
     challenger: str = ""
 
 
+class Try(BaseModel):
+    """One distinct validation: what was changed for it, and how its best candidates did over all horizons."""
+
+    made_at: str
+    # A hash of what was validated.
+    procedure: str
+    changes: list[str]
+    best: list[str]
+    metric: str
+    score: float | None
+
+
 SELECTIONS = Document("selections", TypeAdapter(list[Selection]), list)
 PARTIAL_SELECTION = Document[PartialSelection | None](
     "partial_selection", TypeAdapter(PartialSelection | None), lambda: None
@@ -74,6 +86,9 @@ VERDICT = Document[Verdict | None]("audit", TypeAdapter(Verdict | None), lambda:
 STAGE_KEYS = Document("stages", TypeAdapter(dict[str, str]), dict)
 # The origins still to be forecast. Each has the cause of its restatement, which is empty for a first forecast.
 PENDING_ORIGINS = Document("outstanding", TypeAdapter(dict[str, str]), dict)
+TRIES = Document("tries", TypeAdapter(list[Try]), list)
+# What a selection would have frozen of the newest try. The next one's changes are counted from it.
+LAST_TRIED = Document("last_tried", TypeAdapter(dict[str, JsonValue]), dict)
 LOOKS = Document("looks", TypeAdapter(list[Look]), list)
 SENT_NOTIFICATIONS = Document("sent", TypeAdapter(list[str]), list)
 # For each hub that is read from a repository, its tasks as JSON text. The ingest writes them.

@@ -11,7 +11,7 @@ from knowable_pipeline.backtest.seen import is_seen
 from knowable_pipeline.results.stored import Results, TableName, drop_lone_entity
 from knowable_pipeline.scoring.margins import margin_sentences
 from knowable_pipeline.scoring.metrics import metrics_by_horizon, split_by_horizon
-from knowable_pipeline.scoring.sentences import ScoreSentences
+from knowable_pipeline.scoring.sentences import ScoreSentences, counted
 from knowable_pipeline.scoring.skipped import skipped_sentence
 from knowable_pipeline.study.selection import Selection
 from knowable_pipeline.targets.kind import TargetKind
@@ -22,6 +22,22 @@ VALIDATION_RESTATED = "The data behind validation has changed since the freeze. 
 MOST_SHOWN = 5
 # These say how a forecast was made, so they go with the live number.
 _CAVEAT_COLUMNS = ["stale", "ages", "fallback", "label_known"]
+
+
+def headline(league: pd.DataFrame, kind: TargetKind) -> str:
+    """Sum up a league in one sentence: the selected candidate's score over all horizons, beside the best baseline's."""
+    selected = league[league["role"] == "selected"].to_dict("records")
+    if not selected:
+        return "No forecast has been scored yet."
+    (row,) = selected
+    score = kind.main_score
+    text = f"Over all horizons, the {score.title} is {row[score.name]:.4g} on {counted(row['n'], 'forecast')}"
+    baselines = league[league["role"] == "baseline"].dropna(subset=score.name)
+    if len(baselines):
+        text += f", beside {baselines[score.name].iloc[0]:.4g} for the baseline"
+    for percent in kind.reported_ranges[-1:]:
+        text += f", and {percent:g}% ranges covered {row[f'coverage_{percent:g}']:.0%}"
+    return f"{text}."
 
 
 def headline_scores(scores: pd.DataFrame, kind: TargetKind) -> pd.DataFrame:
@@ -63,14 +79,18 @@ def official_forecasts(results: Results, forecasts: pd.DataFrame) -> pd.DataFram
 def add_alerts(results: Results, forecasts: pd.DataFrame) -> pd.DataFrame:
     """Return the official forecasts with the `chance` of what is alerted on, `alert`, and `urgency` to break ties."""
     kind = results.kind
-    thresholds = results.require_selection().thresholds
     rows = official_forecasts(results, forecasts)
     rows["urgency"] = kind.urgency(rows[kind.point])
+    return rows.join(alerts_of(rows, kind, results.require_selection().thresholds))
+
+
+def alerts_of(rows: pd.DataFrame, kind: TargetKind, thresholds: Mapping[int, float]) -> pd.DataFrame:
+    """Return each forecast's `chance` of what is alerted on, and whether it is an `alert`."""
     if not kind.has_events or rows.empty:
-        return rows.assign(chance=np.nan, alert=False)
+        return pd.DataFrame({"chance": np.nan, "alert": False}, rows.index)
     by_horizon = split_by_horizon(rows[["origin", "horizon", "outcome", *kind.columns]])
     events = pd.concat(kind.as_events(part, thresholds[horizon]) for horizon, part in by_horizon.items())
-    return rows.assign(chance=events["probability"], alert=events["alerted"])
+    return pd.DataFrame({"chance": events["probability"], "alert": events["alerted"]})
 
 
 def newest_forecasts(results: Results, forecasts: pd.DataFrame, most: int) -> pd.DataFrame:

@@ -9,13 +9,16 @@ import pandas as pd
 from knowable_pipeline.backtest.record import KEY, backtests, feature_ages, scored
 from knowable_pipeline.backtest.seen import SEEN, is_seen
 from knowable_pipeline.backtest.selection import compare_candidates, fold_scores
+from knowable_pipeline.results.periods import forecast_periods
 from knowable_pipeline.results.stored import Results, TableName, add_entity_column, drop_lone_entity
+from knowable_pipeline.results.summary import alerts_of
+from knowable_pipeline.results.tries import tries_table
 from knowable_pipeline.scoring.metrics import main_scores
 from knowable_pipeline.scoring.skipped import skipped_totals
 from knowable_pipeline.study.resolving import decode_categories
 from knowable_pipeline.study.selection import Selection
+from knowable_pipeline.study.study_file import StudyFile
 from knowable_pipeline.targets import kind_of
-from knowable_pipeline.targets.kind import TargetKind
 from knowable_vintages.errors import InputError, suggest
 from knowable_vintages.ingest.archive import Archive
 from knowable_vintages.queries.stored import query, stored_facts
@@ -44,15 +47,31 @@ def candidate_scores(results: Results, selection: Selection) -> pd.DataFrame:
 
 def forecasts(results: Results, selection: Selection) -> pd.DataFrame:
     """Return a selection's current forecasts."""
-    return forecast_table(results.forecasts(selection), kind_of(selection.frozen_study))
+    return forecast_table(results.forecasts(selection), selection, results.archive)
 
 
-def forecast_table(rows: pd.DataFrame, kind: TargetKind) -> pd.DataFrame:
+def forecast_table(rows: pd.DataFrame, selection: Selection, archive: Archive) -> pd.DataFrame:
     """Return the columns of forecasts that users see, with the age of each feature."""
+    study = selection.frozen_study
+    kind = kind_of(study)
     columns = [*KEY, "candidate", *kind.columns, "baseline", "train_rows", "outcome", "live", "fallback", "label_known"]
     table = rows[columns].astype({"outcome": "Int64" if kind.is_binary else kind.outcome_type})
     table = table.join([feature_ages(rows), rows[["stale", "live_selection"]]])
-    return table.assign(**{SEEN: is_seen(rows)}) if SEEN in rows else table
+    if SEEN in rows:
+        table[SEEN] = is_seen(rows)
+    alerts = alerts_of(rows, kind, selection.thresholds)["alert"]
+    return table.assign(period=forecast_periods(rows, study, archive), alert=alerts)
+
+
+def validation_table(predictions: pd.DataFrame, study: StudyFile, archive: Archive) -> pd.DataFrame:
+    """Return the columns of validation's forecasts that users see."""
+    columns = ["candidate", "fold", *KEY, *kind_of(study).columns, "outcome", "fallback"]
+    table = predictions[[name for name in columns if name in predictions]]
+    return table.assign(period=forecast_periods(predictions, study, archive))
+
+
+def _validation_forecasts(results: Results, selection: Selection) -> pd.DataFrame:
+    return validation_table(results.validation_forecasts(selection), selection.frozen_study, results.archive)
 
 
 def _scores_by(results: Results, key: str, entity: str | None) -> pd.DataFrame:
@@ -66,9 +85,9 @@ def _scores_by(results: Results, key: str, entity: str | None) -> pd.DataFrame:
     return drop_lone_entity(values.reset_index())
 
 
-def _features(results: Results) -> pd.DataFrame:
-    features = results.procedure.feature_columns if results.archive.categories() else {}
-    table = decode_categories(results.table(TableName.FEATURES), features)
+def feature_table(stored: pd.DataFrame, results: Results) -> pd.DataFrame:
+    """Return the features as users see them: with their categories, and without the auxiliary columns."""
+    table = decode_categories(stored, results.procedure.feature_columns if results.archive.categories() else {})
     return table.drop(columns=[name for name in table.columns if _AUXILIARY_COLUMN.fullmatch(name)])
 
 
@@ -112,11 +131,17 @@ def series(archive: Archive, names: list[str] | None = None) -> pd.DataFrame:
     return table
 
 
-SELECTION_TABLES = {"validation": validation, "selection": candidate_scores, "forecasts": forecasts}
+SELECTION_TABLES = {
+    "validation": validation,
+    "validation_forecasts": _validation_forecasts,
+    "selection": candidate_scores,
+    "forecasts": forecasts,
+}
 STUDY_TABLES: dict[str, Callable[[Results], pd.DataFrame]] = {
-    "features": _features,
+    "features": lambda results: feature_table(results.table(TableName.FEATURES), results),
     "labels": lambda results: results.table(TableName.LABELS),
     "selections": _selections,
+    "tries": lambda results: tries_table(results.store),
     "history": lambda results: drop_lone_entity(results.record()),
     "challengers": _challengers,
     "league": partial(_audited_table, TableName.LEAGUE),

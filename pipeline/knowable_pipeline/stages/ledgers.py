@@ -12,6 +12,7 @@ from knowable_pipeline.backtest.selection import ValidatedSelection
 from knowable_pipeline.inputs.rescaling import Rescaling
 from knowable_pipeline.results import documents
 from knowable_pipeline.results.stored import Results, TableName, drop_lone_entity, validation_table_name
+from knowable_pipeline.results.tries import record_try
 from knowable_pipeline.stages.stage import Dependency, Ledger, Outputs
 from knowable_pipeline.study.selection import PartialSelection, Selection
 from knowable_vintages.calendar import clock
@@ -35,6 +36,7 @@ class SelectionLedger(Ledger[ValidatedSelection | PartialSelection, Selection | 
             return
         store.manifest().documents.pop(documents.PARTIAL_SELECTION.name, None)
         store.save(validation_table_name(new.selection), drop_lone_entity(new.predictions), irreplaceable=True)
+        record_try(store, run.results.study, new.selection.sources, new.predictions)
         documents.LAST_VALID_STUDY.write(store, new.selection.study)
         documents.SELECTIONS.write(store, [*documents.SELECTIONS.read(store), new.selection])
 

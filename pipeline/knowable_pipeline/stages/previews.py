@@ -1,9 +1,8 @@
 """Run some stages to answer a question, such as a validation or an explanation, and store no result."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
 
 import pandas as pd
 
@@ -11,10 +10,9 @@ from knowable_pipeline.audit.hindsight import price_of_hindsight
 from knowable_pipeline.backtest.selection import selected_rows
 from knowable_pipeline.diagnostics.diagnosis import Diagnosis, OptionKeywords
 from knowable_pipeline.diagnostics.study import diagnose_as_of
-from knowable_pipeline.inputs.training import Inputs
-from knowable_pipeline.models.fitting import Fitter
 from knowable_pipeline.results.documents import LOOKS, Look
 from knowable_pipeline.results.stored import drop_lone_entity
+from knowable_pipeline.results.tries import record_try
 from knowable_pipeline.scoring.comparisons import benchmark_scores
 from knowable_pipeline.scoring.other_leagues import fold_league
 from knowable_pipeline.stages import graph
@@ -28,9 +26,6 @@ from knowable_vintages.calendar.periods import Step, day_text
 from knowable_vintages.errors import InputError
 from knowable_vintages.ingest.forget import forget
 from knowable_vintages.store.manifest import Receipt
-
-T = TypeVar("T")
-Which = TypeVar("Which")
 
 
 @contextmanager
@@ -62,6 +57,7 @@ def validate_draft(workspace: Workspace) -> Validation:
     with preview(workspace, draft=True, through=calendar.freeze) as run:
         predictions = run.output(graph.VALIDATION)
         run.context.save_fits()
+        record_try(workspace.store, workspace.study_file, run.results.procedure.sources, predictions)
         benchmarks = benchmark_scores(run.output(graph.BENCHMARK_FORECASTS), selected_rows(predictions, kind), kind)
         warning = _describe_look(calendar.cadence, Step(run.context.origins[-1]), run.results.selections)
         look = Look(freeze=calendar.freeze, procedure=run.results.procedure.fingerprint)
@@ -99,16 +95,6 @@ def diagnose_draft(
         raise InputError(f"--as-of {as_of} is in the test period, which stays unseen until a selection is frozen.")
     with preview(workspace, draft=True, through=as_of or calendar.freeze) as run:
         return diagnose_as_of(run.output(graph.INPUTS), origin, horizon, only, options)
-
-
-def inspect_forecast(
-    ask: Callable[[Inputs, Selection, Fitter, Step, Which], T], workspace: Workspace, origin: str, which: Which
-) -> T:
-    """Put a question about one origin's forecast. `which` is the entity or the horizon that it is about."""
-    with preview(workspace) as run:
-        selection = run.results.require_selection()
-        cadence = run.results.procedure.cadence
-        return ask(run.output(graph.INPUTS), selection, run.context.fitter, cadence.parse(origin), which)
 
 
 def hindsight(workspace: Workspace) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -68,15 +68,16 @@ def provisional_forecast(
         known = known_on(facts, day)
         inputs = inputs_on(day, add_suppositions(known, procedure, suppositions, place, day), procedure)
         rows = forecast_newest(inputs, selection, fitter, day)
-        if facts.is_panel and entity:
-            rows = rows[rows["entity"] == entity]
-        report_rescalings(rescaled, day, has_forecasts=not rows.empty)
-        if rows.empty:
+        has_forecasts = entity in rows["entity"].array if facts.is_panel and entity else not rows.empty
+        report_rescalings(rescaled, day, has_forecasts=has_forecasts)
+        if not has_forecasts:
             raise InputError(
                 f"On {day_text(day)} no feature had a value for origin {cadence.name(origin)} that was no older than "
                 "`max_age`, so there is no forecast. See `knowable status`, or give an earlier --as-of."
             )
         table = _add_last_forecast(results, rows, origin, inputs.labels.periods)
+        if facts.is_panel and entity:  # only now, since an alert may go by rank
+            table = table[table["entity"] == entity]
         is_by_model = table.pop("last_fallback").eq(False) & ~table["fallback"]
         changes = [] if place is None else _changes(table[is_by_model], inputs)
         effects = release_effects(changes, inputs, selection, fitter, place or 0, known if suppositions else None)
@@ -124,7 +125,6 @@ def _add_last_forecast(results: Results, rows: pd.DataFrame, origin: Step, perio
     rows = rows.assign(outcome=np.nan, live=np.nan, live_selection=pd.Series(pd.NA, rows.index, object)).sort_values(
         ["horizon", "entity"]
     )
-    table = (
-        forecast_table(rows, results.kind).assign(provisional=True).merge(last, on=["horizon", "entity"], how="left")
-    )
+    table = forecast_table(rows, results.require_selection(), results.archive).assign(provisional=True)
+    table = table.merge(last, on=["horizon", "entity"], how="left")
     return table.assign(change=table[point] - table["last_forecast"])

@@ -13,7 +13,7 @@ import pandas as pd
 from knowable_pipeline.models.workers import Workers
 from knowable_pipeline.results import documents
 from knowable_pipeline.results.stored import Results, last_valid_study
-from knowable_pipeline.study.loading import BUNDLED_FOLDER, find_study, load_study, read_yaml
+from knowable_pipeline.study.loading import BUNDLED_FOLDER, find_study, load_study, load_study_keys, read_yaml
 from knowable_pipeline.study.selection import Selection, describe_edits, study_as_json
 from knowable_pipeline.study.study_file import StudyFile
 from knowable_pipeline.study.user_code import normalise_source
@@ -27,6 +27,9 @@ from knowable_vintages.queries.revisions import load_revisions
 from knowable_vintages.store.folder import Store
 
 _BUNDLED = "bundled"
+_NO_FILE = "(a dict)"
+# A study's path, its bundled name, or its keys.
+StudyGiven = str | Path | dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -200,18 +203,23 @@ class Workspace:
             )
 
 
-def open_workspace(study: str | Path, options: RunOptions, more_sources: dict[str, Any] | None = None) -> Workspace:
-    """Load a study, by its path or bundled name, and open its store."""
+def _load_workspace(study: StudyGiven, options: RunOptions, more_sources: dict[str, Any] | None = None) -> Workspace:
+    if isinstance(study, dict):
+        return Workspace(load_study_keys(study, more_sources), Path.cwd() / _NO_FILE, options)
     path = find_study(study)
-    workspace = Workspace(load_study(path, more_sources), path, options)
+    return Workspace(load_study(path, more_sources), path, options)
+
+
+def open_workspace(study: StudyGiven, options: RunOptions, more_sources: dict[str, Any] | None = None) -> Workspace:
+    """Load a study, and open its store."""
+    workspace = _load_workspace(study, options, more_sources)
     workspace.refuse_shared_name()
     return workspace
 
 
-def verify_store(study: str | Path, options: RunOptions) -> tuple[Store, list[str]]:
+def verify_store(study: StudyGiven, options: RunOptions) -> tuple[Store, list[str]]:
     """Return a study's store and what is wrong with it, each with its mend. Even its manifest may be damaged."""
-    path = find_study(study)
-    workspace = Workspace(load_study(path), path, options)
+    workspace = _load_workspace(study, options)
 
     def archives() -> list[Archive]:
         return [workspace.results().archive, workspace.results(draft=True).archive]

@@ -1,15 +1,17 @@
 """Find and load a study file. Errors name the line and never quote it: it may hold a token."""
 
+import copy
+import io
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
 import yaml
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 from typing_extensions import override
 
-from knowable_pipeline.study.study_file import StudyFile
+from knowable_pipeline.study.study_file import AnySource, StudyFile
 from knowable_pipeline.study.user_code import normalise_source, python_file_in, read_code
 from knowable_vintages.digest import digest
 from knowable_vintages.errors import InputError
@@ -98,25 +100,60 @@ def read_yaml(path: Path) -> tuple[dict[str, object], yaml.Node]:
     raise InputError(f"{path}: {problem}")
 
 
+def parse_value(text: str) -> object:
+    """Read one value as a study file would."""
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.YAMLError:
+        raise InputError(f"{text!r} is not YAML. Put text with marks in quotes.") from None
+
+
 def load_study(path: Path, more_sources: Mapping[str, object] | None = None) -> StudyFile:
     """Read and check a study file, with the Python files that it names. Its own sources outrank `more_sources`."""
     keys, tree = read_yaml(path)
+    return _check_study(keys, tree, str(path), path.parent, more_sources)
+
+
+def load_study_keys(keys: dict[str, object], more_sources: Mapping[str, object] | None = None) -> StudyFile:
+    """Check a study that is given as plain data. Its paths start from the working directory."""
+    try:
+        tree = yaml.SafeDumper(io.StringIO()).represent_data(keys)
+    except yaml.YAMLError as error:
+        raise InputError(f"A study can hold only text, numbers, lists and dicts: {error.args[-1]!r}.") from None
+    return _check_study(copy.deepcopy(keys), tree, "The study", Path.cwd(), more_sources)
+
+
+def _check_study(
+    keys: dict[str, object], tree: yaml.Node, place: str, folder: Path, more_sources: Mapping[str, object] | None
+) -> StudyFile:
     keys = {key: value for key, value in keys.items() if value is not None}
     if more_sources and isinstance(declared := keys.setdefault("sources", {}), dict):
         declared |= {name: source for name, source in more_sources.items() if name not in declared}
     try:
-        study = StudyFile.model_validate({**keys, "folder": path.parent})
+        study = StudyFile.model_validate({**keys, "folder": folder})
     except ValidationError as error:
-        problems = [_describe(path, tree, problem) for problem in error.errors() if not _is_about_other_form(problem)]
+        problems = [_describe(place, tree, problem) for problem in error.errors() if not _is_about_other_form(problem)]
     else:
-        files = read_code(path.parent, study.named_python_files()).files
-        challenger_files = read_code(path.parent, study.named_challenger_files()).files
-        sources = {name: _attach_prepare_code(source, path.parent) for name, source in study.sources.items()}
+        files = read_code(folder, study.named_python_files()).files
+        challenger_files = read_code(folder, study.named_challenger_files()).files
+        sources = {name: _attach_prepare_code(source, folder) for name, source in study.sources.items()}
         return study.model_copy(
             update={"python_files": files, "challenger_files": challenger_files, "sources": sources}
         )
     # Raised out here, so that it does not carry pydantic's error, which quotes the file.
-    raise InputError("\n".join(problems) or f"{path}: target.expression: write an expression, or one for each horizon.")
+    raise InputError(
+        "\n".join(problems) or f"{place}: target.expression: write an expression, or one for each horizon."
+    )
+
+
+def validate_source(keys: Mapping[str, object]) -> Source:
+    """Check the keys of one source."""
+    try:
+        return TypeAdapter(AnySource).validate_python(keys)
+    except ValidationError as error:
+        problem = error.errors()[0]
+    key = "".join(f"`{name}`: " for name in problem["loc"][1:2])
+    raise InputError(key + problem["msg"].removeprefix("Value error, "))
 
 
 def _attach_prepare_code(source: Source, folder: Path) -> Source:
@@ -134,7 +171,7 @@ def _is_about_other_form(problem: ErrorDetails) -> bool:
     return problem["type"] in ("string_type", "dict_type") and problem["loc"][:2] == ("target", "expression")
 
 
-def _describe(path: Path, tree: yaml.Node, problem: ErrorDetails) -> str:
+def _describe(place: str, tree: yaml.Node, problem: ErrorDetails) -> str:
     """Write one of pydantic's problems as `FILE, line N: KEY.KEY: message`."""
     keys = [str(key) for key in problem["loc"]]
     if keys[:1] == ["sources"] and len(keys) > 2 and keys[2] in READERS:
@@ -151,7 +188,7 @@ def _describe(path: Path, tree: yaml.Node, problem: ErrorDetails) -> str:
         located = located[:-1]
     else:
         line, located = _locate(tree, keys)
-    parts = [f"{path}, line {line}" if line else str(path), ".".join(located), message]
+    parts = [f"{place}, line {line}" if line else place, ".".join(located), message]
     return ": ".join(filter(None, parts))
 
 
@@ -164,7 +201,7 @@ def _locate(node: yaml.Node, keys: list[str]) -> tuple[int | None, list[str]]:
             break
         for key_node, value_node in node.value:
             if key_node.value == key:
-                line = key_node.start_mark.line + 1
+                line = key_node.start_mark and key_node.start_mark.line + 1
                 node = value_node
                 located.append(key)
                 break

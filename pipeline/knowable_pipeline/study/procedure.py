@@ -29,11 +29,7 @@ from knowable_vintages.queries.loading import EntityChoice
 # The name of the auxiliary column that says whether an entity gets a row.
 ELIGIBLE = "(eligible)"
 # The packages that our own models of histories rest on.
-_PACKAGES_BEHIND = {
-    "knowable.ExponentialSmoothing": {"statsmodels"},
-    "knowable.Theta": {"statsmodels"},
-    PRETRAINED: {"chronos-forecasting", "torch"},
-}
+_PACKAGES_BEHIND = {PRETRAINED: {"chronos-forecasting", "torch"}}
 
 
 def anchor_column(target: Target, horizon: int) -> str:
@@ -206,7 +202,7 @@ def resolve_procedure(study: StudyFile, archive: Archive, selection: Selection |
     return Procedure(
         timezone=study.timezone,
         entity=study.entity,
-        entities=_entities(study),
+        entities=entity_choice(study),
         max_age=study.max_age,
         features=features,
         auxiliary_columns=auxiliary_columns,
@@ -357,7 +353,8 @@ def _anchor(study: StudyFile, resolver: Resolver, outcome: Node, horizon: int) -
     return replace(ColumnDefinition.from_tree(tree), summed_over=horizon if study.target.within else 0)
 
 
-def _entities(study: StudyFile) -> EntityChoice | None:
+def entity_choice(study: StudyFile) -> EntityChoice | None:
+    """Return the entities of a panel, or None for a study of one."""
     if isinstance(study.entities, AllBut):
         return EntityChoice(but=tuple(study.entities.but))
     if isinstance(study.entities, list):

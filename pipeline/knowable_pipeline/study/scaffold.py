@@ -15,11 +15,16 @@ from knowable_pipeline.study.loading import BUNDLED, BUNDLED_FOLDER, load_study
 from knowable_pipeline.study.study_file import StudyFile
 from knowable_vintages.connectors.local import tables_in
 from knowable_vintages.errors import InputError, suggest
+from knowable_vintages.files.parse_options import ParseOptions
+from knowable_vintages.files.table import fold
 from knowable_vintages.ingest.archive import Archive
-from knowable_vintages.ingest.format_detection import detect_format
+from knowable_vintages.ingest.column_detection import detect_columns
+from knowable_vintages.ingest.format_detection import detect_format, open_first_table
 from knowable_vintages.ingest.ingesting import ingest
 from knowable_vintages.readers import READERS
+from knowable_vintages.readers.column_roles import USUAL_NAMES, find_usual_column, holds_values
 from knowable_vintages.readers.formats.snapshots import dates_in_name
+from knowable_vintages.readers.layouts.period_column import find_periods
 from knowable_vintages.store.folder import Store
 
 MAX_SERIES_LISTED = 8
@@ -55,6 +60,7 @@ _REQUIRED_KEYS = {
 }
 # In these formats each file is one vintage.
 _ONE_VINTAGE_A_FILE = ("fred-md", "snapshots")
+_LONG_FORMATS = ("table", "releases", "snapshots")
 _YAML_WORDS = ("true", "false", "null")
 _OTHER_SHAPES = (
     "If each row is one thing that happened, such as an order, the `format` is `events`, with `entity`, `time` and "
@@ -90,6 +96,8 @@ class DraftSource:
     name: str
     format: str
     paths: list[Path]
+    # The `period` and `entity` that its first file seems to have, where its reader would not find them.
+    columns: dict[str, str | list[str]] = field(default_factory=dict)
     # The frequency of each series that a trial read found.
     series: dict[str, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
@@ -116,9 +124,10 @@ def init_like(folder: Path, bundled: str) -> Path:
         raise InputError(f"There is no bundled study {bundled!r}. {suggest(bundled, BUNDLED)}")
     original = BUNDLED_FOLDER / f"{bundled}.yaml"
     files = [str(source.path) for source in load_study(original).sources.values() if source.path and not source.git]
-    _refuse_overwriting(folder, [STUDY_FILE, *files])
-    text = original.read_text(encoding="utf-8").replace(f"name: {bundled}\n", f"name: {_study_name(folder)}\n")
-    path = _write_study(folder, text)
+    refuse_overwriting(folder, [STUDY_FILE, *files])
+    name = study_name(folder.resolve().name)
+    text = original.read_text(encoding="utf-8").replace(f"name: {bundled}\n", f"name: {name}\n")
+    path = write_study(folder, text)
     for file in files:
         shutil.copyfile(BUNDLED_FOLDER / file, folder / file)
     return path
@@ -126,15 +135,17 @@ def init_like(folder: Path, bundled: str) -> Path:
 
 def init_from(folder: Path, paths: list[Path]) -> tuple[Path, list[DraftSource]]:
     """Write a study file whose sources are these files and folders. Return its path, and a draft of each source."""
-    _refuse_overwriting(folder, [STUDY_FILE])
+    refuse_overwriting(folder, [STUDY_FILE])
     drafts = _draft_sources([path.resolve() for path in paths])
-    lines = [f"name: {_study_name(folder)}", "", "sources:"]
+    lines = [f"name: {study_name(folder.resolve().name)}", "", "sources:"]
     for draft in drafts:
         lines += _source_lines(draft, folder)
     series = next((name for draft in drafts for name in draft.series if name.isprintable()), "x")
     change = f"change({series}, 3)" if series.isidentifier() else f"change(`{series}`, 3)"
+    if any("entity" in draft.columns for draft in drafts):
+        lines += ["", "entities: all"]
     rest = _FORECAST_TEMPLATE.format(feature=_quoted(change), target=_quoted(f"{change} < 0"))
-    return _write_study(folder, "\n".join(lines) + "\n" + rest), drafts
+    return write_study(folder, "\n".join(lines) + "\n" + rest), drafts
 
 
 def _source_lines(draft: DraftSource, folder: Path) -> list[str]:
@@ -146,6 +157,7 @@ def _source_lines(draft: DraftSource, folder: Path) -> list[str]:
         lines += _comment(f"Series: {', '.join(listed)}")
     paths = [Path(os.path.relpath(path, folder.resolve())).as_posix() for path in draft.paths]
     lines += [f"    format: {draft.format}", f"    path: {_quoted(paths[0] if len(paths) == 1 else paths)}"]
+    lines += [f"    {role}: {_quoted(headings)}" for role, headings in draft.columns.items()]
     for key in draft.required_keys:
         lines += _comment(f"LEFT TO DECLARE. {key.question}")
         lines.append(f"    # {key.name}: {key.example}")
@@ -231,6 +243,8 @@ def _try_reading(draft: DraftSource) -> None:
 def _ingest_on_trial(draft: DraftSource) -> InputError | None:
     """Read the files into a temporary archive, and note their series in the draft. Return the refusal, if any."""
     keys = {key.name: key.stand_in for key in draft.required_keys}
+    draft.columns = _detect_columns(draft.paths[0]) if draft.format in _LONG_FORMATS else {}
+    keys |= draft.columns
     keys |= {"format": draft.format, "path": [str(path) for path in draft.paths]}
     source = READERS[draft.format].model_validate(keys)
     with tempfile.TemporaryDirectory() as home:
@@ -243,6 +257,24 @@ def _ingest_on_trial(draft: DraftSource) -> InputError | None:
     return None
 
 
+def _detect_columns(path: Path) -> dict[str, str | list[str]]:
+    """Return a long table's `period` and `entity`, unless they have the usual names."""
+    try:
+        cells = open_first_table(tables_in(path)[0] if path.is_dir() else path, ParseOptions())
+        series_column = find_usual_column(cells, "series_column")
+        named = [] if series_column is None or holds_values(cells, series_column) else [cells.header[series_column]]
+        table = detect_columns(cells, [name for name in cells.header if fold(name) in USUAL_NAMES["value"]])
+    except InputError:  # the trial read says what is wrong
+        return {}
+    columns: dict[str, str | list[str]] = {}
+    if find_periods(cells, None, ())[1] is None:
+        columns["period"] = table.period
+    entity = [name for name in table.entity if name not in named and name in cells.header]
+    if len(entity) > 1 or (entity and fold(entity[0]) not in USUAL_NAMES["entity"]):
+        columns["entity"] = entity if len(entity) > 1 else entity[0]
+    return columns
+
+
 def _source_name(path: Path, drafts: list[DraftSource]) -> str:
     """Make a name from a file's that YAML reads as text, and that no other draft has."""
     stem = re.sub(r"[^a-z0-9]+", "_", path.name.split(".")[0].lower()).strip("_")[:40]
@@ -253,9 +285,9 @@ def _source_name(path: Path, drafts: list[DraftSource]) -> str:
     return next(name for name in itertools.chain([stem], numbered) if name not in taken)
 
 
-def _study_name(folder: Path) -> str:
-    """Make a name from a folder's that YAML reads as text, and that no bundled study has."""
-    name = re.sub(r"[^A-Za-z0-9_-]+", "_", folder.resolve().name).strip("_-")[:60] or "study"
+def study_name(text: str) -> str:
+    """Make a name that YAML reads as text, and that no bundled study has."""
+    name = re.sub(r"[^A-Za-z0-9_-]+", "_", text).strip("_-")[:50] or "study"
     if name in BUNDLED or not name[0].isalpha() or name.lower() in _YAML_WORDS:
         return f"my_{name}"
     return name
@@ -270,13 +302,14 @@ def _comment(text: str) -> list[str]:
     return [f"    # {line}" for line in textwrap.wrap(printable, 100, break_long_words=False, break_on_hyphens=False)]
 
 
-def _refuse_overwriting(folder: Path, names: list[str]) -> None:
+def refuse_overwriting(folder: Path, names: list[str]) -> None:
+    """Refuse a folder that already has any of these files."""
     for name in names:
         if (folder / name).exists():
             raise InputError(f"{folder / name} already exists. Choose another folder.")
 
 
-def _write_study(folder: Path, text: str) -> Path:
+def write_study(folder: Path, text: str) -> Path:
     """Write the study file, and beside it the schema that it points editors to."""
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / SCHEMA_FILE).exists():

@@ -136,13 +136,16 @@ def apply_selection(study: StudyFile, selection: Selection, last_valid: StudyFil
 
 def describe_edits(study: StudyFile, selection: Selection) -> list[str]:
     """Describe how the study file's procedure differs from the frozen one, with a line for each difference."""
-    frozen: dict[str, Any] = frozen_parts(selection.frozen_study, selection.sources)
-    edited: dict[str, Any] = frozen_parts(study, selection.sources)
-    for part in ("features", "candidates"):
-        # One that is added or taken out has a line of its own, and is no change of order too.
-        if set(frozen["order"][part]) != set(edited["order"][part]):
-            del frozen["order"][part], edited["order"][part]
-    return _differences(frozen, edited, "")
+    sources = selection.sources
+    return describe_changes(frozen_parts(selection.frozen_study, sources), frozen_parts(study, sources))
+
+
+def describe_changes(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    """Describe how one study's `frozen_parts` differ from another's, with a line for each difference."""
+    # A feature or a candidate that is added or taken out has a line of its own, and is no change of order too.
+    reordered = [part for part in old["order"] if set(old["order"][part]) == set(new["order"][part])]
+    old, new = (parts | {"order": {part: parts["order"][part] for part in reordered}} for parts in (old, new))
+    return _differences(old, new, "")
 
 
 def challenger_definitions(study: StudyFile) -> dict[str, str]:

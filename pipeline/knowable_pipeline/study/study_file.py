@@ -191,7 +191,8 @@ class StudyFile(Settings):
             "candidates": self.candidates,
             "calendar": self.optional_calendar,
         }
-        is_archive = not (any(parts.values()) or self.challengers or self.select_by)
+        is_archive = not (self.optional_target or self.candidates or self.challengers or self.select_by)
+        is_archive &= bool(self.features or not self.optional_calendar)  # features alone are for `features(at=...)`
         if self.benchmarks and not (self.features or self.candidates or self.challengers):
             del parts["features"], parts["candidates"]  # it only scores its benchmarks
         elif self.candidates and not any(candidate.steps for candidate in self.candidates.values()):

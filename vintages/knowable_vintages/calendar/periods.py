@@ -164,6 +164,14 @@ def period_end(periods: np.ndarray, frequency: Frequency) -> np.ndarray:
     return periods if frequency in ("daily", "weekly") else last_day(month_of(periods) + months_in(frequency) - 1)
 
 
+def end_of_period_holding(days: np.ndarray, frequency: Frequency, one_end: Day) -> np.ndarray:
+    """Return the last day of the period that holds each day, where one period ends on `one_end`."""
+    if frequency in ("daily", "weekly"):
+        return days + (one_end - days) % PERIOD_DAYS[frequency]
+    months = month_of(days)
+    return last_day(months + (month_of(one_end) - months) % months_in(frequency))
+
+
 def period_ending(ends: np.ndarray, frequency: Frequency) -> np.ndarray:
     """Return the day that names the period ending on each day, in whatever month the year ends."""
     return ends if frequency in ("daily", "weekly") else first_day(month_of(ends) - months_in(frequency) + 1)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -64,9 +65,18 @@ def _pandas_periods(cells: pa.Array, field: pa.Field) -> pd.Series | None:
     return pd.Series(pd.PeriodIndex.from_ordinals(cells.fill_null(pd.NaT.value).to_numpy(), freq=frequency))
 
 
-def as_parquet(frame: pd.DataFrame | pd.Series) -> bytes:
+def as_frame(table: Any) -> pd.DataFrame:
+    """Return a table of pandas, Polars or Arrow, or a dict of columns, as a DataFrame."""
+    if isinstance(table, pd.DataFrame | pd.Series | dict):
+        return pd.DataFrame(table)
+    if not hasattr(table, "__arrow_c_stream__"):
+        raise InputError(f"Give a table of pandas, Polars or Arrow, and not a {type(table).__name__}.")
+    return pa.table(table).to_pandas()
+
+
+def as_parquet(frame: object) -> bytes:
     """Write a DataFrame as Parquet. An index that does more than count the rows becomes a column."""
-    frame = pd.DataFrame(frame)
+    frame = as_frame(frame)
     if isinstance(frame.columns, pd.PeriodIndex):
         frame = frame.set_axis(_period_texts(frame.columns.to_series()).tolist(), axis="columns")
     is_labelled = frame.index.inferred_type in ("string", "date", "datetime", "datetime64", "period")

@@ -8,7 +8,7 @@ from knowable_vintages.files.cells.headings import SHORT_VINTAGE
 from knowable_vintages.files.header import count_filled, header_with, is_row_of_dates
 from knowable_vintages.files.opening import open_table
 from knowable_vintages.files.parse_options import ParseOptions
-from knowable_vintages.files.table import fold
+from knowable_vintages.files.table import Table, fold
 from knowable_vintages.files.unpack import File, unpack
 from knowable_vintages.files.workbook import is_workbook, read_sheets, sheet_tables
 from knowable_vintages.readers.column_roles import REPORTED, USUAL_NAMES, is_reported
@@ -21,16 +21,20 @@ def _is_header(row: Sequence[str]) -> bool:
     return has_known_name(row) or (count_filled(row) > 2 and is_row_of_dates(row))
 
 
+def open_first_table(path: Path, options: ParseOptions) -> Table:
+    """Return the table in a file, or in the first file of an archive. Of a workbook's tables it is the last."""
+    file = next(unpack(File(path.name, read_file(path))))
+    if is_workbook(file):
+        return sheet_tables(file, read_sheets(file, None), options, _is_header)[-1]
+    return open_table(File(file.name, file.data.removeprefix(b"\xef\xbb\xbf")), options, _is_header)
+
+
 def detect_format(path: Path, has_dated_siblings: bool) -> str:
     """Return the name of the format that a file most likely has."""
     outer = File(path.name, read_file(path))
     file = next(unpack(outer))
     # Latin-1 reads any bytes, and the names looked for are ASCII.
-    options = ParseOptions(encoding="latin-1", table=1)
-    if is_workbook(file):
-        table = sheet_tables(file, read_sheets(file, None), options, _is_header)[-1]
-    else:
-        table = open_table(File(file.name, file.data.removeprefix(b"\xef\xbb\xbf")), options, _is_header)
+    table = open_first_table(path, ParseOptions(encoding="latin-1", table=1))
     header = table.header
     names = {fold(name) for name in header}
     vintages = [name for name in header[1:] if name]

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from knowable_vintages.calendar.lags import Lag
-from knowable_vintages.calendar.periods import PERIOD_DAYS, Day, Frequency, last_day, month_of, months_in
+from knowable_vintages.calendar.periods import Day, Frequency, end_of_period_holding
 from knowable_vintages.packed_keys import pack_keys, unpack_keys
 from knowable_vintages.readers.formats.attributes import BEFORE_ANY_ORIGIN
 
@@ -123,10 +123,7 @@ class Series:
         """Return the last day of the period that holds each day. The periods need not be the calendar's."""
         # Any period's end shows where they all end. With no facts, they follow the calendar.
         one_end = self.history.end[0] if len(self.history.end) else Day(-1)
-        if self.frequency in ("daily", "weekly"):
-            return days + (one_end - days) % PERIOD_DAYS[self.frequency]
-        months = month_of(days)
-        return last_day(months + (month_of(one_end) - months) % months_in(self.frequency))
+        return end_of_period_holding(days, self.frequency, one_end)
 
     def first_releases(self) -> History:
         """Return the first value of each entity and period. One that took the place of a zero has the zero's day."""

@@ -8,6 +8,7 @@ import duckdb
 import pandas as pd
 import pyarrow as pa
 
+from knowable_vintages.calendar.periods import Day, to_day
 from knowable_vintages.errors import InputError
 from knowable_vintages.ingest.archive import Archive
 from knowable_vintages.store.commits import DamagedFile
@@ -75,6 +76,12 @@ def query_for_display(archive: Archive, series: list[str] | None, sql: str, **pa
 def stored_facts(archive: Archive, series: list[str] | None = None) -> pd.DataFrame:
     """Return the whole change log of these series, or of all."""
     return query_for_display(archive, series, "FROM stored_facts ORDER BY ALL")
+
+
+def first_period(archive: Archive, series: str) -> Day:
+    """Return the day that names a series' first period, which shows where all its periods begin and end."""
+    ((period,),) = query(archive, [series], lambda db: db.sql("SELECT min(period) FROM stored_facts").fetchall())
+    return to_day(period) if period else Day(0)
 
 
 def stored_vintages(archive: Archive, series: list[str] | None = None) -> pd.DataFrame:

@@ -1,13 +1,14 @@
 """The two built-in models, exponential smoothing and Theta. Each forecasts a series with its season taken out."""
 
 from collections.abc import Sequence
-from typing import Any
+from itertools import compress
 
 import numpy as np
 from typing_extensions import override
 
 from knowable_pipeline.models.adapters.base import Adapter, EntitySeries, check_count
-from knowable_pipeline.models.adapters.season import find_season
+from knowable_pipeline.models.adapters.damped_trend import LEVEL_ONLY, WITH_TREND, fit_all
+from knowable_pipeline.models.adapters.season import find_season, line_slope
 from knowable_vintages.errors import InputError
 
 # In fewer values than this, a slope is mostly noise.
@@ -25,25 +26,27 @@ class _SeasonallyAdjusted(Adapter):
             check_count(type(self).__name__, "season_length", season_length)
         self.season_length = season_length
 
-    def _extend(self, values: np.ndarray, steps: int) -> np.ndarray:
-        """Forecast a series that has no season, and a standard deviation of 1."""
+    def _extend(self, all_values: list[np.ndarray], steps: int) -> list[np.ndarray]:
+        """Forecast series that have no season, and whose last value is 0."""
         raise NotImplementedError
 
     @override
-    def forecast(self, series: EntitySeries, levels: Sequence[float]) -> np.ndarray:
-        values = series.filled()
-        season = find_season(values, self.season_length or series.season_length)
-        adjusted = season.remove(values)
-        path = np.full(series.steps, adjusted[-1])
-        if len(values) > 2 and not np.allclose(adjusted, adjusted[-1], rtol=1e-12, atol=0):
-            # The optimiser's tolerances are absolute, so without this the fit would depend on the unit.
-            centre = adjusted.mean()
-            spread = adjusted.std()
-            path = centre + spread * self._extend((adjusted - centre) / spread, series.steps)
-        path = season.restore(path)
-        if values.min() >= 0:
-            path = np.maximum(path, 0)
-        return path[:, None]
+    def forecast_all(self, all_series: Sequence[EntitySeries], levels: Sequence[float]) -> list[np.ndarray | Exception]:
+        filled = [series.filled() for series in all_series]
+        seasons = [
+            find_season(values, self.season_length or series.season_length)
+            for values, series in zip(filled, all_series, strict=True)
+        ]
+        adjusted = [season.remove(values) for season, values in zip(seasons, filled, strict=True)]
+        # Counted from the last value, a constant series stays exactly as it is. So does one that is too short to fit.
+        centred = [values - values[-1] if len(values) > 2 else np.zeros(1) for values in adjusted]
+        changes = self._extend(centred, max((series.steps for series in all_series), default=0))
+        paths: list[np.ndarray | Exception] = []
+        for place, series in enumerate(all_series):
+            path = seasons[place].restore(adjusted[place][-1] + changes[place][: series.steps])
+            floor = 0 if filled[place].min() >= 0 else -np.inf
+            paths.append(np.maximum(path, floor)[:, None])
+        return paths
 
 
 class ExponentialSmoothing(_SeasonallyAdjusted):
@@ -60,13 +63,12 @@ class ExponentialSmoothing(_SeasonallyAdjusted):
         self.trend = trend
 
     @override
-    def _extend(self, values: np.ndarray, steps: int) -> np.ndarray:
-        has_trend = self.trend and len(values) >= MIN_VALUES_FOR_TREND
-        fit = _smooth_with_trend(values) if has_trend else _smooth(values)
-        damping = fit.params["damping_trend"] if has_trend else 0.0
-        slope = fit.trend[-1] if has_trend else 0.0
-        # The fit's own `forecast` would smooth the whole series again.
-        return fit.level[-1] + slope * np.cumsum(damping ** np.arange(1, steps + 1))
+    def _extend(self, all_values: list[np.ndarray], steps: int) -> list[np.ndarray]:
+        has_trend = [self.trend and len(values) >= MIN_VALUES_FOR_TREND for values in all_values]
+        trended = iter(fit_all(list(compress(all_values, has_trend)), WITH_TREND))
+        level = iter(fit_all(list(compress(all_values, np.logical_not(has_trend))), LEVEL_ONLY))
+        fits = [next(trended if its_trend else level) for its_trend in has_trend]
+        return [fit.level + fit.slope * np.cumsum(fit.damping ** np.arange(1, steps + 1)) for fit in fits]
 
 
 class Theta(_SeasonallyAdjusted):
@@ -77,30 +79,11 @@ class Theta(_SeasonallyAdjusted):
     """
 
     @override
-    def _extend(self, values: np.ndarray, steps: int) -> np.ndarray:
-        # This is the formula of statsmodels' ThetaModel, which fits the level by a far slower Kalman filter.
-        fit = _smooth(values)
-        weight = fit.params["smoothing_level"]
-        slope = np.polyfit(np.arange(len(values)), values, 1)[0] if len(values) >= MIN_VALUES_FOR_TREND else 0.0
-        # The smoothed level lags behind a trend by this many steps.
-        lag = np.sum((1 - weight) ** np.arange(len(values)))
-        return fit.level[-1] + slope / 2 * (lag + np.arange(steps))
-
-
-def _smooth(values: np.ndarray) -> Any:
-    """Fit a smoothed level."""
-    from statsmodels.tsa import holtwinters
-
-    model = holtwinters.ExponentialSmoothing(values, initialization_method="estimated")
-    # Given a start, statsmodels skips its search of a grid, which takes most of a fit's time.
-    return model.fit(start_params=[0.5, values[0]])
-
-
-def _smooth_with_trend(values: np.ndarray) -> Any:
-    """Fit a smoothed level and a damped trend."""
-    from statsmodels.tsa import holtwinters
-
-    model = holtwinters.ExponentialSmoothing(
-        values, trend="add", damped_trend=True, initialization_method="estimated", bounds={"damping_trend": (0.8, 0.98)}
-    )
-    return model.fit(start_params=[0.5, 0.05, values[0], 0.0, 0.95], minimize_kwargs={"options": {"ftol": 1e-5}})
+    def _extend(self, all_values: list[np.ndarray], steps: int) -> list[np.ndarray]:
+        paths = []
+        for values, fit in zip(all_values, fit_all(all_values, LEVEL_ONLY), strict=True):
+            slope = line_slope(values) if len(values) >= MIN_VALUES_FOR_TREND else 0.0
+            # The smoothed level lags behind a trend by this many steps.
+            lag = np.sum((1 - fit.level_weight) ** np.arange(len(values)))
+            paths.append(fit.level + slope / 2 * (lag + np.arange(steps)))
+        return paths

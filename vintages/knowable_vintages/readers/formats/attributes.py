@@ -99,7 +99,8 @@ class Attributes(Source):
         self, file: File, table: Table, found_before: set[str], numeric: set[str], context: ReadContext
     ) -> Changes:
         """Return one copy's rows. Where they state their own dates, they also have the `last` day that each holds."""
-        table = join_entity_columns(table, self.entity, self.no_entity)
+        reads_a_part = not set(self.entity_headings).isdisjoint(self._picked().values())
+        table = join_entity_columns(table, self.entity, self.no_entity, keeps_parts=reads_a_part)
         entity = self._entity_column(table)
         table = drop_totals(table, entity, self.no_entity, also_blanks=True)
         released = table.need(self.released) if self.released else table.find(*_RELEASED)

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from knowable_vintages.calendar.periods import Day, day_text
+from knowable_vintages.calendar.periods import Day
 from knowable_vintages.files.table import Table
 from knowable_vintages.readers.checks.values import explain_clash
-from knowable_vintages.readers.conflicts import TELL_APART, TELL_APART_KEYS
+from knowable_vintages.readers.conflicts import TELL_APART, TELL_APART_KEYS, name_fact
 from knowable_vintages.readers.context import ReadContext
 from knowable_vintages.readers.parts import PERIOD_KEY, Copy, Snapshot, blank_grid
 
@@ -24,8 +24,8 @@ def drop_repeated_rows(
         second = clashes.iloc[1]
         advice, asks = explain_clash(table, (first["line"], second["line"])) if table else (TELL_APART, TELL_APART_KEYS)
         context.defer_error(
-            f"{file}, rows {first['line']} and {second['line']}: two values of {first['series']!r} for "
-            f"{day_text(first['period'])}. {advice}",
+            f"{file}, rows {first['line']} and {second['line']}: two values of "
+            f"{name_fact((first['series'], first['entity']), first['period'])}. {advice}",
             asks,
         )
     return rows.drop_duplicates(key)

@@ -1,0 +1,1 @@
+"""Write a study from one table, for `knowable.forecast` and `knowable init --target`."""

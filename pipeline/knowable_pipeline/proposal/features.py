@@ -1,0 +1,169 @@
+"""Propose features. A number's are free of its unit, so that one model serves large and small entities alike."""
+
+import json
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from knowable_pipeline.expressions.tree import series_node
+from knowable_pipeline.proposal.calendar import Timeline
+from knowable_pipeline.proposal.sources import Columns
+from knowable_pipeline.proposal.study_text import Keys, Noted
+
+# The weeks, or other periods, over which a nowcast learns how far first reports fall short.
+LADDER_PERIODS = 8
+_SEASONS_READ = 4
+_DAYS_IN_52_WEEKS = 364
+
+
+@dataclass
+class FeatureSet:
+    """The `define` and the `features` of a study, and the scale on which steps should learn from them."""
+
+    timeline: Timeline
+    # The steps of history before the freeze.
+    length: int
+    # The names of the study's series, which a definition would hide.
+    series: Collection[str]
+    define: Keys = field(default_factory=dict)
+    features: Keys = field(default_factory=dict)
+    learns: Keys = field(default_factory=dict)
+
+    @property
+    def usual_span(self) -> int:
+        """The steps over which a series' usual level is taken: a year, or four weeks of days."""
+        timeline = self.timeline
+        return 4 * timeline.season if timeline.cadence.unit == "day" else max(timeline.season, 4 * timeline.period)
+
+    def name(self, name: str, expression: str, note: str = "") -> str:
+        """Define an expression under a name that no series has, and return that."""
+        while name in self.series:
+            name += "_"
+        self.define[name] = Noted(expression, note) if note else expression
+        return name
+
+    def add(self, name: str, expression: str, note: str = "", reads_back: int = 0) -> None:
+        """Add a feature, unless it reads further back than the history lets a model learn from."""
+        while name in self.features or name in self.series or name in ("origin", "entity"):
+            name += "_"
+        if not reads_back or reads_back + self.timeline.reach < self.length:
+            self.features[name] = Noted(expression, note) if note else expression
+
+    def add_lags(self, series: str) -> None:
+        """Add a series' newest values, and its values whole seasons before the period that is forecast."""
+        timeline = self.timeline
+        season = timeline.season
+        self.add("newest", series)
+        for periods in (1, 2):
+            steps = periods * timeline.period
+            self.add(f"lag_{periods}", f"lag({series}, {steps})", reads_back=steps)
+        if season == timeline.period:
+            return
+        self.add("season_ago", f"lag({series}, {season})", reads_back=season)
+        first_known = math.ceil(timeline.reach / season)
+        lags = {season * count for count in [*range(1, _SEASONS_READ + 1), first_known, first_known + 1]}
+        lags |= {_DAYS_IN_52_WEEKS} if timeline.cadence.unit == "day" else set()
+        note = "at the same point of earlier seasons"
+        for steps in sorted(lag for lag in lags if lag >= max(min(timeline.horizons) + timeline.age, 1)):
+            self.add(f"seasonal_{steps}", f"at_target(lag({series}, {steps}))", note, reads_back=steps)
+            note = ""
+
+
+def reference(name: str) -> str:
+    """Write a series' name as an expression does."""
+    return str(series_node(name))
+
+
+def add_number_features(found: FeatureSet, target: str, has_negatives: bool) -> None:
+    """Add the target's lags and trends, each in relation to its usual level."""
+    span = found.usual_span
+    period = found.timeline.period
+    # A window counts steps, and a longer period has a value on only one of its own.
+    periods = [target, *(f"lag({target}, {steps})" for steps in range(period, span, period))]
+    mean = f"mean({target}, {span})" if period == 1 else f"({' + '.join(periods)}) / {len(periods)}"
+    usual = found.name("usual", f"coalesce({mean}, ewm({target}, {span}))", "the second is for new series and gaps")
+    size = found.name("spread", f"ewm(abs({target} - {usual}), {4 * span})") if has_negatives else usual
+    scale = found.name("scale", f"where({size} > 0, {size}, 1)")
+
+    def relative(expression: str) -> str:
+        return f"({expression} - {usual}) / {scale}" if has_negatives else f"sqrt({expression} / {scale})"
+
+    found.learns = {"per": scale, "change": True} if has_negatives else {"per": scale, "power": 0.5}
+    found.add_lags(found.name("relative", relative(target)))
+    found.add("short_run", relative(f"ewm({target}, {4 * period})"))
+    found.add("long_run", relative(f"ewm({target}, {4 * span})"))
+    found.add("trend", relative(f"lag({usual}, {span})"), reads_back=span)
+
+
+def add_wave_features(found: FeatureSet, target: str) -> None:
+    """Add the rises of counts that come in waves, for each entity and for them all."""
+    scale = found.name("scale", f"ewm({target}, 104) + 1")
+    root = found.name("root", f"({target} / {scale}) ** 0.25", "on this scale, large and small counts move alike")
+    common = found.name("common", f"mean_across({root})", "an entity's own trend is noisy, and the others steady it")
+    noise = found.name("chance", f"1 / sqrt(1 + {target})", "the relative noise of a count")
+    found.learns = {"per": scale, "power": 0.25, "change": True}
+    for prefix, series in (("", root), ("common_", common)):
+        found.add(f"{prefix}level", series)
+        for weeks in (1, 2, 4):
+            found.add(f"{prefix}rise_{weeks}", f"change({series}, {weeks})", reads_back=weeks)
+    found.add("common_pace", f"abs(change({common}, 2))", reads_back=2)
+    found.add("recent_level", f"ewm({root}, 8)")
+    found.add("unusual_gap", f"{root} - {common} - ewm({root} - {common}, 26)")
+    found.add("noise", noise)
+    found.add("blip", f"({root} - ewm({root}, 3)) * {noise}", "a jump in a small count tends to be undone")
+    found.add("winter", "cos(6.2832 * time_of_year())", reads_back=found.timeline.season)
+    found.add("spring", "sin(6.2832 * time_of_year())", reads_back=found.timeline.season)
+
+
+def add_event_features(found: FeatureSet, target: str) -> None:
+    """Add an event's lags, and how often it has happened lately."""
+    found.add_lags(target)
+    found.add("short_run", f"ewm({target}, {4 * found.timeline.period})")
+    found.add("long_run", f"ewm({target}, {4 * found.usual_span})")
+
+
+def add_chain_ladder(found: FeatureSet, target: str, release: int) -> str:
+    """Define each period's report so far, raised as reports of its age lately have been, and return that name."""
+    timeline = found.timeline
+    estimate = target
+    for nth in range(1, min(release, 2 - min(timeline.horizons) - timeline.age)):
+        reports = [f"mean(release({target}, {number}), {LADDER_PERIODS})" for number in (release, nth)]
+        rise = found.name(f"rise_{nth}", " / ".join(reports), f"how far release {nth} has lately fallen short")
+        expression = f"coalesce(release({target}, {nth}) * lag({rise}, {release - nth}), {estimate})"
+        estimate = found.name(f"from_release_{nth}", expression)
+    return found.name("completed", f"coalesce(release({target}, {release}), {estimate})", "a chain ladder")
+
+
+def add_nowcast_features(found: FeatureSet, target: str, estimate: str) -> None:
+    """Add what may show that the estimate of a reported period is too high or too low."""
+    found.add("estimated_rise", f"at_target(change(log(1 + {estimate}), 1))", "a low report may only be late")
+    found.add("estimated_rest", f"at_target(log(1 + {estimate}) - log(1 + {target}))")
+
+
+def add_other_features(found: FeatureSet, columns: Columns, holidays: str | None) -> None:
+    """Add the features that do not come from the target: other columns, plans and the calendar."""
+    span = 2 * found.usual_span
+
+    def unusual(name: str) -> str:
+        gap = f"{reference(name)} - ewm({reference(name)}, {span})"
+        return f"({gap}) / ewm(abs({gap}), {2 * span})" if found.learns.get("per") else reference(name)
+
+    for name in columns.others:
+        found.add(f"{name}_now", unusual(name))
+    for name in columns.plans:
+        plan = reference(name)
+        found.add(f"{name}_planned", f"at_target({plan})")
+        size = found.name(f"usual_{len(found.define)}", f"ewm(abs({plan}), {span})")
+        found.add(f"{name}_unusual", f"at_target(({plan} - ewm({plan}, {span})) / where({size} > 0, {size}, 1))")
+        found.add(f"{name}_before", f"at_target(lag({plan}, {found.timeline.period}))")
+        found.add(f"{name}_now", plan)
+    if found.timeline.cadence.unit == "day":
+        found.add("weekday", "at_target(day_of_week())")
+    if holidays:
+        holiday = found.name("days_off", f"holiday({json.dumps(holidays)})")
+        if found.timeline.cadence.unit == "day":
+            holiday = found.name("workday_off", f"{holiday} * (day_of_week() < 6)")
+        found.add("holiday_ahead", f"at_target({holiday})")
+        found.add("holiday_before", f"at_target(lag({holiday}, 1))")
+        found.add("holiday_season_ago", f"at_target(lag({holiday}, {found.timeline.season}))")
+        found.add("holiday_now", holiday)
