@@ -84,6 +84,13 @@ def invented_panel(weeks=26, entities=("01", "02", "03"), seed=1):
 DAILY = {"every": "day", "start": "2024-01-08", "folds": ["2024-02-05"], "freeze": "2024-02-19"}
 
 
+def invented_stores(frequency, periods, stores=1):
+    """The `date, store, units` of some stores of different sizes, up to the end of 2023."""
+    dates = pd.date_range(end="2023-12-31", periods=periods, freq=frequency)
+    table = pd.MultiIndex.from_product([dates, range(stores)], names=["date", "store"]).to_frame(index=False)
+    return table.assign(units=50 * (1 + table["store"]) * np.random.default_rng(0).normal(1, 0.05, len(table)))
+
+
 def invented_sales(days=70, stores=("a", "b"), seed=1):
     """Days from 2024-01-01. Each store's `units` fall with its `price`."""
     random = np.random.default_rng(seed)

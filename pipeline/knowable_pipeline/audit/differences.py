@@ -54,10 +54,10 @@ def compare_labels(honest: Inputs, rebuilt: Inputs, cutoff: Step) -> Iterator[Le
             yield Leak("labels", horizon_column(horizon), cadence.name(cutoff), first_origin, change)
 
 
-def compare_training_sets(honest: Inputs, rebuilt: Inputs, cutoff: Step) -> Iterator[Leak]:
-    """Yield a leak for each horizon whose training sets at the cutoff differ."""
+def compare_training_sets(honest: Inputs, rebuilt: Inputs, cutoff: Step, horizons: list[int]) -> Iterator[Leak]:
+    """Yield a leak for each of these horizons whose training sets at the cutoff differ."""
     cutoff_name = honest.procedure.cadence.name(cutoff)
-    for horizon in honest.procedure.horizons:
+    for horizon in horizons:
         if hash_training_sets(honest, cutoff, horizon) != hash_training_sets(rebuilt, cutoff, horizon):
             yield Leak("training set", horizon_column(horizon), cutoff_name, cutoff_name)
 

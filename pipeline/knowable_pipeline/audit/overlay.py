@@ -45,12 +45,19 @@ class Overlay(Facts):
         self.changed_series = facts.series if only is None else only
         # Unless facts are only deleted, every period gains one on this day.
         self.revision_day = day if kind == "control" else day + 1
+        self._histories: dict[tuple[str, Day, Day], History] = {}
 
     @override
     def history(self, name: str, first_day: Day = NO_START, last_day: Day = EVER) -> History:
-        history = super().history(name, first_day, last_day)
         if name not in self.changed_series:
-            return history
+            return super().history(name, first_day, last_day)
+        key = name, first_day, last_day
+        if key not in self._histories:
+            self._histories[key] = self._changed(super().history(*key), *key)
+        return self._histories[key]
+
+    def _changed(self, history: History, name: str, first_day: Day, last_day: Day) -> History:
+        """Change a series' facts, which are those of the periods between two days."""
         is_later = history.released > self.day
         if self.kind == "deleted":
             return history.only(~is_later)

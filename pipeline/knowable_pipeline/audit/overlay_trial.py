@@ -60,11 +60,10 @@ def _check_cutoff(honest: Inputs, domains: dict[str, np.ndarray], cutoff: Step) 
         rebuilt = _rebuild_origin(honest, Overlay(honest.facts, domains, day, kind), cutoff)
         leaks += compare_features(honest.features.at(cutoff), rebuilt.features, cadence, cutoff)
         leaks += compare_labels(honest, rebuilt, cutoff)
-        if kind == "altered" and _may_begin_a_fit(honest.procedure, cutoff):
+        if kind == "altered" and (horizons := _horizons_trained(honest.procedure, cutoff)):
             # Earlier rows were checked at their own cutoffs.
-            leaks += compare_training_sets(
-                honest, honest.with_newest_rows(rebuilt.facts, rebuilt.features, cutoff), cutoff
-            )
+            with_all_rows = honest.with_newest_rows(rebuilt.facts, rebuilt.features, cutoff)
+            leaks += compare_training_sets(honest, with_all_rows, cutoff, horizons)
     return CutoffResult(leaks, _run_control(honest, Overlay(honest.facts, domains, day, "control"), cutoff))
 
 
@@ -74,11 +73,13 @@ def _rebuild_origin(honest: Inputs, facts: Facts, origin: Step) -> Inputs:
     return Inputs(honest.procedure, facts, honest.origins, rows, prefetch_labels=False)
 
 
-def _may_begin_a_fit(procedure: Procedure, origin: Step) -> bool:
-    if procedure.model_candidates or origin in procedure.fold_starts:
-        return True
-    refits = procedure.calendar.refit_every or origin >= procedure.freeze
-    return bool(refits and procedure.is_forecast(np.array([origin]))[0])
+def _horizons_trained(procedure: Procedure, origin: Step) -> list[int]:
+    """Return the horizons whose training data may be read at an origin."""
+    refits = procedure.calendar.refit_every or origin >= procedure.freeze or procedure.model_candidates
+    if origin in procedure.fold_starts or (refits and procedure.is_forecast(np.array([origin]))[0]):
+        return procedure.horizons
+    # A model may be called at any origin for its errors, and is handed one history for all horizons.
+    return procedure.horizons[:1] if procedure.model_candidates else []
 
 
 def _run_control(honest: Inputs, control: Overlay, cutoff: Step) -> list[str]:

@@ -125,12 +125,10 @@ class Inputs:
 
     def future_features(self, origin: Step, steps: np.ndarray) -> dict[str, np.ndarray]:
         """Return each `at_target` feature at some steps, by entity and step, as known at an origin."""
-        origins = np.array([origin])
-        return {
-            name: values_at(name, column.tree, self.facts, self.procedure.cadence, origins, steps[None])[0]
-            for name, column in self.procedure.features.items()
-            if column.tree and column.is_at_target
-        }
+        features = self.procedure.features.items()
+        trees = {name: column.tree for name, column in features if column.tree and column.is_at_target}
+        found = values_at(trees, self.facts, self.procedure.cadence, np.array([origin]), steps[None]) if trees else {}
+        return {name: values[0] for name, values in found.items()}
 
     def histories(self, origin: Step, recipe: Recipe) -> Histories:
         """Return what a model of histories is handed at an origin: the target and its `series`, as they then stood."""

@@ -60,6 +60,8 @@ class FeatureEncoder:
 
     features: dict[str, ColumnDefinition]
     categories: dict[str, pd.Index] = field(default_factory=dict)
+    # The features that are given as 0 throughout.
+    zeroed: tuple[str, ...] = ()
 
     @classmethod
     def fit(cls, features: dict[str, ColumnDefinition], rows: FeatureRows) -> "FeatureEncoder":
@@ -73,6 +75,8 @@ class FeatureEncoder:
     def table(self, rows: FeatureRows) -> pd.DataFrame:
         """Return the rows as a table. A category that training lacked comes last, so the others keep their codes."""
         table = rows.table(list(self.features))
+        for name in self.zeroed:
+            table[name] = 0.0
         for name, known in self.categories.items():
             column = decode_categories(table[[name]], self.features)[name]
             table[name] = column.cat.set_categories(known.union(column.cat.categories, sort=False))
@@ -112,6 +116,9 @@ def learn(procedure: Procedure, recipe: Recipe, training: TrainingSet) -> Fitted
     kind = kind_of(procedure)
     features = {name: procedure.features[name] for name in recipe.features or procedure.features}
     encoder = FeatureEncoder.fit(features, training.rows)
+    if ".HistGradientBoosting" in recipe.steps[0][0]:  # it takes missing values, but fails on a column of nothing else
+        numeric = [name for name in features if name not in encoder.categories]
+        encoder = replace(encoder, zeroed=tuple(name for name in numeric if np.isnan(training.rows.column(name)).all()))
     steps: list[tuple[str, Any]] = []
     for place, (name, settings) in enumerate(recipe.steps, 1):
         booster = booster_of(name)

@@ -42,6 +42,7 @@ class Calls:
     recipe: Recipe
     method_hash: str
     _spec_keys: dict[Step, str] = field(default_factory=dict)
+    _request_keys: dict[Step, str] = field(default_factory=dict)
 
     def hash_history(self, origin: Step) -> str:
         """Hash what the model is handed at an origin."""
@@ -49,22 +50,23 @@ class Calls:
 
     def key(self, origin: Step) -> str:
         """Return the key of the request for an origin's call, without building the histories again."""
-        return request_key(self._spec_key(origin), _ANY_HORIZON)
+        if origin not in self._request_keys:
+            self._request_keys[origin] = request_key(self._spec_key(origin), _ANY_HORIZON)
+        return self._request_keys[origin]
 
     def request(self, origin: Step) -> Request:
         """Prepare the request for an origin's call."""
         inputs = self.inputs
         rows = inputs.features.at(origin).rows
         histories = inputs.histories(origin, self.recipe)
-        ahead = self._ahead(origin)
         spec = CallSpec(
             inputs.procedure,
             self.recipe,
             self._spec_key(origin),
             histories,
             rows.entities,
-            ahead,
-            self._features(origin, ahead),
+            self._ahead(origin),
+            self._features(origin),
         )
         return Request(spec, _ANY_HORIZON, rows)
 
@@ -84,14 +86,17 @@ class Calls:
             procedure = self.inputs.procedure
             names = self.inputs.facts.entities[self.inputs.features.at(origin).entities].tolist()
             asked = names, procedure.horizons, procedure.target.within
-            features = self._features(origin, self._ahead(origin)).values()
+            features = self._features(origin).values()
             self._spec_keys[origin] = digest(self.method_hash, self.hash_history(origin), asked, *features)
         return self._spec_keys[origin]
 
-    def _features(self, origin: Step, ahead: Ahead) -> dict[str, np.ndarray]:
+    def _features(self, origin: Step) -> dict[str, np.ndarray]:
         """Return the `at_target` features of the entities that have a row, by entity and period."""
+        if not self.recipe.reads_future_features:
+            return {}
         entities = self.inputs.features.at(origin).entities
-        return {name: values[entities] for name, values in self.inputs.future_features(origin, ahead.steps).items()}
+        features = self.inputs.future_features(origin, self._ahead(origin).steps)
+        return {name: values[entities] for name, values in features.items()}
 
     def _ahead(self, origin: Step) -> Ahead:
         """List the periods to ask for. For a sum `within`, those are all that it covers."""

@@ -46,10 +46,9 @@ class Timeline:
     horizons: list[int]
     # How old the newest known period usually is at an origin.
     age: int
-    # The first period, the first origin that had any data, and the origin that sees the end of the table.
     first_period: Step
-    first_origin: Step
-    last_origin: Step
+    # The origins that saw a newer period than any before. The last sees the end of the table.
+    fresh_origins: np.ndarray
 
     @classmethod
     def of(cls, history: TargetHistory, options: Options) -> "Timeline":
@@ -74,9 +73,18 @@ class Timeline:
             horizons=[horizon * period for horizon in options.horizons],
             age=max(int(np.median(cadence.first_to_see(released) - cadence.step_of(ends))), 0),
             first_period=cadence.on_or_after(cadence.step_of(Day(history.rows["end"].min()))),
-            first_origin=cadence.first_to_see(Day(released[0])),
-            last_origin=cadence.first_to_see(Day(min(released[-1], today))),
+            fresh_origins=np.unique(cadence.first_to_see(np.minimum(released, today))),
         )
+
+    @property
+    def first_origin(self) -> Step:
+        """The first origin that had any data."""
+        return Step(int(self.fresh_origins[0]))
+
+    @property
+    def last_origin(self) -> Step:
+        """The origin that sees the end of the table."""
+        return Step(int(self.fresh_origins[-1]))
 
     @property
     def reach(self) -> int:
@@ -132,8 +140,10 @@ def propose_calendar(timeline: Timeline, entities: int, options: Options) -> Key
         stride -= 1
     test -= test % stride
     freeze = origin_given(given["freeze"]) if "freeze" in given else last - test * period
-    room = (freeze - first) // period - least_training
-    first_fold = freeze - max(min(max(usual, wait + 2 * stride), room), wait) * period
+    # The fold is counted in origins that had news and can be scored, so that it reaches back over any pause.
+    scorable = timeline.fresh_origins[timeline.fresh_origins <= freeze - wait * period]
+    scorable = scorable[scorable >= first + least_training * period][-max(usual - wait, 2 * stride) - 1 :]
+    first_fold = int(scorable[0]) if len(scorable) else freeze - wait * period
     first_fold = origin_given(given["folds"][0]) if given.get("folds") else first_fold
     most_origins = min(MOST_ROWS, MOST_ROWS_OF_ALL_HORIZONS // horizons) // entities
     earliest = first_fold - max(most_origins, 2 * least_training) * period

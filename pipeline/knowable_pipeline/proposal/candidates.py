@@ -5,15 +5,12 @@ from knowable_pipeline.proposal.study_text import Keys, Noted
 IMPUTER = {"sklearn.impute.SimpleImputer": {"keep_empty_features": True}}
 _STANDARDISED = [IMPUTER, "sklearn.preprocessing.StandardScaler"]
 _RIDGE = {"sklearn.linear_model.Ridge": {"alpha": 30}}
-_BOOSTING = {
-    "sklearn.ensemble.HistGradientBoostingRegressor": {
-        "loss": "absolute_error",
-        "max_iter": 60,
-        "learning_rate": 0.15,
-        "min_samples_leaf": 10,
-        "early_stopping": False,
-    }
-}
+_ROBUST_REGRESSION = {"sklearn.linear_model.HuberRegressor": {"alpha": 30, "max_iter": 1000}}
+# Below this many training rows, small trees do as well and take a fifth of the time.
+LEAST_ROWS_FOR_LARGE_TREES = 10_000
+_BOOSTING = {"loss": "absolute_error", "min_samples_leaf": 5, "early_stopping": False}
+_SMALL_TREES = {"max_iter": 30, "learning_rate": 0.25, "max_leaf_nodes": 8}
+_LARGE_TREES = {"max_iter": 60, "learning_rate": 0.15}
 _CLASSIFIERS = {
     "logistic": [*_STANDARDISED, {"sklearn.linear_model.LogisticRegression": {"max_iter": 2000}}],
     "tree": [IMPUTER, {"sklearn.tree.DecisionTreeClassifier": {"max_depth": 3, "min_samples_leaf": 12}}],
@@ -25,21 +22,23 @@ _CLASSIFIERS = {
 _AVERAGES_WIN = "an average is a safer choice than the best of one fold"
 
 
-def number_candidates(numeric_keys: Keys, boosting_keys: Keys | None, has_other_inputs: bool) -> Keys:
-    """Return two models of each entity's own past, regressions over all entities, and their averages.
+def ridge(keys: Keys) -> Keys:
+    """Return a ridge over all entities."""
+    return {"steps": [*_STANDARDISED, _RIDGE], **keys}
 
-    The `keys` go to the ridge, which takes only numbers, and to the boosting, if there is to be one.
-    """
-    regressions: Keys = {"ridge": {"steps": [*_STANDARDISED, _RIDGE], **numeric_keys}}
-    if boosting_keys is not None:
-        regressions["boosting"] = {"steps": [_BOOSTING], **boosting_keys}
+
+def boosting(keys: Keys, rows: int) -> Keys:
+    """Return boosted trees for about so many training rows."""
+    settings = _BOOSTING | (_SMALL_TREES if rows < LEAST_ROWS_FOR_LARGE_TREES else _LARGE_TREES)
+    return {"steps": [{"sklearn.ensemble.HistGradientBoostingRegressor": settings}], **keys}
+
+
+def with_smoothers(regressions: Keys, has_other_inputs: bool) -> Keys:
+    """Return the average of some regressions and two models of each entity's own past."""
     smoothers = {"smoothing": {"model": "knowable.ExponentialSmoothing"}, "theta": {"model": "knowable.Theta"}}
-    candidates = _averaged(smoothers | regressions)
-    note = "the smoothers see only the target, so this may do better"
-    if has_other_inputs and boosting_keys is None:
-        candidates["ridge"] = Noted(regressions["ridge"], note)
-    elif has_other_inputs:
-        candidates["regressions"] = Noted({"average": list(regressions)}, note)
+    candidates = averaged(smoothers | regressions)
+    if has_other_inputs:
+        candidates["ridge"] = Noted(regressions["ridge"], "the smoothers see only the target, so this competes too")
     return candidates
 
 
@@ -48,21 +47,22 @@ def wave_candidates(keys: Keys, has_quantiles: bool) -> Keys:
     keys = keys | {"quantile_list_setting": "quantiles"} if has_quantiles else keys
     linear = {"steps": [*_STANDARDISED, {"knowable.LocationScale": {"location": _RIDGE}}], **keys}
     forest = {"steps": [IMPUTER, {"knowable.QuantileForest": {"n_estimators": 40}}], **keys}
-    return _averaged({"linear": linear, "forest": forest})
+    return averaged({"linear": linear, "forest": forest})
 
 
 def event_candidates(numeric_keys: Keys, boosting_keys: Keys) -> Keys:
     """Return four families of classifiers, and their average."""
     members = {name: {"steps": steps, **numeric_keys} for name, steps in _CLASSIFIERS.items()}
-    return _averaged(members | {"boosting": {"steps": _CLASSIFIERS["boosting"], **boosting_keys}})
+    return averaged(members | {"boosting": {"steps": _CLASSIFIERS["boosting"], **boosting_keys}})
 
 
 def nowcast_candidate(estimate: str, features: list[str]) -> Keys:
-    """Return a ridge that corrects an estimate of the period."""
+    """Return a regression that corrects an estimate of the period. Reports are erratic, so it resists outliers."""
     learns = {"per": f"at_target({estimate})", "power": 0.5}
-    return {"nowcast": {"steps": [*_STANDARDISED, _RIDGE], "features": features, "learns": learns}}
+    return {"nowcast": {"steps": [*_STANDARDISED, _ROBUST_REGRESSION], "features": features, "learns": learns}}
 
 
-def _averaged(members: Keys) -> Keys:
+def averaged(members: Keys) -> Keys:
+    """Return some members, and their average as the one candidate that competes."""
     only_members = {name: keys | {"competes": False} for name, keys in members.items()}
     return only_members | {"blend": Noted({"average": list(members)}, _AVERAGES_WIN)}

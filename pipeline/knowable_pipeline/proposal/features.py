@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
@@ -11,7 +12,7 @@ from knowable_pipeline.proposal.sources import Columns
 from knowable_pipeline.proposal.study_text import Keys, Noted
 
 # The weeks, or other periods, over which a nowcast learns how far first reports fall short.
-LADDER_PERIODS = 8
+LADDER_PERIODS = 26
 _SEASONS_READ = 4
 _DAYS_IN_52_WEEKS = 364
 
@@ -30,14 +31,14 @@ class FeatureSet:
     learns: Keys = field(default_factory=dict)
 
     @property
-    def usual_span(self) -> int:
-        """The steps over which a series' usual level is taken: a year, or four weeks of days."""
+    def long_span(self) -> int:
+        """The steps over which a series' long-run level is taken: four years, or sixteen weeks of days."""
         timeline = self.timeline
-        return 4 * timeline.season if timeline.cadence.unit == "day" else max(timeline.season, 4 * timeline.period)
+        return 4 * max(timeline.season, 4 * timeline.period, 28 if timeline.cadence.unit == "day" else 0)
 
     def name(self, name: str, expression: str, note: str = "") -> str:
         """Define an expression under a name that no series has, and return that."""
-        while name in self.series:
+        while name in self.series or name in self.define:
             name += "_"
         self.define[name] = Noted(expression, note) if note else expression
         return name
@@ -74,24 +75,26 @@ def reference(name: str) -> str:
     return str(series_node(name))
 
 
-def add_number_features(found: FeatureSet, target: str, has_negatives: bool) -> None:
+def add_number_features(found: FeatureSet, target: str, has_negatives: bool, is_sparse: bool) -> None:
     """Add the target's lags and trends, each in relation to its usual level."""
-    span = found.usual_span
     period = found.timeline.period
+    span = found.long_span // 4 if is_sparse else max(found.timeline.season, 4 * period)
     # A window counts steps, and a longer period has a value on only one of its own.
     periods = [target, *(f"lag({target}, {steps})" for steps in range(period, span, period))]
     mean = f"mean({target}, {span})" if period == 1 else f"({' + '.join(periods)}) / {len(periods)}"
     usual = found.name("usual", f"coalesce({mean}, ewm({target}, {span}))", "the second is for new series and gaps")
-    size = found.name("spread", f"ewm(abs({target} - {usual}), {4 * span})") if has_negatives else usual
+    size = found.name("spread", f"ewm(abs({target} - {usual}), {found.long_span})") if has_negatives else usual
     scale = found.name("scale", f"where({size} > 0, {size}, 1)")
 
     def relative(expression: str) -> str:
         return f"({expression} - {usual}) / {scale}" if has_negatives else f"sqrt({expression} / {scale})"
 
     found.learns = {"per": scale, "change": True} if has_negatives else {"per": scale, "power": 0.5}
-    found.add_lags(found.name("relative", relative(target)))
+    newest = found.name("relative", relative(target))
+    found.add_lags(newest)
+    found.add("typical", f"ewm({newest}, {found.long_span})", "it tells steady series from erratic ones")
     found.add("short_run", relative(f"ewm({target}, {4 * period})"))
-    found.add("long_run", relative(f"ewm({target}, {4 * span})"))
+    found.add("long_run", relative(f"ewm({target}, {found.long_span})"))
     found.add("trend", relative(f"lag({usual}, {span})"), reads_back=span)
 
 
@@ -119,7 +122,7 @@ def add_event_features(found: FeatureSet, target: str) -> None:
     """Add an event's lags, and how often it has happened lately."""
     found.add_lags(target)
     found.add("short_run", f"ewm({target}, {4 * found.timeline.period})")
-    found.add("long_run", f"ewm({target}, {4 * found.usual_span})")
+    found.add("long_run", f"ewm({target}, {found.long_span})")
 
 
 def add_chain_ladder(found: FeatureSet, target: str, release: int) -> str:
@@ -127,8 +130,9 @@ def add_chain_ladder(found: FeatureSet, target: str, release: int) -> str:
     timeline = found.timeline
     estimate = target
     for nth in range(1, min(release, 2 - min(timeline.horizons) - timeline.age)):
-        reports = [f"mean(release({target}, {number}), {LADDER_PERIODS})" for number in (release, nth)]
-        rise = found.name(f"rise_{nth}", " / ".join(reports), f"how far release {nth} has lately fallen short")
+        ratio = f"release({target}, {release}) / release({target}, {nth})"
+        usual_ratio = f"coalesce(median({ratio}, {LADDER_PERIODS}), ewm({ratio}, {LADDER_PERIODS}))"
+        rise = found.name(f"rise_{nth}", usual_ratio, f"how far release {nth} has lately fallen short")
         expression = f"coalesce(release({target}, {nth}) * lag({rise}, {release - nth}), {estimate})"
         estimate = found.name(f"from_release_{nth}", expression)
     return found.name("completed", f"coalesce(release({target}, {release}), {estimate})", "a chain ladder")
@@ -142,7 +146,7 @@ def add_nowcast_features(found: FeatureSet, target: str, estimate: str) -> None:
 
 def add_other_features(found: FeatureSet, columns: Columns, holidays: str | None) -> None:
     """Add the features that do not come from the target: other columns, plans and the calendar."""
-    span = 2 * found.usual_span
+    span = found.long_span // 2
 
     def unusual(name: str) -> str:
         gap = f"{reference(name)} - ewm({reference(name)}, {span})"
@@ -153,12 +157,14 @@ def add_other_features(found: FeatureSet, columns: Columns, holidays: str | None
     for name in columns.plans:
         plan = reference(name)
         found.add(f"{name}_planned", f"at_target({plan})")
-        size = found.name(f"usual_{len(found.define)}", f"ewm(abs({plan}), {span})")
+        size = found.name(re.sub(r"\W+", "_", f"usual_{name}", flags=re.ASCII), f"ewm(abs({plan}), {span})")
         found.add(f"{name}_unusual", f"at_target(({plan} - ewm({plan}, {span})) / where({size} > 0, {size}, 1))")
         found.add(f"{name}_before", f"at_target(lag({plan}, {found.timeline.period}))")
         found.add(f"{name}_now", plan)
     if found.timeline.cadence.unit == "day":
         found.add("weekday", "at_target(day_of_week())")
+        found.add("saturday", "at_target(day_of_week() == 6)")
+        found.add("sunday", "at_target(day_of_week() == 7)")
     if holidays:
         holiday = found.name("days_off", f"holiday({json.dumps(holidays)})")
         if found.timeline.cadence.unit == "day":

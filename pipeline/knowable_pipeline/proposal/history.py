@@ -14,6 +14,7 @@ _FIRST_RELEASES = """
 SELECT entity, period, min(released) AS released, arg_min(value, released) AS value, min(value) AS least,
        bool_and(value IN (0, 1)) AS is_binary
 FROM stored_facts WHERE value IS NOT NULL GROUP BY ALL ORDER BY period, entity"""
+MOST_ZEROS = 0.2
 LEAST_ENTITIES_FOR_WAVES = 3
 # With more weeks than these, a season can be learnt from each entity's own past.
 MOST_WEEKS_FOR_WAVES = 5 * 52
@@ -63,6 +64,14 @@ class TargetHistory:
         """Return each day that brought a newer period, as `released`, with that period's `end`."""
         newest = self.rows.groupby("released")["end"].max().cummax().drop_duplicates()
         return newest.reset_index()
+
+    def count_by(self, day: Day) -> int:
+        """Count the values that were out by a day."""
+        return int((self.rows["released"] <= day).sum())
+
+    def is_sparse(self, day: Day) -> bool:
+        """Tell whether, by a day, it had so many zeros that a few periods say little of an entity's level."""
+        return bool((self.rows.loc[self.rows["released"] <= day, "value"] == 0).mean() > MOST_ZEROS)
 
     def comes_in_waves(self, day: Day) -> bool:
         """Tell whether, by a day, it was a short panel of weekly counts that rise and fall together for weeks."""

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from knowable_pipeline.proposal.study_text import Keys
+from knowable_pipeline.study.candidates import is_univariate_model
 from knowable_vintages.errors import InputError
 
 
@@ -72,12 +73,8 @@ def _as_candidate(candidate: Any) -> Keys:
     if isinstance(candidate, dict):
         keys = candidate | {"steps": _steps_of(candidate["steps"])} if "steps" in candidate else candidate
         return _as_setting(keys)
-    is_model = hasattr(candidate, "forecast") or (isinstance(candidate, str) and _is_model_name(candidate))
+    is_model = hasattr(candidate, "forecast") or (isinstance(candidate, str) and is_univariate_model(candidate))
     return {"model": _as_setting(candidate)} if is_model else {"steps": _as_setting(_steps_of(candidate))}
-
-
-def _is_model_name(name: str) -> bool:
-    return name.startswith("statsforecast.") or name in ("knowable.ExponentialSmoothing", "knowable.Theta")
 
 
 def _as_setting(value: Any) -> Any:

@@ -16,7 +16,7 @@ from knowable_pipeline.proposal.study_text import Keys, Noted, study_text, witho
 from knowable_pipeline.proposal.wording import as_flag, reworded
 from knowable_pipeline.study.loading import load_study_keys, validate_source
 from knowable_pipeline.study.scaffold import STUDY_FILE, refuse_overwriting, study_name, write_study
-from knowable_vintages.calendar.periods import Step
+from knowable_vintages.calendar.periods import Day, Step
 from knowable_vintages.connectors.local import read_file
 from knowable_vintages.errors import InputError
 from knowable_vintages.files.unpack import File
@@ -24,6 +24,8 @@ from knowable_vintages.ingest.archive import Archive
 from knowable_vintages.ingest.ingesting import ingest
 from knowable_vintages.store.folder import Store
 
+LEAST_ROWS_FOR_BOOSTING = 200
+_SLOW_MEMBERS = ("boosting", "forest")
 QUANTILES = [0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975]
 
 
@@ -96,6 +98,10 @@ class _Models:
     target: Keys
     freeze: Step
 
+    @property
+    def _day_before_freeze(self) -> Day:
+        return self.timeline.cadence.as_of_day(Step(self.freeze - 1))
+
     def propose(self, given: Keys) -> Keys:
         """Return `define`, `features`, `candidates` and `challengers`. Any that are given take the place of ours."""
         columns = self.columns
@@ -119,7 +125,9 @@ class _Models:
             chosen = completed(given["candidates"])
         else:
             chosen = self._candidates(found, numeric_keys, all_keys, has_own_features="features" in given)
-        challengers = given.get("challengers", Noted(list(chosen), "each is scored in the league"))
+        # An average of steps is one fit, so as challengers its members are fitted again. Only quick ones are worth it.
+        listed = [name for name in chosen if name not in _SLOW_MEMBERS or "candidates" in given or not self._is_number]
+        challengers = given.get("challengers", Noted(listed, "each is scored in the league"))
         return {
             "define": found.define | given.get("define", {}),
             "features": found.features,
@@ -133,8 +141,7 @@ class _Models:
 
     @cached_property
     def _has_waves(self) -> bool:
-        day = self.timeline.cadence.as_of_day(Step(self.freeze - 1))
-        return self._is_number and not self.columns.plans and self.history.comes_in_waves(day)
+        return self._is_number and not self.columns.plans and self.history.comes_in_waves(self._day_before_freeze)
 
     @property
     def _nowcasts(self) -> bool:
@@ -157,7 +164,8 @@ class _Models:
         elif self._has_waves:
             features.add_wave_features(found, target)
         else:
-            features.add_number_features(found, target, self.history.has_negatives)
+            is_sparse = self.history.is_sparse(self._day_before_freeze)
+            features.add_number_features(found, target, self.history.has_negatives, is_sparse)
         features.add_other_features(found, self.columns, self.options.holidays)
 
     def _step_keys(self, found: FeatureSet) -> Keys:
@@ -171,17 +179,25 @@ class _Models:
     def _candidates(self, found: FeatureSet, numeric_keys: Keys, all_keys: Keys, has_own_features: bool) -> Keys:
         if not self._is_number:
             return candidates.event_candidates(numeric_keys, all_keys)
-        columns = self.columns
         if self._has_waves:
             chosen = candidates.wave_candidates(numeric_keys, bool(self.target["quantiles"]))
         else:
-            has_effects = bool(columns.plans or self.options.holidays) or self.timeline.cadence.unit == "day"
-            has_other_inputs = has_effects or has_own_features or bool(columns.others)
-            boosting_keys = all_keys if has_effects or columns.categories else None
-            chosen = candidates.number_candidates(numeric_keys, boosting_keys, has_other_inputs)
+            chosen = self._number_candidates(numeric_keys, all_keys, has_own_features)
         if has_own_features or not self._nowcasts:
             return chosen
         return self._nowcast(found) if self._only_nowcasts else chosen | self._nowcast(found)
+
+    def _number_candidates(self, numeric_keys: Keys, all_keys: Keys, has_own_features: bool) -> Keys:
+        """Smoothers are blind to plans and days off. Where those matter, regressions with enough rows do without."""
+        columns = self.columns
+        rows = self.history.count_by(self._day_before_freeze)
+        has_effects = bool(columns.plans or self.options.holidays) or self.timeline.cadence.unit == "day"
+        regressions = {"ridge": candidates.ridge(numeric_keys)}
+        if rows >= LEAST_ROWS_FOR_BOOSTING and (has_effects or columns.categories):
+            regressions["boosting"] = candidates.boosting(all_keys, rows)
+            if has_effects:
+                return candidates.averaged(regressions)
+        return candidates.with_smoothers(regressions, has_effects or has_own_features or bool(columns.others))
 
     def _nowcast(self, found: FeatureSet) -> Keys:
         """Add the features of a chain ladder, and return the candidate that corrects it."""

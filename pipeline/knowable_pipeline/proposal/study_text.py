@@ -1,6 +1,7 @@
 """Write a study's keys as short YAML, with a comment wherever a value has one."""
 
 import math
+import textwrap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -48,8 +49,8 @@ def _lines(key: object, noted: Any, indent: str) -> Iterator[str]:
     below: list[str] = []
     if isinstance(value, dict) and value and (not indent or len(line) > LINE_LENGTH or value != without_notes(value)):
         below = [text for part in value.items() for text in _lines(*part, f"{indent}  ")]
-    elif isinstance(value, list) and len(line) > LINE_LENGTH and not all(isinstance(item, str) for item in value):
-        below = [f"{indent}  - {_flow(item)}" for item in value]
+    elif isinstance(value, list) and len(line) > LINE_LENGTH:
+        below = _list_lines(value, f"{indent}  ")
     first = heading if below else line
     if note and len(first) + len(note) + 4 <= LINE_LENGTH:
         first += f"  # {note}"
@@ -57,6 +58,21 @@ def _lines(key: object, noted: Any, indent: str) -> Iterator[str]:
         yield f"{indent}# {note}"
     yield first
     yield from below
+
+
+def _list_lines(items: list[Any], indent: str) -> list[str]:
+    """Write a long list: names as wrapped text, and steps with a line each, or a line for each setting."""
+    if all(isinstance(item, str) and item.isidentifier() for item in items):
+        return textwrap.wrap(_flow(items), LINE_LENGTH, initial_indent=indent, subsequent_indent=f"{indent} ")
+    lines = []
+    for item in items:
+        if isinstance(item, dict) and len(item) == 1:
+            ((name, settings),) = item.items()
+            first, *rest = _lines(name, settings, f"{indent}  ")
+        else:
+            first, rest = _flow(item), []
+        lines += [f"{indent}- {first.lstrip()}", *rest]
+    return lines
 
 
 def _flow(value: object) -> str:

@@ -28,6 +28,11 @@ TrainingMode = Literal["as_known", "newest_vintage", "extended"]
 _MOST_ROWS_FIRST: tuple[TrainingMode, ...] = ("extended", "newest_vintage", "as_known")
 
 
+def is_univariate_model(name: str) -> bool:
+    """Tell whether a class is known to be a model of the target's history alone."""
+    return name.startswith("statsforecast.") or name in ("knowable.ExponentialSmoothing", "knowable.Theta")
+
+
 def per_column(expression: str) -> str:
     """Return the name of the auxiliary column that holds a candidate's `learns.per`."""
     return f"(per {expression})"
@@ -178,6 +183,11 @@ class Recipe:
     def has_model(self) -> bool:
         """Whether it is a model of histories, or an average that has one."""
         return any(leaf.is_model for leaf in self.leaves)
+
+    @property
+    def reads_future_features(self) -> bool:
+        """Whether it is a model of histories that may use the `at_target` features."""
+        return self.is_model and not is_univariate_model(self.steps[0][0])
 
     @property
     def leaves(self) -> tuple["Recipe", ...]:

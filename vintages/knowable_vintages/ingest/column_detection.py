@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from knowable_vintages.readers.column_roles import REPORTED, ask_for_column, fin
 from knowable_vintages.readers.layouts.period_column import find_periods
 
 MOST_ENTITY_COLUMNS = 4
-# Only this many columns are tried as the entity's, those with the fewest distinct values.
+# Only this many columns are tried as the entity's.
 MOST_TRIED = 8
 # Columns that tell this share of the rows apart name the entity. The other rows are then duplicates.
 LEAST_DISTINCT_SHARE = 0.9
@@ -104,26 +104,29 @@ def detect_columns(
 
 
 def _find_entity(table: LongTable, headings: list[str]) -> list[str]:
-    """Return the fewest of these columns that tell apart the rows of one period, or none if no columns do."""
+    """Return the columns that tell apart the rows of each period with the fewest entities, or none if no columns do."""
     cells = table.cells
     periods = table.codes(table.key)
+    fullest = np.bincount(periods).max()
     codes = {name: _codes(cells, name) for name in headings if not cells.matches(cells.need(name), _FRACTION).any()}
-    tried = sorted((name for name in codes if codes[name].any()), key=lambda name: codes[name].max())[:MOST_TRIED]
-    nearly: list[tuple[str, ...]] = []
-    for size in range(MOST_ENTITY_COLUMNS + 1):
-        for names in combinations(tried, size):
-            are_texts = all(table.numbers(name) is None for name in names)
-            if nearly and not are_texts:  # a number that happens to differ between duplicates is no entity
-                continue
-            entities = _combine([codes[name] for name in names], len(periods))
-            if entities.max() >= MOST_TURNOVER * np.bincount(periods).max():
-                continue
-            distinct_share = (_combine([periods, entities], len(periods)).max() + 1) / len(periods)
-            if distinct_share == 1:
-                return sorted(names, key=headings.index)
-            if distinct_share >= LEAST_DISTINCT_SHARE:
-                nearly.append(names)
-    return sorted(nearly[0], key=headings.index) if nearly else []
+    tried = [name for name in codes if 0 < codes[name].max() < MOST_TURNOVER * fullest][:MOST_TRIED]
+    texts = {name for name in tried if table.numbers(name) is None}
+    best: tuple[str, ...] = ()
+    # The fewest entities so far, and whether they tell every row apart.
+    fewest = MOST_TURNOVER * fullest + 1
+    is_exact = False
+    for names in chain.from_iterable(combinations(tried, size) for size in range(MOST_ENTITY_COLUMNS + 1)):
+        entities = _combine([codes[name] for name in names], len(periods))
+        count = entities.max() + 1
+        # A text may settle the last few clashes. A number that differs between duplicates is no entity.
+        if count >= fewest and (is_exact or not texts.issuperset(set(names) - set(best))):
+            continue
+        distinct_share = (_combine([periods, entities], len(periods)).max() + 1) / len(periods)
+        if distinct_share == 1 or (distinct_share >= LEAST_DISTINCT_SHARE and count < fewest and not is_exact):
+            best, fewest, is_exact = names, count, distinct_share == 1
+        if is_exact and fewest == fullest:
+            break
+    return list(best)
 
 
 def _codes(table: Table, heading: str) -> np.ndarray:
