@@ -83,8 +83,14 @@ def _target(history: TargetHistory, timeline: Timeline, options: Options) -> Key
     kind = options.target_keys.get("kind", "event" if history.is_event else "number")
     first, last = timeline.horizons[0], timeline.horizons[-1]
     is_range = last - first > 1 and len(timeline.horizons) == last - first + 1
-    keys = {"kind": kind, "series": options.target, "horizons": f"{first}..{last}" if is_range else timeline.horizons}
-    return keys | ({"quantiles": QUANTILES} if kind == "number" else {}) | options.target_keys
+    keys: Keys = {
+        "kind": kind,
+        "series": options.target,
+        "horizons": f"{first}..{last}" if is_range else timeline.horizons,
+    }
+    if kind == "number":
+        keys |= {"quantiles": QUANTILES} if history.has_negatives else {"quantiles": QUANTILES, "minimum": 0}
+    return keys | options.target_keys
 
 
 @dataclass(frozen=True)
