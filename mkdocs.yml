@@ -25,6 +25,7 @@ markdown_extensions:
 
 nav:
   - Overview: index.md
+  - One call: one-call.md
   - The ideas: ideas.md
   - Guides:
       - guides/economist.md

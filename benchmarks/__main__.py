@@ -11,6 +11,8 @@ JOBS = (
     "nowcast",
     "panel",
     "days",
+    "one_call",
+    "own_rows",
     "events",
     "startup",
     "growth",

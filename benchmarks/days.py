@@ -8,7 +8,7 @@ import pandas as pd
 
 import knowable
 from benchmarks.measuring import command, report, scratch
-from benchmarks.panel import python_with_mlforecast, run
+from benchmarks.panel import python_with, run
 
 DAYS = pd.date_range("2021-01-01", periods=1095)
 STRIDE = 28
@@ -83,7 +83,7 @@ def main() -> None:
     """Time the job beside its baseline, and print the ratio."""
     with scratch() as folder:
         study = write_study(folder / "many", 1000, horizons=28)
-        python = python_with_mlforecast(folder / "mlforecast")
+        python = python_with(folder / "mlforecast", "mlforecast")
         theirs = command(python, "-c", MLFORECAST, study.with_name("sales.parquet"))
         ours = run(study)
         scores = knowable.open(study, home=study.parent / "home").table("scores")

@@ -69,12 +69,12 @@ def run(study: Path) -> Measured:
     return command(KNOWABLE, "run", study, "--home", study.parent / "home")
 
 
-def python_with_mlforecast(folder: Path) -> Path:
-    """Install mlforecast in an environment of its own, since it needs an older pandas than the lock has."""
+def python_with(folder: Path, *packages: str) -> Path:
+    """Install a peer in an environment of its own, since it needs an older pandas than the lock has."""
     uv = Path(sys.executable).with_name("uv")
     python = folder / "bin" / "python"
     command(uv, "venv", "--python", sys.executable, folder)
-    command(uv, "pip", "install", "--compile-bytecode", "--python", python, "mlforecast", "pyarrow")
+    command(uv, "pip", "install", "--compile-bytecode", "--python", python, *packages, "pyarrow")
     return python
 
 
@@ -82,7 +82,7 @@ def main() -> None:
     """Time the job beside its baseline, and print the ratio."""
     with scratch() as folder:
         study = write_study(folder / "small", 10_000)
-        python = python_with_mlforecast(folder / "mlforecast")
+        python = python_with(folder / "mlforecast", "mlforecast")
         theirs = command(python, "-c", MLFORECAST, study.with_name("sales.parquet"), repeats=2)
         ours = run(study)
         scores = knowable.open(study, home=study.parent / "home").table("scores").set_index("metric")["value"]
