@@ -152,7 +152,8 @@ class Study:
         self, *, at: pd.DataFrame, day: str | None = None, entity: str | list[str] | None = None
     ) -> pd.DataFrame:
         """Return your rows with each feature as known on that row's day. `day` and `entity` name their columns."""
-        workspace = self._ingested_workspace()
+        workspace = self._workspace()
+        workspace.ingest_local_files(but=self._frames)
         return features_at(workspace.study_file, workspace.results(draft=True).archive, as_frame(at), day, entity)
 
     def plot(self, *, entity: str | None = None, horizon: int | None = None) -> "Figure":

@@ -21,7 +21,7 @@ from knowable_pipeline.study.scaffold import study_name, write_study
 from knowable_vintages.connectors.local import read_file
 from knowable_vintages.digest import digest
 from knowable_vintages.errors import InputError
-from knowable_vintages.files.parquet import as_parquet
+from knowable_vintages.files.parquet import as_frame, as_parquet
 from knowable_vintages.store.folder import Store
 
 _TABLE_FILE = "table.parquet"
@@ -41,9 +41,9 @@ def forecast(
 ) -> Result:
     """Forecast a column of a table or a file, with a backtest and an audit. `options` are further keys of a study."""
     options |= {"time": time, "entity": entity, "known_ahead": known_ahead}
-    file, contents = _as_file(table)
+    file, contents = _as_file(table, keeps_zones="timezone" in options)
     with reworded(as_keyword, {_TABLE_FILE: "the table"}):
-        wanted = Options.sort(target, horizon, options)
+        wanted = Options.parse(target, horizon, options)
         name = study_name(str(wanted.study_keys.get("name", target)))
         if home is None:
             home = tempfile.mkdtemp(prefix="knowable-")
@@ -61,14 +61,24 @@ def forecast(
         workspace.ingest_untouched_sources()
         study.run()
         rows = final_forecast(workspace, proposal.timeline.last_origin)
-    return Result.of(study, workspace, rows.assign(horizon=rows["horizon"] // proposal.timeline.period))
+    return Result.of(study, workspace, proposal.timeline.in_own_periods(rows, wanted))
 
 
-def _as_file(table: object) -> tuple[str, bytes]:
-    """Return the name and the contents of the table's file."""
+def _as_file(table: object, keeps_zones: bool) -> tuple[str, bytes]:
+    """Return the name and the contents of the table's file. Without their zones, times fall on their local days."""
     if not isinstance(table, str | Path):
-        return _TABLE_FILE, as_parquet(table)
+        frame = as_frame(table)
+        if frame.empty:
+            raise InputError("The table is empty.")
+        return _TABLE_FILE, as_parquet(frame if keeps_zones else _in_local_time(frame))
     path = Path(table).expanduser()
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
     return path.name, read_file(path)
+
+
+def _in_local_time(frame: pd.DataFrame) -> pd.DataFrame:
+    frame = frame.tz_localize(None) if isinstance(frame.index, pd.DatetimeIndex) else frame.copy(deep=False)
+    for name in frame.select_dtypes("datetimetz"):
+        frame[name] = frame[name].dt.tz_localize(None)
+    return frame

@@ -10,11 +10,12 @@ import pandas as pd
 
 from knowable.notebook import Study
 from knowable.output import table_lines, write_csv
-from knowable_pipeline.results.stored import drop_lone_entity
+from knowable_pipeline.results.stored import TableName, drop_lone_entity
 from knowable_pipeline.results.summary import headline
 from knowable_pipeline.results.tables import filter_entity
 from knowable_pipeline.scoring.sentences import counted
-from knowable_pipeline.stages.workspace import Workspace
+from knowable_pipeline.stages.previews import validate_draft
+from knowable_pipeline.stages.workspace import DEFAULT_HOME, Workspace
 from knowable_pipeline.study.scaffold import refuse_overwriting
 from knowable_vintages.calendar import clock
 from knowable_vintages.calendar.periods import day_text
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
 
 ENTITIES_PLOTTED = 4
 ROWS_SHOWN = 12
-_DEFAULT_HOME = ".knowable"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -33,7 +33,7 @@ class Result:
 
     # With `entity, period, horizon`, and then `value` and the quantiles, or `probability`.
     table: pd.DataFrame
-    # How the forecasters did in the test period, best first.
+    # How the forecasters did in the test period or, if that has no outcome yet, in the fold.
     league: pd.DataFrame
     report: Path
     study: Study
@@ -50,7 +50,9 @@ class Result:
             *results.kind.columns,
             *(["alert"] if results.kind.has_events else []),
         ]
-        return cls(drop_lone_entity(rows[columns]), study.table("league"), results.report_path, study, workspace)
+        league = study.table("league")
+        league = league if len(league) else validate_draft(workspace).league
+        return cls(drop_lone_entity(rows[columns]), league, results.report_path, study, workspace)
 
     def plot(self, *entities: str | list[str]) -> "Figure":
         """Draw the history and then the forecast, for the entities named or else for the few largest."""
@@ -71,7 +73,7 @@ class Result:
         """Copy the study, its table, its store, the report and the forecast into a folder. Returns the study file."""
         folder = Path(folder).expanduser()
         workspace = self._workspace
-        store = Path(_DEFAULT_HOME, workspace.store.root.name)
+        store = Path(DEFAULT_HOME, workspace.store.root.name)
         files = [path.name for path in workspace.path.parent.iterdir()]
         refuse_overwriting(folder, [*files, self.report.name, "forecast.csv", str(store)])
         shutil.copytree(workspace.path.parent, folder, dirs_exist_ok=True)
@@ -90,7 +92,10 @@ class Result:
         if "entity" in self.table:
             headings = next(iter(results.study.sources.values())).entity_heading or "entity"
             sentence += f", for {counted(self.table['entity'].nunique(), 'value')} of {headings}"
-        backtest = f"Backtest from {results.study.calendar.freeze}. {headline(self.league, results.kind)}"
+        calendar = results.study.calendar
+        is_tested = len(results.table(TableName.LEAGUE)) > 0
+        first_origin = calendar.freeze if is_tested else calendar.folds[0]
+        backtest = f"Backtest from {first_origin}. {headline(self.league, results.kind)}"
         return [f"{sentence}.", backtest, str(results.verdict())]
 
     def __repr__(self) -> str:

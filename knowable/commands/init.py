@@ -49,7 +49,7 @@ def init(
         if not (target and horizon and files) or more or files[1:]:
             raise InputError("To write a whole study, give one --from FILE, --target COLUMN and --horizon N.")
         levels = {"quantiles": _listed(quantiles) if quantiles else None, "within": within or None}
-        path = write_proposal(folder, files[0], target, _listed(horizon), options | levels | _parse(settings or []))
+        path = write_proposal(folder, files[0], target, _listed(horizon), options | levels, _parse(settings or []))
         say(f"Wrote {path}. Read it, and then: knowable run {shlex.quote(str(path))}")
         return
     if files:
@@ -74,7 +74,7 @@ def _listed(text: str) -> object:
     """Read `0,1,4` as a list, and anything else as it stands."""
     from knowable_pipeline.study.loading import parse_value
 
-    return parse_value(f"[{text}]" if "," in text or text.startswith(("0", "-")) else text)
+    return parse_value(f"[{text}]" if "," in text else text)
 
 
 def _parse(settings: list[str]) -> dict[str, object]:

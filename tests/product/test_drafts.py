@@ -125,3 +125,12 @@ def test_features_at_own_rows_agree_with_merge_asof(late_sales, hours):
 def test_bad_rows_are_refused(late_sales, rows, message):
     with pytest.raises(InputError, match=message):
         late_sales[1].features(at=pd.DataFrame(rows))
+
+
+def test_features_at_own_rows_follow_the_files(project):
+    rows = pd.DataFrame({"store": "a"}, pd.to_datetime(["2024-02-24"]))
+    early, late = (project.shop(through=day).open().features(at=rows) for day in ("2024-02-20", "2024-02-25"))
+    units = invented_sales().query("store == 'a'").set_index("date")["units"]
+    assert [early["usual"].item(), late["usual"].item()] == pytest.approx(
+        [units[:day][-3:].mean() for day in ("2024-02-20", "2024-02-24")]
+    )

@@ -69,6 +69,22 @@ def test_horizons_count_the_tables_own_periods(frequency, periods):
     np.testing.assert_allclose(found["value"], [12.5, 13.5], atol=1)
 
 
+@pytest.mark.parametrize(
+    ("dates", "periods"),
+    [
+        (pd.date_range(end="2023-12-13", periods=12, freq="14D"), ["2023-12-27", "2024-01-10"]),
+        (
+            pd.bdate_range(end="2023-12-15 23:00", periods=15, tz="America/New_York", normalize=False),
+            ["2023-12-18", "2023-12-19"],
+        ),
+    ],
+)
+def test_only_periods_that_the_table_would_have_are_forecast(dates, periods):
+    found = knowable.forecast(pd.DataFrame({"date": dates, "y": 5.5}), target="y", horizon=2).table
+    assert found["horizon"].tolist() == [1, 2] and found["period"].astype(str).tolist() == periods
+    np.testing.assert_allclose(found["value"], 5.5)
+
+
 def test_a_target_of_zeros_and_ones_is_an_event():
     table = invented_stores("MS", 24, stores=8)
     found = knowable.forecast(table.assign(units=table["store"] % 2), target="units", horizon=1).table

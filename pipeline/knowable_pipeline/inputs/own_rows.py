@@ -15,14 +15,16 @@ _USUAL_DAYS = ("day", "as_of", "date", "time", "timestamp")
 
 def row_days(rows: pd.DataFrame, heading: str | None, timezone: str) -> np.ndarray:
     """Return the last day that each row may see. If any row has a time of day, that is the day before."""
-    dated = [name for name in rows if is_datetime64_any_dtype(rows[name])]
+    if isinstance(rows.index, pd.DatetimeIndex) and heading in (None, rows.index.name):
+        rows = rows.assign(**{str(rows.index.name or "index"): rows.index})
+    dated = [name for name in rows if is_datetime64_any_dtype(rows[name]) or rows[name].dtype == "period[D]"]
     likely = [name for name in _USUAL_DAYS if name in rows] or dated
     if heading is None and (len(likely) != 1 or len(dated) > 1):
         raise InputError(f"Name the column of the rows' days with `day=`. {suggest('', map(str, rows.columns))}")
     heading = heading or str(likely[0])
     _check_columns(rows, [heading])
     cells = rows[heading]
-    moments = pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=_has_zones(cells))
+    moments = cells.dt.to_timestamp() if cells.dtype == "period[D]" else _parse_moments(cells)
     for row in np.flatnonzero(moments.isna() | is_numeric_dtype(cells))[:1]:
         raise InputError(f"Row {rows.index[row]} has {cells.iloc[row]!r} under {heading!r}. Give a day, as 2024-03-09.")
     if moments.dt.tz:
@@ -31,9 +33,14 @@ def row_days(rows: pd.DataFrame, heading: str | None, timezone: str) -> np.ndarr
     return days.astype("int64") - int((days != moments.to_numpy()).any())
 
 
-def _has_zones(cells: pd.Series) -> bool:
-    first = pd.to_datetime(cells[:1], format="ISO8601", errors="coerce")
-    return first.dt.tz is not None
+def _parse_moments(cells: pd.Series) -> pd.Series:
+    """Parse ISO days and times. Either all have a zone, or none has."""
+    if is_datetime64_any_dtype(cells):
+        return cells
+    has_zone = cells.astype(str).str.contains(r":\d\d.*(?:Z|[+-]\d\d:?\d\d)$")
+    if has_zone.nunique() > 1:
+        raise InputError(f"Some days under {cells.name!r} have a time zone, and some have none. Write them alike.")
+    return pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=bool(has_zone.any()))
 
 
 def row_entities(rows: pd.DataFrame, given: str | list[str] | None, study: StudyFile) -> "pd.Categorical[str] | None":

@@ -75,7 +75,7 @@ def _load_facts(
     if entities is not None:
         facts = load_panel(archive, series, entity_choice(study) or EntityChoice(), checked=False)
         places = pd.Index(facts.entities).get_indexer(entities.categories)
-        if (places >= 0).any():
+        if (places >= 0).any() or not len(entities):
             return facts, np.append(places, -1)[entities.codes]
         if len(facts.entities) and len(places):
             name = entities.categories[0]

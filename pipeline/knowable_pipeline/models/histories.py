@@ -7,6 +7,7 @@ the earlier errors that give ranges to a model with none of its own. Each call i
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from itertools import groupby
 
 import numpy as np
 from typing_extensions import override
@@ -113,32 +114,41 @@ class Calls:
 
 
 @dataclass(frozen=True, eq=False)
+class EarlierRows:
+    """The labelled rows that a model's default ranges would come from."""
+
+    training: TrainingSet
+    fingerprint: str
+    # The part of `training` that the model is called for.
+    tested: TrainingSet
+
+
+@dataclass(frozen=True, eq=False)
 class HistorySpec(CombinedSpec):
     """A model's forecasts at some origins, and the earlier rows that its default ranges would come from."""
 
     calls: Calls
     origins: list[Step]
     minimum: float
-    # Both are None if the target has no quantiles. `error_rows` is the part of `training` that the model is called for.
-    training: TrainingSet | None
-    error_rows: TrainingSet | None
+    # None if the target has no quantiles.
+    earlier: EarlierRows | None
 
     @cached_property
     def _error_origins(self) -> list[Step]:
-        return [] if self.error_rows is None else np.unique(self.error_rows.rows.origins).tolist()
+        return np.unique(self.earlier.tested.rows.origins).tolist() if self.earlier else []
 
     @cached_property
     @override
     def key(self) -> str:
         calls = [self.calls.key(origin) for origin in [*self.origins, *self._error_origins]]
-        labelled_from = None if self.error_rows is None else self.error_rows.labelled_from
+        labelled_from = self.earlier.tested.labelled_from if self.earlier else None
         return digest(calls, self.training_hash, self.minimum, labelled_from)
 
     @cached_property
     @override
     def training_hash(self) -> str:
         histories = [self.calls.hash_history(origin) for origin in [*self.origins, *self._error_origins]]
-        return digest(histories, None if self.training is None else self.training.fingerprint)
+        return digest(histories, self.earlier.fingerprint if self.earlier else None)
 
     @property
     @override
@@ -148,7 +158,7 @@ class HistorySpec(CombinedSpec):
     @property
     @override
     def nbytes(self) -> int:
-        return 0 if self.training is None else self.training.rows.values.nbytes
+        return self.earlier.training.rows.values.nbytes if self.earlier else 0
 
     @override
     def rows_key(self, rows: FeatureRows) -> tuple[object, ...]:
@@ -171,10 +181,11 @@ class HistorySpec(CombinedSpec):
     def combine(self, request: Request, answers: CachedAnswers) -> np.ndarray:
         forecasts = self.calls.forecasts(request.rows, request.horizon, answers)
         lacks_ranges = _lacks_ranges(forecasts)
-        if self.training is not None and self.error_rows is not None and lacks_ranges.any():
-            earlier = self.calls.forecasts(self.error_rows.rows, request.horizon, answers)[:, 0]
+        if self.earlier and lacks_ranges.any():
+            tested = self.earlier.tested
+            made = self.calls.forecasts(tested.rows, request.horizon, answers)[:, 0]
             forecasts[lacks_ranges, 1:] = self.calls.inputs.kind.ranges_around(
-                forecasts[lacks_ranges, 0], request.rows.pick(lacks_ranges), self.error_rows, earlier, self.training
+                forecasts[lacks_ranges, 0], request.rows.pick(lacks_ranges), tested, made, self.earlier.training
             )
         return np.maximum(forecasts, self.minimum)
 
@@ -221,19 +232,24 @@ class HistoryForecaster(Forecaster):
     def prepare(self, view: OriginView, wanted: Sequence[tuple[int, FeatureRows]]) -> Iterator[Request]:
         calls = Calls(view.inputs, self.recipe, self._method_hash)
         minimum = view.inputs.minimum(view.origin)
-        for horizon, rows in wanted:
-            training = error_rows = None
-            if self.procedure.target.quantiles:
-                training = view.training_set(horizon, self.recipe).without_unlabelled()
-                if horizon <= 0:
-                    # A label that was known at its own origin is never scored, and says nothing of those that are.
-                    training = _unknown_at_their_origins(training, view.inputs)
-                # With a stride, these are mostly origins at which the model has been called anyway.
-                is_in_step = (view.origin - training.rows.origins) % self.procedure.forecast_cadence.stride == 0
-                error_rows = training.pick(is_in_step).newest(ERROR_ORIGINS)
-            origins = np.unique(rows.origins).tolist()
-            spec = HistorySpec(self.procedure, self.recipe, calls, origins, minimum, training, error_rows)
-            yield Request(spec, horizon, rows)
+        for horizon, group in groupby(wanted, key=lambda pair: pair[0]):
+            earlier = self._earlier_rows(view, horizon) if self.procedure.target.quantiles else None
+            for _, rows in group:
+                origins = np.unique(rows.origins).tolist()
+                yield Request(HistorySpec(self.procedure, self.recipe, calls, origins, minimum, earlier), horizon, rows)
+
+    def _earlier_rows(self, view: OriginView, horizon: int) -> EarlierRows:
+        training = view.training_set(horizon, self.recipe).without_unlabelled()
+        if horizon <= 0:
+            # A label that was known at its own origin is never scored, and says nothing of those that are.
+            training = _unknown_at_their_origins(training, view.inputs)
+        # With a stride, these are mostly origins at which the model has been called anyway.
+        is_in_step = (view.origin - training.rows.origins) % self.procedure.forecast_cadence.stride == 0
+        hashes = view.inputs.training_hashes
+        key = view.origin, horizon, EarlierRows  # the same for every model
+        if key not in hashes:
+            hashes[key] = training.fingerprint
+        return EarlierRows(training, hashes[key], training.pick(is_in_step).newest(ERROR_ORIGINS))
 
     @cached_property
     def _method_hash(self) -> str:

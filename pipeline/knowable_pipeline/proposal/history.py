@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from knowable_vintages.calendar.periods import Day, Frequency, period_end
+from knowable_vintages.calendar.periods import Day, Frequency, period_end, weekday
 from knowable_vintages.errors import InputError
 from knowable_vintages.ingest.archive import Archive
 from knowable_vintages.queries.stored import query_frame
@@ -64,6 +64,10 @@ class TargetHistory:
         """Return each day that brought a newer period, as `released`, with that period's `end`."""
         newest = self.rows.groupby("released")["end"].max().cummax().drop_duplicates()
         return newest.reset_index()
+
+    def closed_weekdays(self) -> list[int]:
+        """Return the days of the week, from 0 for Monday, on which no entity ever has a value."""
+        return np.setdiff1d(range(7), weekday(self.rows["end"].to_numpy())).tolist()
 
     def count_by(self, day: Day) -> int:
         """Count the values that were out by a day."""

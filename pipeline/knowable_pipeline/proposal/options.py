@@ -36,14 +36,17 @@ class Options:
     study_keys: Keys
 
     @classmethod
-    def sort(cls, target: str, horizon: object, options: Mapping[str, Any]) -> Self:
+    def parse(cls, target: str, horizon: object, options: Mapping[str, Any]) -> Self:
         """Sort options by name. One that is None is left out."""
         given = {key: plain_data(value) for key, value in options.items() if value is not None}
         known = _OWN_KEYS | _TARGET_KEYS | _STUDY_KEYS | _SOURCE_KEYS
         for key in given.keys() - known:
             raise InputError(f"There is no option {key!r}. {suggest(key, sorted(known))}")
-        if not isinstance(given.get("calendar", {}), dict):
-            raise InputError("`calendar` is a mapping of the keys to change, such as its `freeze`.")
+        calendar = given.get("calendar", {})
+        if not isinstance(calendar, dict) or not isinstance(calendar.get("folds", []), list):
+            raise InputError(
+                "`calendar` is a mapping of the keys to change, such as its `freeze` or its list of `folds`."
+            )
         time = given.get("time", given.pop("period", None))
         return cls(
             target=str(target),
@@ -56,6 +59,11 @@ class Options:
             target_keys={key: given[key] for key in given if key in _TARGET_KEYS},
             study_keys=with_plain_candidates({key: given[key] for key in given if key in _STUDY_KEYS}),
         )
+
+    @property
+    def wants_next_periods(self) -> bool:
+        """Whether it asks for each of the next n periods, and not for some of them or for their sums."""
+        return self.horizons == list(range(1, len(self.horizons) + 1)) and not self.target_keys.get("within")
 
     @property
     def judging_release(self) -> int:
@@ -72,9 +80,9 @@ def _names(headings: object) -> list[str]:
 def _horizons(horizon: object) -> list[int]:
     """Read a number n as 1 to n, and anything else as a study file's `horizons`."""
     try:
-        return TypeAdapter(Horizons).validate_python(f"1..{horizon}" if str(horizon).isdigit() else horizon)
+        return TypeAdapter(Horizons).validate_python(f"1..{horizon}" if str(horizon).isdigit() and horizon else horizon)
     except ValidationError:
         raise InputError(
-            f"`horizon` is the number of periods to forecast, from 1 to 366, or a list such as [0, 1, 4]. It cannot be "
+            f"`horizon` is the number of periods to forecast, up to 366, or a list such as [0, 1, 4]. It cannot be "
             f"{horizon!r}."
         ) from None

@@ -4,7 +4,6 @@ import inspect
 import sys
 from collections.abc import Mapping
 from datetime import date
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -88,7 +87,7 @@ def _as_setting(value: Any) -> Any:
         return list(map(_as_setting, value))
     if inspect.isclass(value) or (inspect.isroutine(value) and str(value.__module__).startswith("sklearn.")):
         return _public_name(value)
-    if inspect.isroutine(value) or isinstance(value, partial):
+    if callable(value) and not any(hasattr(value, method) for method in ("get_params", "fit", "forecast")):
         raise InputError(
             "a lambda or a function cannot be frozen with the study. Pass an estimator object, such as Ridge(), or "
             "save the study and name the function there as FILE.py:NAME."

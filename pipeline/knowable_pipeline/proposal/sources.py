@@ -19,6 +19,7 @@ from knowable_vintages.ingest.column_detection import LongTable, detect_columns
 from knowable_vintages.readers import READERS
 
 TARGET_SOURCE = "history"
+OTHERS_SOURCE = "others"
 MOST_OTHER_COLUMNS = 20
 # With any of these, the target is no column of the table, so only the source's reader can find it.
 _RESHAPING_KEYS = {"series", "series_column", "value", "columns"}
@@ -53,7 +54,7 @@ class TableSources:
         shared = {key: value for key, value in self.keys.items() if key not in _TARGET_ONLY_KEYS}
         shared |= {"absent": "missing"} if "entity" in shared else {}
         if columns.others:
-            sources["others"] = Noted(shared | _series(columns.others), "known when the target is")
+            sources[OTHERS_SOURCE] = Noted(shared | _series(columns.others), "known when the target is")
         if columns.plans and is_dated:
             sources["plans"] = shared | _series(columns.plans) | {"projections": True}
         elif columns.plans:
@@ -69,8 +70,8 @@ class TableSources:
 
 def propose_sources(file: File, path: str, options: Options) -> TableSources:
     """Work out how to read a table. `path` leads to its file from the study's folder."""
-    given = options.source_keys
-    keys: Keys = {"format": given.get("format", "releases" if "released" in given else "table"), "path": path}
+    given = {key: value for key, value in options.source_keys.items() if (key, value) != ("released", "")}
+    keys: Keys = {"format": given.get("format", "releases" if given.get("released") else "table"), "path": path}
     keys |= {"period": options.time} if options.time else {}
     if keys["format"] not in ("table", "releases") or _RESHAPING_KEYS & given.keys():
         if options.known_ahead:
@@ -80,7 +81,7 @@ def propose_sources(file: File, path: str, options: Options) -> TableSources:
 
     cells = open_table(next(unpack(file)), _parse_options(given), header_with([options.target]))
     target, *plans = (cells.header[cells.need(name)] for name in [options.target, *options.known_ahead])
-    table = detect_columns(cells, [target, *plans], options.time, given.get("released"), options.entity)
+    table = detect_columns(cells, [target, *plans], options.time, options.source_keys.get("released"), options.entity)
     _check_roles_differ([*table.key, target, *plans])
     if table.period and table.period in cells.header:
         keys["period"] = table.period
@@ -89,7 +90,7 @@ def propose_sources(file: File, path: str, options: Options) -> TableSources:
     else:
         _refuse_duplicates(table)
     if not (table.released or "release_lag" in given or options.holidays) and _has_past_weeks(table, target):
-        keys["weeks"] = "ending"  # if they begin on that day, every week is only named six days early
+        keys["weeks"] = Noted("ending", "assumed: if they begin on that day, each is known six days later than here")
     keys |= _entity_key(table.entity) | {"series": {options.target: target}}
     others = [name for name in table.varying_numbers() if name not in (target, *plans)]
     columns = Columns(plans, others[:MOST_OTHER_COLUMNS], table.categories())
@@ -128,10 +129,14 @@ def _refuse_duplicates(table: LongTable) -> None:
     for second in np.flatnonzero(codes.duplicated() & is_dated)[:1]:
         first = np.argmax(codes == codes[second])
         shared = [f"{name or 'period'} {cells.text(cells.header.index(name))[second]}" for name in table.key]
+        texts = {name: cells.text(cells.need(name)) for name in table.other_headings() if table.numbers(name) is None}
+        differing = [name for name, text in texts.items() if text[first] != text[second]]
+        but = f", but differ in {differing[0]!r}" if differing else ""
         raise InputError(
             f"{cells.name} has duplicate rows: {cells.lines[first]} and {cells.lines[second]} both have "
-            f"{', '.join(shared)}. Drop one or add them up or, if they are different series, name the columns that "
-            "tell them apart with `entity`. If one revises the other, name the column of release days with `released`."
+            f"{', '.join(shared)}{but}. Drop one or add them up or, if they are different series, name all the "
+            "columns that tell them apart with `entity`. If one revises the other, name the column of release days "
+            "with `released`. Periods are no shorter than a day."
         )
 
 

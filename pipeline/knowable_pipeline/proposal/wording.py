@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 
 import yaml
@@ -13,7 +13,6 @@ from knowable_vintages.errors import InputError
 # Writes an option, with its value as YAML if there is one.
 Spelling = Callable[[str, str | None], str]
 _OPTION_NAMES = {"period": "time", "horizons": "horizon"}
-_FLAGS = ("horizon", "time", "entity", "known_ahead", "released", "release_lag", "release", "absent", "quantiles")
 _KEY = re.compile(r"`([a-z_]+)(?:: ([^`]+))?`")
 _ABOUT_THE_STUDY_FILE = re.compile(
     r"^Source '\w+': |^(The study|.*study\.yaml)(, line \d+)?: (sources\.\w+\.|target\.)?"
@@ -32,9 +31,9 @@ def as_keyword(option: str, value: str | None) -> str:
     return f"{option}={value}"
 
 
-def as_flag(option: str, value: str | None) -> str:
-    """Write an option as `knowable init` takes it."""
-    if option in _FLAGS:
+def as_flag(flags: Collection[str], option: str, value: str | None) -> str:
+    """Write an option as `knowable init` takes it. Those that have no flag of their own go after `--set`."""
+    if option in flags:
         return " ".join([f"--{option.replace('_', '-')}", *([shlex.quote(value)] if value else [])])
     return f"--set {shlex.quote(f'{option}={value}')}" if value else option
 

@@ -1,7 +1,7 @@
 """A study file together with its store: what every command and asset starts from."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -19,13 +19,14 @@ from knowable_pipeline.study.study_file import StudyFile
 from knowable_pipeline.study.user_code import normalise_source
 from knowable_vintages.errors import InputError, suggest
 from knowable_vintages.ingest.archive import Archive
-from knowable_vintages.ingest.ingesting import accept_copy, ingest, ingest_all, try_ingest
+from knowable_vintages.ingest.ingesting import accept_copy, ingest, ingest_all, may_have_changed, try_ingest
 from knowable_vintages.ingest.questions import find_answers
 from knowable_vintages.ingest.verify import store_problems
 from knowable_vintages.queries.facts import Facts
 from knowable_vintages.queries.revisions import load_revisions
 from knowable_vintages.store.folder import Store
 
+DEFAULT_HOME = ".knowable"
 _BUNDLED = "bundled"
 _NO_FILE = "(a dict)"
 # A study's path, its bundled name, or its keys.
@@ -50,7 +51,7 @@ class RunOptions:
         cluster: str | None = None,
     ) -> "RunOptions":
         """Return these options, with the environment's values for those that are not given."""
-        home = home or os.getenv("KNOWABLE_HOME") or ".knowable"
+        home = home or os.getenv("KNOWABLE_HOME") or DEFAULT_HOME
         data = data or os.getenv("KNOWABLE_DATA")
         if data and not Path(data).expanduser().is_dir():
             raise InputError(f"--data needs a folder, and {data} is not one.")
@@ -168,6 +169,16 @@ class Workspace:
         archive = self.results(draft=True).archive
         for name, source in archive.sources.items():
             if name not in self.store.manifest().builds and (not source.is_remote or self.options.data):
+                self.claim()
+                ingest(archive, name, self.options.data)
+
+    def ingest_local_files(self, but: Collection[str]) -> None:
+        """Take in what has changed in the files on this machine, for all sources `but` some."""
+        self.ingest_untouched_sources()
+        archive = self.results(draft=True).archive
+        for name, source in archive.sources.items():
+            is_local = source.path and not source.is_remote
+            if name not in but and is_local and may_have_changed(archive, name, self.options.data):
                 self.claim()
                 ingest(archive, name, self.options.data)
 

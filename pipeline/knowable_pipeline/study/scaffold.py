@@ -267,7 +267,8 @@ def _detect_columns(path: Path) -> dict[str, str | list[str]]:
     except InputError:  # the trial read says what is wrong
         return {}
     columns: dict[str, str | list[str]] = {}
-    if find_periods(cells, None, ())[1] is None:
+    reshaped, usual = find_periods(cells, None, ())
+    if usual is None or reshaped.header[usual] != table.period:
         columns["period"] = table.period
     entity = [name for name in table.entity if name not in named and name in cells.header]
     if len(entity) > 1 or (entity and fold(entity[0]) not in USUAL_NAMES["entity"]):

@@ -22,7 +22,7 @@ from tests.support import cli, invented_stores
 def proposed(project, table, horizon=2, target="units", **options):
     project.write("table.csv", table)
     folder = project.folder / f"study{len(list(project.folder.iterdir()))}"
-    path = write_proposal(folder, project.folder / "table.csv", target, horizon, options)
+    path = write_proposal(folder, project.folder / "table.csv", target, horizon, {}, options)
     load_study(path)
     return yaml.safe_load(path.read_text())
 
@@ -37,14 +37,27 @@ def test_the_period_the_entity_and_the_other_columns_are_found(project):
     assert list(sources["categories"]["series"]) == ["store", "brand", "region"]
 
 
+@pytest.mark.parametrize(("frequency", "parts"), [("MS", ["year"]), ("D", ["year", "month"])])
+def test_dates_come_before_their_own_years_and_months(project, frequency, parts):
+    table = invented_stores(frequency, 70).rename(columns={"date": "ordered"})
+    table = table.assign(**{part: getattr(table["ordered"].dt, part) for part in parts}, name=table.index % 12)
+    history = proposed(project, table)["sources"]["history"]
+    assert history["period"] == "ordered" and "entity" not in history
+
+
+def test_the_longest_horizon_is_tested_whatever_the_stride(project):
+    calendar = proposed(project, invented_stores("MS", 60, stores=200), horizon=11)["calendar"]
+    assert (calendar["stride"], calendar["freeze"]) == (2, "2022-12")
+
+
 def test_nothing_in_the_test_period_changes_the_study(project):
-    table = invented_stores("W-WED", 80, stores=4)
+    table = invented_stores("W-WED", 80, stores=4).assign(visits=1)
     study = proposed(project, table)
     is_tested = table["date"] >= study["calendar"]["freeze"]
     assert is_tested.any()
-    assert proposed(project, table.assign(units=table["units"].mask(is_tested, 0))) | {"name": ""} == study | {
+    assert proposed(project, table.assign(units=table["units"].mask(is_tested, 0), visits=1 + is_tested)) | {
         "name": ""
-    }
+    } == study | {"name": ""}
 
 
 @pytest.mark.parametrize(
@@ -108,7 +121,7 @@ COUNTS = invented_stores("MS", 40, stores=2).round({"units": 0}).drop(index=20)
         (TABLE, {"entity": "shop"}, "no column 'shop'"),
         (TABLE, {"known_ahead": ["units"]}, "two roles"),
         (TABLE, {"horizons": 3}, "no option 'horizons'"),
-        (TABLE, {"horizon": 0}, "`horizon` is the number of periods"),
+        (TABLE, {"horizon": 1.5}, "`horizon` is the number of periods"),
         (TABLE, {"horizon": 20}, "it has 40 months, and this horizon needs 44"),
         (TABLE, {"release_lag": "soon"}, "`release_lag`: 'soon' is not a lag"),
         (TABLE, {"quantiles": [0.9, 0.1]}, "^quantiles: the levels must rise"),
@@ -117,6 +130,11 @@ COUNTS = invented_stores("MS", 40, stores=2).round({"units": 0}).drop(index=20)
         (TABLE.drop(columns="date"), {}, "which column is `time`"),
         (pd.concat([TABLE, TABLE[3:4]]), {}, "duplicate rows: .* date 2020-10-01.*, store 1"),
         (pd.concat([TABLE, TABLE[3:4].assign(units=1)]).assign(n=[*[0] * 80, 1]), {}, "duplicate rows"),
+        (pd.concat([TABLE, TABLE[3:4]]).assign(sky=[*["sun"] * 80, "rain"]), {}, "duplicate rows.*differ in 'sky'"),
+        (invented_stores("D", 40), {"release_lag": 1}, 'release_lag="1 days"'),
+        (invented_stores("YS", 40), {"horizon": 12}, "at most 10 years"),
+        (TABLE, {"calendar": {"freeze": "2025-01"}}, "no later than the last origin, 2023-12"),
+        (TABLE, {"candidates": make_pipeline(FunctionTransformer(np.log1p), Ridge())}, "a function cannot"),
         (COUNTS, {}, '`absent="zero"`'),
         (TABLE.assign(units=np.nan), {}, "no value"),
         ([1, 2, 3], {}, "pandas, Polars or Arrow"),

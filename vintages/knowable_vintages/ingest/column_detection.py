@@ -7,6 +7,7 @@ from itertools import chain, combinations
 import numpy as np
 import pandas as pd
 
+from knowable_vintages.calendar.periods import month_of
 from knowable_vintages.errors import InputError
 from knowable_vintages.files.table import Table
 from knowable_vintages.readers.column_roles import REPORTED, ask_for_column, find_usual_column, is_reported
@@ -16,7 +17,7 @@ MOST_ENTITY_COLUMNS = 4
 # Only this many columns are tried as the entity's.
 MOST_TRIED = 8
 # Columns that tell this share of the rows apart name the entity. The other rows are then duplicates.
-LEAST_DISTINCT_SHARE = 0.9
+LEAST_DISTINCT_SHARE = 0.75
 # A panel has at most this many entities for each one in its fullest period. A column of measurements makes more.
 MOST_TURNOVER = 4
 # A text with more values than this is a name, and too many for a tree to split.
@@ -89,18 +90,38 @@ def detect_columns(
         column = table.find(REPORTED[1]) if is_reported(table) else find_usual_column(table, "released", taken)
         if column is not None and table.holds_dates(column) and table.header[column] != period:
             released = table.header[column]
-    released = released and table.header[table.need(released)]
+    released = table.header[table.need(released)] if released else None
     taken += filter(None, [released])
-    table, column = find_periods(table, period, taken)
-    if column is None:
-        dated = [k for k, heading in enumerate(table.header) if heading not in taken and table.holds_dates(k)]
-        column = next((k for k in dated if not table.matches(k, r"^[\d.]*$").all()), None)
-    if column is None:
-        raise ask_for_column(table, "period")
+    table, column = _find_period(table, period, taken)
     found = LongTable(table, table.header[column], released, [])
     if entity is None:
         entity = _find_entity(found, [heading for heading in found.other_headings() if heading not in values])
     return LongTable(table, found.period, released, [table.header[table.need(heading)] for heading in entity])
+
+
+def _find_period(table: Table, given: str | list[str] | None, taken: list[str]) -> tuple[Table, int]:
+    """Find the periods as a reader does, or else in any column of dates. Dates go before their own years."""
+    reshaped, column = find_periods(table, given, taken)
+    dated = [k for k, heading in enumerate(table.header) if heading not in taken and table.holds_dates(k)]
+    dated = [k for k in dated if not given and not table.matches(k, r"^[\d.]*$").all()]
+    if column is None and not dated:
+        raise ask_for_column(table, "period")
+    if column is None:
+        return table, dated[0]
+    finer = (k for k in dated if len(reshaped.lines) == len(table.lines) and _is_finer(table, k, reshaped, column))
+    return next(((table, k) for k in finer), (reshaped, column))
+
+
+def _is_finer(table: Table, column: int, other_table: Table, other_column: int) -> bool:
+    """Tell whether one column's dates divide the months, quarters or years of another, row by row."""
+    try:
+        (dates,) = table.dates(column)
+        (periods,) = other_table.dates(other_column)
+    except InputError:
+        return False
+    months_in = month_of(dates.days) - month_of(periods.days)
+    is_within = (months_in >= 0) & (months_in < periods.months_spanned)
+    return bool(is_within.all()) and len(np.unique(dates.days)) > len(np.unique(periods.days))
 
 
 def _find_entity(table: LongTable, headings: list[str]) -> list[str]:
@@ -110,22 +131,16 @@ def _find_entity(table: LongTable, headings: list[str]) -> list[str]:
     fullest = np.bincount(periods).max()
     codes = {name: _codes(cells, name) for name in headings if not cells.matches(cells.need(name), _FRACTION).any()}
     tried = [name for name in codes if 0 < codes[name].max() < MOST_TURNOVER * fullest][:MOST_TRIED]
-    texts = {name for name in tried if table.numbers(name) is None}
     best: tuple[str, ...] = ()
-    # The fewest entities so far, and whether they tell every row apart.
     fewest = MOST_TURNOVER * fullest + 1
-    is_exact = False
     for names in chain.from_iterable(combinations(tried, size) for size in range(MOST_ENTITY_COLUMNS + 1)):
         entities = _combine([codes[name] for name in names], len(periods))
-        count = entities.max() + 1
-        # A text may settle the last few clashes. A number that differs between duplicates is no entity.
-        if count >= fewest and (is_exact or not texts.issuperset(set(names) - set(best))):
+        if entities.max() + 1 >= fewest:
             continue
-        distinct_share = (_combine([periods, entities], len(periods)).max() + 1) / len(periods)
-        if distinct_share == 1 or (distinct_share >= LEAST_DISTINCT_SHARE and count < fewest and not is_exact):
-            best, fewest, is_exact = names, count, distinct_share == 1
-        if is_exact and fewest == fullest:
-            break
+        if _combine([periods, entities], len(periods)).max() + 1 >= LEAST_DISTINCT_SHARE * len(periods):
+            best, fewest = names, entities.max() + 1
+            if fewest <= fullest:
+                break
     return list(best)
 
 
