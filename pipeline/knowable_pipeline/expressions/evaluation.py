@@ -83,9 +83,15 @@ class _Evaluation(Argument):
 
     @override
     def largest_term(self, back: int, count: int) -> np.ndarray:
+        key = (self.node, back, count, self.strict, "largest term")
+        if (cached := self.windows.cache.get(key)) is not None:
+            return cached
         operation = self.node.operation
         terms = operation.terms(self._call(back, count)) if operation else []
-        return reduce(np.fmax, terms, np.abs(self.values(back, count)))
+        largest = reduce(np.fmax, terms, np.abs(self.values(back, count)))
+        if largest.size <= _MAX_CACHED_CELLS:
+            self.windows.cache[key] = largest
+        return largest
 
     @override
     def is_unpublished(self, max_age: int | None, back: int, count: int) -> np.ndarray:

@@ -168,17 +168,13 @@ def _coalesce(call: Call) -> np.ndarray:
     return np.where(is_filled, fillers, values)
 
 
-def _ewm(call: Call) -> np.ndarray:
-    """Work out all the history once, since each lag of it would otherwise do so again."""
-    key = "ewm", str(call.expression), call.strict, call.is_in_target
+def _ewm(call: Call, read: ReadSteps) -> np.ndarray:
+    """Average what `read` gives. All the history is worked out once, since each lag would otherwise do so again."""
+    key = str(call.expression), read.__name__, call.strict, call.is_in_target
     if key not in call.windows.cache:
-        call.windows.cache[key] = ewm(_all_history(replace(call, back=0), call.x.values), call.n)
+        call.windows.cache[key] = ewm(_all_history(replace(call, back=0), read), call.n)
     values = call.windows.cache[key]
     return values[..., : values.shape[-1] - call.back][..., -call.count :]
-
-
-def _terms_of_ewm(call: Call) -> list[np.ndarray]:
-    return [ewm(_all_history(call, call.x.largest_term), call.n)[..., -call.count :]]
 
 
 def _where(call: Call) -> np.ndarray:
@@ -260,9 +256,9 @@ FUNCTIONS: dict[str, Operation] = {
     "ewm": Operation(
         [X, Parameter("span", "count", 1)],
         ALL_HISTORY,
-        _ewm,
+        lambda call: _ewm(call, call.x.values),
         "The exponentially weighted mean of x so far, as pandas' `ewm(span=span).mean()`, where x has a value",
-        terms=_terms_of_ewm,
+        terms=lambda call: [_ewm(call, call.x.largest_term)],
     ),
     "log": Operation([X], SAME_STEP, _log, "As usual"),
     "exp": Operation([X], SAME_STEP, elementwise(np.exp), "As usual"),

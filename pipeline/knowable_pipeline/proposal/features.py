@@ -94,7 +94,8 @@ def add_number_features(built: FeatureSet, target: str, has_negatives: bool, is_
     built.learns = {"per": scale, "change": True} if has_negatives else {"per": scale, "power": 0.5}
     newest = built.define("relative", relative(target))
     built.add_lags(newest)
-    built.add("typical", f"ewm({newest}, {built.long_span})", "it tells steady series from erratic ones")
+    typical = f"coalesce(mean({newest}, {span}), {newest})" if period == 1 else f"ewm({newest}, {span})"
+    built.add("typical", typical, "it tells steady series from erratic ones")
     built.add("short_run", relative(f"ewm({target}, {4 * period})"))
     built.add("long_run", relative(f"ewm({target}, {built.long_span})"))
     built.add("trend", relative(f"lag({usual}, {span})"), reads_back=span)
