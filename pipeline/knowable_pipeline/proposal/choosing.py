@@ -117,12 +117,14 @@ class ModelChoice:
         columns = self.columns
         rows = self.history.count_by(self._day_before_freeze)
         has_effects = bool(columns.plans or self.options.holidays) or self.timeline.cadence.unit == "day"
-        regressions = {"ridge": candidates.ridge(numeric_keys)}
-        if rows >= LEAST_ROWS_FOR_BOOSTING and (has_effects or columns.categories):
-            regressions["boosting"] = candidates.boosting(all_keys, rows)
-            if has_effects:
-                return candidates.averaged(regressions)
-        return candidates.with_smoothers(regressions, has_effects or has_own_features or bool(columns.others))
+        has_boosting = rows >= LEAST_ROWS_FOR_BOOSTING and (has_effects or bool(columns.categories))
+        boosting = {"boosting": candidates.boosting(all_keys, rows)} if has_boosting else {}
+        if has_boosting and has_effects:
+            return candidates.averaged({"ridge": candidates.ridge(numeric_keys)} | boosting)
+        # With few rows a ridge shrinks to no change, and not to a mean that a series of zeros would drag down.
+        ridge = candidates.ridge(numeric_keys | {"learns": numeric_keys["learns"] | {"change": True}})
+        has_other_inputs = has_effects or has_own_features or bool(columns.others)
+        return candidates.with_smoothers({"ridge": ridge} | boosting, has_other_inputs)
 
     def _add_nowcast(self, built: FeatureSet) -> Keys:
         """Add the features of a chain ladder, and return the candidate that corrects it."""
