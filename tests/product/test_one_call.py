@@ -26,7 +26,7 @@ def test_new_constant_zero_and_intermittent_series_all_get_a_forecast(awkward):
     table = awkward.table.set_index("entity")
     assert list(table) == ["period", "horizon", "value", *QUANTILES] and set(table.index) == set("01234")
     assert table.loc["0", "period"].astype(str).tolist() == ["2024-01-01", "2024-02-01"]
-    np.testing.assert_allclose(table.loc[["1", "2"], "value"], [7, 7, 0, 0], atol=0.5)
+    np.testing.assert_allclose(table.loc[["1", "2"], "value"], [7, 7, 0, 0], rtol=0.1, atol=0.01)
     assert (table[QUANTILES] >= 0).all(axis=None) and (np.diff(table[QUANTILES]) >= 0).all()
     assert set(awkward.league["forecaster"]) > {"blend", "smoothing", "theta", "ridge"}
 

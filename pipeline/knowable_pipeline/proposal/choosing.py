@@ -13,6 +13,7 @@ from knowable_pipeline.proposal.timeline import Timeline
 from knowable_vintages.calendar.periods import Day, Step
 
 LEAST_ROWS_FOR_BOOSTING = 200
+_SLOW_MEMBERS = ("boosting", "forest")
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,9 @@ class ModelChoice:
         else:
             chosen = {} if self._only_nowcasts else self._candidates(numeric_keys, all_keys, has_own_features=False)
             chosen |= self._add_nowcast(built)
-        challengers = given.get("challengers", Noted(list(chosen), "each is scored in the league"))
+        # An average of steps is one fit, so as challengers its members are fitted again. Slow ones are not worth that.
+        listed = [name for name in chosen if name not in _SLOW_MEMBERS or "candidates" in given or not self._is_number]
+        challengers = given.get("challengers", Noted(listed, "each is scored in the league"))
         return {
             "define": built.definitions | given.get("define", {}),
             "features": built.features,
@@ -121,7 +124,7 @@ class ModelChoice:
         boosting = {"boosting": candidates.boosting(all_keys, rows)} if has_boosting else {}
         if has_boosting and has_effects:
             return candidates.averaged({"ridge": candidates.ridge(numeric_keys)} | boosting)
-        # With few rows a ridge shrinks to no change, and not to a mean that a series of zeros would drag down.
+        # With few rows a ridge then shrinks to no change, and not to the mean of unlike series.
         ridge = candidates.ridge(numeric_keys | {"learns": numeric_keys["learns"] | {"change": True}})
         has_other_inputs = has_effects or has_own_features or bool(columns.others)
         return candidates.with_smoothers({"ridge": ridge} | boosting, has_other_inputs)
