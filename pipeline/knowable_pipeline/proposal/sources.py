@@ -93,7 +93,9 @@ def propose_sources(file: File, path: str, options: Options) -> TableSources:
         keys["weeks"] = Noted("ending", "assumed: if they begin on that day, each is known six days later than here")
     keys |= _entity_key(table.entity) | {"series": {options.target: target}}
     others = [name for name in table.varying_numbers() if name not in (target, *plans)]
-    columns = Columns(plans, others[:MOST_OTHER_COLUMNS], table.categories())
+    # An entity that is spelt in two ways would have two values of its own parts.
+    categories = [name for name in table.categories() if name not in table.entity or given.get("ids") != "same"]
+    columns = Columns(plans, others[:MOST_OTHER_COLUMNS], categories)
     return TableSources(_with_lag(keys | given), columns)
 
 
