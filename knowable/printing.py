@@ -72,9 +72,14 @@ def print_results(results: Results, full: bool, format: str) -> None:
         sections.append(["The league", *table_lines(league.drop(columns="note")), *_league_notes(league)])
     newest = summary.brief_forecasts(results, selection)
     newest = newest[newest["horizon"].isin(horizons)]
-    title = f"Newest forecasts: the top {summary.MOST_SHOWN}" if study.entities else "Newest forecast"
+    top = summary.MOST_SHOWN
+    has_more = horizons != results.procedure.horizons
+    if study.entities and not full and count_lines([*sections, closing]) + len(newest) + 3 > SCREEN_LINES:
+        top, has_more = max(top // len(horizons), 1), True  # so that each horizon keeps a row
+        newest = newest.groupby("horizon").head(top)
+    title = f"Newest forecasts: the top {top}" if study.entities else "Newest forecast"
     sections.append([title, *table_lines(newest if newest["note"].any() else newest.drop(columns="note"))])
-    _say_on_one_screen(sections, closing, full, has_more=horizons != results.procedure.horizons)
+    _say_on_one_screen(sections, closing, full, has_more)
 
 
 def _horizons_shown(horizons: list[int], shows_all: bool) -> list[int]:

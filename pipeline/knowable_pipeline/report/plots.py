@@ -67,6 +67,7 @@ def _figure(title: str, rows: int, columns: int, sharex: bool = False) -> Iterat
             format_axis(axes.xaxis, {"type": "date"})
             format_axis(axes.yaxis, {})
             axes.grid(axis="y", color="#e4e8ec")
+            axes.set_axisbelow(True)
         figure.suptitle(title, x=0.01, ha="left", weight="bold")
         figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower left", ncols=4, frameon=False)
 
