@@ -87,7 +87,12 @@ class Study:
         return workspace
 
     def _draft_or_checked_workspace(self) -> Workspace:
-        return self._checked_workspace() if self._workspace().results().selection else self._ingested_workspace()
+        workspace = self._workspace()
+        if workspace.results().selection:
+            warn_if_behind(workspace)
+        else:
+            workspace.ingest_untouched_sources()
+        return workspace
 
     def _ingested_workspace(self) -> Workspace:
         workspace = self._workspace()

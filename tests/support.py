@@ -257,3 +257,13 @@ def wait_for(condition, seconds=240):
         assert time.monotonic() < deadline, f"gave up waiting for {condition}"
         time.sleep(0.3)
     return result
+
+
+def read_windows_late(monkeypatch, module, days_late):
+    """Plant a leak: make a module build its windows from what was known some days after each origin."""
+    honest = module.build_windows
+    monkeypatch.setattr(
+        module,
+        "build_windows",
+        lambda trees, facts, cadence, days, *rest: honest(trees, facts, cadence, days + days_late, *rest),
+    )

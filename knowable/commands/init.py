@@ -38,7 +38,6 @@ def init(
     home: Home = None,
 ) -> None:
     """Start a study, from your own files or from a bundled one."""
-    from knowable_pipeline.proposal.proposing import write_proposal
     from knowable_pipeline.study.scaffold import init_from, init_like
 
     if bool(files) == bool(like) or (more and like):
@@ -46,6 +45,8 @@ def init(
     options = {"time": time, "entity": _split(entity), "known_ahead": _split(known_ahead), "released": released}
     options |= {"release_lag": release_lag, "release": release, "absent": absent, "holidays": holidays}
     if target or horizon or within or quantiles or settings or any(options.values()):
+        from knowable_pipeline.proposal.proposing import write_proposal
+
         if not (target and horizon and files) or more or files[1:]:
             raise InputError("To write a whole study, give one --from FILE, --target COLUMN and --horizon N.")
         levels = {"quantiles": _listed(quantiles) if quantiles else None, "within": within or None}

@@ -122,7 +122,7 @@ Evaluate = Callable[[Call], np.ndarray]
 
 @dataclass(frozen=True)
 class Parameter:
-    """One place between a function's brackets. It takes an expression, one dated series, a count, or text in quotes."""
+    """A parameter of a function in expressions. It takes an expression, a dated series, a count or quoted text."""
 
     name: str
     kind: Literal["expression", "series", "count", "text"] = "expression"

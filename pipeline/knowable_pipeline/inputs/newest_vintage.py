@@ -15,7 +15,10 @@ from knowable_vintages.queries.facts import EVER, NO_START, Facts, History, Seri
 
 
 class NewestVintage(Facts):
-    """One origin's view, dated so that each earlier origin sees a series only as far ahead as that one does."""
+    """The facts for `training: newest_vintage`: every earlier origin gets the values as revised by `now`.
+
+    They are redated, so that each origin sees a series only as far ahead as `now` does.
+    """
 
     def __init__(self, facts: Facts, procedure: Procedure, now: Step) -> None:
         super().__init__({name: _redated(facts, name, procedure, now) for name in facts.series}, facts.entities)

@@ -52,7 +52,7 @@ class Inputs:
         self._vintage_cache: dict[Step, Panel] = {}
         self._was_known: dict[Step, dict[int, np.ndarray]] = {}
         # The hashes of the training sets that have been fitted to, which take longer than many a fit.
-        self.training_hashes: dict[Hashable, str] = {}
+        self._training_hashes: dict[Hashable, str] = {}
         # The hash and the number of target values of each history that has been built, which are asked for often.
         self._history_summaries: dict[tuple[object, ...], tuple[str, int]] = {}
 
@@ -99,6 +99,12 @@ class Inputs:
                 each: ~np.isnan(labels[-1]) for each, labels in self.labels_known_at(origin).items()
             }
         return self._was_known[origin][horizon]
+
+    def training_hash(self, key: Hashable, training: TrainingSet) -> str:
+        """Return a training set's fingerprint, which is worked out once for each key."""
+        if key not in self._training_hashes:
+            self._training_hashes[key] = training.fingerprint
+        return self._training_hashes[key]
 
     def training_set(self, origin: Step, horizon: int, recipe: Recipe) -> TrainingSet:
         """Return the rows of earlier origins with their labels as known at this one, in each of a recipe's modes."""

@@ -245,11 +245,9 @@ class HistoryForecaster(Forecaster):
             training = _unknown_at_their_origins(training, view.inputs)
         # With a stride, these are mostly origins at which the model has been called anyway.
         is_in_step = (view.origin - training.rows.origins) % self.procedure.forecast_cadence.stride == 0
-        hashes = view.inputs.training_hashes
         key = view.origin, horizon, EarlierRows  # the same for every model
-        if key not in hashes:
-            hashes[key] = training.fingerprint
-        return EarlierRows(training, hashes[key], training.pick(is_in_step).newest(ERROR_ORIGINS))
+        training_hash = view.inputs.training_hash(key, training)
+        return EarlierRows(training, training_hash, training.pick(is_in_step).newest(ERROR_ORIGINS))
 
     @cached_property
     def _method_hash(self) -> str:

@@ -131,11 +131,8 @@ class TabularForecaster(Forecaster):
         if not self._learns_from_unlabelled:
             training = training.without_unlabelled()
         usable = kind_of(self.procedure).usable_part(self.recipe, training)
-        hashes = view.inputs.training_hashes
-        key = view.origin, horizon, self._method_hash
-        if key not in hashes:
-            hashes[key] = usable.fingerprint
-        return TabularSpec(self.procedure, self.recipe, usable, self._method_hash, hashes[key])
+        training_hash = view.inputs.training_hash((view.origin, horizon, self._method_hash), usable)
+        return TabularSpec(self.procedure, self.recipe, usable, self._method_hash, training_hash)
 
     @cached_property
     def _method_hash(self) -> str:

@@ -24,7 +24,7 @@ LEAST_MOMENTUM = 0.3
 
 @dataclass(frozen=True)
 class TargetHistory:
-    """Each first release of the target."""
+    """The target's values as first published, from which a proposed study takes its calendar and its shape."""
 
     frequency: Frequency
     # With `entity, end, released, value`, and over all its releases the `least` value and whether it `is_binary`.

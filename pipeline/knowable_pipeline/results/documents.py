@@ -62,7 +62,7 @@ class Look(BaseModel):
 
 
 class Try(BaseModel):
-    """One distinct validation: what was changed for it, and how its best candidates did over all horizons."""
+    """The record of one version of a study that was validated: what was edited, and its best candidates' score."""
 
     made_at: str
     # A hash of what was validated.

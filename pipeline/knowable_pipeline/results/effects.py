@@ -37,7 +37,7 @@ _PointForecaster = Callable[[Facts, Panel], float]
 
 @dataclass(frozen=True)
 class Change:
-    """One entity's point forecast at a horizon, and the last one of the same period."""
+    """How an entity's point forecast of one period has moved from the last recorded origin to this one."""
 
     horizon: int
     last_origin: Step

@@ -35,9 +35,10 @@ def fact_table(inputs: Inputs, read: dict[str, ColumnDefinition], row: Panel) ->
     procedure = inputs.procedure
     day = procedure.cadence.as_of_day(Step(int(row.origins[0])))
     facts = inputs.facts.alone(row.entities[0])
+    auxiliary_names = procedure.auxiliary_names
     rows = []
     for (name, feature), age in zip(read.items(), row.ages[0], strict=True):
-        if name in procedure.auxiliary_names:
+        if name in auxiliary_names:
             continue
         if feature.horizon is None:
             step = row.origins[0] - float(age)

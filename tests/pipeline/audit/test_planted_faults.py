@@ -15,7 +15,7 @@ from knowable_pipeline.stages import graph
 from knowable_pipeline.targets import number
 from knowable_pipeline.targets.event import Event
 from knowable_pipeline.targets.training_set import TrainingSet
-from tests.support import LOGISTIC, STUDY, invented_facts, monthly
+from tests.support import LOGISTIC, STUDY, invented_facts, monthly, read_windows_late
 
 SCALED = [{"sklearn.preprocessing.FunctionTransformer": {"func": "sklearn.preprocessing.scale"}}, *LOGISTIC]
 
@@ -45,12 +45,7 @@ def a_step_that_is_shown_the_whole_fold(monkeypatch):
 
 
 def a_benchmark_read_a_month_late(monkeypatch):
-    honest = benchmarks.build_windows
-    monkeypatch.setattr(
-        benchmarks,
-        "build_windows",
-        lambda trees, facts, cadence, days, *rest: honest(trees, facts, cadence, days + 31, *rest),
-    )
+    read_windows_late(monkeypatch, benchmarks, days_late=31)
 
 
 @pytest.mark.parametrize(

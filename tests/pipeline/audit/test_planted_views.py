@@ -6,16 +6,11 @@ import pytest
 from knowable_pipeline.expressions.windows import Windows
 from knowable_pipeline.inputs import at_target
 from knowable_vintages.queries.facts import Facts
-from tests.support import RIDGE, invented_sales
+from tests.support import RIDGE, invented_sales, read_windows_late
 
 
 def a_plan_read_in_tomorrows_view(monkeypatch):
-    honest = at_target.build_windows
-    monkeypatch.setattr(
-        at_target,
-        "build_windows",
-        lambda trees, facts, cadence, days, *rest: honest(trees, facts, cadence, days + 1, *rest),
-    )
+    read_windows_late(monkeypatch, at_target, days_late=1)
 
 
 def a_release_dated_like_the_first(monkeypatch):

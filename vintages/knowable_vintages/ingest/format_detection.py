@@ -23,7 +23,14 @@ def _is_header(row: Sequence[str]) -> bool:
 
 def open_first_table(path: Path, options: ParseOptions) -> Table:
     """Return the table in a file, or in the first file of an archive. Of a workbook's tables it is the last."""
-    file = next(unpack(File(path.name, read_file(path))))
+    return _open(_first_file(path), options)
+
+
+def _first_file(path: Path) -> File:
+    return next(unpack(File(path.name, read_file(path))))
+
+
+def _open(file: File, options: ParseOptions) -> Table:
     if is_workbook(file):
         return sheet_tables(file, read_sheets(file, None), options, _is_header)[-1]
     return open_table(File(file.name, file.data.removeprefix(b"\xef\xbb\xbf")), options, _is_header)
@@ -31,10 +38,9 @@ def open_first_table(path: Path, options: ParseOptions) -> Table:
 
 def detect_format(path: Path, has_dated_siblings: bool) -> str:
     """Return the name of the format that a file most likely has."""
-    outer = File(path.name, read_file(path))
-    file = next(unpack(outer))
+    file = _first_file(path)
     # Latin-1 reads any bytes, and the names looked for are ASCII.
-    table = open_first_table(path, ParseOptions(encoding="latin-1", table=1))
+    table = _open(file, ParseOptions(encoding="latin-1", table=1))
     header = table.header
     names = {fold(name) for name in header}
     vintages = [name for name in header[1:] if name]
@@ -54,5 +60,5 @@ def detect_format(path: Path, has_dated_siblings: bool) -> str:
         return "rtdsm"
     if names & set(USUAL_NAMES["released"]) or is_reported(table):
         return "releases"
-    is_one_of_many = has_dated_siblings or file.name != outer.name
+    is_one_of_many = has_dated_siblings or file.name != path.name
     return "snapshots" if is_one_of_many and dates_in_name(file.name) else "table"

@@ -23,7 +23,7 @@ class Weights(NamedTuple):
 
 
 class Fit(NamedTuple):
-    """One series' last level and slope, and the weights that fitted it best."""
+    """A damped trend fitted to one series: its final level and slope, and the best smoothing parameters."""
 
     level: float
     slope: float
