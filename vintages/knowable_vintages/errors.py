@@ -1,21 +1,48 @@
 """The errors that users are meant to see, and helpers for wording them."""
 
 import json
+import re
+from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
+from itertools import groupby
+from typing import NamedTuple
 
+_YAML_WORDS = ("true", "false", "null", "yes", "no", "on", "off")
 # The keys of a source that would answer a question, each with a value to try, or None if only the user can tell.
 Asks = Mapping[str, object]
+
+
+class Offer(NamedTuple):
+    """Keys of a source that may mend an error, and when they apply, as in "If it means no value".
+
+    An ingest tries each, and shows only those that work.
+    """
+
+    keys: Mapping[str, object]
+    condition: str = ""
 
 
 class InputError(Exception):
     """Bad input. The message names the file, the place and the mend, for people. Code reads only the fields."""
 
-    def __init__(self, problem: str, *, asks: Asks | None = None, receipt: int = 0, is_transient: bool = False) -> None:
+    def __init__(
+        self,
+        problem: str,
+        *,
+        asks: Asks | None = None,
+        offers: Sequence[Offer] = (),
+        otherwise: str = "",
+        receipt: int = 0,
+        is_transient: bool = False,
+    ) -> None:
         super().__init__(problem)
-        self.problem = problem
-        self.asks = dict(asks or {})
+        self.cause = problem
+        self.sure_keys = dict(asks or {})
+        self.offers = list(offers)
+        # What to do if no offer suits.
+        self.otherwise = otherwise
         # The place: the source, and the number of the copy's receipt. Each is filled in where it is known.
         self.source: str | None = None
         self.receipt = receipt
@@ -23,6 +50,22 @@ class InputError(Exception):
         self.is_transient = is_transient
         # The questions that would follow once this one was answered.
         self.further: list[InputError] = []
+
+    @property
+    def problem(self) -> str:
+        """The cause, a sentence for the offers under each condition, and what else can be done."""
+        sentences = [self.cause]
+        for condition, offers in groupby(self.offers, lambda offer: offer.condition):
+            choices = [offer.keys for offer in offers]
+            verb = "use" if "format" in choices[0] else "set"
+            opening = f"{condition}, {verb}" if condition else verb.capitalize()
+            sentences.append(f"{opening} {' or '.join(map(_as_typed, choices))} on the source.")
+        return " ".join([*sentences, self.otherwise.strip()]).strip()
+
+    @property
+    def asks(self) -> Asks:
+        """All the keys that would answer it."""
+        return self.sure_keys | dict(ChainMap(*(dict(offer.keys) for offer in self.offers)))
 
     def __str__(self) -> str:
         first = f"Source {self.source!r}: {self.problem}" if self.source else self.problem
@@ -32,11 +75,12 @@ class InputError(Exception):
 class BadCell(ValueError):
     """A cell whose text is not a date or number. The caller, which knows the table, turns its position into a row."""
 
-    def __init__(self, position: int, problem: str, asks: Asks | None = None) -> None:
+    def __init__(self, position: int, problem: str, asks: Asks | None = None, offers: Sequence[Offer] = ()) -> None:
         super().__init__(problem)
         self.position = position
         self.problem = problem
         self.asks = asks
+        self.offers = offers
 
 
 class CheckFailed(Exception):
@@ -61,11 +105,18 @@ def naming_source(name: str) -> Iterator[None]:
         raise
 
 
-def in_yaml(value: str | list[str]) -> str:
-    """Write a name, or a list of names, as it would be typed in the study file."""
+def in_yaml(value: object) -> str:
+    """Write a value as it would be typed in the study file."""
     if isinstance(value, list):
         return f"[{', '.join(map(in_yaml, value))}]"
-    return value if value.isidentifier() else json.dumps(value, ensure_ascii=False)
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{in_yaml(key)}: {in_yaml(inner)}" for key, inner in value.items()) + "}"
+    is_word = isinstance(value, str) and re.fullmatch(r"[^\W\d][\w-]*", value) and value.lower() not in _YAML_WORDS
+    return str(value) if is_word else json.dumps(value, ensure_ascii=False)
+
+
+def _as_typed(keys: Mapping[str, object]) -> str:
+    return " and ".join(f"`{key}: {in_yaml(value)}`" for key, value in keys.items())
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

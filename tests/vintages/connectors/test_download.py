@@ -1,4 +1,5 @@
 import gzip
+import json
 import logging
 import time
 import zlib
@@ -64,7 +65,7 @@ def test_a_failed_download_names_the_source_and_changes_nothing(tmp_path, server
 )
 def test_a_whole_reply_is_taken(tmp_path, server, headers, body):
     server.answers = [(200, headers, body)]
-    download.download(server.url, tmp_path / "file", {})
+    download.download(server.url, {}, tmp_path / "file", {})
     assert (tmp_path / "file").read_bytes() == MORE
 
 
@@ -134,3 +135,42 @@ def test_parts_of_an_address_come_from_the_environment_and_are_never_shown(proje
     assert [one.status for one in done] == [0, 2, 0] and server.paths == [path] * 2
     assert not any("SECRET" in one.out + one.err for one in done)
     assert not any(b"SECRET" in contents for contents in project.files().values())
+
+
+def test_headers_go_to_their_own_server_alone_and_are_never_shown_or_stored(project, server, monkeypatch):
+    monkeypatch.setenv("TOKEN", "s3cret")
+    headers = {"Authorization": "Bearer ${TOKEN}", "X-Key": "k3y-typed", "User-Agent": "me@example.org"}
+    facts = project.small().folder / "data/facts.csv"
+    project.edit(sources={"s": {"format": "releases", "url": server.url, "headers": headers}})
+    elsewhere = server.url.replace("127.0.0.1", "localhost")
+    moves = [(302, {"Location": "/moved.csv"}, b""), (302, {"Location": elsewhere}, b"")]
+    server.answers = [*moves, (200, {}, facts.read_bytes())]
+    ran = project.cli("run")
+    assert ran.status == 0
+    sent = [[request[name] for name in headers] for request in server.requests[:3]]
+    assert sent[:2] == [["Bearer s3cret", "k3y-typed", "me@example.org"]] * 2 and sent[2] == [None] * 3
+    server.answers = [(403, {}, b"")]
+    project.edit(sources={"s": {"format": "releases", "url": server.url, "headers": {"X-Key": "k3y-other"}}})
+    refused = project.cli("run")
+    assert "answered 403" in refused.err and "`headers`" in refused.err
+    seen = b"".join(project.files().values()) + (ran.out + ran.err + refused.err).encode()
+    assert b"s3cret" not in seen and b"k3y-" not in seen
+
+
+@pytest.mark.parametrize("value", ["k3y\nX: y", "k3yé", ["k3y"], "k3y ${NOT_SET}"])
+def test_a_bad_header_is_refused_without_its_value(project, server, value):
+    project.write(
+        "study.yaml",
+        json.dumps(
+            {"name": "small", "sources": {"s": {"format": "releases", "url": server.url, "headers": {"X-Key": value}}}}
+        ),
+    )
+    refused = project.cli("ingest")
+    assert "X-Key" in refused.err and "k3y" not in refused.err and not server.requests
+
+
+def test_a_proxy_that_cannot_be_used_is_named(project, server, monkeypatch):
+    monkeypatch.setenv("ALL_PROXY", "socks5://127.0.0.1:1")
+    monkeypatch.setenv("NO_PROXY", "")
+    with pytest.raises(InputError, match="ALL_PROXY"):
+        project.archive(format="releases", url=server.url).ingest()

@@ -1,4 +1,5 @@
 import os
+import shutil
 import socket
 import subprocess
 import threading
@@ -184,11 +185,12 @@ def test_a_clone_that_is_only_pulled_late_keeps_its_dates(hub):
     assert read_on("2020-02-20", archive) == [("2020-02-03", 1), ("2020-02-05", 2), ("2020-02-10", 3)]
 
 
-def test_a_shallow_clone_gains_its_older_history_later(hub):
+def test_a_shallow_clone_gains_its_older_history_later(hub, capsys):
     hub.commit("2020-02-03", 1)
     hub.commit("2020-02-10", 2)
     hub.git("clone", "--depth=1", hub.folder.as_uri(), "../shallow")
     assert read(archive_of(hub, git="shallow")) == [("2020-02-10", 2)]
+    assert "`git fetch --unshallow`" in capsys.readouterr().err
     assert read(archive_of(hub)) == [("2020-02-03", 1), ("2020-02-10", 2)]
 
 
@@ -339,3 +341,53 @@ def test_no_hook_is_run_and_no_link_is_followed(hub, tmp_path, monkeypatch):
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "config"))
     assert ingest(archive_of(hub, path="*.csv"), "s") == ["x.csv"]
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_repository_of_sha_256_and_settings_for_an_old_protocol(hub, served, monkeypatch):
+    shutil.rmtree(hub.folder / ".git")
+    hub.git("init", "-b", "main", "--object-format=sha256")
+    hub.git("config", "uploadpack.allowFilter", "true")
+    hub.commit("2020-02-03", 1)
+    hub.commit("2020-02-10", 2)
+    hub.git("bundle", "create", "../hub.bundle", "main")
+    for name, value in {"COUNT": "1", "KEY_0": "protocol.version", "VALUE_0": "0"}.items():
+        monkeypatch.setenv(f"GIT_CONFIG_{name}", value)
+    for address in ("hub", "hub.bundle", served):
+        archive = archive_of(hub, git=address)
+        assert read(archive) == [("2020-02-03", 1), ("2020-02-10", 2)]
+        shutil.rmtree(archive.store.root)
+
+
+def test_a_clone_without_contents_and_an_lfs_pointer_are_named(hub):
+    hub.git("config", "uploadpack.allowFilter", "true")
+    hub.commit("2020-02-03", 1)
+    hub.commit("2020-02-10", 2)
+    hub.git("clone", "--filter=blob:none", hub.folder.as_uri(), "../partial")
+    with pytest.raises(InputError, match="partial clone.*without --filter"):
+        read(archive_of(hub, git="partial"))
+    hub.commit("2020-02-11", f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 12\n")
+    with pytest.raises(InputError, match="Git LFS pointer.*`git lfs pull`"):
+        read(archive_of(hub))
+
+
+@pytest.mark.parametrize(("path", "other"), [("x.csv", "new/y.csv"), ("new/y.csv", "x.csv")])
+def test_a_renamed_file_is_named_with_the_path_that_reads_it_all(hub, capsys, path, other):
+    hub.commit("2020-02-03", 1)
+    (hub.folder / "x.csv").unlink()
+    hub.commit("2020-02-10", 2, "new/y.csv")
+    assert len(read(archive_of(hub, path=path))) == 1
+    said = capsys.readouterr().err
+    assert "renamed x.csv to new/y.csv" in said and f'`path: ["{path}", "{other}"]`' in said
+    assert read(archive_of(hub, path=[path, other])) == [("2020-02-03", 1), ("2020-02-10", 2)]
+    assert "renamed" not in capsys.readouterr().err
+
+
+def test_a_version_that_only_a_merged_branch_had_is_named(hub, capsys):
+    hub.commit("2020-02-03", 1)
+    hub.git("checkout", "-b", "side")
+    missed = hub.commit("2020-02-05", 2)
+    hub.commit("2020-02-07", 3)
+    hub.git("checkout", "main")
+    hub.git("merge", "--no-ff", "side", "-m", "Merge", when="2020-02-10T17:00:00Z")
+    assert read(archive_of(hub)) == [("2020-02-03", 1), ("2020-02-10", 3)]
+    assert f"`git show {missed[:12]}:x.csv`" in capsys.readouterr().err

@@ -1,7 +1,10 @@
 """Errors have fields, questions come together and lose nothing, and only an answer gets past the freeze."""
 
+import re
+
 import pandas as pd
 import pytest
+import yaml
 
 from knowable import InputError
 from tests.support import HEADER, STUDY, invented_facts, tuples
@@ -16,7 +19,7 @@ def test_an_error_has_its_source_its_copy_the_keys_asked_for_and_whether_to_retr
     error = asked.value
     assert (error.source, error.receipt, list(error.asks), error.is_transient) == ("s", 2, ["date_format"], False)
     assert [list(question.asks) for question in error.further] == [["missing"]]
-    assert '`missing: ["X"]`' in str(error)
+    assert "`missing: [X]`" in str(error)
 
     project.write("in/b.csv", HEADER)
     with pytest.raises(InputError) as cut_short:
@@ -75,3 +78,29 @@ def test_a_kept_copy_that_cannot_be_read_holds_up_no_sound_one(project, server):
     assert done.status == 0 and "kept but still unread" in done.err
     assert project.cli("forget", "s", project.open().table("receipts")["hash"][0]).status == 0
     assert "unread" not in project.cli("ingest").err and project.open().facts()["value"].tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    ("contents", "keys", "offered"),
+    [
+        (
+            "a,b,x\n2020-01-01,2020-01-31,1\n2020-02-01,2020-02-30,2\n2020-03-01,2020-03-31,2\n",
+            {"series": "x"},
+            ["period: a"],
+        ),
+        ("date,x\n2020-01,1\n2020-02,2\n".encode("utf-16"), {}, ["encoding: utf-16"]),
+        ("date,x\n2020-01,1\n2020-02,2\nsoon,3\n", {}, []),
+        ("date,x\nJan-20,1\nFeb-20,2\n", {}, ['date_format: "%b-%y"']),
+        ("date,x\n2020-01,X\n2020-02,<5\n2020-03,1\n", {}, ['missing: [X, "<5"]']),
+        ("date,x\n2020-01,1\n2020-01,2\n", {}, []),
+        ("date,shop,kind,x\n2020-01,a,p,1\n2020-01,a,q,2\n2020-01,b,p,3\n", {}, ["entity: [shop, kind]"]),
+        ("Jahr,Monat,x\n2020,1,1\n2020,2,2\n2020,3,2\n", {}, ["period: [Jahr, Monat]"]),
+    ],
+)
+def test_a_refusal_offers_only_keys_that_work(project, contents, keys, offered):
+    with pytest.raises(InputError) as raised:
+        project.read(contents, "table", release_lag=0, **keys)
+    found = re.findall(r"`(\w+: [^`]+)`", raised.value.problem)
+    assert found[: len(offered) or None] == offered
+    for answer in found if not raised.value.further else []:
+        assert project.read(contents, "table", release_lag=0, **keys | yaml.safe_load(answer))

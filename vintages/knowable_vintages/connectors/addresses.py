@@ -32,10 +32,25 @@ def expand_variables(url: str) -> str:
     login = _LOGIN.search(url)
 
     def fill(variable: re.Match[str]) -> str:
-        if not (value := os.environ.get(variable[1], "").strip()):
-            raise InputError(f"its address needs the environment variable {variable[1]}, which is not set. Set it.")
+        value = _variable(variable[1], "its address")
         # A mark such as / or & in a password or token would change what the address means.
         is_one_part = url[: variable.start()].endswith("=") or (login and variable.start() < login.end())
         return quote(value, safe="%") if is_one_part else value
 
     return _VARIABLE.sub(fill, url)
+
+
+def expand_header(name: str, value: str) -> str:
+    """Return a header's value with each `${NAME}` taken from the environment."""
+    if value == WITHHELD:
+        raise InputError(f"only the study file has the value of its header {name}. Mend that file.")
+    expanded = _VARIABLE.sub(lambda variable: _variable(variable[1], f"its header {name}"), value).strip()
+    if not (expanded.isascii() and expanded.isprintable()):
+        raise InputError(f"its header {name} must be one line of ASCII text. Correct it.")
+    return expanded
+
+
+def _variable(name: str, user: str) -> str:
+    if not (value := os.environ.get(name, "").strip()):
+        raise InputError(f"{user} needs the environment variable {name}, which is not set. Set it.")
+    return value

@@ -5,14 +5,14 @@ import re
 import threading
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from email.utils import mktime_tz, parsedate_tz
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from knowable_vintages.connectors import DEADLINE_SECONDS, SILENCE_SECONDS
-from knowable_vintages.connectors.addresses import expand_variables, public_url
+from knowable_vintages.connectors.addresses import expand_header, expand_variables, public_url
 from knowable_vintages.digest import digest
 from knowable_vintages.errors import InputError
 from knowable_vintages.store.manifest import Fingerprint
@@ -38,12 +38,13 @@ class _DownloadFailed(Exception):
         self.wait = wait
 
 
-def download(url: str, target: Path, previous: Fingerprint) -> Fingerprint | None:
+def download(url: str, headers: Mapping[str, str], target: Path, previous: Fingerprint) -> Fingerprint | None:
     """Download a file and return its fingerprint, or return None if it still has the `previous` one."""
     address = expand_variables(url)
+    expanded = {name: expand_header(name, value) for name, value in headers.items()}
     for usual_wait in (*RETRY_WAITS, None):
         try:
-            return _fetch(address, target, previous)
+            return _fetch(address, expanded, target, previous)
         except _DownloadFailed as failed:
             failure = failed
             if usual_wait is None or not failed.is_transient or failed.wait > LONGEST_WAIT_SECONDS:
@@ -58,7 +59,7 @@ def download(url: str, target: Path, previous: Fingerprint) -> Fingerprint | Non
     )
 
 
-def _fetch(address: str, target: Path, previous: Fingerprint) -> Fingerprint | None:
+def _fetch(address: str, own_headers: Mapping[str, str], target: Path, previous: Fingerprint) -> Fingerprint | None:
     """Try the download once."""
     import httpx
 
@@ -66,9 +67,12 @@ def _fetch(address: str, target: Path, previous: Fingerprint) -> Fingerprint | N
     known = previous if previous.get("url") == address_hash else {}
     conditions = {header: known[name] for name, header in _CONDITIONS.items() if name in known}
     headers = {"Accept-Encoding": "gzip, deflate", **conditions}
-    request = httpx.stream("GET", address, headers=headers, timeout=SILENCE_SECONDS, follow_redirects=True)
     try:
-        with _without_logging(), request as response:
+        with (
+            _without_logging(),
+            _client(httpx.URL(address), own_headers) as client,
+            client.stream("GET", address, headers=headers) as response,
+        ):
             if response.status_code == 304 and conditions:
                 return None
             _refuse_status(response)
@@ -81,6 +85,28 @@ def _fetch(address: str, target: Path, previous: Fingerprint) -> Fingerprint | N
     except httpx.HTTPError as error:
         raise _DownloadFailed(
             f"the connection failed or broke off ({type(error).__name__})", is_transient=True
+        ) from None
+
+
+def _client(home: "httpx.URL", own_headers: Mapping[str, str]) -> "httpx.Client":
+    """Return a client that follows redirects, and sends the source's headers to its own server alone."""
+    import httpx
+
+    def set_headers(request: httpx.Request) -> None:
+        origin = (request.url.scheme, request.url.host, request.url.port)
+        is_upgraded = home.port is None and origin == ("https", home.host, None)
+        for name, value in own_headers.items():
+            if is_upgraded or origin == (home.scheme, home.host, home.port):
+                request.headers[name] = value
+            else:
+                request.headers.pop(name, None)
+
+    try:
+        return httpx.Client(timeout=SILENCE_SECONDS, follow_redirects=True, event_hooks={"request": [set_headers]})
+    except (ImportError, ValueError, httpx.InvalidURL):
+        raise _DownloadFailed(
+            "the proxy in ALL_PROXY, HTTPS_PROXY or HTTP_PROXY cannot be used. Unset it or, for a SOCKS proxy, write "
+            'it as socks5://HOST:PORT and run `pip install "httpx[socks]"`'
         ) from None
 
 
@@ -105,6 +131,13 @@ def _refuse_status(response: "httpx.Response") -> None:
     if response.status_code == 200:
         return
     problem = f"the server answered {response.status_code}"
+    if response.status_code in (401, 403):
+        problem += (
+            ". It may want a token, or a contact address as the user agent. Give them in the source's `headers`, as "
+            '`headers: {Authorization: "Bearer ${TOKEN}"}` or `headers: {User-Agent: me@example.org}`'
+        )
+        if response.history:
+            problem += ". They are not sent on to another host, so name the last address in `url`"
     wait = _seconds_to_wait(response.headers.get("retry-after", ""))
     if wait > LONGEST_WAIT_SECONDS:
         raise _DownloadFailed(f"{problem}, and asks to wait {wait:,.0f} seconds", is_transient=True, wait=wait)

@@ -49,6 +49,6 @@ def fetch_files(
         return [FetchedFile(QUERY_NAME, path, {})]
     if source.url and not data:
         file = public_url(source.url)
-        fingerprint = download(source.url, path, stamps[file].fingerprint if file in stamps else {})
+        fingerprint = download(source.url, source.headers, path, stamps[file].fingerprint if file in stamps else {})
         return [FetchedFile(file, None if fingerprint is None else path, fingerprint or {})]
     return fetch_local_files(source, folder, data, stamps)

@@ -12,11 +12,12 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from typing_extensions import override
 
-from knowable_vintages.errors import InputError
-from knowable_vintages.files.header import ROWS_SEARCHED, IsHeader, column_names, count_filled, dates_above
+from knowable_vintages.errors import InputError, Offer
+from knowable_vintages.files.column_names import name_columns
+from knowable_vintages.files.header import ROWS_SEARCHED, IsHeader, count_filled, find_run, is_comment
 from knowable_vintages.files.parse_options import ParseOptions
 from knowable_vintages.files.table import Table
-from knowable_vintages.files.table_finder import RawRow, RawRows, find_table
+from knowable_vintages.files.table_finder import RawRow, RawRows, count_comments, find_table
 from knowable_vintages.files.unpack import File
 
 DELIMITERS = ",;\t|"
@@ -29,29 +30,32 @@ def read_delimited(file: File, options: ParseOptions, is_header: IsHeader) -> Ta
         text = file.data.decode(options.encoding)
     except (UnicodeError, LookupError):
         raise InputError(
-            f"{file.name} is not {options.encoding.removesuffix('-sig').upper()} text. Name its encoding on "
-            "the source, such as `encoding: cp1252` or `encoding: utf-16`, or save it as UTF-8.",
-            asks={"encoding": "cp1252"},
+            f"{file.name} is not {options.encoding.removesuffix('-sig').upper()} text. Save it as UTF-8.",
+            offers=[Offer({"encoding": name}, "To read it as it is") for name in ("cp1252", "utf-16", "latin-1")],
         ) from None
-    beginning = "".join(_first_lines(text)).strip().lower()
-    if not beginning:
+    beginning = text[:1000].strip().lower()
+    if not beginning and not text.strip():
         raise InputError(f"{file.name} is empty. Fetch or save it again.")
     if beginning.startswith(("<!doctype", "<html", "<?xml", "<head", "<body")):
         raise InputError(f"{file.name} is a web page, not a table. Check its address and fetch it again.")
+    if beginning.startswith("version https://git-lfs."):
+        raise InputError(
+            f"{file.name} is a Git LFS pointer, and not the file itself. Fetch it with `git lfs pull` in a clone, and "
+            "name it in `path`. For its history, save each version under a name with its date."
+        )
     try:
         found = find_table(file.name, _TextRows(text, is_header), options, is_header)
-        delimiter = found.rows.delimiter
-        top = found.rows.head[: found.header + 1]
-        header = column_names(top)
-        body = found.rows.text[found.rows.position_below(found.header) : found.end]
-        columns, lines = _parse_body(file.name, body, header, delimiter, found.header_line + 1)
+        rows = found.rows
+        names = name_columns(rows.head, found.headings)
+        body = rows.text[rows.position_below(found.headings.end - 1) : found.end]
+        first_line = rows.rows_before + found.headings.end + 1
+        columns, lines = _parse_body(file.name, body, names.header, rows.delimiter, first_line)
     except (csv.Error, pa.ArrowInvalid) as error:
         raise InputError(f"{file.name} is not a readable table ({str(error)[:100]}). Save it again.") from None
-    return Table(file.name, header, columns, lines, options, delimiter == ";", dates_above=dates_above(top))
-
-
-def _first_lines(text: str) -> list[str]:
-    return [line[0] for line in islice(_LINE.finditer(text), ROWS_SEARCHED)]
+    has_semicolons = rows.delimiter == ";"
+    return Table(
+        file.name, columns=columns, lines=lines, options=options, has_semicolons=has_semicolons, **names._asdict()
+    )
 
 
 class _TextRows(RawRows):
@@ -59,22 +63,25 @@ class _TextRows(RawRows):
 
     def __init__(self, text: str, is_header: IsHeader, rows_before: int = 0) -> None:
         self.text = text
-        self.rows_before = rows_before
         self.end = len(text)
         self._is_header = is_header
         self._newline = "\n" if "\n" in text else "\r"
-        self._first_lines = _first_lines(text)
-        self.delimiter, self.first_named = _find_delimiter(self._first_lines, is_header)
-        self.head = [_split(line, self.delimiter) for line in self._first_lines]
+        self._rows_before_text = rows_before
+        comments = count_comments([line[0].strip(f'"\r\n{DELIMITERS}')] for line in _LINE.finditer(text))
+        self.rows_before = rows_before + comments
+        lines = list(islice(_LINE.finditer(text), comments, comments + ROWS_SEARCHED))
+        self._line_ends = [line.end() for line in lines]
+        self.delimiter = _find_delimiter([line[0] for line in lines], is_header)
+        self.head = [_split(line[0], self.delimiter) for line in lines]
 
     @override
     def rest(self, position: int) -> Self:
-        rows_before = self.rows_before + self.text.count(self._newline, 0, position)
+        rows_before = self._rows_before_text + self.text.count(self._newline, 0, position)
         return type(self)(self.text[position:], self._is_header, rows_before)
 
     @override
     def position_below(self, index: int) -> int:
-        return sum(map(len, self._first_lines[: index + 1]))
+        return self._line_ends[index]
 
     @override
     def forwards(self, position: int) -> Iterator[RawRow]:
@@ -117,19 +124,20 @@ def _split(line: str, delimiter: str) -> list[str]:
     return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
 
 
-def _find_delimiter(lines: list[str], is_header: IsHeader) -> tuple[str, int | None]:
-    """Return the delimiter, and the index of the first line that it splits into a header, if there is one."""
-    for index, line in enumerate(lines):
+def _find_delimiter(lines: list[str], is_header: IsHeader) -> str:
+    """Return the delimiter that makes a line a header, or else the one that is on most lines."""
+    for line in sorted(lines, key=lambda line: is_comment([line])):
         for delimiter in DELIMITERS:
             if delimiter in line and is_header(_split(line, delimiter)):
-                return delimiter, index
-    # The true delimiter is on the most lines. In a tie, commas are the likeliest to be inside the cells.
+                return delimiter
+    # In a tie, commas are the likeliest to be inside the cells.
     delimiter = max(reversed(DELIMITERS), key=lambda mark: sum(mark in line for line in lines))
-    if 2 * sum(delimiter in line for line in lines) <= sum(bool(line.strip()) for line in lines):
-        for index, line in enumerate(lines):
-            if is_header(_split(line, " ")) or line.lower().split()[:1] == ["year"]:
-                return " ", index
-    return delimiter, None
+    if 2 * sum(delimiter in line for line in lines) > sum(bool(line.strip()) for line in lines):
+        return delimiter
+    if find_run([_split(line, delimiter) for line in lines], None):
+        return delimiter
+    spaced = [_split(line, " ") for line in lines]
+    return " " if any(map(is_header, spaced)) or find_run(spaced, None) else delimiter
 
 
 def _parse_body(

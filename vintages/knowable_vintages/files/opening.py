@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from knowable_vintages.errors import InputError
+from knowable_vintages.errors import InputError, Offer
 from knowable_vintages.files.delimited import read_delimited
-from knowable_vintages.files.header import IsHeader
+from knowable_vintages.files.header import ROWS_SEARCHED, IsHeader, count_labels
 from knowable_vintages.files.parquet import is_parquet, read_parquet_batches
 from knowable_vintages.files.parse_options import ParseOptions
 from knowable_vintages.files.reshaping import split_sdmx_codes
@@ -37,15 +37,15 @@ def open_tables(file: File, options: ParseOptions, is_header: IsHeader) -> list[
 def open_in_batches(file: File, options: ParseOptions, is_header: IsHeader) -> Iterator[Table]:
     """Yield a file's one table. A long Parquet file comes in several batches, to bound memory."""
     if is_parquet(file):
-        return clean_tables(read_parquet_batches(file, options))
+        return clean_tables(map(_drop_labels, read_parquet_batches(file, options)))
     if not is_workbook(file):
         return clean_tables([read_delimited(file, options, is_header)])
     tables = sheet_tables(file, read_sheets(file, options.sheet), options, is_header)
     if len(tables) > 1:
         found = ", ".join(repr(table.sheet) for table in tables)
         raise InputError(
-            f"Several sheets hold a table in {file.name} ({found}). Choose one with `sheet` on the source.",
-            asks={"sheet": None},
+            f"Several sheets hold a table in {file.name} ({found}).",
+            offers=[Offer({"sheet": table.sheet}, "To choose one") for table in tables],
         )
     return clean_tables(tables)
 
@@ -63,6 +63,15 @@ def clean_tables(tables: Iterable[Table]) -> Iterator[Table]:
     if not has_rows:
         found = (f"{name!r} has {', '.join(table.text(table.need(name)).unique()[:8].to_pylist())}" for name in where)
         raise InputError(f"{table.name}: no row fits `where`. The column {'; '.join(found)}.")
+
+
+def _drop_labels(table: Table) -> Table:
+    """Drop any rows of labels at the top of a Parquet file, as a DataFrame that was read from a sheet may have."""
+    if table.lines[0] > 1 or not table.options.has_dated_rows:
+        return table
+    top = replace(table, columns=[cells[:ROWS_SEARCHED] for cells in table.columns])
+    labels = count_labels([table.header, *top.text_rows()], table.options.date_format, is_named=True)
+    return table.keep(table.lines > labels) if labels else table
 
 
 def _fill_down(table: Table) -> Table:

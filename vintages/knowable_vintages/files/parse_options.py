@@ -32,8 +32,8 @@ class ParseOptions:
     missing: Sequence[str] | None = None
     frequency: Frequency | None = None
     weeks: str | None = None
-    # Only where every row of data has a number or a date can the notes below be told from it.
-    may_have_notes: bool = False
+    # Only where every row of data has a number or a date can labels and notes be told from it.
+    has_dated_rows: bool = True
     # Parquet's times of day are slow to turn into text, and only release dates and a source's zone need them.
     keeps_times: bool = False
     # Headings of the columns whose blanks repeat the label above them, as in a pivot table. The outermost is first.

@@ -1,6 +1,5 @@
 """Reshape a table that is laid out for the eye into one with a row for each period, and one column that names it."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -10,8 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knowable_vintages.files.cells.numbered_periods import ASK_FOR_WEEKS
-from knowable_vintages.files.cells.year_parts import MAY_BE_FISCAL, find_restarts
-from knowable_vintages.files.header import ROWS_SEARCHED
+from knowable_vintages.files.cells.year_parts import MAY_BE_FISCAL, find_restarts, part_number
 from knowable_vintages.files.table import Table, fold
 
 # What goes between a year and a bare number under each heading, finest first.
@@ -21,14 +19,15 @@ PARTS_OF_YEAR = {
     **dict.fromkeys(["quarter", "qtr"], "q"),
     **dict.fromkeys(["half", "semester"], "h"),
     "period": ":",
+    **dict.fromkeys(["doy", "day_of_year"], "d"),
 }
-_NUMBER = re.compile(r"\W*\d[\d., eE+]*(-\d\d?)?\W*")
 
 
 def join_period_columns(table: Table, columns: Sequence[int], name: str) -> Table:
     """Replace the columns of a year, its part and perhaps a day with one last column of periods."""
     table.refuse_broken(*columns)
     year, part, *day = (pc.replace_substring_regex(table.text(column), r"\.0+$", "") for column in columns)
+    year = _fill_years(year, part)
     _refuse_fiscal_years(table, year, part, columns[1])
     heading = fold(table.header[columns[1]])
     mark = PARTS_OF_YEAR.get(heading) or next((mark for word, mark in PARTS_OF_YEAR.items() if word in heading), ":")
@@ -42,6 +41,15 @@ def join_period_columns(table: Table, columns: Sequence[int], name: str) -> Tabl
         part = pc.if_else(is_bare, pc.utf8_lpad(part, 2, "0"), part) if mark == "-" else part
         cells = pc.binary_join_element_wise(year, part, pc.if_else(is_bare, mark, " "))
     return table.with_column(name, cells, without=columns)
+
+
+def _fill_years(years: pa.Array, parts: pa.Array) -> pa.Array:
+    """Fill a blank year from the row above, where the row's part of the year is next to that row's."""
+    is_blank = pc.equal(years, "").to_numpy(zero_copy_only=False)
+    if not is_blank.any():
+        return years
+    follows = np.abs(np.diff(list(map(part_number, parts.to_pylist())), prepend=0)) == 1
+    return pc.fill_null_forward(pc.if_else(is_blank & follows, None, years)).fill_null("")
 
 
 def _refuse_fiscal_years(table: Table, years: pa.Array, parts: pa.Array, column: int) -> None:
@@ -72,21 +80,6 @@ def melt_columns(table: Table, labels: Mapping[int, pa.Array], name: str) -> Tab
     long = replace(rest, columns=[column.take(rows) for column in rest.columns], lines=table.lines[rows])
     long = long.with_column(name, pa.concat_arrays(list(labels.values())))
     return long.with_column("value", pa.concat_arrays(cells))
-
-
-def drop_label_rows(table: Table) -> Table:
-    """Drop the rows right under the header that have no period and no number, such as units or codes.
-
-    The periods are in the first column.
-    """
-
-    def is_label(row: int) -> bool:
-        period, *others = (str(cells[row].as_py()) for cells in table.columns)
-        return not re.search(r"\d", period) and not any(map(_NUMBER.fullmatch, others))
-
-    table.refuse_broken(0)
-    first = next((row for row in range(min(len(table.lines), ROWS_SEARCHED)) if not is_label(row)), 0)
-    return table.keep(np.arange(len(table.lines)) >= first) if first else table
 
 
 def split_sdmx_codes(table: Table) -> Table:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
-from knowable_vintages.errors import Asks, BadCell, InputError, suggest
+from knowable_vintages.errors import Asks, BadCell, InputError, Offer, suggest
 from knowable_vintages.files.cells.dates import Dates, day_comes_first, is_period, parse_dates, parse_times
 from knowable_vintages.files.cells.numbers import NO_VALUE, parse_numbers
 from knowable_vintages.files.cells.time_zones import timestamps_to_days
@@ -46,8 +46,10 @@ class Table:
     broken: dict[str, dict[int, str]] = field(default_factory=dict)
     # The sheet's name, where the workbook has several tables.
     sheet: str = ""
-    # For each heading, the date above it, where the header is two rows of dates.
-    dates_above: dict[str, str] = field(default_factory=dict)
+    # For each heading, its date in a second row of dates, if there is one.
+    vintage_days: dict[str, str] = field(default_factory=dict)
+    # The heading of each label under the header, such as a code, that only one column has.
+    aliases: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def _folded(self) -> list[str]:
@@ -65,8 +67,8 @@ class Table:
         return None
 
     def need(self, name: str) -> int:
-        """Return the column with this name, and refuse the table if it has none."""
-        column = self.find(name)
+        """Return the column with this name or label, and refuse the table if it has none."""
+        column = self.find(name, self.aliases.get(name, name))
         if column is None:
             raise InputError(f"{self.name} has no column {name!r}. {suggest(name, filter(None, self.header))}")
         return column
@@ -122,12 +124,14 @@ class Table:
         number = r"(?i)^\W*\d|^\s*(true|false)\s*$"
         return pa.types.is_string(cells.type) and not pc.any(pc.match_substring_regex(cells, number)).as_py()
 
-    def error(self, row: int, column: int, problem: str, asks: Asks | None = None) -> InputError:
+    def error(
+        self, row: int, column: int, problem: str, asks: Asks | None = None, offers: Sequence[Offer] = ()
+    ) -> InputError:
         """Return an error that names and quotes a cell."""
         cell = self.text(column)[row].as_py()
         shown = repr(cell[:60]) if cell else "an empty cell"
         where = repr(self.header[column]) if self.header[column] else column + 1
-        return InputError(f"{self.place(row)}, column {where}: {shown} {problem}.", asks=asks)
+        return InputError(f"{self.place(row)}, column {where}: {shown} {problem}.", asks=asks, offers=offers)
 
     def refuse_rows(self, is_bad: ArrayLike, column: int, problem: str, asks: Asks | None = None) -> None:
         """Raise an error about a column's cell in the first bad row, if there is one."""
@@ -221,7 +225,9 @@ class Table:
             try:
                 parsed.append(parse_dates(distinct, self._options_for(column), day_first, has_periods).take(codes))
             except BadCell as bad:
-                raise self.error(int((codes == bad.position).argmax()), column, bad.problem, bad.asks) from None
+                raise self.error(
+                    int((codes == bad.position).argmax()), column, bad.problem, bad.asks, bad.offers
+                ) from None
         return parsed
 
     def _options_for(self, column: int) -> ParseOptions:
@@ -237,7 +243,7 @@ class Table:
 
     def with_open_ends(self, column: int) -> "Table":
         """Return the table with a far date in each blank of a column of spans' last days. Such a span still lasts."""
-        is_open = pc.is_in(self.text(column), pa.array(NO_VALUE))
+        is_open = pc.is_in(self.text(column), pa.array([*NO_VALUE, "infinity"]))
         return self.replace_column(column, pc.if_else(is_open, OPEN_END, self.text(column)))
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:
@@ -249,9 +255,10 @@ class Table:
         for group in filter(len, groups):
             cells = pa.concat_arrays([self.columns[columns[int(index)]] for index in group])
             try:
-                parsed = parse_numbers(cells, self.options.decimal, self.has_semicolons, self.options.missing or ())
+                missing = self.options.missing or ()
+                parsed = parse_numbers(cells, self.options.decimal, self.has_semicolons, missing, len(group))
             except BadCell as bad:
                 index, row = divmod(bad.position, len(self.lines))
-                raise self.error(row, columns[int(group[index])], bad.problem, bad.asks) from None
+                raise self.error(row, columns[int(group[index])], bad.problem, bad.asks, bad.offers) from None
             values[group] = parsed.reshape(len(group), -1)
         return values

@@ -17,10 +17,11 @@ from python_calamine import CalamineError, CalamineWorkbook, CellError, CellErro
 from typing_extensions import override
 
 from knowable_vintages.errors import InputError, suggest
-from knowable_vintages.files.header import ROWS_SEARCHED, IsHeader, column_names, dates_above, is_data
+from knowable_vintages.files.column_names import name_columns
+from knowable_vintages.files.header import ROWS_SEARCHED, IsHeader, find_run, is_data, is_row_of_dates, is_row_of_years
 from knowable_vintages.files.parse_options import ParseOptions
 from knowable_vintages.files.table import Table, fold
-from knowable_vintages.files.table_finder import RawRow, RawRows, find_table
+from knowable_vintages.files.table_finder import FoundTable, RawRow, RawRows, count_comments, find_table
 from knowable_vintages.files.unpack import MAX_MEMBER_BYTES, MIB, File
 
 MAX_SHEET_CELLS = 20_000_000
@@ -110,44 +111,43 @@ def _column_letters(index: int) -> str:
 def sheet_tables(file: File, sheets: dict[str, Sheet], options: ParseOptions, is_header: IsHeader) -> list[Table]:
     """Return the table of each sheet that has the header looked for.
 
-    Failing that, take the sheets with any data, or else the largest.
+    Failing that, take the sheets with a run of periods, or with any data, or else the largest.
     """
     if not sheets:
         raise InputError(f"{file.name} is empty. Fetch or save it again.")
-    heads = {name: _head(rows) for name, rows in sheets.items()}
+    heads = {name: _SheetRows(rows).head for name, rows in sheets.items()}
     names = (
         [name for name, head in heads.items() if any(map(is_header, head))]
+        or [name for name, head in heads.items() if _has_periods(head, options.date_format)]
         or [name for name, head in heads.items() if sum(is_data(row[1:]) for row in head) > 1]
         or [max(sheets, key=lambda name: len(sheets[name]))]
     )
     tables = []
     for sheet in names:
         name = f"{file.name}, sheet {sheet!r}" if len(sheets) > 1 else file.name
-        rows = sheets[sheet]
-        found = find_table(name, _SheetRows(rows, is_header), options, is_header)
-        table = _to_table(name, rows[: found.end], found.header_line - 1, options)
+        found = find_table(name, _SheetRows(sheets[sheet]), options, is_header)
+        table = _to_table(name, sheets[sheet], found, options)
         tables.append(replace(table, sheet=sheet) if len(names) > 1 else table)
     return tables
 
 
-def _head(rows: Sheet) -> list[list[str]]:
-    return [_texts(row) for row in rows[:ROWS_SEARCHED]]
+def _has_periods(head: list[list[str]], date_format: str | None) -> bool:
+    """Tell whether a sheet has a run of periods, down its side or across it."""
+    return bool(find_run(head, date_format)) or any(is_row_of_dates(row) or is_row_of_years(row) for row in head)
 
 
 class _SheetRows(RawRows):
     """The rows of a sheet. A position is a row's index in the whole sheet."""
 
-    def __init__(self, sheet: Sheet, is_header: IsHeader, rows_before: int = 0) -> None:
-        self.rows_before = rows_before
+    def __init__(self, sheet: Sheet, rows_before: int = 0) -> None:
+        self.rows_before = rows_before + count_comments(map(_texts, sheet[rows_before:]))
         self.end = len(sheet)
         self._sheet = sheet
-        self._is_header = is_header
-        self.head = _head(sheet[rows_before:])
-        self.first_named = next((index for index, row in enumerate(self.head) if is_header(row)), None)
+        self.head = [_texts(row) for row in sheet[self.rows_before :][:ROWS_SEARCHED]]
 
     @override
     def rest(self, position: int) -> Self:
-        return type(self)(self._sheet, self._is_header, position)
+        return type(self)(self._sheet, position)
 
     @override
     def position_below(self, index: int) -> int:
@@ -173,14 +173,15 @@ class _SheetRows(RawRows):
         return RawRow(index, _texts(cells), has_error=CellError in map(type, cells))
 
 
-def _to_table(name: str, rows: Sheet, header_row: int, options: ParseOptions) -> Table:
-    """Return the rows below the header as a table, in which error cells are blanks that `broken` describes."""
-    top = [_texts(row) for row in rows[: header_row + 1][-ROWS_SEARCHED:]]
-    header = column_names(top)
-    lines = np.arange(header_row + 2, len(rows) + 1)
+def _to_table(name: str, sheet: Sheet, found: FoundTable[_SheetRows], options: ParseOptions) -> Table:
+    """Return the rows below the headings as a table, in which error cells are blanks that `broken` describes."""
+    names = name_columns(found.rows.head, found.headings)
+    header = names.header
+    start = found.rows.position_below(found.headings.end - 1)
+    lines = np.arange(start, found.end) + 1
     columns = []
     broken: dict[str, dict[int, str]] = {}
-    for index, (_, *cells) in enumerate(zip(*rows[header_row:], strict=True)):
+    for index, (_, *cells) in enumerate(zip(*sheet[start - 1 : found.end], strict=True)):
         if CellError in map(type, cells):
             broken[header[index]] = broken.get(header[index], {}) | {
                 int(line): f"{name}, cell {_column_letters(index)}{line} holds {cell.value}"
@@ -189,7 +190,7 @@ def _to_table(name: str, rows: Sheet, header_row: int, options: ParseOptions) ->
             }
             cells = ["" if type(cell) is CellError else cell for cell in cells]
         columns.append(_to_array(cells))
-    return Table(name, header, columns, lines, options, broken=broken, dates_above=dates_above(top))
+    return Table(name, columns=columns, lines=lines, options=options, broken=broken, **names._asdict())
 
 
 def _texts(cells: Sequence[object]) -> list[str]:

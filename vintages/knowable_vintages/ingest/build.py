@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -33,6 +33,8 @@ from knowable_vintages.ingest.merge.snapshots import (
     merge_snapshots,
 )
 from knowable_vintages.progress import track
+from knowable_vintages.readers.checks.repeats import offers_to_tell_apart
+from knowable_vintages.readers.conflicts import RepeatedFact
 from knowable_vintages.readers.context import ReadContext
 from knowable_vintages.readers.entities import totals_among
 from knowable_vintages.readers.parts import Changes, Compacted, Snapshot
@@ -135,7 +137,7 @@ class Builder:
         if previous and truncated:
             raise _NeedsAllCopies
 
-        with spilling_connection(self.folder) as connection:
+        with spilling_connection(self.folder) as connection, _offering_columns(context):
             output = self._read(connection, new, truncated, context, previous)
             doubts = context.doubts()
             if previous and (doubts is not None or not _is_same_kind(previous, output, context)):
@@ -298,18 +300,29 @@ class Builder:
         if bad.commit:
             day = day_text(clock.day_of(bad.public_since, self.timezone))
             skipped = json.dumps([*self.source.skip_commits, bad.commit[:12]])
-            error.problem += (
+            error.otherwise += (
                 f" This is about commit {bad.commit[:12]}, of {day}. To do without it, set `skip_commits: {skipped}` "
                 "on the source."
             )
-            error.asks["skip_commits"] = None
+            error.sure_keys["skip_commits"] = None
             error.is_transient = False
         elif any(receipt.file == bad.file and receipt.number > bad.number for receipt in receipts):
-            error.problem += (
+            error.otherwise += (
                 f" This is about an older copy, seen {bad.seen[:10]}. To do without it, run "
                 f"`knowable forget STUDY {self.name} {bad.sha256[:12]}`."
             )
             error.is_transient = False
+
+
+@contextmanager
+def _offering_columns(context: ReadContext) -> Iterator[None]:
+    """Add to an error about two rows for one fact the keys that may tell them apart."""
+    try:
+        yield
+    except RepeatedFact as error:
+        if context.first_table and not error.offers:
+            error.offers = offers_to_tell_apart(context.first_table, context.source)
+        raise
 
 
 def _is_same_kind(previous: Build, output: _ReaderOutput, context: ReadContext) -> bool:

@@ -9,7 +9,6 @@ import pandas as pd
 
 from knowable_vintages.calendar.periods import month_of
 from knowable_vintages.errors import InputError
-from knowable_vintages.files.reshaping import drop_label_rows
 from knowable_vintages.files.table import Table
 from knowable_vintages.readers.column_roles import REPORTED, ask_for_column, find_usual_column, is_reported
 from knowable_vintages.readers.layouts.period_column import find_periods
@@ -95,7 +94,7 @@ def detect_columns(
     taken += filter(None, [released])
     table, column = _find_period(table, period, taken)
     others = [other for other in range(len(table.header)) if other != column]
-    table = drop_label_rows(table.select([column, *others]))
+    table = table.select([column, *others])
     found = LongTable(table, table.header[0], released, [])
     if entity is None:
         entity = _find_entity(found, [heading for heading in found.other_headings() if heading not in values])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from knowable_vintages.connectors.local import read_file
 from knowable_vintages.files.cells.headings import SHORT_VINTAGE
-from knowable_vintages.files.header import count_filled, header_with, is_row_of_dates
+from knowable_vintages.files.header import header_with, is_row_of_dates
 from knowable_vintages.files.opening import open_table
 from knowable_vintages.files.parse_options import ParseOptions
 from knowable_vintages.files.table import Table, fold
@@ -18,7 +18,9 @@ from knowable_vintages.readers.formats.snapshots import dates_in_name
 
 def _is_header(row: Sequence[str]) -> bool:
     has_known_name = header_with([*USUAL_NAMES["period"], "sasdate", "kind", REPORTED[0]])
-    return has_known_name(row) or (count_filled(row) > 2 and is_row_of_dates(row))
+    # A row of dates after any other word, such as `Series Start`, only describes the columns.
+    has_plain_corner = any(fold(cell) in ("", *USUAL_NAMES["period"], *USUAL_NAMES["released"]) for cell in row[:1])
+    return has_known_name(row) or (has_plain_corner and len(set(row[1:]) - {""}) > 1 and is_row_of_dates(row))
 
 
 def open_first_table(path: Path, options: ParseOptions) -> Table:

@@ -17,7 +17,7 @@ from knowable_vintages.ingest.collect.commits import may_have_new_commits
 from knowable_vintages.ingest.collect.copies import collect_copies
 from knowable_vintages.ingest.corrected_copies import replace_corrected_copies
 from knowable_vintages.ingest.forget import choose_copy
-from knowable_vintages.ingest.questions import further_questions
+from knowable_vintages.ingest.questions import try_answers
 from knowable_vintages.progress import tell
 from knowable_vintages.readers.formats.events import Events
 from knowable_vintages.readers.source import Source
@@ -44,10 +44,9 @@ def ingest(
                     if note not in notes_before:
                         tell(f"Source {name!r}: {note}")
                 return new
-            trial = partial(try_ingest, archive, name, data, fetches=False, replaces=replaces)
-            error.further = further_questions(source, error, trial)
             # A question about late files rests on the days that they were seen, which would be lost too.
             is_worth_keeping = (error.asks and cannot_be_had_again) or "posted_within" in error.asks
+            try_answers(source, error, partial(try_ingest, archive, name, data, fetches=False, replaces=replaces))
             if not (is_worth_keeping and _unread_receipts(manifest, name)):
                 raise error
             for receipt in _unread_receipts(manifest, name):
@@ -139,7 +138,7 @@ def _read_or_skip_waiting(archive: Archive, name: str, waiting: set[int], replac
             receipt.is_waiting |= receipt.number in skipped
         error = _try_reading(archive, name, replaces)
     if first and not error:
-        tell(f"Source {name!r}: an earlier copy is kept but still unread. {first.problem}")
+        tell(f"Source {name!r}: an earlier copy is kept but still unread. {first.cause}")
     return first if error else None
 
 

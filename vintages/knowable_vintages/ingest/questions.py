@@ -8,36 +8,70 @@ from contextlib import suppress
 
 from pydantic import JsonValue
 
-from knowable_vintages.errors import Asks, InputError
+from knowable_vintages.errors import Asks, InputError, Offer
+from knowable_vintages.readers import READERS
 from knowable_vintages.readers.source import Source
 from knowable_vintages.readers.source_keys import PLACE_KEYS
 
 MOST_QUESTIONS = 8
+MOST_OFFERS = 4
+MOST_TRIALS = 24
+# These are named for any cell or column that cannot be read, so that naming them is no sign of a way on.
+_KEYS_OF_LAST_RESORT = {"date_format", "skip_commits"}
 # Reads a source's files under these settings and keeps nothing. It returns the error, if there is one.
 Trial = Callable[[Source], InputError | None]
 
 
-def further_questions(source: Source, first: InputError, trial: Trial) -> list[InputError]:
-    """Return the questions that would follow this one, by answering each with its example."""
-    questions = [first]
-    while len(questions) < MOST_QUESTIONS:
-        answered = _answer_by_example(source, questions[-1].asks)
-        if answered is None:
-            break
-        following = trial(answered)
-        if not following or not following.asks or any(_is_same_question(following, asked) for asked in questions):
-            break
-        questions.append(following)
-        source = answered
-    return questions[1:]
+def try_answers(source: Source, error: InputError, trial: Trial) -> None:
+    """Leave on an error only the offers that work, and add the questions that would follow its first answer."""
+    error.further = _Trials(trial).follow(source, error, depth=0) or []
 
 
-def _answer_by_example(source: Source, asks: Asks) -> Source | None:
-    """Return the source with the first example that is a valid answer, or None if there is none."""
-    for key, example in asks.items():
-        if example is not None and key != "format":
-            with suppress(ValueError):
-                return type(source).model_validate({**dict(source), key: example})
+class _Trials:
+    """A limited number of trial reads, each of which may take as long as an ingest."""
+
+    def __init__(self, trial: Trial) -> None:
+        self._trial = trial
+        self._left = MOST_TRIALS
+
+    def follow(self, source: Source, error: InputError, depth: int) -> list[InputError] | None:
+        """Drop an error's offers that fail. Return the later questions, or None if there is no way past it."""
+        paths = []
+        working: list[Offer] = []
+        for offer in error.offers:
+            if len(working) < MOST_OFFERS and (path := self._answer(source, error, offer.keys, depth)) is not None:
+                paths.append(path)
+                working.append(offer)
+        error.offers = working
+        if paths:
+            return paths[0]
+        # Only the user can answer the others, so their examples are just a way to find what is asked next.
+        example = [(key, value) for key, value in error.sure_keys.items() if value is not None][:1]
+        path = self._answer(source, error, dict(example), depth) if example else None
+        return path or ([] if error.sure_keys.keys() - _KEYS_OF_LAST_RESORT else None)
+
+    def _answer(self, source: Source, error: InputError, keys: Asks, depth: int) -> list[InputError] | None:
+        """Return the questions that follow this answer, or None if it leads to a refusal that no key mends."""
+        answered = _with_keys(source, keys)
+        if answered is None or not self._left or depth >= MOST_QUESTIONS:
+            return None
+        self._left -= 1
+        following = self._trial(answered)
+        if following is None:
+            return []
+        if _is_same_question(following, error) and "missing" not in keys:
+            return None
+        rest = self.follow(answered, following, depth + 1)
+        return None if rest is None else [following, *rest]
+
+
+def _with_keys(source: Source, keys: Asks) -> Source | None:
+    """Return the source with these keys, or None if it does not take them. A `where` adds to the one it has."""
+    reader = READERS[str(keys.get("format", source.format))]
+    given = {key: getattr(source, key) for key in source.model_fields_set & reader.model_fields.keys()}
+    with suppress(ValueError):
+        answered = reader.model_validate(given | dict(keys))
+        return answered.model_copy(update={"where": source.where | answered.where})
     return None
 
 

@@ -1,8 +1,9 @@
 """Tell by its name which column holds the periods, release dates, entities, series or values."""
 
+import re
 from collections.abc import Collection
 
-from knowable_vintages.errors import InputError, suggest
+from knowable_vintages.errors import InputError, Offer, suggest
 from knowable_vintages.files.table import Table, fold
 
 # A source's `series`: one name, or the file's name for each of the study's.
@@ -59,12 +60,8 @@ def find_usual_column(table: Table, role: str, taken: Collection[str] = ()) -> i
     first, *others = [column for column in found if _suits_role(table, column, role)] or found[:1]
     for other in others:
         if not table.text(other).equals(table.text(first)):
-            one = table.header[first]
-            another = table.header[other]
-            raise InputError(
-                f"{table.name}: two columns fit one role. Set `{role}: {one}` or `{role}: {another}` on the source.",
-                asks={role: one},
-            )
+            offers = [Offer({role: table.header[column]}) for column in (first, other)]
+            raise InputError(f"{table.name}: two columns fit one role, `{role}`.", offers=offers)
     return first
 
 
@@ -102,8 +99,15 @@ def choose_series(series: SeriesNames, found: list[str], file: str) -> dict[str,
 
 def ask_for_column(table: Table, role: str) -> InputError:
     """Return the question which column has a role."""
+    columns = [column for column, heading in enumerate(table.header) if heading]
+    if role in ("period", "released"):
+        columns = [column for column in columns if any(re.search(r"\d", text) for text in table.sample_texts(column))]
+        columns.sort(key=lambda column: not table.holds_dates(column))
+    elif role == "value":
+        columns = [column for column in columns if not table.has_no_numbers(column) and not table.holds_dates(column)]
+    headings = ", ".join(filter(None, table.header[:20]))
     return InputError(
-        f"{table.name}: cannot tell which column is `{role}`. Set `{role}` on the source to one of: "
-        f"{', '.join(filter(None, table.header[:20]))}. {PREPARE_HINT}",
-        asks={role: None},
+        f"{table.name}: cannot tell which column is `{role}`. It has {headings}.",
+        otherwise=PREPARE_HINT,
+        offers=[Offer({role: table.header[column]}) for column in columns],
     )

@@ -9,8 +9,9 @@ from knowable_vintages.calendar.periods import Day, day_text
 from knowable_vintages.errors import InputError
 from knowable_vintages.readers.parts import Copy
 
-TELL_APART = "Remove one, or name the column that tells them apart with `entity`, or keep one kind of row with `where`."
-TELL_APART_KEYS = {"entity": None, "where": None}
+
+class RepeatedFact(InputError):
+    """Two rows of one file give one fact different values. Another column may tell them apart."""
 
 
 class Claim(NamedTuple):
@@ -40,9 +41,8 @@ def settle(key: tuple[str, str], period: Day, released: Day, claims: Sequence[Cl
     winning = _value_text(winner.value)
     losing = _value_text(loser.value)
     if winner.copy == loser.copy:
-        raise InputError(
-            f"{winner.copy.file} gives two values for {fact}: {winning} and {losing}. {TELL_APART}",
-            asks=TELL_APART_KEYS,
+        raise RepeatedFact(
+            f"{winner.copy.file} gives two values for {fact}: {winning} and {losing}. Remove one.",
             receipt=winner.copy.receipt,
         )
     later = max(winner.copy.receipt, loser.copy.receipt)

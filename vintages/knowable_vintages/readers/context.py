@@ -12,6 +12,7 @@ from knowable_vintages.calendar.lags import after_lag
 from knowable_vintages.calendar.periods import Day, day_text, parse_day, to_day
 from knowable_vintages.errors import Asks, InputError
 from knowable_vintages.files.cells.dates import Dates
+from knowable_vintages.files.table import Table
 from knowable_vintages.files.unpack import File, unpack
 from knowable_vintages.readers.entities import EntityNames
 from knowable_vintages.readers.parts import PERIOD_KEY, SERIES_KEY
@@ -21,6 +22,7 @@ from knowable_vintages.store.manifest import Receipt
 
 T = TypeVar("T")
 MOST_DAYS_AHEAD = 366
+ROWS_NOTED = 100_000
 
 
 def broken_cell_question(broken_cell: str) -> str:
@@ -65,6 +67,9 @@ class ReadContext:
         self.may_revise: set[int] = set()
         # For each release day that a correction or lag has moved, the day that the file gave.
         self._written_days: dict[Day, Day] = {}
+        self.first_table: Table | None = None
+        # The currency of each series of events whose amounts are written with one.
+        self.currencies: dict[str, str] = {}
         # A clock that has been set back must not turn the kept copies' dates into the future.
         self._latest_day = max([clock.today(timezone), *(clock.day_of(r.seen, timezone) for r in receipts)])
         self.reset()
@@ -123,9 +128,19 @@ class ReadContext:
             error.is_transient = not error.asks
             raise
 
-    def defer_error(self, problem: str, asks: Asks | None = None) -> None:
+    def defer(self, error: InputError) -> None:
         """Note an error that is raised once all the files are read, unless a frequency is overturned by then."""
-        self.deferred_error = self.deferred_error or InputError(problem, asks=asks, receipt=self._current_receipt)
+        error.receipt = self._current_receipt
+        self.deferred_error = self.deferred_error or error
+
+    def defer_error(self, problem: str, asks: Asks | None = None) -> None:
+        """Defer an error with this message."""
+        self.defer(InputError(problem, asks=asks))
+
+    def note_columns(self, table: Table) -> None:
+        """Keep the top of the first table, whose columns may tell apart two rows that turn out to give one fact."""
+        if self.first_table is None:
+            self.first_table = table.keep(np.arange(len(table.lines)) < ROWS_NOTED)
 
     def note_doubts(self, blanks: pd.DataFrame, asks: str = "") -> None:
         """Note blanks that may not mean what they say: `series, entity, period` as written, `released, question`.

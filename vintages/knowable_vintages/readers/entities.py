@@ -1,5 +1,6 @@
 """Handle entities' names as people save them: in several spellings or columns, left blank, or standing for a total."""
 
+import re
 from collections.abc import Sequence
 from functools import reduce
 
@@ -8,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from knowable_vintages.errors import InputError
+from knowable_vintages.errors import InputError, Offer
 from knowable_vintages.files.table import Table
 
 _TOTAL = r"^((?i:(grand ?|sub-? ?)?totals?:?( \(.*\))?|overall|\(all\))|All( [a-z]+s)?)$"
@@ -88,6 +89,23 @@ def drop_totals(table: Table, column: int, no_entity: str | None, also_blanks: b
     if not len(kept.lines):
         raise InputError(f"{table.name}: no row names an entity in {table.header[column]!r}. Check `entity`.")
     return kept
+
+
+def drop_closing_totals(table: Table, periods: int, no_entity: str | None) -> Table:
+    """Drop a last row that has no period and looks like a total, if `no_entity` says so. Otherwise name it."""
+    last = len(table.lines) - 1
+    cells = [str(column[last].as_py() or "").strip() for column in table.columns]
+    words = [cell for cell in cells if cell and not re.search(r"\d", cell)]
+    is_called_total = any(re.search(r"(?i)^\W*(grand |sub-?)?(totals?|sum|average|mean)\b", word) for word in words)
+    is_bare = not words and 2 * cells.count("") >= len(cells) and not table.broken_cells(periods)
+    if not last or re.search(r"\d", cells[periods]) or not (is_called_total or is_bare):
+        return table
+    if no_entity == "skip" or (no_entity == "above" and is_called_total):
+        return table.keep(np.arange(last + 1) < last)
+    raise InputError(
+        f"{table.place(last)} has no date, and looks like a row of totals. Remove it, or give it its date.",
+        offers=[Offer({"no_entity": "skip"}, "To leave it out")],
+    )
 
 
 def join_entity_columns(

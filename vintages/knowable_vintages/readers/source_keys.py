@@ -15,9 +15,10 @@ from knowable_vintages.files.parse_options import ParseOptions, Wanted
 from knowable_vintages.readers.column_roles import USUAL_NAMES
 from knowable_vintages.settings import Settings
 
+HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
 CommitStart = Annotated[str, Field(pattern=r"^[0-9a-f]{7,40}$")]
-# The keys that say where the files are, and not how to read them.
-PLACE_KEYS = frozenset({"path", "url", "git"})
+# The keys that say where the files are and how to get them, and not how to read them.
+PLACE_KEYS = frozenset({"path", "url", "git", "headers"})
 _KEYS_THAT_SHAPE_NO_FACT = {*PLACE_KEYS, "prepare_files", "changes"}
 # As git has it: a scheme or a host comes before a colon. A variable that is not set could stand for either.
 _ON_A_SERVER = re.compile(r"(?!file://)[^/\\]{2,}:|\$\{")
@@ -45,7 +46,7 @@ class Sql(Settings):
     @field_serializer("connection")
     def _without_secrets(self, connection: str) -> str:
         """Withhold any connection that could hold a password. Each driver has its own places for one."""
-        return connection if re.fullmatch(r"\$\{\w+\}|sqlite:///[^?]*", connection) else WITHHELD
+        return connection if re.fullmatch(r"\$\{\w+\}|(sqlite|duckdb):///[^?]*", connection) else WITHHELD
 
 
 class SourceKeys(Settings):
@@ -59,8 +60,8 @@ class SourceKeys(Settings):
     entities_stand_alone: ClassVar[bool] = False
     # Whether an entity has a value only when something happens to it, so that it is never late.
     has_quiet_entities: ClassVar[bool] = False
-    # Whether every row of data has a number or a date, so that rows with neither below them are notes.
-    may_have_notes: ClassVar[bool] = False
+    # Whether every row of data has a number or a date, so that rows with neither are labels or notes.
+    has_dated_rows: ClassVar[bool] = True
     # Whether a query's result is the state on the day that it was seen.
     is_dated_by_query: ClassVar[bool] = False
     needs_files: ClassVar[bool] = True
@@ -72,6 +73,7 @@ class SourceKeys(Settings):
     format: str
     path: str | list[str] | None = Field(None, description="Files, folders or globs, from the study file.")
     url: str | None = Field(None, repr=False)
+    headers: dict[HeaderName, str] = Field({}, repr=False, description="Sent with `url`. Values may hold ${NAME}.")
     git: str | None = Field(None, repr=False, description="A repository, clone or bundle. `path` is then inside it.")
     sql: Sql | None = Field(None, description="A database and a query. Each changed result is a copy.")
     skip_commits: list[CommitStart] = Field([], description="Commits whose files are not read.")
@@ -113,11 +115,18 @@ class SourceKeys(Settings):
             raise ValueError("`git` needs `path`, the files inside the repository, and takes no `url`.")
         if self.git and any(".." in path.split("/") or not path.strip("/") for path in self.paths):
             raise ValueError("with `git`, `path` must lie inside the repository.")
+        if self.headers and not self.url:
+            raise ValueError("`headers` are sent with a `url`, and this source has none.")
         if self.path and self.url:
             raise ValueError("give `path` or `url`, not both.")
         if self.url and not self.url.lower().startswith(("http://", "https://", "${")):
             raise ValueError("`url` must begin with http:// or https://. For a local file, use `path`.")
         return self
+
+    @field_serializer("headers")
+    def _without_values(self, headers: dict[str, str]) -> dict[str, str]:
+        """Withhold every header's value, since any may be a secret."""
+        return dict.fromkeys(headers, WITHHELD)
 
     @property
     def paths(self) -> list[str]:
@@ -167,7 +176,7 @@ class SourceKeys(Settings):
             missing=self.missing,
             frequency=self.frequency,
             weeks=self.weeks,
-            may_have_notes=self.may_have_notes,
+            has_dated_rows=self.has_dated_rows,
             keeps_times=self.timezone is not None,
             filled_down=self.entity_headings if self.no_entity == "above" else (),
         )

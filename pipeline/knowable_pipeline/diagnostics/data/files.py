@@ -1,6 +1,7 @@
 """Read the file that is given to `knowable diagnose` into a DataFrame of numbers, text and times."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +60,7 @@ def _read_frame(
     file, *others = unpack(File(str(path), read_file(path)))
     if others:
         raise InputError(f"{path} holds several tables. Unpack it, and name one.")
+    options = replace(options, has_dated_rows=False)
     table = open_table(file, options, header_with(filter(None, (target, time, entity, "sasdate"))))
     if table.find("sasdate") == 0:
         table, _ = fred_md_months(table)

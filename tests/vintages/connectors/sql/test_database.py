@@ -9,6 +9,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import duckdb
 import pytest
 import sqlalchemy
 
@@ -36,7 +37,15 @@ def postgres():
         (Path(folder) / "password").write_text(PASSWORD)
         if user:
             shutil.chown(folder, user)
-        run("initdb", "--username=analyst", "--pwfile=password", "--auth=scram-sha-256", "--no-sync", "--no-locale")
+        run(
+            "initdb",
+            "--username=analyst",
+            "--pwfile=password",
+            "--auth=scram-sha-256",
+            "--no-sync",
+            "--no-locale",
+            "-EUTF8",
+        )
         run("pg_ctl", "-w", "-l", "log", "-o", f"-p {port} -h 127.0.0.1 -k '' -F -c timezone=UTC", "start")
         try:
             yield f"postgresql+psycopg2://analyst:{PASSWORD}@127.0.0.1:{port}/postgres"
@@ -284,3 +293,36 @@ def test_a_mistake_in_the_query_or_login_is_not_worth_a_retry(warehouse):
     assert not warehouse.refusal("SELECT nothing FROM t", "its query failed").is_transient
     warehouse.url = warehouse.url.replace(PASSWORD, "wrong")
     assert not warehouse.refusal("SELECT * FROM t", "cannot connect").is_transient
+
+
+OPEN_ENDED = (
+    "SELECT DATE '2020-01-01' AS period, 1.5 AS value, TIMESTAMPTZ '2020-02-03 09:00Z' AS valid_from, "
+    "'infinity'::{} AS valid_to"
+)
+
+
+@pytest.mark.parametrize("driver", ["psycopg", "psycopg2"])
+@pytest.mark.parametrize("kind", ["DATE", "TIMESTAMP", "TIMESTAMPTZ"])
+def test_infinity_is_no_end(postgres, project, driver, kind):
+    connection = postgres.replace("psycopg2", driver).replace(PASSWORD, "s3cr%2Fet%3Fpw")
+    study = project.archive(format="releases", sql={"connection": connection, "query": OPEN_ENDED.format(kind)})
+    study.ingest()
+    assert facts(study) == [("2020-01-01", "2020-02-03", 1.5)]
+
+
+def test_a_duckdb_file_is_opened_beside_the_study_and_only_read(project):
+    def source(query):
+        return project.archive(format="releases", sql={"connection": "duckdb:///w.duckdb", "query": query})
+
+    with pytest.raises(InputError, match="DuckDB file.*does not exist"):
+        source("FROM t").ingest()
+    assert not list(Path().glob("*.duckdb")) and not list(project.folder.glob("*.duckdb"))
+    with duckdb.connect(project.folder / "w.duckdb") as database:
+        database.execute(f"CREATE TABLE t AS {OPEN_ENDED.format('TIMESTAMPTZ')}")
+    before = (project.folder / "w.duckdb").read_bytes()
+    for query in ("DELETE FROM t", "WITH a AS (SELECT 1) DELETE FROM t", "CHECKPOINT"):
+        with pytest.raises(InputError, match="Write a SELECT"):
+            source(query).ingest()
+    study = source("FROM t")
+    study.ingest()
+    assert facts(study) == [("2020-01-01", "2020-02-03", 1.5)] and (project.folder / "w.duckdb").read_bytes() == before

@@ -58,13 +58,13 @@ def test_commits_date_the_copies_and_an_absent_entity_keeps_its_values(project, 
     ("text", "keys", "message"),
     [
         (PLACES, {"unchanging": False}, "`unchanging: true`"),
-        (PLACES + "03,large\n", {}, "row 4, column 'size': 'large' is not a number.*`text`"),
+        (PLACES + "03,large\n", {}, "row 4, column 'size': 'large' is not a number.*`text: "),
         (PLACES, {"text": ["sise"]}, "which `text` names. Did you mean 'size'"),
         (PLACES, {"series": "sise"}, "Did you mean 'size'"),
         (PLACES, {"frequency": "timeless"}, "frequency"),
         (PLACES + ",1\n", {}, "row 4, column 'location': an empty cell names no entity"),
         (PLACES + "01,1\n", {}, "two values for 'size' in '01'"),
-        ("shop,size\na,1\n", {}, "Set `entity`"),
+        ("shop,size\na,1\n", {}, "Set `entity: shop`"),
     ],
 )
 def test_bad_attributes_are_refused(project, text, keys, message):
@@ -97,7 +97,7 @@ def test_a_category_keeps_its_code_and_stays_listed(project, hub):
 def test_numbers_that_turn_to_text_are_asked_about(project, hub):
     hub.commit("2020-01-01", "location,tier\na,1\n")
     hub.commit("2020-02-01", "location,tier\na,gold\n")
-    with pytest.raises(InputError, match="'gold' is not a number.*`text`"):
+    with pytest.raises(InputError, match="'gold' is not a number.*`text: "):
         project.archive(format="attributes", git="hub", path="x.csv").ingest()
     project.archive(format="attributes", git="hub", path="x.csv", text=["tier"]).ingest()
     assert held_categories(project) == {"tier": ["1", "gold"]}

@@ -9,7 +9,7 @@ from tests.vintages.ingesting import table_values
 
 def test_periods_across(reader):
     text = "Name,Indicator,2019,2020\nPeru,gdp,1,2\nChad,gdp,3,..\nChad,cpi,5,6\n"
-    with pytest.raises(InputError, match="differ in 'Name'. Set `entity: Name`"):
+    with pytest.raises(InputError, match="differ in 'Name'"):
         table_values(reader, text)
     table_values(reader, text, entity="Name", series_column="Indicator", where={"indicator": "GDP"})
     assert tuples(reader.open().facts(), "series", "entity", "value") == [

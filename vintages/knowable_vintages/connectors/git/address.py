@@ -28,6 +28,12 @@ class GitAddress:
         """Return the bare repository in this folder, set to fetch from the address."""
         return Git(folder, self.whole, self.is_local)
 
+    @property
+    def is_partial_clone(self) -> bool:
+        """Whether it is a clone that has left some contents on its server."""
+        packs = (Path(self.whole, inner, "objects", "pack") for inner in ("", ".git"))
+        return self.is_local and any(any(folder.glob("*.promisor")) for folder in packs)
+
     def clone_state(self, paths: list[str]) -> CloneState | None:
         """Return a state that changes whenever a clone or bundle may hold something new, or None for a server."""
         if not self.is_local:

@@ -18,6 +18,7 @@ _SETTINGS = (
     f"core.hooksPath={os.devnull}",
     "core.fsmonitor=false",
     "gc.autoDetach=false",
+    "protocol.version=2",  # the older ones cannot ask for single files
     "fetch.unpackLimit=1",  # otherwise a small fetch reports no progress
 )
 _ENVIRONMENT = {

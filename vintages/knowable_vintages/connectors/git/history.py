@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import PurePosixPath
 from tempfile import TemporaryFile
+from typing import NamedTuple
 
 from knowable_vintages.calendar import clock
 from knowable_vintages.connectors.git.command import Git, GitFailed
@@ -27,6 +29,7 @@ _FETCH = (
 _COMMIT_OR_CHANGE = re.compile(
     r"(?P<commit>\w+)\0|:\d+ (?P<mode>\d+) (?P<old>\w+) (?P<new>\w+) \w+\0(?P<file>[^\0]+)\0"
 )
+_SHA256_DIGITS = 64
 _YEAR_SECONDS = 366 * 86400
 
 
@@ -40,6 +43,15 @@ class FileVersion:
     blob: str
 
 
+class Change(NamedTuple):
+    """A commit's change to a file, from one blob to another. A blob is "" where there is no file."""
+
+    commit: str
+    file: str
+    old: str
+    new: str
+
+
 @dataclass(frozen=True)
 class CommitHistory:
     """A branch's commits, and the versions of a source's files in them, oldest first.
@@ -51,6 +63,8 @@ class CommitHistory:
     versions: list[FileVersion]
     # Each commit's own time, which may be before its parent's.
     stated_times: dict[str, int]
+    # Every change to those files, with their deletions.
+    changes: list[Change]
 
     @property
     def tip(self) -> str:
@@ -92,15 +106,21 @@ def default_branch(git: Git) -> tuple[str, str]:
 
 def fetch_history(git: Git, paths: Sequence[str]) -> CommitHistory:
     """Fetch the default branch, and list every version of the tables at these paths."""
+    branch, tip = default_branch(git)
     if not git.folder.exists():
-        git.run("init", "--quiet", "--bare", "--template=")
-    git.run(*_FETCH, "--update-shallow", *git.origin, f"+{default_branch(git)[0]}:{_TIP}")
+        object_format = "sha256" if len(tip) == _SHA256_DIGITS else "sha1"
+        git.run("init", "--quiet", "--bare", "--template=", f"--object-format={object_format}")
+    git.run(*_FETCH, "--update-shallow", *git.origin, f"+{branch}:{_TIP}")
     with suppress(GitFailed):
         git.run("gc", "--auto", "--quiet")
     lines = git.run("rev-list", "--first-parent", "--reverse", "--timestamp", _TIP, "--").splitlines()
     stated = {commit: int(seconds) for seconds, commit in map(str.split, lines)}
     positions = {commit: position for position, commit in enumerate(stated)}
-    return CommitHistory(positions, list(_versions(git, _monotonic_times(stated), paths)), stated)
+    with_parents = [f"{commit} {parent}".strip() for parent, commit in pairwise(["", *stated])]
+    changes = list_changes(git, with_parents, paths)
+    times = _monotonic_times(stated)
+    versions = [FileVersion(commit, times[commit], file, new) for commit, file, _, new in changes if new]
+    return CommitHistory(positions, versions, stated, changes)
 
 
 def _monotonic_times(stated: dict[str, int]) -> dict[str, int]:
@@ -117,22 +137,22 @@ def _monotonic_times(stated: dict[str, int]) -> dict[str, int]:
     return times
 
 
-def _versions(git: Git, times: dict[str, int], paths: Sequence[str]) -> Iterator[FileVersion]:
-    """Yield each version of a table at these paths, oldest first."""
-    commits = list(times)
+def list_changes(git: Git, commits: Sequence[str], paths: Sequence[str]) -> list[Change]:
+    """List what these commits did to the tables at these paths. Each may be followed by the parent to compare with."""
     patterns = [PurePosixPath(path.lstrip("/")) for path in paths]
-    with_parents = "".join(
-        f"{commit} {parent}".strip() + "\n" for parent, commit in zip(["", *commits], commits, strict=False)
-    )
     compare = ("diff-tree", "--stdin", "-r", "-z", "--root", "--no-renames", "--")
-    changes = git.run(*compare, *(f":(glob){pattern}" for pattern in patterns), input_text=with_parents)
+    lines = "".join(f"{commit}\n" for commit in commits)
+    output = git.run(*compare, *(f":(glob){pattern}" for pattern in patterns), input_text=lines)
+    changes = []
     commit = ""
-    for entry in _COMMIT_OR_CHANGE.finditer(changes):
+    for entry in _COMMIT_OR_CHANGE.finditer(output):
         if entry["commit"]:
             commit = entry["commit"]
-        # Other modes are links, submodules and deletions.
-        elif entry["mode"].startswith("100") and entry["old"] != entry["new"] and _is_table(entry["file"], patterns):
-            yield FileVersion(commit, times[commit], entry["file"], entry["new"])
+        elif entry["old"] != entry["new"] and _is_table(entry["file"], patterns):
+            old = entry["old"] if entry["old"].strip("0") else ""
+            new = entry["new"] if entry["mode"].startswith("100") else ""  # other modes are links and submodules
+            changes.append(Change(commit, entry["file"], old, new))
+    return changes
 
 
 def _is_table(file: str, patterns: list[PurePosixPath]) -> bool:

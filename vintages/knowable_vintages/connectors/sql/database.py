@@ -1,12 +1,15 @@
 """Run a source's query through SQLAlchemy. The connection may hold a password, so no message repeats it."""
 
+import re
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from threading import Event, Thread
 from typing import TYPE_CHECKING
 
+import duckdb
 import pyarrow as pa
 from typing_extensions import override
 
@@ -58,17 +61,13 @@ class _Query(Thread):
 
     @override
     def run(self) -> None:
-        import sqlalchemy
-
         deadline = float("inf")
         outcome: pa.Table | InputError
         try:
-            # The transaction is never committed.
-            with sqlalchemy.create_engine(self._url, poolclass=sqlalchemy.NullPool).connect() as connection:
+            with _connect(self._url) as fetch:
                 deadline = time.monotonic() + DEADLINE_SECONDS
                 self.has_answer.set()
-                dialects.restrict(connection, SILENCE_SECONDS, DEADLINE_SECONDS)
-                outcome = _fetch_result(connection, self._statement, deadline)
+                outcome = _sorted(fetch(self._statement, deadline))
         except InputError as error:
             outcome = error
         except Exception as error:  # each driver has errors of its own
@@ -76,6 +75,25 @@ class _Query(Thread):
         if time.monotonic() < deadline:
             self.outcome = outcome
         self.has_answer.set()
+
+
+@contextmanager
+def _connect(url: "URL") -> Iterator[Callable[[str, float], pa.Table]]:
+    """Connect, and yield a function that runs a query by a deadline and returns its rows as text."""
+    import sqlalchemy
+
+    if _is_duckdb_file(url):
+        with duckdb.connect(str(url.database), read_only=True) as database:
+            yield lambda query, _: _fetch_from_duckdb(database, query)
+        return
+    # The transaction is never committed.
+    with sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool).connect() as connection:
+        yield partial(_fetch_result, connection)
+
+
+def _is_duckdb_file(url: "URL") -> bool:
+    """Tell whether a URL names a DuckDB file, and not such as `:memory:` or `md:shop`, which need a driver."""
+    return url.get_backend_name() == "duckdb" and not re.match(r"$|:|\w\w+:", url.database or "")
 
 
 def _only_statement(query: str, dialect: str) -> str:
@@ -118,7 +136,7 @@ def _explain_error(error: Exception, url: "URL", is_connected: bool) -> InputErr
 
 
 def _parse_connection(connection: str, folder: Path) -> "URL":
-    """Parse a source's `connection`. The path of a SQLite file is relative to `folder`."""
+    """Parse a source's `connection`. The path of a SQLite or DuckDB file is relative to `folder`."""
     import sqlalchemy
 
     if connection == WITHHELD:
@@ -127,10 +145,11 @@ def _parse_connection(connection: str, folder: Path) -> "URL":
     url = None
     with suppress(sqlalchemy.exc.ArgumentError, ValueError):
         url = sqlalchemy.make_url(address)
-    if url and url.get_backend_name() == "sqlite":
+    if url and (url.get_backend_name() == "sqlite" or _is_duckdb_file(url)):
         path = folder / Path(url.database or "").expanduser()
         if not path.is_file():  # connecting would create it
-            raise InputError("the SQLite file that its `connection` names does not exist. Correct the path.")
+            kind = "DuckDB" if _is_duckdb_file(url) else "SQLite"
+            raise InputError(f"the {kind} file that its `connection` names does not exist. Correct the path.")
         return url.set(database=str(path))
     # After a bare @ in a password, the rest of it would be taken for the host, and shown.
     if url is None or "@" in f"{url.host}{url.database}":
@@ -140,20 +159,40 @@ def _parse_connection(connection: str, folder: Path) -> "URL":
 
 
 def _fetch_result(connection: "Connection", query: str, deadline: float) -> pa.Table:
-    """Run the query, and return its rows as sorted text."""
+    """Run the query, and return its rows as text."""
+    dialects.restrict(connection, SILENCE_SECONDS, DEADLINE_SECONDS)
+    dialects.allow_infinite_dates(connection)
     result = connection.exec_driver_sql(query, execution_options={"stream_results": True, "no_parameters": True})
     if not result.returns_rows:
         raise InputError("its query gives no table. Write a SELECT.")
     names = list(result.keys())
-    if len(set(names)) < len(names):
-        raise InputError("its query gives two columns of one name. Rename one with AS.")
+    _refuse_repeated_names(names)
     schema = pa.schema([(name, pa.string()) for name in names])
     batches = []
     for rows in result.partitions(BATCH_ROWS):
         if time.monotonic() > deadline:  # nobody waits for the rest
             raise TimeoutError
         batches.append(pa.record_batch([_as_text(cells) for cells in zip(*rows, strict=True)], schema=schema))
-    return pa.Table.from_batches(batches, schema).sort_by([(name, "ascending") for name in names])
+    return pa.Table.from_batches(batches, schema)
+
+
+def _fetch_from_duckdb(database: duckdb.DuckDBPyConnection, query: str) -> pa.Table:
+    """Run the query, and return its rows as text."""
+    if database.extract_statements(query)[0].type != duckdb.StatementType.SELECT:
+        raise InputError("its query gives no table. Write a SELECT.")
+    database.execute("SET TimeZone = 'UTC'")
+    result = database.sql(query)
+    _refuse_repeated_names(result.columns)
+    return result.project("COLUMNS(*)::VARCHAR").to_arrow_table()
+
+
+def _refuse_repeated_names(names: list[str]) -> None:
+    if len(set(names)) < len(names):
+        raise InputError("its query gives two columns of one name. Rename one with AS.")
+
+
+def _sorted(rows: pa.Table) -> pa.Table:
+    return rows.sort_by([(name, "ascending") for name in rows.column_names])
 
 
 def _as_text(cells: Sequence[object]) -> pa.Array:

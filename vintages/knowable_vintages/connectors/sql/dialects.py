@@ -3,7 +3,9 @@
 import re
 import sqlite3
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
+
+from typing_extensions import override
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -74,6 +76,27 @@ def restrict(connection: "Connection", lock_seconds: int, query_seconds: int) ->
     if isinstance(driver := connection.connection.driver_connection, sqlite3.Connection):
         deadline = time.monotonic() + query_seconds
         driver.set_progress_handler(lambda: time.monotonic() > deadline, _SQLITE_STEPS_BETWEEN_CHECKS)
+
+
+def allow_infinite_dates(connection: "Connection") -> None:
+    """Have psycopg 3 give `infinity` as text. It has no date for it, and would raise an error."""
+    if connection.dialect.driver != "psycopg":
+        return
+    import psycopg
+
+    class DateOrInfinity(psycopg.adapt.Loader):
+        def __init__(self, oid: int, context: psycopg.abc.AdaptContext | None = None) -> None:
+            usual = psycopg.adapters.get_loader(oid, self.format)
+            assert usual
+            self._usual = usual(oid, context)
+
+        @override
+        def load(self, data: psycopg.abc.Buffer) -> object:
+            return "infinity" if data == b"infinity" else self._usual.load(data)
+
+    driver = cast(psycopg.Connection, connection.connection.driver_connection)
+    for name in ("date", "timestamp", "timestamptz"):
+        driver.adapters.register_loader(name, DateOrInfinity)
 
 
 def is_lock_timeout(error: Exception, dialect: str) -> bool:

@@ -14,14 +14,14 @@ from epiweeks import Week
 from numpy.typing import ArrayLike
 
 from knowable_vintages.calendar.periods import MONTHS_IN, Day, Frequency, first_day, last_day, month_of, to_day
-from knowable_vintages.errors import BadCell
+from knowable_vintages.errors import BadCell, Offer
 from knowable_vintages.files.cells.numbered_periods import NUMBERED, YEAR, disambiguate
 from knowable_vintages.files.cells.time_zones import move_to_zone
 from knowable_vintages.files.cells.year_parts import MONTHS
 from knowable_vintages.files.parse_options import ParseOptions
 
 _YEAR = r"(?P<year>\d{4})"
-_NAME = r"(?P<name>[a-z]{3,9})\.?"
+_NAME = r"(?P<name>[a-zäéû]{3,10})\.?"
 _TIME = r"(?:[ t]\d\d?:\d\d[\d:.]* ?(?:[ap]m ?)?(?:z|utc|gmt)?(?:[+-]\d\d:?\d*)?)?"
 _FORMS = [
     re.compile(form)
@@ -34,6 +34,7 @@ _FORMS = [
         rf"{_YEAR}[-/: ]?[hs](?P<half>[12])",
         rf"[hs](?P<half>[12])[-/ ]?{_YEAR}",
         rf"{_YEAR}-?(?P<whole>a1)",
+        rf"{_YEAR}d(?P<day_of_year>\d{{1,3}})",
         rf"{_YEAR}[-/:_ ]?w(?P<week>\d\d?)",
         rf"q(?P<quarter>[1-4])[-/ ]?{_YEAR}",
         rf"(?P<day>\d\d?)\.?[- ]?{_NAME}[- ,]*{_YEAR}{_TIME}",
@@ -43,6 +44,8 @@ _FORMS = [
     )
 ]
 _EITHER_ORDER = re.compile(rf"(\d\d?)([-/.])(\d\d?)\2(\d{{4}}){_TIME}")
+# These leave the century or the order open, so they are offered and never assumed.
+_OTHER_PATTERNS = ("%b-%y", "%d-%b-%y", "%d %b %y", "%d%b%Y", "%m/%d/%y", "%d/%m/%y", "%d.%m.%y", "%m/%d/%y %H:%M")
 _LOOKS_LIKE = re.compile(r"\d\d?[-/.]\d\d?[-/.]\d\d")
 
 
@@ -86,7 +89,7 @@ def parse_dates(
     try:
         rewritten = disambiguate(unfitting, options, are_periods)
     except BadCell as bad:
-        raise BadCell(texts.index(unfitting[bad.position]), bad.problem, bad.asks) from None
+        raise BadCell(texts.index(unfitting[bad.position]), bad.problem, bad.asks, bad.offers) from None
     days = []
     frequencies = []
     for position, text in enumerate(texts):
@@ -94,7 +97,7 @@ def parse_dates(
         try:
             day, frequency = parse_date(rewritten.get(text, text), date_format, day_first, options.weeks)
         except BadCell as bad:
-            raise BadCell(position, bad.problem, bad.asks) from None
+            raise BadCell(position, bad.problem, bad.asks, bad.offers) from None
         days.append(day)
         frequencies.append(frequency or "daily")
     spans = np.array([MONTHS_IN.get(frequency, 0) for frequency in frequencies], "int64")
@@ -161,18 +164,19 @@ def parse_date(
         year = int(match[4])
         if date_format or (day_first is None and first != second):
             problem = "does not fit `date_format`" if date_format else "could be day first or month first"
-            raise BadCell(
-                0,
-                f'{problem}. Set `date_format: "%d{mark}%m{mark}%Y"` or `"%m{mark}%d{mark}%Y"` on the source',
-                {"date_format": f"%d{mark}%m{mark}%Y"},
-            )
+            patterns = [f"%d{mark}%m{mark}%Y", f"%m{mark}%d{mark}%Y"]
+            raise BadCell(0, problem, offers=[Offer({"date_format": pattern}) for pattern in patterns])
         day, month = (first, second) if day_first else (second, first)
         return _checked_day(year, month, day), None
     if re.fullmatch(r"\d{5}(\.\d+)?", text):
-        problem = "is not a date. If it is a spreadsheet's day number, set `date_format: excel`"
-        raise BadCell(0, problem, {"date_format": "excel"})
-    problem = "is not a date. Write it like 2020-03-31, 2020-03 or 2020Q1, or set `date_format`"
-    raise BadCell(0, problem, {"date_format": None})
+        raise BadCell(
+            0, "is not a date", offers=[Offer({"date_format": "excel"}, "If it is a spreadsheet's day number")]
+        )
+    patterns = [pattern for pattern in _OTHER_PATTERNS if _parse_with_format(text, pattern)]
+    problem = "is not a date. Write it like 2020-03-31, 2020-03 or 2020Q1"
+    if not patterns and re.search(r"\d.*\d.*\d", text) and re.search(r"\D", text):
+        problem += ", or describe it with a pattern in `date_format`"
+    raise BadCell(0, problem, {"date_format": None}, [Offer({"date_format": pattern}) for pattern in patterns])
 
 
 @lru_cache(maxsize=10_000)  # each vintage's file repeats the dates of the last
@@ -199,6 +203,10 @@ def _parse_fields(fields: dict[str, str], weeks: str | None) -> tuple[Day, Frequ
             return to_day(Week(year, int(fields["week"]), "cdc" if weeks == "epi" else "iso").enddate()), "weekly"
         except ValueError:
             raise BadCell(0, "is not a week of that year. Correct it, or change `weeks`", {"weeks": None}) from None
+    if "day_of_year" in fields:
+        if not 1 <= int(fields["day_of_year"]) <= 365 + calendar.isleap(year):
+            raise BadCell(0, "is not a day of that year. Correct it")
+        return Day(_checked_day(year, 1, 1) + int(fields["day_of_year"]) - 1), None
     if "whole" in fields:
         return _checked_day(year, 1, 1), "yearly"
     if "half" in fields:

@@ -7,6 +7,13 @@ from knowable_vintages.calendar.periods import MONTH_NAMES
 
 # Each month's number, by its name or that name's first three or four letters.
 MONTHS = {form: number for number, name in enumerate(MONTH_NAMES, 1) for form in (name, name[:3], name[:4])}
+_OTHER_LANGUAGES = (
+    "januar februar märz april mai juni juli august september oktober november dezember",
+    "janvier février mars avril mai juin juillet août septembre octobre novembre décembre",
+    "enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre",
+    "gennaio febbraio marzo aprile maggio giugno luglio agosto settembre ottobre novembre dicembre",
+)
+MONTHS |= {name: number for names in _OTHER_LANGUAGES for number, name in enumerate(names.split(), 1)}
 _LETTERED = re.compile(r"m\d\d|q0?[1-4]|w\d\d?|[hs][12]")
 _LAST_PARTS = (4, 12, 52, 53)
 MAY_BE_FISCAL = (

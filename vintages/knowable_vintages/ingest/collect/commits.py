@@ -12,11 +12,13 @@ from knowable_vintages.calendar.periods import day_text
 from knowable_vintages.connectors.git.address import GitAddress, git_address
 from knowable_vintages.connectors.git.command import Git, GitFailed, GitTimedOut
 from knowable_vintages.connectors.git.history import CommitHistory, fetch_contents, fetch_history, newest_contents
+from knowable_vintages.connectors.git.missed_versions import describe_missed_versions
 from knowable_vintages.digest import digest
 from knowable_vintages.errors import InputError
 from knowable_vintages.ingest.archive import Archive
 from knowable_vintages.ingest.collect.commit_dates import CloneCheck, new_versions
 from knowable_vintages.ingest.collect.receipts import add_commit_receipts, inherit_receipts
+from knowable_vintages.progress import tell
 from knowable_vintages.readers.formats.hubverse import TASKS_FILE, Hubverse, quantile_tasks
 from knowable_vintages.store.manifest import CloneState, Fetch, Manifest, Receipt
 from knowable_vintages.store.originals import record_as_sound, write_original
@@ -36,6 +38,11 @@ def take_commits(archive: Archive, name: str, data: Path | None, damaged: Collec
         if damaged or not _is_unchanged(state, manifest.repository_marks.get(name)):
             new = _take_through_cache(archive, name, address, state, damaged)
     except GitFailed as failed:
+        if address.is_partial_clone:
+            raise InputError(
+                f"cannot read the repository {address.shown}: it is a partial clone, made with --filter, and lacks the "
+                "contents of old versions. Clone it again without --filter, or set `git` to the server's address."
+            ) from None
         remedy = "Check `git`"
         if not address.is_local:
             if failed.is_transient:
@@ -113,6 +120,10 @@ def _take(archive: Archive, name: str, git: Git, state: CloneState | None, damag
     if taken:
         add_commit_receipts(manifest, name, taken, archive.timezone)
     record_as_sound(store, hashes.values())
+    last_fetch = manifest.fetches.get(name)
+    read_to = manifest.repository_marks.get(name, CloneState()).tip or (last_fetch.tip if last_fetch else None)
+    for note in describe_missed_versions(git, history, source.paths, read_to):
+        tell(f"Source {name!r}: {note}")
     if state:
         newest = {"tip": history.tip, "latest_commit_time": str(history.latest_time(history.tip))}
         manifest.repository_marks[name] = state.model_copy(update=newest)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from knowable_vintages.calendar.periods import SETTLING_PERIODS, day_text, frequency_from_spacing, month_of, weekday
-from knowable_vintages.errors import InputError
+from knowable_vintages.errors import InputError, Offer
 from knowable_vintages.files.cells.numbered_periods import ASK_FOR_WEEKS
 from knowable_vintages.files.table import Table, fold
 from knowable_vintages.readers.column_roles import USUAL_NAMES
@@ -127,6 +127,6 @@ def refuse_own_release_dates(table: Table, declared: Collection[str], names_its_
         may_date_rows = not names_its_values and table.holds_dates(column) and len(table.text(column).unique()) > 1
         if may_date_rows or fold(heading) in _SURELY_RELEASED:
             raise InputError(
-                f"{table.name} has its own release dates, in {heading!r}. Use `format: releases`.",
-                asks={"format": "releases"},
+                f"{table.name} has its own release dates, in {heading!r}.",
+                offers=[Offer({"format": "releases"})],
             )

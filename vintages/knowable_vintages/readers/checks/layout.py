@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from knowable_vintages.errors import InputError
+from knowable_vintages.errors import InputError, Offer
 from knowable_vintages.files.cells.headings import (
     SHORT_VINTAGE,
     Delay,
@@ -127,7 +127,7 @@ def _refuse_numbered_triangle(file: str, newest: pd.Series) -> None:
     for family in map(list, numbered_families(newest.index.tolist())):
         steps = np.diff(newest[family])
         if len(steps) > 1 and steps.max() < 0:
-            raise _refusal(file, "columns", Suspects(family, "delays", "Use `format: delays`", "delays"))
+            raise _refusal(file, "columns", Suspects(family, "delays", "", "delays"))
         if len(steps) > 1 and steps.min() > 0:
             raise _refusal(file, "columns", Suspects(family, "vintages", _HEAD_WITH_DATES))
 
@@ -149,9 +149,9 @@ def _suspect_vintages(names: list[str]) -> Iterator[Suspects]:
     codes = {name for family in alike if 2 * sum(map(_holds_date, family)) <= len(family) for name in family}
     names = [name for name in names if name not in codes]
     for family in _group_by_stem(names, _prefix_before_date):
-        yield Suspects(family, "vintages", "Use `format: triangle`", "triangle")
+        yield Suspects(family, "vintages", "", "triangle")
     for family in _group_by_stem(names, _prefix_before_short_vintage):
-        yield Suspects(family, "vintages", "Use `format: rtdsm`", "rtdsm")
+        yield Suspects(family, "vintages", "", "rtdsm")
     for family in _group_by_stem(filter(_holds_date, names), heading_pattern):
         yield Suspects(family, "vintages", f"{_HEAD_WITH_DATES}. If they are periods, set `date_format`")
 
@@ -173,13 +173,13 @@ def _holds_date(name: str) -> bool:
 def _suspect_releases(names: list[str]) -> Iterator[Suspects]:
     """Yield the groups of names that look like successive releases or like delays."""
     if releases := release_columns(names):
-        yield Suspects(releases, "successive releases", f"Use `format: delays`, and {lags_hint(releases)}", "delays")
+        yield Suspects(releases, "successive releases", "", "delays")
     for family in numbered_families(names):
         first, second, *_ = family.values()
         counts_time = (first.number, second.number) == (0, 1) and (first.unit or _COUNTS_TIME.fullmatch(first.stem))
         says_delay = _SAYS_DELAY.fullmatch(first.stem) or (first.unit and fold(first.stem) == "value")
         if counts_time or says_delay or all(re.search(r"\+ ?\d", name) for name in family):
-            yield Suspects(list(family), "delays", "Use `format: delays`", "delays")
+            yield Suspects(list(family), "delays", "", "delays")
 
 
 def _refuse_columns(table: Table, suspects: Iterable[Suspects]) -> None:
@@ -191,8 +191,11 @@ def _refuse_columns(table: Table, suspects: Iterable[Suspects]) -> None:
 
 def _refusal(file: str, what: str, found: Suspects) -> InputError:
     shown = ", ".join(map(repr, found.names[:3])) + (", ..." if len(found.names) > 3 else "")
+    advice = f" {found.advice}." if found.advice else ""
     return InputError(
         f"{file}: the {what} {shown} look like {found.kind} of one series, and as series of their own they would show "
-        f"the future. {found.advice}. If they are separate series, name those you want in a mapping under `series`.",
-        asks={"format": found.format, "series": None},
+        f"the future.{advice}",
+        otherwise="If they are separate series, name those you want in a mapping under `series`.",
+        asks={"series": None},
+        offers=[Offer({"format": found.format})] if found.format else [],
     )

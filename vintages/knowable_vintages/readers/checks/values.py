@@ -2,17 +2,12 @@
 
 import re
 
-import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from knowable_vintages.errors import Asks, InputError, in_yaml
-from knowable_vintages.files.cells.dates import looks_like_date
+from knowable_vintages.errors import InputError, Offer
 from knowable_vintages.files.cells.numbers import ask_about_nines, is_nines_code, is_outlying_nines
 from knowable_vintages.files.table import Table, fold
-from knowable_vintages.readers.checks.layout import release_columns
-from knowable_vintages.readers.column_roles import USUAL_NAMES
-from knowable_vintages.readers.conflicts import TELL_APART, TELL_APART_KEYS
 
 # Rows that differ in one of these measure different things.
 _KINDS = ("freq", "frequency", "periodicity", "unit", "units", "unit_measure", "s_adj", "seasonal_adjustment")
@@ -47,9 +42,11 @@ def refuse_mixed_kinds(table: Table, rows: pd.DataFrame) -> None:
             series, entity = mixed[["series", "entity"]].iloc[0]
             found = kinds.loc[(kinds["series"] == series) & (kinds["entity"] == entity), "kind"].tolist()
             raise InputError(
-                f"{table.name}: the rows of {series!r} differ in {heading!r} ({', '.join(found[:6])}). Keep one kind "
-                f"with {_where_hint(heading, found[0])} on the source, or list there all that belong together.",
-                asks={"where": {heading: found[0]}},
+                f"{table.name}: the rows of {series!r} differ in {heading!r} ({', '.join(found[:6])}).",
+                offers=[
+                    Offer({"where": {heading: found[0]}}, "To keep one kind"),
+                    Offer({"where": {heading: found}}, "If they belong together"),
+                ],
             )
 
 
@@ -67,40 +64,3 @@ def refuse_second_periods(table: Table, period: int) -> None:
                 "`period` on the source to one, and name its own columns in a mapping under `series`.",
                 asks={"period": None, "series": None},
             )
-
-
-def explain_clash(table: Table, lines: tuple[int, int]) -> tuple[str, Asks]:
-    """Return advice, and the keys that it sets, where the rows on these lines give one period two values."""
-    first, second = (int(np.argmax(table.lines == line)) for line in lines)
-    for column, heading in enumerate(table.header):
-        cells = table.text(column)
-        if not heading or cells[first] == cells[second]:
-            continue
-        if fold(heading) in USUAL_NAMES["released"] and table.holds_dates(column):
-            return f"They look like vintages, dated in {heading!r}. Use `format: releases`.", {"format": "releases"}
-        texts = [cells[first].as_py(), cells[second].as_py()]
-        if release_columns(texts):
-            return (
-                f"They look like successive releases, named in {heading!r}. Keep one with "
-                f"{_where_hint(heading, texts[0])} on the source, or give each row its release date and use "
-                "`format: releases`."
-            ), {"where": {heading: texts[0]}}
-        if column and all(map(looks_like_date, texts)):
-            return (
-                f"They differ in {heading!r}. If that dates their release, use `format: releases` and set "
-                f"`released: {in_yaml(heading)}` on the source."
-            ), {"released": None}
-        if not all(map(_is_number, texts)) and not table.holds_dates(column):
-            return (
-                f"They differ in {heading!r}. Set `entity: {in_yaml(heading)}` or `series_column: {in_yaml(heading)}` "
-                f"on the source, or keep one kind of row with {_where_hint(heading, texts[0])}."
-            ), {"entity": heading, "series_column": None, "where": None}
-    return TELL_APART, TELL_APART_KEYS
-
-
-def _is_number(text: str) -> bool:
-    return bool(re.fullmatch(r"[-+]?[\d., ]*([eE][-+]?\d+)?", text))
-
-
-def _where_hint(heading: str, wanted: str) -> str:
-    return f"`where: {{{in_yaml(heading)}: {in_yaml(wanted)}}}`"

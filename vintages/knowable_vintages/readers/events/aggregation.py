@@ -7,6 +7,8 @@ from typing import Annotated, Literal, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import BeforeValidator, Field, model_validator
 
 from knowable_vintages.files.parse_options import Wanted
@@ -15,13 +17,14 @@ from knowable_vintages.settings import Settings
 
 # Sums are rounded to this many digits of their terms, so that a refund cancels exactly and row order revises nothing.
 DIGITS = 13
-_KINDS = ("count", "sum", "mean", "min", "max")
+_KINDS = ("count", "distinct", "sum", "mean", "min", "max")
 
 
 class Measure(Settings):
     """A series of an events source. With no column it is a count."""
 
     count: Literal[True] | None = None
+    distinct: str | None = Field(None, description="Counts the different values of this column, such as an order's id.")
     sum: str | None = None
     mean: str | None = None
     min: str | None = None
@@ -36,13 +39,13 @@ class Measure(Settings):
 
     @property
     def kind(self) -> str:
-        """The aggregate: count, sum, mean, min or max."""
+        """The aggregate: count, distinct, sum, mean, min or max."""
         return next((kind for kind in _KINDS if getattr(self, kind)), "count")
 
     @property
     def fills_with_zero(self) -> bool:
         """Whether a cell with no events is 0, as a count or sum is."""
-        return self.kind in ("count", "sum")
+        return self.kind in ("count", "distinct", "sum")
 
     @property
     def empty_value(self) -> float:
@@ -58,8 +61,18 @@ class Measure(Settings):
         column = column.keep(fits) if self.where else column
         column.refuse_broken(0)
         amounts = np.full(len(fits), np.nan)
-        amounts[fits] = column.numbers([0])[0] if fits.any() else []
+        if fits.any():
+            amounts[fits] = _hashes(column.text(0)) if self.distinct else column.numbers([0])[0]
         return amounts
+
+
+def _hashes(ids: pa.Array) -> np.ndarray:
+    """Return a number for each id that is the same in every copy, however it saves `17`, and NaN for a blank."""
+    encoded = ids.dictionary_encode()
+    texts = pc.replace_substring_regex(encoded.dictionary, r"^(\d+)\.0$", r"\1").to_numpy(zero_copy_only=False)
+    # A float holds 53 bits exactly.
+    hashes = np.where(texts == "", np.nan, pd.util.hash_array(texts, categorize=False) >> 11)
+    return hashes[encoded.indices.to_numpy()]
 
 
 def _expand_count(given: object) -> object:
@@ -112,6 +125,10 @@ class EventGroups:
             sign = 1 if measure.kind == "max" else -1
             highest = self._running(np.where(is_absent, -np.inf, sign * amounts), np.maximum)
             return np.where(np.isinf(highest), np.nan, sign * highest)
+        if measure.distinct:
+            cells = np.repeat(self.cells, np.diff(self._starts, append=len(amounts)))
+            is_repeat = pd.DataFrame({"cell": cells, "id": amounts}).duplicated().to_numpy()
+            return self._running(1.0 - (is_repeat | is_absent))
         amounts[is_absent] = 0
         totals = self._running(amounts)
         if measure.kind == "count":

@@ -188,7 +188,9 @@ class EventLog:
         figures = {}
         for index, (series, measure) in enumerate(self.measures.items()):
             values = groups.figures(measure, self.events[f"amount{index}"].to_numpy())
-            columns = {"cell": groups.cells, "released": groups.known, "value": values, "is_kept": groups.is_beginning}
+            # In a list with no entities, a figure takes the place of its period's zero.
+            is_kept = groups.is_beginning | ((groups.cells < len(due)) & measure.fills_with_zero)
+            columns = {"cell": groups.cells, "released": groups.known, "value": values, "is_kept": is_kept}
             own = pd.DataFrame(columns, copy=False)
             figures[series] = pd.concat([zeros, own], ignore_index=True) if measure.fills_with_zero else own
         return figures

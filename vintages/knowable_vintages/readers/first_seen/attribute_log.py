@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from knowable_vintages.calendar.periods import Day, day_text
-from knowable_vintages.errors import InputError
+from knowable_vintages.readers.conflicts import RepeatedFact
 from knowable_vintages.readers.context import ReadContext
 from knowable_vintages.readers.first_seen.rules import NEVER, Ingest, replaces
 from knowable_vintages.readers.parts import SERIES_KEY, Changes, Copy, unequal
@@ -87,11 +87,9 @@ def _merge_ingest(together: list[Changes]) -> pd.DataFrame:
     rows = rows.drop_duplicates([*_FACT_KEY, "value"])
     if (is_clash := rows.duplicated(_FACT_KEY, keep=False)).any():
         first, second = rows[is_clash].sort_values(_FACT_KEY, kind="stable")[:2].to_dict("records")
-        raise InputError(
+        raise RepeatedFact(
             f"{first['file']}, row {first['line']} and {second['file']}, row {second['line']} give two values for "
-            f"{first['series']!r} in {first['entity']!r} from {day_text(first['released'])}. Remove one, or keep one "
-            "kind of row with `where`.",
-            asks={"where": None},
+            f"{first['series']!r} in {first['entity']!r} from {day_text(first['released'])}. Remove one.",
             receipt=together[-1].copy.receipt,
         )
     return rows[[*_FACT_KEY, "value", "assumed", "last"]]

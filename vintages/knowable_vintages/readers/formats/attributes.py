@@ -4,6 +4,7 @@ Each column is a series whose one period is `TIMELESS_PERIOD`.
 """
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 from typing import Literal
@@ -16,14 +17,14 @@ from pydantic import Field
 from typing_extensions import override
 
 from knowable_vintages.calendar.periods import TIMELESS_PERIOD, Day, day_text, to_day
-from knowable_vintages.errors import InputError, suggest
+from knowable_vintages.errors import InputError, Offer, suggest
 from knowable_vintages.files.cells.numbers import NO_VALUE
 from knowable_vintages.files.header import header_with
 from knowable_vintages.files.opening import open_table
 from knowable_vintages.files.table import Table, fold
 from knowable_vintages.files.unpack import File
 from knowable_vintages.readers.categories import encode_categories
-from knowable_vintages.readers.column_roles import VALID_TO, SeriesNames, find_usual_column
+from knowable_vintages.readers.column_roles import VALID_TO, SeriesNames, ask_for_column, find_usual_column
 from knowable_vintages.readers.context import ReadContext
 from knowable_vintages.readers.entities import drop_totals, join_entity_columns
 from knowable_vintages.readers.first_seen.attribute_log import AttributeLog
@@ -46,6 +47,7 @@ class Attributes(Source):
     # Whether a column holds text is settled by the first copy that fills it.
     files_stand_alone = False
     is_dated_by_query = True
+    has_dated_rows = False
 
     format: Literal["attributes"]
     entity: EntityColumns | None = None
@@ -63,6 +65,7 @@ class Attributes(Source):
         for file in context.files(copies):
             with context.in_copy(file.receipt):
                 table = open_table(file, context.options, header_with(self.entity_headings))
+                context.note_columns(table)
                 headings = list(filter(None, table.header))
                 changes = self._read_copy(file, table, found, numeric, context)
             found.update(changes.rows["series"].unique())
@@ -134,11 +137,7 @@ class Attributes(Source):
     def _entity_column(self, table: Table) -> int:
         column = table.need(self.entity_heading) if self.entity_heading else find_usual_column(table, "entity")
         if column is None:
-            raise InputError(
-                f"{table.name}: cannot tell which column is `entity`. Set `entity` on the source to one of: "
-                f"{', '.join(filter(None, table.header[:20]))}.",
-                asks={"entity": None},
-            )
+            raise ask_for_column(table, "entity")
         return column
 
     def _release_days(
@@ -205,12 +204,18 @@ class Attributes(Source):
         try:
             values |= zip(rest, table.numbers(list(rest.values())), strict=True)
         except InputError as error:
-            raise InputError(
-                f"{error} If the column holds categories, list it in `text` on the source. Its numbers then become "
-                "categories too, in earlier copies as well.",
-                asks=error.asks | {"text": None},
-            ) from None
+            texts = [table.header[column] for column in rest.values() if not _holds_numbers(table, column)]
+            condition = "If the column holds categories, which its numbers then are in earlier copies too"
+            error.offers.append(Offer({"text": [*self.text, *texts]}, condition))
+            raise
         return np.ravel([values[series] for series in columns])
+
+
+def _holds_numbers(table: Table, column: int) -> bool:
+    with suppress(InputError):
+        table.numbers([column])
+        return True
+    return False
 
 
 def _end_headings(heading: str) -> list[str]:

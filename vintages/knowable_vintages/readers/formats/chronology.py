@@ -51,6 +51,7 @@ class Chronology(Source):
     """A list of peaks and troughs. Its series is 1 from the month after a peak through the trough, and else 0."""
 
     files_stand_alone = False
+    has_dated_rows = False
 
     format: Literal["chronology"]
     series: str | None = None

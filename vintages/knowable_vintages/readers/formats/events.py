@@ -7,6 +7,7 @@ from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pydantic import Field, model_validator
 from typing_extensions import override
 
@@ -14,12 +15,13 @@ from knowable_vintages.calendar import clock
 from knowable_vintages.calendar.lags import Lag
 from knowable_vintages.calendar.periods import MONTHS_IN, WEEKDAYS, Day, Weekday, to_day
 from knowable_vintages.errors import InputError, in_yaml
+from knowable_vintages.files.cells.numbers import split_currency
 from knowable_vintages.files.header import header_with
 from knowable_vintages.files.opening import open_table
 from knowable_vintages.files.table import Table, fold
 from knowable_vintages.files.unpack import File
 from knowable_vintages.readers.context import ReadContext
-from knowable_vintages.readers.entities import drop_totals, join_entity_columns
+from knowable_vintages.readers.entities import drop_closing_totals, drop_totals, join_entity_columns
 from knowable_vintages.readers.events.aggregation import MeasureOrCount
 from knowable_vintages.readers.events.change_log import EventLog, PeriodCalendar
 from knowable_vintages.readers.events.copies import EventList, share_entity_codes
@@ -37,7 +39,7 @@ class Events(FirstSeenSource):
     has_quiet_entities = True
 
     format: Literal["events"]
-    entity: EntityColumns
+    entity: EntityColumns | None = Field(None, description="Without it, the series are totals of all the events.")
     time: str = Field(description="The column that says when each event happened.")
     series: dict[str, MeasureOrCount] = Field(min_length=1)
     recorded: str | None = Field(None, description="The column that says when each event became known.")
@@ -68,12 +70,12 @@ class Events(FirstSeenSource):
 
     @override
     def fills_with_zero(self, series: str) -> bool:
-        return series in self.series and self.series[series].fills_with_zero
+        return bool(self.entity) and series in self.series and self.series[series].fills_with_zero
 
     @override
     def summaries(self, series: str) -> dict[str, str]:
         """Average any series but a count or a sum, since only those add up."""
-        adds_up = self.fills_with_zero(series)
+        adds_up = series in self.series and self.series[series].fills_with_zero
         return {period: how if adds_up or how != "sum" else "mean" for period, how in super().summaries(series).items()}
 
     @override
@@ -130,11 +132,11 @@ class Events(FirstSeenSource):
 
     def _read_events(self, file: File, context: ReadContext) -> EventList:
         table = open_table(file, context.options, header_with([self.time]))
-        # A series' `where` may name a part of the entity.
-        table = join_entity_columns(table, self.entity, self.no_entity, keeps_parts=True)
-        entity = table.need(str(self.entity_heading))
-        table = drop_totals(table, entity, self.no_entity, also_blanks=True)
-        entities = context.entities.respell(table.entities(entity)).dictionary_encode()
+        table = drop_closing_totals(table, table.need(self.time), self.no_entity)
+        table, entity = self._with_entities(table)
+        names = pa.repeat("", len(table.lines)) if entity is None else table.entities(entity)
+        entities = context.entities.respell(names).dictionary_encode()
+        self._check_currencies(table, context)
         columns = {"entity": entities.indices.to_numpy()} | self._days(table, context)
         for index, (name, measure) in enumerate(self.series.items()):
             columns[f"amount{index}"] = measure.amounts(table)
@@ -149,6 +151,25 @@ class Events(FirstSeenSource):
         moments = _moments(table.select([table.need(self.time)]), is_at_an_end)
         event_ids = _event_ids(table, entity, is_at_an_end)
         return EventList(Copy(file.name, file.receipt), rows, entities.dictionary, span, lines, moments, event_ids)
+
+    def _with_entities(self, table: Table) -> tuple[Table, int | None]:
+        """Return the table less any rows that `no_entity` leaves out, and its column of entities if it has one."""
+        if not self.entity:
+            return table, None
+        # A series' `where` may name a part of the entity.
+        table = join_entity_columns(table, self.entity, self.no_entity, keeps_parts=True)
+        entity = table.need(str(self.entity_heading))
+        return drop_totals(table, entity, self.no_entity, also_blanks=True), entity
+
+    def _check_currencies(self, table: Table, context: ReadContext) -> None:
+        """Refuse amounts whose currency is not that of the earlier files."""
+        for name, measure in self.series.items():
+            if measure.kind in ("count", "distinct") or measure.where:
+                continue
+            texts = table.sample_texts(table.need(getattr(measure, measure.kind)))
+            currency = max((split_currency(text)[0] for text in texts), default="")
+            if currency and (first := context.currencies.setdefault(name, currency)) != currency:
+                raise InputError(f"{table.name} has {name!r} in {currency}, but another file in {first}. Convert one.")
 
     def _days(self, table: Table, context: ReadContext) -> dict[str, np.ndarray]:
         """Return the `day` of each event and, if the source has that column, the day that it was `recorded`."""
@@ -170,7 +191,7 @@ def _moments(times: Table, is_wanted: np.ndarray) -> pd.Series:
     return pd.Series(wanted.moments(0), np.flatnonzero(is_wanted)) if wanted.has_times(0) else pd.Series(dtype=float)
 
 
-def _event_ids(table: Table, entity: int, is_wanted: np.ndarray) -> pd.Series:
+def _event_ids(table: Table, entity: int | None, is_wanted: np.ndarray) -> pd.Series:
     """Return the ids of some events, by their row. It is empty if no column names each event."""
     for column, heading in enumerate(table.header):
         if column != entity and _ID_HEADING.fullmatch(fold(heading)):

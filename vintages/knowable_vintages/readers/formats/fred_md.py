@@ -43,7 +43,6 @@ class FredMd(Source):
     """Files that are each a whole snapshot, named for its month, with a column for each series."""
 
     snapshots_are_whole = True
-    may_have_notes = True
 
     format: Literal["fred-md"]
     series: SeriesNames = None

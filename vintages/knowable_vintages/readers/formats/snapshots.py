@@ -91,7 +91,9 @@ def _named_day(file: File, context: ReadContext) -> tuple[Day, bool]:
     try:
         dates = parse_dates(found, context.options)
     except BadCell as bad:
-        raise InputError(f"{file.name}: the date in its name {bad.problem}.", asks=bad.asks) from None
+        raise InputError(
+            f"{file.name}: the date in its name {bad.problem}.", asks=bad.asks, offers=bad.offers
+        ) from None
     return context.release_day(dates, file.name)
 
 

@@ -28,8 +28,6 @@ NUMBERED_COLUMN = re.compile(r"(.+)(\d)")
 class Spf(Source):
     """A row for each survey, which is a whole snapshot, and a column for each quarter ahead."""
 
-    may_have_notes = True
-
     format: Literal["spf"]
     series: SeriesNames = None
     projections: bool = True

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise, takewhile
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -12,7 +12,7 @@ from typing_extensions import override
 
 from knowable_vintages.calendar.periods import first_day, month_of
 from knowable_vintages.errors import BadCell, InputError
-from knowable_vintages.files.cells.dates import Dates, day_comes_first, is_period, looks_like_date, parse_dates
+from knowable_vintages.files.cells.dates import Dates, day_comes_first, parse_dates
 from knowable_vintages.files.cells.headings import six_digit_patterns, split_dated_heading
 from knowable_vintages.files.header import is_row_of_dates
 from knowable_vintages.files.opening import open_tables
@@ -28,7 +28,6 @@ from knowable_vintages.readers.parts import Copy, Part
 
 # Prefixes that name no series. R puts an X before a heading that begins with a digit.
 _NO_NAME = ("", "v", "x", "asof", *USUAL_NAMES["released"], *USUAL_NAMES["value"])
-_MOST_LABELS = 10
 # Fewer vintages than this may fall on such days by chance.
 _VINTAGES_IN_A_PATTERN = 3
 
@@ -44,7 +43,8 @@ class Triangle(WideSource):
     @override
     def read(self, file: File, context: ReadContext) -> Iterator[Part]:
         tables = open_tables(file, context.options, is_row_of_dates)
-        tables = [periods_first(join_year_and_part(_take_days_below(table))) for table in tables]
+        context.note_columns(tables[0])
+        tables = [periods_first(join_year_and_part(table)) for table in tables]
         for sheets in self.read_grids(tables, file.name, context):
             _refuse_interleaved(file.name, sheets)
             grid = sheets.join()
@@ -56,7 +56,7 @@ class Triangle(WideSource):
             _ask_about_doubtful_days(sheets.place, grid, context)
             # A mistyped date makes gaps too, so the errors about dates come first.
             if self.empty is None and (question := grid.question_about_gap(sheets.place)):
-                context.defer_error(question.problem, question.asks)
+                context.defer(question)
             yield from snapshots
 
     @override
@@ -85,9 +85,9 @@ class Triangle(WideSource):
         headings = table.header[1:]
         texts = [self.split_heading(table, heading)[1] for heading in headings]
         dates = _parse_release_dates(table, texts)
-        if not table.dates_above:
+        if not table.vintage_days:
             return dates
-        texts_above = [table.dates_above.get(heading) or text for heading, text in zip(headings, texts, strict=True)]
+        texts_above = [table.vintage_days.get(heading) or text for heading, text in zip(headings, texts, strict=True)]
         above = _parse_release_dates(table, texts_above)
         # The day above a month or quarter says when in it, or after it, the vintage came out. Of two days, the later.
         is_exact = (above.months_spanned == 0) & (above.days >= dates.days)
@@ -101,16 +101,6 @@ def _check_weekly_dates(place: str, grid: Grid, context: ReadContext) -> None:
     releases = pd.DataFrame(columns).assign(series=grid.series)
     ask_about_weeks(place, releases, context)
     ask_for_lag(place, releases, context)
-
-
-def _take_days_below(table: Table) -> Table:
-    """Take out a row of release days among the labels under the header, and count it like one above the header."""
-    rows = table.keep(np.arange(len(table.lines)) < _MOST_LABELS).text_rows()
-    for index, row in enumerate(takewhile(lambda row: not is_period(row[0], table.options.date_format), rows)):
-        if is_row_of_dates(["", *row[1:]]):
-            days = {heading: day for heading, day in zip(table.header, row, strict=True) if looks_like_date(day)}
-            return replace(table.keep(np.arange(len(table.lines)) != index), dates_above=days)
-    return table
 
 
 def _ask_about_doubtful_days(place: str, grid: Grid, context: ReadContext) -> None:
@@ -160,7 +150,10 @@ def _parse_release_dates(table: Table, texts: list[str]) -> Dates:
     except BadCell as bad:
         heading = table.header[bad.position + 1]
         text = texts[bad.position]
-        heading = text if text == table.dates_above.get(heading) else heading
+        heading = text if text == table.vintage_days.get(heading) else heading
         raise InputError(
-            f"{table.name}: the column heading {heading!r} {bad.problem}. {PREPARE_HINT}", asks=bad.asks
+            f"{table.name}: the column heading {heading!r} {bad.problem}.",
+            otherwise=PREPARE_HINT,
+            asks=bad.asks,
+            offers=bad.offers,
         ) from None

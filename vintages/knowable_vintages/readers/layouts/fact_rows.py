@@ -7,8 +7,8 @@ import pandas as pd
 
 from knowable_vintages.calendar.periods import Day
 from knowable_vintages.files.table import Table
-from knowable_vintages.readers.checks.values import explain_clash
-from knowable_vintages.readers.conflicts import TELL_APART, TELL_APART_KEYS, name_fact
+from knowable_vintages.readers.checks.repeats import explain_clash
+from knowable_vintages.readers.conflicts import RepeatedFact, name_fact
 from knowable_vintages.readers.context import ReadContext
 from knowable_vintages.readers.parts import PERIOD_KEY, Copy, Snapshot, blank_grid
 
@@ -22,12 +22,12 @@ def drop_repeated_rows(
     if len(clashes):
         first = clashes.iloc[0]
         second = clashes.iloc[1]
-        advice, asks = explain_clash(table, (first["line"], second["line"])) if table else (TELL_APART, TELL_APART_KEYS)
-        context.defer_error(
+        problem = (
             f"{file}, rows {first['line']} and {second['line']}: two values of "
-            f"{name_fact((first['series'], first['entity']), first['period'])}. {advice}",
-            asks,
+            f"{name_fact((first['series'], first['entity']), first['period'])}."
         )
+        advice, offers = explain_clash(table, (first["line"], second["line"])) if table else ("Remove one.", [])
+        context.defer(RepeatedFact(f"{problem} {advice}", offers=offers))
     return rows.drop_duplicates(key)
 
 

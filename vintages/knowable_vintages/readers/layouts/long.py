@@ -12,7 +12,7 @@ from knowable_vintages.calendar.periods import MONTHS_IN, Day, Frequency, month_
 from knowable_vintages.errors import InputError
 from knowable_vintages.files.cells.dates import Dates
 from knowable_vintages.files.header import IsHeader, header_with
-from knowable_vintages.files.reshaping import drop_label_rows, melt_columns
+from knowable_vintages.files.reshaping import melt_columns
 from knowable_vintages.files.table import BEGINS_WITH_DIGIT, Table, fold
 from knowable_vintages.readers.checks.dates import ask_about_calendar, ask_about_first_days
 from knowable_vintages.readers.checks.layout import refuse_by_headings, refuse_by_row_names, refuse_by_shape
@@ -28,7 +28,12 @@ from knowable_vintages.readers.column_roles import (
     holds_values,
 )
 from knowable_vintages.readers.context import ReadContext, broken_cell_question
-from knowable_vintages.readers.entities import drop_totals, join_entity_columns, resolve_blank_entities
+from knowable_vintages.readers.entities import (
+    drop_closing_totals,
+    drop_totals,
+    join_entity_columns,
+    resolve_blank_entities,
+)
 from knowable_vintages.readers.layouts.period_column import find_periods
 from knowable_vintages.readers.source import Source
 from knowable_vintages.readers.source_keys import EntityColumns
@@ -40,8 +45,6 @@ _PERIODS = 0
 
 class LongSource(Source):
     """A source whose tables have a row for each period, or can be reshaped to have one."""
-
-    may_have_notes = True
 
     period: str | Annotated[list[str], Field(min_length=2, max_length=3)] | None = Field(
         None, description="A column, or those of a year and its month, quarter or week."
@@ -96,7 +99,8 @@ class LongSource(Source):
             raise ask_for_column(table, "period")
         if not self.period:
             refuse_second_periods(table, period)
-        table = drop_label_rows(table.select([period, *(k for k in range(len(table.header)) if k != period)]))
+        table = table.select([period, *(k for k in range(len(table.header)) if k != period)])
+        table = drop_closing_totals(table, _PERIODS, self.no_entity)
         table = join_entity_columns(table, self.entity, self.no_entity)
         if self.columns == "entities":
             table = self._melt_entities(table)
@@ -140,6 +144,7 @@ class LongSource(Source):
         `known_on` is the day of a table that is one snapshot.
         """
         entity = self._entity_column(table)
+        context.note_columns(table)
         shared, dates = self._shared_columns(table, entity, released, span_end, context)
         taken = {_PERIODS, entity, released, span_end}
         rows = pd.concat(self._series_rows(table, shared, taken, context.name), ignore_index=True)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import pairwise
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,6 +19,7 @@ from knowable_vintages.readers.column_roles import PREPARE_HINT, REPORTED, USUAL
 
 PERIOD = "period"
 _YEARS = ("year", "yr", "mmwr_year", "epiyear", "iso_year")
+_NAMED_PARTS = [name for name, mark in PARTS_OF_YEAR.items() if mark != "d"]
 # These name the periods only if no usual name does, and they hold dates.
 _LAST_RESORTS = ("", "unnamed:_0", "time", "epiweek", "yyyymm", "year_month", "year_week", "day", *_YEARS, REPORTED[0])
 # Such as the mark in `Mar*`, `2021p` or `2021 (e)`, or a code in square brackets.
@@ -31,11 +33,10 @@ def find_periods(table: Table, period: str | list[str] | None, taken: Collection
     """
     if isinstance(period, list):
         return _join(table, [table.need(name) for name in period])
-    column = table.need(period) if period else find_usual_column(table, "period", taken)
-    if parts := _period_in_parts(table, column, is_declared=bool(period)):
+    named = table.need(period) if period else find_usual_column(table, "period", taken)
+    column = _last_resort_column(table, taken) if named is None else named
+    if parts := _period_in_parts(table, named, taken, is_declared=bool(period)):
         return _join(table, parts)
-    if column is None:
-        column = _last_resort_column(table)
     unmarked = replace(table, header=[_strip_footnote(name) for name in table.header])
     if column is not None and (parts := _parts_across(unmarked, column)):
         return _melt_parts(unmarked, column, parts)
@@ -46,19 +47,39 @@ def find_periods(table: Table, period: str | list[str] | None, taken: Collection
 
 def join_year_and_part(table: Table) -> Table:
     """Join a column of years and one of their parts, if the table has its periods so."""
-    parts = _period_in_parts(table, table.find(*USUAL_NAMES["period"]), is_declared=False)
+    parts = _period_in_parts(table, table.find(*USUAL_NAMES["period"]), (), is_declared=False)
     return join_period_columns(table, parts, PERIOD) if parts else table
 
 
-def _period_in_parts(table: Table, column: int | None, is_declared: bool) -> list[int]:
+def _period_in_parts(table: Table, column: int | None, taken: Collection[str], is_declared: bool) -> list[int]:
     """Return the columns of the year, its finest part and any day, unless `column` holds whole periods."""
     year = table.find(*_YEARS)
-    parts = _parts_of_year(table)
-    if year is None or not parts or column not in (None, *parts):
+    if year is None and table.sample_texts(0) and all(map(YEAR.fullmatch, table.sample_texts(0))):
+        year = 0 if fold(table.header[0]) not in map(fold, taken) and _is_run(table, 0) else None
+    if year is None:
+        return []
+    parts = _parts_of_year(table) or _unnamed_parts(table, year, taken)
+    if not parts or column not in (None, *parts):
         return []
     finest = column if is_declared and column is not None else parts[0]
-    day = table.find("day") if PARTS_OF_YEAR.get(fold(table.header[finest])) == "-" else None
+    day = table.find("day", "dy") if PARTS_OF_YEAR.get(fold(table.header[finest])) == "-" else None
     return [year, finest] if day is None else [year, finest, day]
+
+
+def _unnamed_parts(table: Table, year: int, taken: Collection[str]) -> list[int]:
+    """Return a column of days of the year, or the one after the years if it holds such as `March` or `Q1`.
+
+    Where the rows differ without it, it only describes a year, as the day of first frost does.
+    """
+    others = [k for k, name in enumerate(table.header) if k != year and fold(name) not in map(fold, taken)]
+    days = [k for k in others if PARTS_OF_YEAR.get(fold(table.header[k])) == "d" and len(others) > 1]
+    named = [k for k in others if k == year + 1 and all(map(is_part_of_year, table.sample_texts(k) or [""]))]
+    parts = (days or named)[:1]
+    keys = [k for k in range(len(table.header)) if k not in others or table.has_no_numbers(k) or table.holds_dates(k)]
+    if not parts or len(table.text(year).unique()) == 1 or not table.is_filled(year).all():
+        return parts
+    rows = list(table.select([k for k in keys if k not in parts]).text_rows())
+    return parts if len(set(rows)) < len(rows) else []
 
 
 def _join(table: Table, parts: list[int]) -> tuple[Table, int]:
@@ -127,8 +148,7 @@ def _refuse_second_header(table: Table, across: list[int]) -> None:
     for row, cells in enumerate(suspects.text_rows()):
         if is_row_of_years(cells):
             raise InputError(
-                f"{suspects.place(row)} looks like the header of another table. Put an empty row above it, and "
-                "choose one with `table` on the source.",
+                f"{suspects.place(row)} looks like the header of another table. Put an empty row above it.",
                 asks={"table": None},
             )
 
@@ -151,13 +171,30 @@ def _has_parts_down(table: Table, column: int) -> bool:
 
 def _parts_of_year(table: Table) -> list[int]:
     """Return the columns that hold parts of a year, finest first."""
-    found = (column for name in PARTS_OF_YEAR if (column := table.find(name)) is not None)
+    found = (column for name in _NAMED_PARTS if (column := table.find(name)) is not None)
     return [column for column in found if any(map(_is_part, table.sample_texts(column)))]
 
 
-def _last_resort_column(table: Table) -> int | None:
+def _last_resort_column(table: Table, taken: Collection[str]) -> int | None:
+    """Return a column of dates under a vague name, or else the only run of periods, whatever its heading."""
     found = (index for name in _LAST_RESORTS for index, heading in enumerate(table.header) if fold(heading) == name)
-    return next((index for index in found if table.holds_dates(index)), None)
+    if (column := next(filter(table.holds_dates, found), None)) is not None:
+        return column
+    if any(map(is_period, table.header)):  # the periods run across, or the header is missing
+        return None
+    other_roles = {*USUAL_NAMES["released"], *USUAL_NAMES["entity"], *USUAL_NAMES["value"], *map(fold, taken)}
+    runs = [k for k, name in enumerate(table.header) if fold(name) not in other_roles and _is_run(table, k)]
+    return runs[0] if len(runs) == 1 else None
+
+
+def _is_run(table: Table, column: int) -> bool:
+    """Tell whether a column holds periods. Bare numbers may be values, and count only if most follow each other."""
+    if not table.holds_dates(column):
+        return False
+    texts = table.sample_texts(column)
+    numbers = sorted({int(digits) for text in texts if (digits := text.replace(".", "", 1)).isdecimal()})
+    steps = [later - earlier for earlier, later in pairwise(numbers)]
+    return 2 * steps.count(1) >= len(steps) and (column == 0 or len(numbers) != 1)
 
 
 def _parts_across(table: Table, years: int) -> list[int]:

@@ -14,9 +14,9 @@ from knowable_vintages.errors import InputError
 from knowable_vintages.files.cells.dates import Dates, parse_dates
 from knowable_vintages.files.cells.numbers import ask_about_nines, is_outlying_nines
 from knowable_vintages.files.parse_options import ParseOptions
-from knowable_vintages.files.reshaping import drop_label_rows
 from knowable_vintages.files.table import Table
 from knowable_vintages.readers.column_roles import USUAL_NAMES, SeriesNames, choose_series
+from knowable_vintages.readers.conflicts import RepeatedFact
 from knowable_vintages.readers.context import ReadContext, broken_cell_question
 from knowable_vintages.readers.parts import Copy, Snapshot
 from knowable_vintages.readers.source import Source
@@ -68,7 +68,6 @@ class Grid:
 class WideSource(Source):
     """A source with a column for each vintage. Its formats differ in how a heading names its series and its date."""
 
-    may_have_notes = True
     # A vintage's heading, for messages.
     example_heading: ClassVar[str]
 
@@ -132,14 +131,14 @@ class SeriesSheets:
 
 
 def periods_first(table: Table) -> Table:
-    """Move the column of periods to the front, and drop columns of remarks and rows of units."""
+    """Move the column of periods to the front, and drop columns of remarks."""
 
     def is_remarks(column: int) -> bool:
         return not re.search(r"(?i)\d|^realtime", table.header[column]) and table.has_no_numbers(column)
 
     first = table.find(*USUAL_NAMES["period"]) or 0
     others = [column for column in range(len(table.header)) if column != first and not is_remarks(column)]
-    return drop_label_rows(table.select([first, *others]))
+    return table.select([first, *others])
 
 
 def _read_grid(table: Table, series: str, vintages: Dates, context: ReadContext) -> Grid:
@@ -148,8 +147,7 @@ def _read_grid(table: Table, series: str, vintages: Dates, context: ReadContext)
     (dates,) = table.dates(0)
     periods, ends = context.calendars.periods(table.name, series, dates)
     for row in np.flatnonzero(pd.Index(periods).duplicated())[:1]:
-        repeat = table.error(int(row), 0, "repeats an earlier period. Remove one row, or keep one kind with `where`")
-        context.defer_error(repeat.problem, {"where": None})
+        context.defer(RepeatedFact(table.error(int(row), 0, "repeats an earlier period. Remove one row").problem))
     order = np.argsort(released, kind="stable")
     columns = (order + 1).tolist()
     headings = [table.header[column] for column in columns]
