@@ -17,7 +17,7 @@ Asks = Mapping[str, object]
 class Offer(NamedTuple):
     """Keys of a source that may mend an error, and when they apply, as in "If it means no value".
 
-    An ingest tries each, and shows only those that work.
+    An ingest tries each, and keeps only those that work.
     """
 
     keys: Mapping[str, object]

@@ -63,8 +63,8 @@ _ONE_VINTAGE_A_FILE = ("fred-md", "snapshots")
 _LONG_FORMATS = ("table", "releases", "snapshots")
 _YAML_WORDS = ("true", "false", "null")
 _OTHER_SHAPES = (
-    "If each row is one thing that happened, such as an order, the `format` is `events`, with `entity`, `time` and "
-    "`series`. If each row describes one entity and has no period, it is `attributes`."
+    "If each row is one thing that happened, such as an order, the `format` is `events`, with `time`, `series` "
+    "and any `entity`. If each row describes one entity and has no period, it is `attributes`."
 )
 _FORECAST_TEMPLATE = """
 # To forecast, fill in the rest and take out the leading marks.

@@ -169,6 +169,13 @@ def test_a_bad_header_is_refused_without_its_value(project, server, value):
     assert "X-Key" in refused.err and "k3y" not in refused.err and not server.requests
 
 
+def test_a_header_with_no_space_after_its_colon_is_not_repeated(project):
+    source = '{format: releases, url: "http://127.0.0.1:1/a.csv", headers: {Authorization:"Bearer k3y"}}'
+    project.write("study.yaml", f"name: small\nsources:\n  s: {source}\n")
+    refused = project.cli("validate")
+    assert "a space after the colon" in refused.err and "k3y" not in refused.err
+
+
 def test_a_proxy_that_cannot_be_used_is_named(project, server, monkeypatch):
     monkeypatch.setenv("ALL_PROXY", "socks5://127.0.0.1:1")
     monkeypatch.setenv("NO_PROXY", "")

@@ -36,6 +36,8 @@ def as_workbook(text):
         ",x\nUnit,000\nFrequency,Month\nCollection Month,3\nSeries ID,A1X\n2020-01,1.5\n2020-02,2.5\n",
         "Libellé;x;Codes\nidBank;012345678;\nPériode;;\n2020-02;2.5;A\n2020-01;1.5;A\n",
         "Title,x\nRelease date,12-02-2024\nImportant notes,\n2020 JAN,1.5\n2020 FEB,2.5\n",
+        "Reference month,x\nFeb 2020 (p),2.5\nJan 2020*,1.5\n",
+        "Report,Sales\nMonth end,x\n2020-01,1.5\n2020-02,2.5\n",
         "Country,x\n2020-01,1.5\n2020-02,2.5\n",
         "Code,x\nStart,2020/01\nEnd,2020/02\nUpdated,2020/03\n2020/01,1.5\n2020/02,2.5\n",
         "Source,Office\n\nMonat,x\n2020-01,1.5\n2020-02,2.5\n",
@@ -84,6 +86,8 @@ def test_a_day_or_month_that_only_describes_a_year_is_no_part_of_its_period(read
     [
         ("date,x\nunknown,5\n2020-01,1\n2020-02,2\n", "row 2.*'unknown' is not a date"),
         ("Title,x\n2019-13,5\n2020-01,1\n2020-02,2\n", "row 2.*'2019-13'"),
+        ("Title,x\nEarly 2020,EUR 5\n2020-02,EUR 1\n2020-03,EUR 2\n", "row 2.*'Early 2020'"),
+        (",x\nJan-20,1\nFeb-20,2\n", '`date_format: "%b-%y"`'),
         ("Title,x\n,5\n2020-01,1\n2020-02,2\n", "row 2.*an empty cell"),
         ("2019-12,5\n2020-01,1\n2020-02,2\n", "cannot tell which column is `period`"),
         ("Name,2019,2020\nChad,3 p,4 p\nPeru,1800,1900\n", "row 2.*'3 p' is not a number"),
@@ -98,3 +102,20 @@ def test_a_first_row_of_data_is_never_taken_for_a_heading(reader, text, message)
 def test_a_frame_may_have_a_row_of_units(reader):
     frame = pd.DataFrame({"date": ["", "2020-01", "2020-02"], "x": ["kg", "1.5", "2.5"]})
     assert table_values(reader, frame.to_parquet()) == [("x", *fact) for fact in TWO_MONTHS]
+
+
+@pytest.mark.parametrize(
+    ("text", "keys", "values"),
+    [
+        (",2020-01,2020-02\nSales:,1,2\n# of orders,3,4\nProfit:,5,6\n", {}, [3, 4, 5, 6, 1, 2]),
+        ('id,note,date,x\nA,"one\ntwo",2020-01,1\nA,b,2020-02,2\n', {}, [1, 2]),
+        ("series,2020,2021\nA,1,2\n2010,5,6\n", {}, [5, 6, 1, 2]),
+        ("# of orders,ym,x\n3,2020-01,1\n4,2020-02,2\n", {}, [3, 4, 1, 2]),
+        ("DATE,TIME PERIOD,x\n2020-01-31,2020Jan,1\n2020-02-29,2020Feb,2\n", {"period": "TIME PERIOD"}, [1, 2]),
+        ("YYYYMM,x\n202012,1\n202013,9\n202101,2\n", {"frequency": "monthly"}, [1, 2]),
+        ("year,period,x\n2020,M12,1\n2020,M13,9\n2021,M01,2\n", {"frequency": "monthly"}, [1, 2]),
+        (";;x\n2020;1. Quartal;1\n2020;2. Quartal;2\n", {}, [1, 2]),
+    ],
+)
+def test_every_row_of_data_is_read_and_no_other(reader, text, keys, values):
+    assert [value for *_, value in table_values(reader, text, **keys)] == values

@@ -99,7 +99,7 @@ def test_a_point_may_group_thousands_in_a_file_with_semicolons(reader):
         (HEADER, "no rows"),
         (HEADER + "x,2020-01,2020-02-30,1\n", "row 2, column 'released'.*not a day"),
         (HEADER + "x,2020-01,2020-02-03,inf\n", "not a finite number"),
-        (HEADER + "\nx,2020-01,2020-02-03,1\n \nTotal,,,1\n", "row 5 has no date, and looks like a row of totals"),
+        (HEADER + "\nx,2020-01,2020-02-03,1\n \nTotal,,,1\n", "row 5 looks like a row of totals"),
         (HEADER + 'x,2020-01,2020-02-03,1\n"x,2020-02,2020-03-03,1\nx,2020-03,2020-04-03,1\n', "row 3"),
         ('date,released,value,note\n2020-01,2020-02-03,1,"open\n2020-02,2020-03-03,2,ok\n', "row 2: a quote is never"),
         ("date,released,value,state\n2020-01,2020-02-03,1,NY\n2020-01,2020-02-04,5,CA\n", "`entity: state`"),

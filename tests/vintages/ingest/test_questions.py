@@ -104,3 +104,8 @@ def test_a_refusal_offers_only_keys_that_work(project, contents, keys, offered):
     assert found[: len(offered) or None] == offered
     for answer in found if not raised.value.further else []:
         assert project.read(contents, "table", release_lag=0, **keys | yaml.safe_load(answer))
+
+
+def test_a_second_fault_that_stops_every_offer_is_shown(project):
+    with pytest.raises(InputError, match="(?s)not UTF-8.*Also:.*row 3: 3 cells"):
+        project.read("date,Größe\n2020-01,1\n2020-02,2,3\n2020-03,3\n".encode("cp1252"), "table", release_lag=0)

@@ -9,7 +9,8 @@ from knowable_vintages.files.cells.dates import is_period, looks_like_date
 from knowable_vintages.files.cells.headings import split_dated_heading
 from knowable_vintages.files.cells.numbered_periods import YEAR
 from knowable_vintages.files.cells.year_parts import is_part_of_year, part_number
-from knowable_vintages.files.header import Headings, Row, count_filled, is_row_of_dates
+from knowable_vintages.files.header import Headings
+from knowable_vintages.files.rows import Row, count_filled, is_row_of_dates
 
 
 class ColumnNames(NamedTuple):
@@ -23,10 +24,17 @@ class ColumnNames(NamedTuple):
 def name_columns(rows: Sequence[Row], headings: Headings) -> ColumnNames:
     """Name the columns of the table that begins in these rows."""
     width = len(rows[headings.header])
-    padded = [([cell.strip() for cell in row] + [""] * width)[:width] for row in [[], *rows[: headings.end]]]
-    *above, header = padded[: headings.header + 2]
-    labels = padded[headings.header + 2 :]
-    names = _prefix_years(header, above[-1])
+    padded = [([cell.strip() for cell in row] + [""] * width)[:width] for row in rows[: headings.end]]
+    above = padded[: headings.header] or [[""] * width]
+    header, *labels = padded[headings.header :]
+    names = _tell_namesakes_apart(_prefix_years(header, above[-1]), above, labels)
+    aliases = {row[k]: names[k] for row in labels for k in range(width) if row[k] and row.count(row[k]) == 1}
+    return ColumnNames(names, _vintage_days(names, above[-1], labels), aliases)
+
+
+def _tell_namesakes_apart(names: list[str], above: list[list[str]], labels: list[list[str]]) -> list[str]:
+    """Give columns that share a name the words right above them, and then any other heading in which they differ."""
+    names = list(names)
     for column in sum(_namesakes(names), []):
         names[column] = _stacked_name(names[column], [row[column] for row in above])
     for row in [*map(_fill_merged_cells, reversed(above)), *labels]:
@@ -34,8 +42,7 @@ def name_columns(rows: Sequence[Row], headings: Headings) -> ColumnNames:
             if len({row[column] for column in columns}) > 1 and not split_dated_heading(names[columns[0]]):
                 for column in columns:
                     names[column] = f"{row[column]} {names[column]}".strip()
-    aliases = {row[k]: names[k] for row in labels for k in range(width) if row[k] and row.count(row[k]) == 1}
-    return ColumnNames(names, _vintage_days(names, above[-1], labels), aliases)
+    return names
 
 
 def _namesakes(names: list[str]) -> list[list[int]]:

@@ -14,14 +14,17 @@ from typing_extensions import override
 
 from knowable_vintages.errors import InputError, Offer
 from knowable_vintages.files.column_names import name_columns
-from knowable_vintages.files.header import ROWS_SEARCHED, IsHeader, count_filled, find_run, is_comment
+from knowable_vintages.files.header import ROWS_SEARCHED, IsHeader, find_run
 from knowable_vintages.files.parse_options import ParseOptions
+from knowable_vintages.files.rows import count_filled, is_comment
 from knowable_vintages.files.table import Table
 from knowable_vintages.files.table_finder import RawRow, RawRows, count_comments, find_table
 from knowable_vintages.files.unpack import File
 
 DELIMITERS = ",;\t|"
 _LINE = re.compile(r"[^\r\n]*(\r\n?|\n)|[^\r\n]+")
+# A line, with any that a quoted cell runs on into.
+_ROW = re.compile(r'(?!\Z)(?:[^\r\n"]++|(?<![^,;\t|\r\n])"(?:[^"]|""){0,2000}+"(?![^,;\t|\r\n])|")*+(?:\r\n?|\n|\Z)')
 
 
 def read_delimited(file: File, options: ParseOptions, is_header: IsHeader) -> Table:
@@ -67,9 +70,9 @@ class _TextRows(RawRows):
         self._is_header = is_header
         self._newline = "\n" if "\n" in text else "\r"
         self._rows_before_text = rows_before
-        comments = count_comments([line[0].strip(f'"\r\n{DELIMITERS}')] for line in _LINE.finditer(text))
+        comments = count_comments([line[0].strip(f'"\r\n{DELIMITERS}')] for line in _ROW.finditer(text))
         self.rows_before = rows_before + comments
-        lines = list(islice(_LINE.finditer(text), comments, comments + ROWS_SEARCHED))
+        lines = list(islice(_ROW.finditer(text), comments, comments + ROWS_SEARCHED))
         self._line_ends = [line.end() for line in lines]
         self.delimiter = _find_delimiter([line[0] for line in lines], is_header)
         self.head = [_split(line[0], self.delimiter) for line in lines]

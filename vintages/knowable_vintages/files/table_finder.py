@@ -7,18 +7,9 @@ from typing import Generic, NamedTuple, Self, TypeVar
 
 from knowable_vintages.errors import InputError, Offer
 from knowable_vintages.files.cells.dates import is_period, looks_like_date
-from knowable_vintages.files.header import (
-    Headings,
-    IsHeader,
-    Row,
-    count_filled,
-    find_headings,
-    is_comment,
-    is_data,
-    is_row_of_dates,
-    is_row_of_years,
-)
+from knowable_vintages.files.header import Headings, IsHeader, find_headings
 from knowable_vintages.files.parse_options import ParseOptions
+from knowable_vintages.files.rows import Row, count_filled, is_comment, is_data, is_row_of_dates, is_row_of_years
 
 
 class RawRow(NamedTuple):
@@ -137,17 +128,30 @@ def _end_of_data(rows: RawRows, start: int, is_header: IsHeader, options: ParseO
         if not row.has_error and _ends_table(row.cells, is_header) and not rows.has_open_quote(first, row.position):
             end_with_notes = row.position
             break
-    end = end_with_notes
-    for row in rows.backwards(end_with_notes):
-        if row.has_error or not _is_note(row.cells) or (options.lists_events and _may_be_event(row.cells)):
-            break
-        end = row.position
+    end = _start_of_notes(rows, end_with_notes, next(rows.forwards(first)).cells, options.lists_events)
     return end_with_notes if rows.has_open_quote(end, end_with_notes) else end
 
 
-def _may_be_event(row: Row) -> bool:
-    """Tell whether a row with no date is more like an event that lacks one than like a sentence."""
-    return count_filled(row) > 0 and " " not in row[0].strip() and not row[0].endswith(":")
+def _start_of_notes(rows: RawRows, end: int, first_row: Row, lists_events: bool) -> int:
+    """Return the position of the first of the notes that reach down to `end`."""
+    are_rows_named = not is_period(first_row[0].strip())
+    is_doubtful = False
+    for row in rows.backwards(end):
+        if row.has_error or not _is_note(row.cells) or (are_rows_named and _is_named_data(row.cells)):
+            break
+        # An event may lack its date, and then only an empty row above it shows it to be a note.
+        is_doubtful = count_filled(row.cells) > 0 and (is_doubtful or (lists_events and not _is_sentence(row.cells)))
+        end = end if is_doubtful else row.position
+    return end
+
+
+def _is_named_data(row: Row) -> bool:
+    """Tell whether a row has several figures after a name such as `Profit:`."""
+    return sum(is_data([cell]) for cell in row[1:]) > 1 and not row[0].lower().startswith("total")
+
+
+def _is_sentence(row: Row) -> bool:
+    return row[0].endswith(":") or (count_filled(row) == 1 and " " in row[0].strip())
 
 
 def _ends_table(row: Row, is_header: IsHeader) -> bool:

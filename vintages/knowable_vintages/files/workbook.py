@@ -18,8 +18,9 @@ from typing_extensions import override
 
 from knowable_vintages.errors import InputError, suggest
 from knowable_vintages.files.column_names import name_columns
-from knowable_vintages.files.header import ROWS_SEARCHED, IsHeader, find_run, is_data, is_row_of_dates, is_row_of_years
+from knowable_vintages.files.header import ROWS_SEARCHED, IsHeader, find_run
 from knowable_vintages.files.parse_options import ParseOptions
+from knowable_vintages.files.rows import is_data, is_row_of_dates, is_row_of_years
 from knowable_vintages.files.table import Table, fold
 from knowable_vintages.files.table_finder import FoundTable, RawRow, RawRows, count_comments, find_table
 from knowable_vintages.files.unpack import MAX_MEMBER_BYTES, MIB, File

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from knowable_vintages.connectors.local import read_file
 from knowable_vintages.files.cells.headings import SHORT_VINTAGE
-from knowable_vintages.files.header import header_with, is_row_of_dates
+from knowable_vintages.files.header import header_with
 from knowable_vintages.files.opening import open_table
 from knowable_vintages.files.parse_options import ParseOptions
+from knowable_vintages.files.rows import is_row_of_dates
 from knowable_vintages.files.table import Table, fold
 from knowable_vintages.files.unpack import File, unpack
 from knowable_vintages.files.workbook import is_workbook, read_sheets, sheet_tables

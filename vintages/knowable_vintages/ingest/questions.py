@@ -24,7 +24,10 @@ Trial = Callable[[Source], InputError | None]
 
 def try_answers(source: Source, error: InputError, trial: Trial) -> None:
     """Leave on an error only the offers that work, and add the questions that would follow its first answer."""
-    error.further = _Trials(trial).follow(source, error, depth=0) or []
+    trials = _Trials(trial)
+    further = trials.follow(source, error, depth=0)
+    # If no offer works, the file has another fault, which must be mended first.
+    error.further = trials.dead_ends[:1] if further is None else further
 
 
 class _Trials:
@@ -33,6 +36,7 @@ class _Trials:
     def __init__(self, trial: Trial) -> None:
         self._trial = trial
         self._left = MOST_TRIALS
+        self.dead_ends: list[InputError] = []
 
     def follow(self, source: Source, error: InputError, depth: int) -> list[InputError] | None:
         """Drop an error's offers that fail. Return the later questions, or None if there is no way past it."""
@@ -62,7 +66,10 @@ class _Trials:
         if _is_same_question(following, error) and "missing" not in keys:
             return None
         rest = self.follow(answered, following, depth + 1)
-        return None if rest is None else [following, *rest]
+        if rest is None:
+            self.dead_ends.append(following)
+            return None
+        return [following, *rest]
 
 
 def _with_keys(source: Source, keys: Asks) -> Source | None:

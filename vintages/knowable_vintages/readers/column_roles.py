@@ -61,7 +61,8 @@ def find_usual_column(table: Table, role: str, taken: Collection[str] = ()) -> i
     for other in others:
         if not table.text(other).equals(table.text(first)):
             offers = [Offer({role: table.header[column]}) for column in (first, other)]
-            raise InputError(f"{table.name}: two columns fit one role, `{role}`.", offers=offers)
+            both = f"{table.header[first]!r} and {table.header[other]!r}"
+            raise InputError(f"{table.name}: two columns fit one role, {both}.", offers=offers)
     return first
 
 

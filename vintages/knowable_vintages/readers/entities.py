@@ -91,19 +91,23 @@ def drop_totals(table: Table, column: int, no_entity: str | None, also_blanks: b
     return kept
 
 
-def drop_closing_totals(table: Table, periods: int, no_entity: str | None) -> Table:
-    """Drop a last row that has no period and looks like a total, if `no_entity` says so. Otherwise name it."""
+def drop_closing_totals(table: Table, periods: int, no_entity: str | None, may_be_dated: bool = False) -> Table:
+    """Drop a last row that looks like a total, if `no_entity` says so. Otherwise name it."""
     last = len(table.lines) - 1
     cells = [str(column[last].as_py() or "").strip() for column in table.columns]
     words = [cell for cell in cells if cell and not re.search(r"\d", cell)]
-    is_called_total = any(re.search(r"(?i)^\W*(grand |sub-?)?(totals?|sum|average|mean)\b", word) for word in words)
-    is_bare = not words and 2 * cells.count("") >= len(cells) and not table.broken_cells(periods)
-    if not last or re.search(r"\d", cells[periods]) or not (is_called_total or is_bare):
+    if re.search(r"\d", cells[periods]):
+        is_called_total = may_be_dated and any(re.fullmatch(r"(?i)(grand )?totals?:?", word) for word in words)
+        is_bare = False
+    else:
+        is_called_total = any(re.match(r"(?i)\W*(grand |sub-?)?(totals?|sum|average|mean)\b", word) for word in words)
+        is_bare = not (words or cells[0] or table.broken_cells(periods))
+    if not last or not (is_called_total or is_bare):
         return table
     if no_entity == "skip" or (no_entity == "above" and is_called_total):
         return table.keep(np.arange(last + 1) < last)
     raise InputError(
-        f"{table.place(last)} has no date, and looks like a row of totals. Remove it, or give it its date.",
+        f"{table.place(last)} looks like a row of totals. Remove it or, if it is none, correct it.",
         offers=[Offer({"no_entity": "skip"}, "To leave it out")],
     )
 

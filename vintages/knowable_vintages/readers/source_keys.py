@@ -5,7 +5,7 @@ import re
 from datetime import date
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, JsonValue, field_serializer, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, field_serializer, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from knowable_vintages.calendar.clock import ZoneName
@@ -15,7 +15,6 @@ from knowable_vintages.files.parse_options import ParseOptions, Wanted
 from knowable_vintages.readers.column_roles import USUAL_NAMES
 from knowable_vintages.settings import Settings
 
-HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
 CommitStart = Annotated[str, Field(pattern=r"^[0-9a-f]{7,40}$")]
 # The keys that say where the files are and how to get them, and not how to read them.
 PLACE_KEYS = frozenset({"path", "url", "git", "headers"})
@@ -73,7 +72,7 @@ class SourceKeys(Settings):
     format: str
     path: str | list[str] | None = Field(None, description="Files, folders or globs, from the study file.")
     url: str | None = Field(None, repr=False)
-    headers: dict[HeaderName, str] = Field({}, repr=False, description="Sent with `url`. Values may hold ${NAME}.")
+    headers: dict[str, str] = Field({}, repr=False, description="Sent with `url`. Values may hold ${NAME}.")
     git: str | None = Field(None, repr=False, description="A repository, clone or bundle. `path` is then inside it.")
     sql: Sql | None = Field(None, description="A database and a query. Each changed result is a copy.")
     skip_commits: list[CommitStart] = Field([], description="Commits whose files are not read.")
@@ -122,6 +121,15 @@ class SourceKeys(Settings):
         if self.url and not self.url.lower().startswith(("http://", "https://", "${")):
             raise ValueError("`url` must begin with http:// or https://. For a local file, use `path`.")
         return self
+
+    @field_validator("headers", mode="before")
+    @classmethod
+    def _check_header_names(cls, given: object) -> object:
+        """Refuse a bad name without repeating it. With no space after its colon, it holds the value."""
+        names = given if isinstance(given, dict) else {}
+        if not all(re.fullmatch(r"(?i)(?!content-length$|transfer-encoding$)[a-z0-9_-]+", str(name)) for name in names):
+            raise ValueError("write each as `Name: value`, with a space after the colon, and none about a body's size.")
+        return given
 
     @field_serializer("headers")
     def _without_values(self, headers: dict[str, str]) -> dict[str, str]:

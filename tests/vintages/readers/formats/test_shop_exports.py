@@ -41,7 +41,7 @@ def test_a_line_that_is_recorded_late_does_not_count_its_order_again(reader):
     assert [fact[2:] for fact in facts] == [("2020-01-31", 1), ("2020-02-12", 2)]
 
 
-@pytest.mark.parametrize("row", [",,,$1020.00", "Total,,,$1020.00", ",,Total,$1020.00"])
+@pytest.mark.parametrize("row", [",,,$1020.00", "Total,,,$1020.00", ",,Total,$1020.00", "Total,,2020-02-29,$1020.00"])
 def test_a_row_of_totals_is_named(project, row):
     with pytest.raises(InputError, match="row 8 .*a row of totals.*`no_entity: skip`"):
         figures(project, f"{ORDERS}{row}\n")
@@ -54,6 +54,11 @@ def test_a_row_of_totals_is_named(project, row):
         (ORDERS.replace("$7.50", "7.50 €"), "row 5.*another currency"),
         (ORDERS + "#5,cy,,$1.00\n", "row 8.*an empty cell is not a date"),
         (ORDERS + "cy,,,\n", "row 8"),
+        (ORDERS + "Fay Do,hat,,\n", "row 8"),
+        (ORDERS.replace(",,,USD", "A,ann,,"), "row 2"),
+        (ORDERS.replace(",,,USD", "A,cy,,EUR 5"), "row 2"),
+        (ORDERS.replace("#3", "5.61235E+12"), "row 6.*a spreadsheet has rounded"),
+        ("order,day,amount,currency\n1,2020-01-05,5,usd\n2,2020-01-31,900,jpy\n", "several currencies.*`where"),
     ],
 )
 def test_what_cannot_be_added_up_is_refused(project, text, message):

@@ -36,7 +36,7 @@ def test_every_period_is_found(reader, contents, expected):
         ("Year,Week,x\n2019,W52,1\n2019,W01,2\n2019,W02,3\n", "row 3.*follows the year's end"),
         ("Month,2019,2020\nDec,1,2\nJan,3,4\nFeb,5,6\n", "row 3.*follows the year's end"),
         ("year,x\n2008-09,1\n2009-10,2\n", "spans two calendar years"),
-        ("Year,Jan,Feb,Mrz,Apr\n2020,1,2,3,4\n", "column 4 stands among the periods"),
+        ("Year,Jan,Feb,Mch,Apr\n2020,1,2,3,4\n", "column 4 stands among the periods"),
         ("series,2018,2019,2020\na,1,2,3\nname,2015,2016,2017\nb,4,5,6\n", "row 3 looks like the header"),
         ("date,x,date.1,y\n2020-01,1,2021-01,5\n", "side by side"),
     ],

@@ -1,5 +1,6 @@
 """Say which versions of a source's files are missed: past a shallow end, under another name, or on a branch."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
@@ -20,21 +21,24 @@ def describe_missed_versions(
     """Yield a note, with its mend, on each way in which versions are missed. `read_to` is the last commit read."""
     if _is_shallow(git, history):
         yield "its repository is a shallow clone, which lacks the older versions. Run `git fetch --unshallow` in it."
-    if not read_to and history.changes and history.positions[history.changes[0].commit]:
-        yield from _describe_rename(git, history, history.changes[0], paths)
-    if history.changes and not any(
-        change.new for change in history.changes if change.commit == history.changes[-1].commit
-    ):
-        yield from _describe_rename(git, history, history.changes[-1], paths)
+    if not history.changes:
+        return
+    first, last = history.changes[0], history.changes[-1]
+    starts_late = history.positions[first.commit] > 0
+    ends_with_deletion = not any(change.new for change in history.changes if change.commit == last.commit)
+    if starts_late and not read_to:
+        yield from _describe_rename(git, history, first, paths)
+    if ends_with_deletion:
+        yield from _describe_rename(git, history, last, paths)
     yield from _describe_branches(git, history, paths, read_to)
 
 
 def _describe_rename(git: Git, history: CommitHistory, change: Change, paths: Sequence[str]) -> Iterator[str]:
-    """Yield a note on a file that a commit added or deleted, if it did the opposite to another of the same kind."""
+    """Yield a note on a file that a commit added or deleted, naming any file that took or gave up its place."""
     parent = list(history.positions)[history.positions[change.commit] - 1]
     suffix = PurePosixPath(change.file).suffix
     others = list_changes(git, [f"{change.commit} {parent}"], [f"**/*{suffix}"])
-    opposite = [other for other in others if not (other.new if change.new else other.old)]
+    opposite = [other for other in others if (other.new if change.new else other.old) == ""]
     name = PurePosixPath(change.file).name
     alike = [other for other in opposite if (other.new, other.old) == (change.old, change.new)]
     alike = alike or [other for other in opposite if len(opposite) == 1 or PurePosixPath(other.file).name == name]
@@ -60,5 +64,5 @@ def _describe_branches(git: Git, history: CommitHistory, paths: Sequence[str], r
         yield (
             f"{len(missed):,} of its files' versions, such as {file} in commit {commit}, were only on a branch "
             "that was merged later, and are not read. If they were public, save each under a name with its "
-            f"date, as with `git show {commit}:{file}`, and read those files."
+            f"date, as with `git show {shlex.quote(f'{commit}:{file}')}`, and read those files."
         )

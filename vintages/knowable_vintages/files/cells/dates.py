@@ -28,9 +28,11 @@ _FORMS = [
     for form in (
         rf"{_YEAR}[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?){_TIME}",
         rf"{_YEAR}(?P<month>\d\d)(?P<day>\d\d){_TIME}",
-        rf"{_YEAR}(?:[-/:]|[-: ]?m)(?P<month>\d\d?)",
+        rf"{_YEAR}[-: ]?(?P<whole>m13)",  # the year's own figure, after its twelve months
+        rf"{_YEAR}(?:[-/:]|[-: ]?mm?)(?P<month>\d\d?)",
         rf"(?P<month>\d\d?)[-/.]{_YEAR}",
-        rf"{_YEAR}[-/: ]?q0?(?P<quarter>[1-4])",
+        rf"{_YEAR}[-/: ]?[qtk]0?(?P<quarter>[1-4])",
+        rf"{_YEAR} (?P<quarter>[1-4])\. quartal",
         rf"{_YEAR}[-/: ]?[hs](?P<half>[12])",
         rf"[hs](?P<half>[12])[-/ ]?{_YEAR}",
         rf"{_YEAR}-?(?P<whole>a1)",
@@ -44,6 +46,8 @@ _FORMS = [
     )
 ]
 _EITHER_ORDER = re.compile(rf"(\d\d?)([-/.])(\d\d?)\2(\d{{4}}){_TIME}")
+# Such as the mark in `Mar*`, `2021p` or `2021 (e)`, or a code in square brackets.
+FOOTNOTE = re.compile(r" *([*†]+|\(\w{1,3}\)|\[\w+\]|(?<=\d) ?[eprEPR])$")
 # These leave the century or the order open, so they are offered and never assumed.
 _OTHER_PATTERNS = ("%b-%y", "%d-%b-%y", "%d %b %y", "%d%b%Y", "%m/%d/%y", "%d/%m/%y", "%d.%m.%y", "%m/%d/%y %H:%M")
 _LOOKS_LIKE = re.compile(r"\d\d?[-/.]\d\d?[-/.]\d\d")
@@ -153,7 +157,7 @@ def parse_date(
     """Return a date's day, and its frequency if the text states one. Raise `BadCell` if it is no date."""
     if date_format and (stated := _parse_with_format(text, date_format)):
         return stated
-    lowered = text.lower()
+    lowered = (text if ":" in text else FOOTNOTE.sub("", text)).lower()
     for form in _FORMS:
         if match := form.fullmatch(lowered):
             return _parse_fields(match.groupdict(), weeks)
@@ -172,11 +176,16 @@ def parse_date(
         raise BadCell(
             0, "is not a date", offers=[Offer({"date_format": "excel"}, "If it is a spreadsheet's day number")]
         )
-    patterns = [pattern for pattern in _OTHER_PATTERNS if _parse_with_format(text, pattern)]
+    patterns = patterns_that_fit(text)
     problem = "is not a date. Write it like 2020-03-31, 2020-03 or 2020Q1"
     if not patterns and re.search(r"\d.*\d.*\d", text) and re.search(r"\D", text):
         problem += ", or describe it with a pattern in `date_format`"
     raise BadCell(0, problem, {"date_format": None}, [Offer({"date_format": pattern}) for pattern in patterns])
+
+
+def patterns_that_fit(text: str) -> list[str]:
+    """Return the values of `date_format` to offer for a text such as `Jan-23`."""
+    return [pattern for pattern in _OTHER_PATTERNS if _parse_with_format(text, pattern)]
 
 
 @lru_cache(maxsize=10_000)  # each vintage's file repeats the dates of the last

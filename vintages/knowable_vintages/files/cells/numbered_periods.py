@@ -31,6 +31,11 @@ def disambiguate(texts: list[str], options: ParseOptions, are_periods: bool) -> 
     if not may_be_other and all(_USUAL_MONTH.fullmatch(match[0]) for match in matches):
         return years
     highest = max(matches, key=lambda match: int(match["number"]))
+    if are_periods and not is_weekly and not highest["mark"] and highest["number"] == "13":
+        if options.frequency not in ("monthly", "yearly"):
+            problem = f"may be a week. {ASK_FOR_WEEKS}. If 13 marks a year's own figure, set `frequency: monthly`"
+            raise BadCell(texts.index(highest[0]), problem, {"weeks": "epi", "frequency": None})
+        return years | {match[0]: f"{match['year']}m{match['number']}" for match in matches}
     if is_weekly or (not highest["mark"] and 12 < int(highest["number"]) <= 53):
         raise BadCell(texts.index(highest[0]), f"looks like a year and a week. {ASK_FOR_WEEKS}", {"weeks": "epi"})
     letter, parts_in_year = _LETTERS.get(options.frequency or "", ("", 0))

@@ -14,7 +14,8 @@ _OTHER_LANGUAGES = (
     "gennaio febbraio marzo aprile maggio giugno luglio agosto settembre ottobre novembre dicembre",
 )
 MONTHS |= {name: number for names in _OTHER_LANGUAGES for number, name in enumerate(names.split(), 1)}
-_LETTERED = re.compile(r"m\d\d|q0?[1-4]|w\d\d?|[hs][12]")
+MONTHS |= {"mär": 3, "mrz": 3, "okt": 10, "dez": 12}
+_LETTERED = re.compile(r"[1-4]\. quartal|m\d\d|q0?[1-4]|w\d\d?|[hs][12]")
 _LAST_PARTS = (4, 12, 52, 53)
 MAY_BE_FISCAL = (
     "follows the year's end within one year, so the years may be fiscal ones or seasons. Give each period its calendar "
@@ -29,7 +30,7 @@ def is_part_of_year(text: str) -> bool:
 
 def part_number(text: str) -> int:
     """Return 3 for `March`, `M03`, `Q3` or `3`, and 0 for a text that is no part of a year."""
-    digits = re.fullmatch(r"[a-zA-Z]?(\d\d?)", text)
+    digits = re.fullmatch(r"(?i)[a-z]?(\d\d?)(?:\. quartal)?", text)
     return int(digits[1]) if digits else MONTHS.get(text.lower().rstrip("."), 0)
 
 

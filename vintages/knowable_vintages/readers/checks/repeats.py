@@ -6,6 +6,7 @@ import numpy as np
 
 from knowable_vintages.errors import Offer
 from knowable_vintages.files.cells.dates import looks_like_date
+from knowable_vintages.files.cells.numbered_periods import YEAR
 from knowable_vintages.files.reshaping import PARTS_OF_YEAR
 from knowable_vintages.files.table import Table, fold
 from knowable_vintages.readers.checks.layout import release_columns
@@ -49,7 +50,7 @@ def offers_to_tell_apart(table: Table, source: SourceKeys) -> list[Offer]:
     codes = [table.header[k] for k in others if table.header[k] not in labels and _may_be_code(table, k)]
     choices = [[*entity, heading] for heading in [*labels, *codes]]
     choices += [[*entity, *headings] for headings in (list(labels), [*labels, *codes]) if len(headings) > 1]
-    is_after_years = table.header[1:2] == codes[:1] != [] and table.matches(0, r"^\d{4}$").all()
+    is_after_years = bool(codes) and codes[0] == table.header[1] and all(map(YEAR.fullmatch, table.sample_texts(0)))
     return [
         *([Offer({"period": table.header[:2]}, "If these are a year and its part")] if is_after_years else []),
         *(Offer({"entity": names if len(names) > 1 else names[0]}, "To tell them apart") for names in choices),

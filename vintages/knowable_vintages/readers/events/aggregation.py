@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BeforeValidator, Field, model_validator
 
+from knowable_vintages.files.cells.numbers import NO_VALUE
 from knowable_vintages.files.parse_options import Wanted
 from knowable_vintages.files.table import Table
 from knowable_vintages.settings import Settings
@@ -61,6 +62,9 @@ class Measure(Settings):
         column = column.keep(fits) if self.where else column
         column.refuse_broken(0)
         amounts = np.full(len(fits), np.nan)
+        if self.distinct:
+            problem = "is an id that a spreadsheet has rounded. Export the list again, with its ids as text"
+            column.refuse_rows(column.matches(0, r"^\d[.,]\d+E\+\d+$"), 0, problem)
         if fits.any():
             amounts[fits] = _hashes(column.text(0)) if self.distinct else column.numbers([0])[0]
         return amounts
@@ -71,7 +75,7 @@ def _hashes(ids: pa.Array) -> np.ndarray:
     encoded = ids.dictionary_encode()
     texts = pc.replace_substring_regex(encoded.dictionary, r"^(\d+)\.0$", r"\1").to_numpy(zero_copy_only=False)
     # A float holds 53 bits exactly.
-    hashes = np.where(texts == "", np.nan, pd.util.hash_array(texts, categorize=False) >> 11)
+    hashes = np.where(pd.Index(texts).isin(NO_VALUE), np.nan, pd.util.hash_array(texts, categorize=False) >> 11)
     return hashes[encoded.indices.to_numpy()]
 
 

@@ -14,7 +14,7 @@ from typing_extensions import override
 from knowable_vintages.calendar import clock
 from knowable_vintages.calendar.lags import Lag
 from knowable_vintages.calendar.periods import MONTHS_IN, WEEKDAYS, Day, Weekday, to_day
-from knowable_vintages.errors import InputError, in_yaml
+from knowable_vintages.errors import InputError, Offer, in_yaml
 from knowable_vintages.files.cells.numbers import split_currency
 from knowable_vintages.files.header import header_with
 from knowable_vintages.files.opening import open_table
@@ -119,7 +119,7 @@ class Events(FirstSeenSource):
     def _ask_about_changing_columns(self) -> None:
         """Ask about columns in a `where` that may change. A status such as `refunded` is set long after its event."""
         picked = dict.fromkeys([*self.where, *(column for measure in self.series.values() for column in measure.where)])
-        fixed = set(map(fold, [*self.unchanging, *self.entity_headings, self.time]))
+        fixed = set(map(fold, [*self.unchanging, *self.entity_headings, self.time, "currency"]))
         doubtful = [column for column in picked if fold(column) not in fixed]
         if doubtful and self.settled_after in (0, "0 days"):
             columns = [*self.unchanging, *doubtful]
@@ -132,7 +132,7 @@ class Events(FirstSeenSource):
 
     def _read_events(self, file: File, context: ReadContext) -> EventList:
         table = open_table(file, context.options, header_with([self.time]))
-        table = drop_closing_totals(table, table.need(self.time), self.no_entity)
+        table = drop_closing_totals(table, table.need(self.time), self.no_entity, may_be_dated=not self.entity)
         table, entity = self._with_entities(table)
         names = pa.repeat("", len(table.lines)) if entity is None else table.entities(entity)
         entities = context.entities.respell(names).dictionary_encode()
@@ -162,11 +162,15 @@ class Events(FirstSeenSource):
         return drop_totals(table, entity, self.no_entity, also_blanks=True), entity
 
     def _check_currencies(self, table: Table, context: ReadContext) -> None:
-        """Refuse amounts whose currency is not that of the earlier files."""
+        """Refuse amounts in several currencies, by the column beside them or by the signs in earlier files."""
         for name, measure in self.series.items():
             if measure.kind in ("count", "distinct") or measure.where:
                 continue
-            texts = table.sample_texts(table.need(getattr(measure, measure.kind)))
+            amounts = table.need(getattr(measure, measure.kind))
+            column = table.find("currency")
+            if column is not None and abs(column - amounts) == 1 and not table.options.wanted_in(["currency"]):
+                _refuse_several_currencies(table, column)
+            texts = table.sample_texts(amounts)
             currency = max((split_currency(text)[0] for text in texts), default="")
             if currency and (first := context.currencies.setdefault(name, currency)) != currency:
                 raise InputError(f"{table.name} has {name!r} in {currency}, but another file in {first}. Convert one.")
@@ -183,6 +187,19 @@ class Events(FirstSeenSource):
         if recorded:
             days["recorded"] = context.release_days(recorded[0], table.place)[0].astype("int32")
         return days
+
+
+def _refuse_several_currencies(table: Table, column: int) -> None:
+    found = sorted({code.upper() for code in table.text(column).unique().to_pylist() if code})
+    if len(found) > 1:
+        heading = table.header[column]
+        raise InputError(
+            f"{table.name} has amounts in several currencies ({', '.join(found[:6])}), which cannot be added up.",
+            offers=[
+                Offer({"where": {heading: found[0]}}, "To keep one"),
+                Offer({"where": {heading: found}}, "If the amounts are already converted"),
+            ],
+        )
 
 
 def _moments(times: Table, is_wanted: np.ndarray) -> pd.Series:

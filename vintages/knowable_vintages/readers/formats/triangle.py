@@ -14,8 +14,8 @@ from knowable_vintages.calendar.periods import first_day, month_of
 from knowable_vintages.errors import BadCell, InputError
 from knowable_vintages.files.cells.dates import Dates, day_comes_first, parse_dates
 from knowable_vintages.files.cells.headings import six_digit_patterns, split_dated_heading
-from knowable_vintages.files.header import is_row_of_dates
 from knowable_vintages.files.opening import open_tables
+from knowable_vintages.files.rows import is_row_of_dates
 from knowable_vintages.files.table import Table, fold
 from knowable_vintages.files.unpack import File
 from knowable_vintages.readers.checks.dates import ask_about_weeks, ask_for_lag
@@ -87,8 +87,8 @@ class Triangle(WideSource):
         dates = _parse_release_dates(table, texts)
         if not table.vintage_days:
             return dates
-        texts_above = [table.vintage_days.get(heading) or text for heading, text in zip(headings, texts, strict=True)]
-        above = _parse_release_dates(table, texts_above)
+        other_texts = [table.vintage_days.get(heading) or text for heading, text in zip(headings, texts, strict=True)]
+        above = _parse_release_dates(table, other_texts)
         # The day above a month or quarter says when in it, or after it, the vintage came out. Of two days, the later.
         is_exact = (above.months_spanned == 0) & (above.days >= dates.days)
         return Dates(np.where(is_exact, above.days, dates.days), np.where(is_exact, 0, dates.months_spanned))

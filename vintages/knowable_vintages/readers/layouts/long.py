@@ -211,7 +211,7 @@ class LongSource(Source):
         series_column = self._series_column(table)
         value = None if series_column is None and isinstance(self.series, dict) else self.column(table, "value")
         others = [other for other, name in enumerate(table.header) if name and other not in {*taken, series_column}]
-        numeric = [other for other in others if not table.has_no_numbers(other)] if value is None else []
+        numeric = [other for other in others if _may_hold_values(table, other)] if value is None else []
         if series_column is not None:
             value = numeric[0] if len(numeric) == 1 else self.required_column(table, "value")
             shared = shared.assign(column=value, is_beside_value=False)
@@ -262,6 +262,13 @@ class LongSource(Source):
             raise InputError(f"{table.name} has no column of values. Add one.")
         chosen = choose_series(self.series, [table.header[other] for other in others], table.name)
         return {ours: table.need(theirs) for ours, theirs in chosen.items()}
+
+
+def _may_hold_values(table: Table, column: int) -> bool:
+    """Tell whether a column has numbers, and does not just spell the periods in another way, as `2024Jan` does."""
+    is_named_as_period = fold(table.header[column]) in USUAL_NAMES["period"]
+    spells_periods = is_named_as_period and table.holds_dates(column) and not table.matches(column, r"^[\d.]+$").any()
+    return not (table.has_no_numbers(column) or spells_periods)
 
 
 def _keep_frequency(table: Table, frequency: Frequency) -> Table:

@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knowable_vintages.errors import InputError
-from knowable_vintages.files.cells.dates import is_period
+from knowable_vintages.files.cells.dates import FOOTNOTE, is_period, patterns_that_fit
 from knowable_vintages.files.cells.numbered_periods import YEAR
 from knowable_vintages.files.cells.year_parts import MAY_BE_FISCAL, find_restarts, is_part_of_year
-from knowable_vintages.files.header import is_row_of_years
 from knowable_vintages.files.reshaping import PARTS_OF_YEAR, join_period_columns, melt_columns
+from knowable_vintages.files.rows import is_row_of_years
 from knowable_vintages.files.table import BEGINS_WITH_DIGIT, Table, fold
 from knowable_vintages.readers.column_roles import PREPARE_HINT, REPORTED, USUAL_NAMES, find_usual_column
 
@@ -22,8 +22,6 @@ _YEARS = ("year", "yr", "mmwr_year", "epiyear", "iso_year")
 _NAMED_PARTS = [name for name, mark in PARTS_OF_YEAR.items() if mark != "d"]
 # These name the periods only if no usual name does, and they hold dates.
 _LAST_RESORTS = ("", "unnamed:_0", "time", "epiweek", "yyyymm", "year_month", "year_week", "day", *_YEARS, REPORTED[0])
-# Such as the mark in `Mar*`, `2021p` or `2021 (e)`, or a code in square brackets.
-_FOOTNOTE = re.compile(r" *([*†]+|\(\w{1,3}\)|\[\w+\]|(?<=\d) ?[eprEPR])$")
 
 
 def find_periods(table: Table, period: str | list[str] | None, taken: Collection[str]) -> tuple[Table, int | None]:
@@ -54,8 +52,8 @@ def join_year_and_part(table: Table) -> Table:
 def _period_in_parts(table: Table, column: int | None, taken: Collection[str], is_declared: bool) -> list[int]:
     """Return the columns of the year, its finest part and any day, unless `column` holds whole periods."""
     year = table.find(*_YEARS)
-    if year is None and table.sample_texts(0) and all(map(YEAR.fullmatch, table.sample_texts(0))):
-        year = 0 if fold(table.header[0]) not in map(fold, taken) and _is_run(table, 0) else None
+    if year is None and _starts_with_years(table, taken):
+        year = 0
     if year is None:
         return []
     parts = _parts_of_year(table) or _unnamed_parts(table, year, taken)
@@ -64,6 +62,12 @@ def _period_in_parts(table: Table, column: int | None, taken: Collection[str], i
     finest = column if is_declared and column is not None else parts[0]
     day = table.find("day", "dy") if PARTS_OF_YEAR.get(fold(table.header[finest])) == "-" else None
     return [year, finest] if day is None else [year, finest, day]
+
+
+def _starts_with_years(table: Table, taken: Collection[str]) -> bool:
+    texts = table.sample_texts(0)
+    is_free = fold(table.header[0]) not in map(fold, taken)
+    return is_free and bool(texts) and all(map(YEAR.fullmatch, texts)) and _is_run(table, 0)
 
 
 def _unnamed_parts(table: Table, year: int, taken: Collection[str]) -> list[int]:
@@ -75,9 +79,9 @@ def _unnamed_parts(table: Table, year: int, taken: Collection[str]) -> list[int]
     days = [k for k in others if PARTS_OF_YEAR.get(fold(table.header[k])) == "d" and len(others) > 1]
     named = [k for k in others if k == year + 1 and all(map(is_part_of_year, table.sample_texts(k) or [""]))]
     parts = (days or named)[:1]
-    keys = [k for k in range(len(table.header)) if k not in others or table.has_no_numbers(k) or table.holds_dates(k)]
     if not parts or len(table.text(year).unique()) == 1 or not table.is_filled(year).all():
         return parts
+    keys = [k for k in range(len(table.header)) if k not in others or table.has_no_numbers(k) or table.holds_dates(k)]
     rows = list(table.select([k for k in keys if k not in parts]).text_rows())
     return parts if len(set(rows)) < len(rows) else []
 
@@ -89,7 +93,7 @@ def _join(table: Table, parts: list[int]) -> tuple[Table, int]:
 
 
 def _strip_footnote(heading: str) -> str:
-    plain = _FOOTNOTE.sub("", heading)
+    plain = FOOTNOTE.sub("", heading)
     return plain if plain != heading and (is_period(plain) or is_part_of_year(plain)) else heading
 
 
@@ -189,9 +193,9 @@ def _last_resort_column(table: Table, taken: Collection[str]) -> int | None:
 
 def _is_run(table: Table, column: int) -> bool:
     """Tell whether a column holds periods. Bare numbers may be values, and count only if most follow each other."""
-    if not table.holds_dates(column):
-        return False
     texts = table.sample_texts(column)
+    if not table.holds_dates(column):
+        return column == 0 and bool(texts) and all(map(patterns_that_fit, texts))
     numbers = sorted({int(digits) for text in texts if (digits := text.replace(".", "", 1)).isdecimal()})
     steps = [later - earlier for earlier, later in pairwise(numbers)]
     return 2 * steps.count(1) >= len(steps) and (column == 0 or len(numbers) != 1)
