@@ -4,6 +4,7 @@ import sys
 from importlib import import_module
 
 JOBS = (
+    "commands",
     "views",
     "fred_md",
     "recession",

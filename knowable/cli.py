@@ -1,5 +1,6 @@
 """The `knowable` command. Each command imports the heavy libraries only when it runs, so that help is instant."""
 
+import atexit
 import gc
 import os
 import sys
@@ -60,7 +61,8 @@ def _options(
 
 def main() -> None:
     """Run the command, and turn the errors that users are meant to see into messages and exit codes."""
-    gc.set_threshold(100_000)  # loading the libraries makes millions of objects, and none is garbage
+    gc.set_threshold(500_000)  # loading the libraries makes millions of objects, and none is garbage
+    atexit.register(gc.freeze)  # nor need they be searched for garbage on the way out
 
     os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
     try:

@@ -2,10 +2,12 @@
 
 import io
 from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
-from knowable.output import write_csv
+from knowable.output import plain_values, write_csv
 from knowable_pipeline.report.charts import result_charts
 from knowable_pipeline.report.pictures import render_pictures
 from knowable_pipeline.results.hub_files import check_hub_study, hub_file, recorded_forecasts
@@ -19,9 +21,15 @@ from knowable_pipeline.stages.update import BEHIND, warn_if_behind
 from knowable_pipeline.stages.workspace import Workspace
 from knowable_vintages.calendar import clock
 from knowable_vintages.errors import InputError
-from knowable_vintages.progress import tell
+from knowable_vintages.progress import tell, track
+
+if TYPE_CHECKING:
+    from xlsxwriter.format import Format
+    from xlsxwriter.worksheet import Worksheet
 
 SHEET_ROWS = 1_048_575
+_ROWS_MEASURED = 1_000
+_WIDEST_COLUMN = 60
 # The facts are the publishers', and can be very many. The other two are working notes. `show` gives them all.
 EXPORTED = [name for name in TABLES if name not in ("facts", "validation_forecasts", "tries")]
 
@@ -66,7 +74,7 @@ def exported_hub_file(
     cadence = results.study.calendar.cadence
     today = clock.today(results.study.timezone)
     coming = cadence.first_to_see(today)
-    is_up_to_date = cadence.name(cadence.last_complete(today)) in set(results.record()["origin"].unique())
+    is_up_to_date = cadence.name(cadence.last_complete(today)) in results.recorded_origins()
     is_due = is_up_to_date and cadence.last_day(coming) <= today
     if origin == cadence.name(coming) or (origin is None and is_due):
         rows = add_entity_column(provisional_forecast(workspace, None, {}, None, None).forecasts)
@@ -88,7 +96,7 @@ def _table_files(tables: Mapping[str, pd.DataFrame], layout: str) -> Iterator[tu
     if layout == "xlsx":
         yield "tables.xlsx", _workbook(tables)
         return
-    for name, table in tables.items():
+    for name, table in track(tables.items(), "Writing the tables", len(tables)):
         yield f"{name}.{layout}", _csv(table) if layout == "csv" else table.to_parquet(index=False)
 
 
@@ -104,10 +112,29 @@ def _workbook(tables: Mapping[str, pd.DataFrame]) -> bytes:
             raise InputError(
                 f"`{name}` has {len(table):,} rows, and a sheet holds {SHEET_ROWS:,}. Use --as parquet, or --entity."
             )
-    as_text = {"options": {"strings_to_formulas": False, "strings_to_urls": False}}
+    import xlsxwriter
+
     stream = io.BytesIO()
-    with pd.ExcelWriter(stream, engine="xlsxwriter", engine_kwargs=as_text) as book:
+    with xlsxwriter.Workbook(stream, {"constant_memory": True}) as book:
+        bold = book.add_format({"bold": True})
         for name, table in tables.items():
-            table.to_excel(book, sheet_name=name, index=False, freeze_panes=(1, 0))
-            book.sheets[name].autofit()
+            sheet = book.add_worksheet(name)
+            sheet.freeze_panes(1, 0)
+            _fill_sheet(sheet, table, bold)
     return stream.getvalue()
+
+
+def _fill_sheet(sheet: "Worksheet", table: pd.DataFrame, bold: "Format") -> None:
+    """Write a table's cells by their types, so that text is never taken for a formula or a link."""
+    writers = {bool: sheet.write_boolean, int: sheet.write_number, float: sheet.write_number}
+    columns = [plain_values(column) for _, column in table.replace([np.inf, -np.inf], ["inf", "-inf"]).items()]
+    for place, (heading, values) in enumerate(zip(map(str, table.columns), columns, strict=True)):
+        width = max(len(str(value)) for value in [heading, *values[:_ROWS_MEASURED]])
+        sheet.set_column(place, place, min(width, _WIDEST_COLUMN) + 2)
+        sheet.write_string(0, place, heading, bold)
+    for row, cells in enumerate(track(zip(*columns, strict=True), f"Writing {sheet.name}", len(table)), 1):
+        for place, value in enumerate(cells):
+            if write := writers.get(type(value)):
+                write(row, place, value)
+            elif value:
+                sheet.write_string(row, place, str(value))

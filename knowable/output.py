@@ -2,36 +2,37 @@
 
 from __future__ import annotations
 
-import csv
 import json
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, TextIO
 
 from knowable_vintages.progress import printable, tell
 
 if TYPE_CHECKING:  # help loads this module, and pandas would slow it
+    import numpy as np
     import pandas as pd
+    import pyarrow as pa
 
+_ROWS_AT_ONCE = 500_000
+_NEEDS_QUOTES = re.compile(r'[,"\r\n]')
 SCREEN_LINES = 50
 # Text that a spreadsheet would run as a formula.
 _FORMULA = re.compile(r"[\t\r]|\s*([=@]|[+-](?![\d.]*$))")
 
 
-def _plain_columns(table: pd.DataFrame) -> list[list[object]]:
-    """Return each column as plain Python values, with None for whatever is missing and dates as ISO days."""
-    columns = []
-    for _, column in table.items():
-        if column.dtype.kind == "M":
-            column = column.dt.strftime("%Y-%m-%d")
-        columns.append(column.astype(object).where(column.notna(), None).tolist())
-    return columns
+def plain_values(column: pd.Series) -> list[object]:
+    """Return a column as plain Python values, with None for whatever is missing and dates as ISO days."""
+    if column.dtype.kind == "M":
+        column = column.dt.strftime("%Y-%m-%d")
+    return column.astype(object).where(column.notna(), None).tolist()
 
 
 def records(table: pd.DataFrame) -> list[dict[str, object]]:
     """Return the rows of a table as dictionaries that JSON can hold."""
-    return [dict(zip(map(str, table.columns), row, strict=True)) for row in zip(*_plain_columns(table), strict=True)]
+    columns = [plain_values(column) for _, column in table.items()]
+    return [dict(zip(map(str, table.columns), row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def print_json(value: object) -> None:
@@ -39,16 +40,44 @@ def print_json(value: object) -> None:
     print(json.dumps(value, indent=1, default=str))
 
 
-def _csv_cell(value: object) -> object:
+def _format_distinct(column: pd.Series, write: Callable[[object], str]) -> tuple[np.ndarray, list[str]]:
+    """Write each distinct value of a column once. Return each cell's index among those texts, and the texts."""
+    import pandas as pd
+
+    if column.dtype == object:  # its values may be lists, or equal and yet written differently, as 1 and True are
+        column = pd.Series(map(write, plain_values(column)), dtype="str")
+        write = str
+    places, distinct = pd.factorize(column, use_na_sentinel=False)
+    return places, list(map(write, plain_values(pd.Series(distinct))))
+
+
+def _csv_cell(value: object) -> str:
+    if isinstance(value, float):
+        return repr(value)
     if isinstance(value, bool):
         return str(value).lower()
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+    text = "" if value is None else str(value)
+    if isinstance(value, str) and _FORMULA.match(text):
+        text = f"'{text}"
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+
+
+def _join_cells(columns: Iterable[tuple[np.ndarray, list[str]]], separator: str) -> pa.Array:
+    """Join columns, each given as `_format_distinct` returns it, into a line for each row."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    cells = [pa.array(texts, pa.large_string()).take(places) for places, texts in columns]
+    return pc.binary_join_element_wise(*cells, pa.scalar(separator, pa.large_string())) if cells else pa.array([])
 
 
 def write_csv(table: pd.DataFrame, stream: TextIO) -> None:
     """Write a table as csv, with an apostrophe before any text that starts like a formula."""
-    rows = [list(table.columns), *zip(*_plain_columns(table), strict=True)]
-    csv.writer(stream, lineterminator="\n").writerows(map(_csv_cell, row) for row in rows)
+    stream.write(",".join(map(_csv_cell, table.columns)) + "\n")
+    for first in range(0, len(table), _ROWS_AT_ONCE):
+        columns = table.iloc[first : first + _ROWS_AT_ONCE].items()
+        lines = _join_cells((_format_distinct(column, _csv_cell) for _, column in columns), ",")
+        stream.write("\n".join(line or '""' for line in lines.to_pylist()) + "\n")
 
 
 def _text_cell(value: object, absent: str) -> str:
@@ -63,13 +92,18 @@ def _text_cell(value: object, absent: str) -> str:
 
 def table_lines(table: pd.DataFrame, absent: str = "") -> list[str]:
     """Lay a table out in columns, with numbers to the right and text to the left."""
-    padded = []
-    for (name, dtype), values in zip(table.dtypes.items(), _plain_columns(table), strict=True):
-        cells = [_text_cell(value, absent) for value in (str(name), *values)]
-        width = max(map(len, cells))
-        is_number = dtype.kind in "iuf"
-        padded.append([cell.rjust(width) if is_number else cell.ljust(width) for cell in cells])
-    return ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
+    header = []
+    columns = []
+    for name, column in table.items():
+        places, texts = _format_distinct(column, lambda value: _text_cell(value, absent))
+        texts.append(_text_cell(str(name), absent))
+        width = max(map(len, texts))
+        pad = str.rjust if column.dtype.kind in "iuf" else str.ljust
+        texts = [pad(text, width) for text in texts]
+        header.append(texts[-1])
+        columns.append((places, texts))
+    lines = ["  ".join(header), *_join_cells(columns, "  ").to_pylist()] if columns else []
+    return [line.rstrip() for line in lines]
 
 
 def count_lines(sections: list[list[str]]) -> int:

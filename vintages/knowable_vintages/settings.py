@@ -17,7 +17,12 @@ class Settings(BaseModel):
     """A part of the study file. An unknown key is an error that suggests the nearest right one."""
 
     model_config = ConfigDict(
-        frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False, serialize_by_alias=True
+        frozen=True,
+        extra="forbid",
+        coerce_numbers_to_str=True,
+        allow_inf_nan=False,
+        serialize_by_alias=True,
+        defer_build=True,  # most of these classes are only ever validated as a part of another
     )
 
     @model_validator(mode="before")

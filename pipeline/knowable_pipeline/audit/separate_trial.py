@@ -37,6 +37,7 @@ from knowable_vintages.queries.facts import Facts
 
 # The stage of each leak that this trial finds ends in these words.
 SEPARATE = ", in a separate archive"
+_CELLS_COMPARED = 25_000_000
 _DETAILS = ["train_rows", "fallback", "label_known"]
 _Fit = TypeVar("_Fit")
 
@@ -129,7 +130,7 @@ class SeparateTrial:
         procedure = self.honest.procedure
         origins = self.honest.origins[self.honest.origins <= cutoff]
         honest_codes = pd.Index(self.honest.facts.entities).get_indexer(pd.Index(facts.entities))
-        for batch in batches(len(origins), len(facts.entities) * len(procedure.columns)):
+        for batch in batches(len(origins), len(facts.entities) * len(procedure.columns), _CELLS_COMPARED):
             honest = self.honest.features.during(origins[batch][0], origins[batch][-1])
             rebuilt = build_features(facts, procedure, origins[batch])
             rebuilt = replace(rebuilt, entities=honest_codes[rebuilt.entities])

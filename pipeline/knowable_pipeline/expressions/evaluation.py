@@ -23,7 +23,7 @@ def evaluate(tree: Node, windows: Windows, count: int, strict: bool = True) -> n
     """
     with np.errstate(all="ignore"):
         values = _Evaluation(tree, windows, strict).values(0, count)
-    return np.broadcast_to(values, (len(windows.days), len(windows.facts.entities), count))
+    return np.broadcast_to(values, (len(windows.days), len(windows.entity_names), count))
 
 
 def has_window_inputs(tree: Node, windows: Windows, count: int) -> np.ndarray:

@@ -109,7 +109,7 @@ class Call:
         view, entity, column = np.argwhere(is_wrong)[0]
         value = np.broadcast_to(values, is_wrong.shape)[view, entity, column]
         where = windows.cadence.name(windows.steps(back, self.count)[view, column])
-        if name := windows.facts.entities[entity]:
+        if name := windows.entity_names[entity]:
             where += f" in {name!r}"
         raise InputError(
             f"{self.expression} {rule}, but {self.x} is {value:g} for {where}. Change the expression, or correct the "

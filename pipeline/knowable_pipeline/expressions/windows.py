@@ -1,7 +1,7 @@
 """The data that an expression is worked out on: as-of views, as arrays by view, entity and step."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Protocol
 
@@ -39,6 +39,20 @@ class Windows:
     lay_out: LayOut
     cache: dict[Hashable, np.ndarray] = field(default_factory=dict)
     other_views: dict[Hashable, "Windows"] = field(default_factory=dict)
+    # By series, for all the entities.
+    first_days: dict[str, np.ndarray] = field(default_factory=dict)
+    # The entities that `values` holds. Functions that join entities or views need them all.
+    entities: slice = field(default_factory=lambda: slice(None))
+
+    def for_entities(self, entities: slice) -> "Windows":
+        """Return the same views of a range of the entities."""
+        values = {name: grid[:, entities] for name, grid in self.values.items()}
+        return replace(self, values=values, entities=entities, cache={}, other_views={})
+
+    @property
+    def entity_names(self) -> np.ndarray:
+        """The names of the entities that `values` holds."""
+        return self.facts.entities[self.entities]
 
     @property
     def origins(self) -> np.ndarray:
@@ -84,9 +98,9 @@ class Windows:
         """Mark, by view, entity and step, the steps from an entity's first period in any of these series on."""
         if not self.facts.is_panel:
             return np.ones((len(self.days), 1, count), bool)
-        never = np.full(self.exists.shape, EVER)
+        never = np.full((len(self.days), len(self.facts.entities)), EVER)
         began = reduce(np.minimum, map(self._first_days, self.facts.dated(names)), never)
-        return self.last_days(back, count)[:, None] >= began[..., None]
+        return self.last_days(back, count)[:, None] >= began[:, self.entities, None]
 
     def last_periods(self, name: str) -> np.ndarray:
         """Return the last day of the series' newest period, by view and entity."""
@@ -97,11 +111,10 @@ class Windows:
 
     def _first_days(self, name: str) -> np.ndarray:
         """Return a day in the series' first step, by view and entity."""
-        key = ("first days", name)
-        if key not in self.cache:
+        if name not in self.first_days:
             days = self.facts.first_periods(name, self.days)
             frequency = self.facts.series[name].frequency
             if self.cadence.is_filled_by(frequency):  # a month that fills several weeks begins with the first
                 days = np.where(days < EVER, later_end(days, frequency, -1) + 1, EVER)
-            self.cache[key] = days
-        return self.cache[key]
+            self.first_days[name] = days
+        return self.first_days[name]

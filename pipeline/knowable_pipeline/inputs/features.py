@@ -11,6 +11,7 @@ from knowable_pipeline.inputs.at_target import fill_at_target
 from knowable_pipeline.inputs.grids import batches, build_windows, steps_read
 from knowable_pipeline.inputs.label_periods import LabelPeriods
 from knowable_pipeline.inputs.newest_vintage import NewestVintage
+from knowable_pipeline.inputs.one_pass import newest_in_one_pass
 from knowable_pipeline.inputs.panel import AGE_DTYPE, Panel
 from knowable_pipeline.inputs.partial_steps import PartialSteps
 from knowable_pipeline.inputs.python_features import evaluate_python_feature
@@ -83,13 +84,20 @@ def _newest_in_batches(
     columns: Columns, facts: Facts, procedure: Procedure, origins: np.ndarray, only_rows: bool
 ) -> Iterator[Panel]:
     count = procedure.max_age + 1
-    width = count + steps_read(_trees(columns), facts, procedure.cadence, origins.max(initial=procedure.start))
-    for batch in batches(len(origins), len(facts.entities) * (width * len(_read_at_origin(columns)) + len(columns))):
-        windows = _build_windows(columns, facts, procedure, origins[batch], count)
-        shape = len(windows.days), len(facts.entities), len(columns)
-        values = np.empty(shape)
-        ages = np.zeros(shape, AGE_DTYPE)
+    trees = {name: column.tree for _, name, column in _read_at_origin(columns) if column.tree}
+    found = newest_in_one_pass(trees, facts, procedure, origins)
+    by_view = {name: column for _, name, column in _read_at_origin(columns) if name not in found}
+    width = count + steps_read(_trees(by_view), facts, procedure.cadence, origins.max(initial=procedure.start))
+    for batch in batches(len(origins), len(facts.entities) * (width * len(by_view) + len(columns))):
+        windows = _build_windows(by_view, facts, procedure, origins[batch], count)
+        shape = len(columns), len(windows.days), len(facts.entities)
+        # Each column's cells lie together, as they do in a `Panel`.
+        values = np.moveaxis(np.empty(shape), 0, -1)
+        ages = np.moveaxis(np.zeros(shape, AGE_DTYPE), 0, -1)
         for place, name, column in _read_at_origin(columns):
+            if name in found:
+                values[..., place], ages[..., place] = (cells[batch] for cells in found[name])
+                continue
             # A column that reads no dated series has age 0.
             recent = _evaluate_column(name, column, windows, procedure, count if facts.dated(column.series) else 1)
             values[..., place], ages[..., place] = newest_and_age(column, windows, recent)

@@ -98,9 +98,9 @@ def steps_since_first_fact(facts: Facts, series: Sequence[str], cadence: Cadence
     return origin - min(first_steps) + 1
 
 
-def batches(count: int, cells_of_each: int) -> Iterator[slice]:
+def batches(count: int, cells_of_each: int, most_cells: int | None = None) -> Iterator[slice]:
     """Cut many views into parts that fit in memory."""
-    size = max(CELLS_AT_ONCE // max(cells_of_each, 1), 1)
+    size = max((most_cells or CELLS_AT_ONCE) // max(cells_of_each, 1), 1)
     return (slice(first, first + size) for first in range(0, count, size))
 
 

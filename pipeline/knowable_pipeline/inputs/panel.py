@@ -43,7 +43,11 @@ class Panel:
     ) -> "Panel":
         """Make a panel from arrays by origin, entity and column, with a row for each origin and entity that is kept."""
         places, entities = np.nonzero(is_kept)
-        return cls(names, origins[places], entities.astype("int32"), values[is_kept], ages[is_kept])
+        rows = np.flatnonzero(is_kept)
+        values, ages = (
+            np.moveaxis(cells, -1, 0).reshape(len(names), is_kept.size).take(rows, axis=1).T for cells in (values, ages)
+        )
+        return cls(names, origins[places], entities.astype("int32"), values, ages)
 
     @classmethod
     def concat(cls, names: list[str], parts: Iterable["Panel"], max_rows: int) -> "Panel":

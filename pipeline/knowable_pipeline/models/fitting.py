@@ -1,6 +1,6 @@
 """Answer many requests: each distinct fit once, in parallel, and not at all if its answers are cached."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from knowable_pipeline.models.workers import Workers
 from knowable_pipeline.study.candidates import Recipe
 from knowable_pipeline.study.procedure import Procedure
 from knowable_pipeline.targets import kind_of
+from knowable_pipeline.targets.model import Model
 from knowable_vintages.errors import InputError
 from knowable_vintages.progress import tell
 
@@ -43,6 +44,8 @@ class Fitter:
         # Each answer, flattened, under its request's key.
         self.cache = {} if cache is None else cache
         self.fits_made = 0
+        # The models that have been fitted to be looked into, by the key of their fit.
+        self._models: dict[str, Model] = {}
         # By candidate, the last thing that it warned of.
         self.last_warnings: dict[str, str] = {}
 
@@ -81,6 +84,15 @@ class Fitter:
             batch.setdefault(request.spec.key, {})[request.key] = request
         self._answer_batch(list(batch.values()), description)
         return list(map(self.cached, keys))
+
+    def models(self, requests: Sequence[Request]) -> list[Model]:
+        """Return each request's fitted model. Each is fitted once, and several side by side."""
+        missing = {request.spec.key: request for request in requests if request.spec.key not in self._models}
+        # A model that is made of the user's own classes may not survive the way back from a worker.
+        workers = Workers(1) if self.procedure.code.files else self.workers
+        fitted = workers.map(trainer.fit_quietly, [(request,) for request in missing.values()], "Refitting")
+        self._models.update(zip(missing, fitted, strict=True))
+        return [self._models[request.spec.key] for request in requests]
 
     def _answer_batch(self, groups: list[dict[str, Request]], description: str) -> None:
         """Answer groups of requests that share a fit."""

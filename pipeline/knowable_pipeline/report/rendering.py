@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from knowable_pipeline.scoring.sentences import counted
+
+if TYPE_CHECKING:  # commands that render nothing load this module too
+    from jinja2 import Environment
 
 TEMPLATES = Path(__file__).parent / "templates"
 
@@ -42,8 +45,10 @@ def _plotly_script() -> Markup:
 
 
 @cache
-def _environment(folders: tuple[Path, ...]) -> Environment:
+def _environment(folders: tuple[Path, ...]) -> "Environment":
     """Set Jinja up. It is kept, so that a process compiles each template once."""
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
     loader = FileSystemLoader([TEMPLATES, *folders])
 
     def inlined(name: str) -> Markup:

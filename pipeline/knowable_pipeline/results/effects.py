@@ -152,7 +152,7 @@ def _point_forecaster(
     if not older_plans:  # the last forecast has been withdrawn since
         return lambda facts, rows: np.nan
     request = older_plans[0].request(inputs, fitter)
-    model = trainer.fit_quietly(request)
+    (model,) = fitter.models([request])
 
     def by_older_fit(facts: Facts, rows: Panel) -> float:
         rows = rows.select(inputs.procedure.stored_names_at(change.horizon))

@@ -1,7 +1,7 @@
 """What `knowable explain` shows: why a forecast is what it is, and why it moved since the last one."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -75,6 +75,7 @@ def explain(
         origins = procedure.forecast_cadence.spans(entity_rows.origins)
         stride = f", at every {procedure.calendar.stride} {cadence.every}s" if procedure.calendar.stride > 1 else ""
         raise InputError(f"There is no forecast at {cadence.name(origin)}. There are: {origins}{stride}.")
+    explainer.fit_ahead(list(plans.values()), entity_rows.origins)
     row = entity_rows.at(origin)
     stale = Lateness(inputs.facts, procedure.feature_series, cadence).late_series(row)[0]
     training_rows = []
@@ -112,11 +113,29 @@ class _Explainer:
     fitter: Fitter
     # Its position in `Facts.entities`.
     entity: int
+    _plans: dict[tuple[Step, int], Plan] = field(default_factory=dict, init=False)
 
     def plans_at(self, origin: Step, horizons: Collection[int]) -> dict[int, Plan]:
         """Return an origin's plans by horizon, if the entity has a row there."""
-        plans = plan_forecasts(self.inputs, self.selection, self.fitter, [origin], horizons=horizons)
+        if missing := [horizon for horizon in horizons if (origin, horizon) not in self._plans]:
+            planned = plan_forecasts(self.inputs, self.selection, self.fitter, [origin], horizons=missing)
+            self._plans.update({(origin, plan.horizon): plan for plan in planned})
+        plans = [self._plans[origin, horizon] for horizon in horizons if (origin, horizon) in self._plans]
         return {plan.horizon: plan for plan in plans if self.entity in plan.panel.entities}
+
+    def fit_ahead(self, plans: list[Plan], origins: np.ndarray) -> None:
+        """Fit together the models that explaining these plans will ask for one by one."""
+        needed = [one for plan in plans for one in (plan, *self._earlier_plans(plan, origins))]
+        with_fits = [plan for plan in needed if not plan.recipe.has_model and not self._falls_back(plan)]
+        self.fitter.models([plan.request(self.inputs, self.fitter) for plan in with_fits])
+
+    def _earlier_plans(self, plan: Plan, origins: np.ndarray) -> list[Plan]:
+        """Return the last plan among `origins` for the same period, and that origin's for the same horizon, or none."""
+        for origin, horizon in self.inputs.labels.periods.earlier_forecasts(plan.origin, plan.horizon):
+            if origin in origins:
+                plans = self.plans_at(origin, sorted({horizon, plan.horizon}))
+                return [plans[horizon], plans[plan.horizon]]
+        return []
 
     def refit(self, plan: Plan) -> tuple[np.ndarray, list[str]]:
         """Return the entity's forecast, and a description of the model that makes it."""
@@ -128,7 +147,7 @@ class _Explainer:
         is_entity = _usable_rows(plan).entities == self.entity
         if plan.recipe.has_model:
             return self._answers(plan)[is_entity][0], trainer.describe(request)
-        model = trainer.fit_quietly(request)
+        (model,) = self.fitter.models([request])
         return trainer.apply(model, request)[is_entity][0], model.describe()
 
     def training_row(self, plan: Plan, forecast: np.ndarray) -> dict[str, object]:
@@ -157,20 +176,17 @@ class _Explainer:
         It looks for that forecast among `origins`. Where there is none, or either is a fallback, it returns None.
         """
         cadence = self.inputs.procedure.cadence
-        earlier = self.inputs.labels.periods.earlier_forecasts(plan.origin, plan.horizon)
-        last = next(((origin, horizon) for origin, horizon in earlier if origin in origins), None)
-        if last is None:
+        if not (earlier := self._earlier_plans(plan, origins)):
             return None
-        last_origin, last_horizon = last
-        last_plans = self.plans_at(last_origin, sorted({last_horizon, plan.horizon}))
-        last_plan = last_plans[last_horizon]
+        last_plan, older_fit = earlier
+        last_origin = last_plan.origin
         if self._falls_back(plan) or self._falls_back(last_plan):
             return None
         if plan.recipe.has_model or last_plan.recipe.has_model:
             before, revised = self._forecasts_before_and_after_revisions(last_plan, plan.origin)
             with_new_data = forecast  # a model of histories has no fit apart from its data
         else:
-            before, revised, with_new_data = self._forecasts_leading_to(plan, last_plan, last_plans[plan.horizon])
+            before, revised, with_new_data = self._forecasts_leading_to(plan, last_plan, older_fit)
         return Change(plan.horizon, last_origin, plan.origin, before, forecast), {
             "horizon": plan.horizon,
             "last_origin": cadence.name(last_origin),
@@ -196,9 +212,8 @@ class _Explainer:
         revised = replace(revised, values=np.where(np.isnan(revised.values), last_rows.values, revised.values))
 
         last_request = last_plan.request(self.inputs, self.fitter)
-        last_model = trainer.fit_quietly(last_request)
         older_request = older_fit.request(self.inputs, self.fitter)
-        older_model = last_model if older_fit.horizon == last_plan.horizon else trainer.fit_quietly(older_request)
+        last_model, older_model = self.fitter.models([last_request, older_request])
         steps = [
             (last_model, last_request, last_rows),
             (last_model, last_request, revised),

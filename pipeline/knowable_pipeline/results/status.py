@@ -36,7 +36,7 @@ def study_status(results: Results, file_problem: str | None) -> Status:
     """Gather the status of a study. `file_problem` says how its file differs from the frozen procedure."""
     study = results.study
     forecasts = pd.DataFrame()
-    if results.selection and len(results.record()):
+    if results.selection and TableName.HISTORY in results.store.manifest().tables:
         forecasts = brief_forecasts(results, results.selection)
     origin = as_of = age_days = None
     if len(forecasts):

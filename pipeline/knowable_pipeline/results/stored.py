@@ -68,6 +68,12 @@ def drop_lone_entity(table: pd.DataFrame) -> pd.DataFrame:
     return table.drop(columns="entity") if "entity" in table and (table["entity"] == "").all() else table
 
 
+def origin_among(origins: Collection[str]) -> pc.Expression:
+    """Return a filter for the rows of some origins. Its lower bound lets a reader skip most of a file."""
+    origin = pc.field("origin")
+    return (origin >= min(origins, default="")) & origin.isin(pa.array(list(origins), pa.string()))
+
+
 def last_valid_study(store: Store, selection: Selection, folder: Path) -> StudyFile:
     """Return the frozen study, with what is not frozen as it was when the study was last worked on."""
     return StudyFile.model_validate({**(documents.LAST_VALID_STUDY.read(store) or selection.study), "folder": folder})
@@ -144,12 +150,17 @@ class Results:
         """Return the validation forecasts behind a selection."""
         return add_entity_column(self.store.require(validation_table_name(selection)))
 
-    def record(self, only_live: bool = False) -> pd.DataFrame:
-        """Return every forecast ever recorded, or only the live ones."""
-        stored = self.store.load(TableName.HISTORY, rows=pc.field("reason") == "live" if only_live else None)
+    def record(self, rows: pc.Expression | None = None) -> pd.DataFrame:
+        """Return every forecast ever recorded, or those that fit a filter."""
+        stored = self.store.load(TableName.HISTORY, rows=rows)
         if stored is None:
             return empty_record()
         return add_entity_column(stored).assign(stale=stored.get("stale", ""))
+
+    def recorded_origins(self) -> list[str]:
+        """Return the origins that have any forecast, in order."""
+        stored = self.store.load(TableName.HISTORY, ["origin"])
+        return [] if stored is None else sorted(stored["origin"].unique())
 
     def challenger_record(self) -> pd.DataFrame:
         """Return every forecast that any challenger has made. It has the record's columns, and `challenger`."""
@@ -160,16 +171,28 @@ class Results:
         """Return the verdict of the last audit, if there has been one."""
         return documents.VERDICT.read(self.store)
 
-    def forecasts(self, selection: Selection) -> pd.DataFrame:
-        """Return a selection's current forecasts, with their outcomes unless the target has changed since."""
+    def newest_forecasts(self, selection: Selection) -> pd.DataFrame:
+        """Return `forecasts` for the last origin that has any. It reads little of a large record."""
+        for origin in reversed(self.recorded_origins()):
+            if len(rows := self.forecasts(selection, [origin])):
+                return rows
+        return self.forecasts(selection)
+
+    def forecasts(self, selection: Selection, at: Collection[str] | None = None) -> pd.DataFrame:
+        """Return a selection's current forecasts, or those `at` some origins.
+
+        They come with their outcomes, unless the target has changed since.
+        """
         study = selection.frozen_study
-        record = self.record()
-        is_recorded = pc.field("origin").isin(pa.array(record["origin"].unique(), pa.string()))
-        is_wanted = (pc.field("origin") >= study.calendar.freeze) & is_recorded  # the first skips most of the file
+        record = self.record(None if at is None else origin_among(at))
+        is_wanted = origin_among(record["origin"].unique())
         labels = add_entity_column(self.store.require(TableName.LABELS, rows=is_wanted))
         if self.require_selection().number not in self.comparable_selections(selection):
             labels = labels[:0]
-        origins = self.store.require(TableName.FEATURES, ["origin"]) if selection == self.selection else record
+        is_later = pc.field("origin") >= min(record["origin"].unique(), default="")
+        origins = (
+            self.store.require(TableName.FEATURES, ["origin"], is_later) if selection == self.selection else record
+        )
         last_origin = origins["origin"].max() if len(origins) else ""
         return current_forecasts(
             record, selection.number, self.comparable_selections(selection), last_origin, labels, kind_of(study)

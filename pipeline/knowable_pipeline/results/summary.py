@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from knowable_pipeline.backtest.record import KEY, feature_ages, live_forecasts
 from knowable_pipeline.backtest.seen import is_seen
@@ -70,7 +71,9 @@ def official_forecasts(results: Results, forecasts: pd.DataFrame) -> pd.DataFram
     The newest point forecast, which may differ, goes in `restated`.
     """
     kind = results.kind
-    live = live_forecasts(results.record(only_live=True), [results.require_selection().number]).set_index(KEY)
+    live = live_forecasts(results.record(pc.field("reason") == "live"), [results.require_selection().number]).set_index(
+        KEY
+    )
     rows = forecasts.assign(restated=forecasts[kind.point]).set_index(KEY)
     rows.update(live.reindex(columns=[*kind.columns_with_baseline, *_CAVEAT_COLUMNS]))
     return rows.reset_index()
@@ -109,7 +112,7 @@ def newest_forecasts(results: Results, forecasts: pd.DataFrame, most: int) -> pd
 def brief_forecasts(results: Results, selection: Selection) -> pd.DataFrame:
     """Return the newest forecasts as a terminal shows them: the few most urgent, each with one range."""
     kind = results.kind
-    rows = newest_forecasts(results, results.forecasts(selection), MOST_SHOWN)
+    rows = newest_forecasts(results, results.newest_forecasts(selection), MOST_SHOWN)
     other_quantiles = [column for column in kind.columns if column not in kind.brief_columns]
     return drop_lone_entity(rows.drop(columns=other_quantiles))
 

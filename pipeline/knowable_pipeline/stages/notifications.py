@@ -10,7 +10,7 @@ import pandas as pd
 from knowable_pipeline.backtest.record import live_forecasts
 from knowable_pipeline.results.documents import SENT_NOTIFICATIONS
 from knowable_pipeline.results.health import source_problems
-from knowable_pipeline.results.stored import Results
+from knowable_pipeline.results.stored import Results, origin_among
 from knowable_pipeline.results.summary import add_alerts, newest_forecasts
 from knowable_pipeline.stages.workspace import Workspace
 from knowable_pipeline.study.study_file import Notify
@@ -79,7 +79,7 @@ def _about_live_forecasts(results: Results) -> Iterator[Notification]:
     cadence = results.study.calendar.cadence
     kind = kind_of(results.study)
     origin = cadence.name(cadence.last_complete(clock.today(results.study.timezone)))
-    if not (live_forecasts(results.record(only_live=True), [results.selection.number])["origin"] == origin).any():
+    if live_forecasts(results.record(origin_among([origin])), [results.selection.number]).empty:
         return
     forecasts = results.forecasts(results.selection)
     forecasts = forecasts[forecasts["origin"] == origin]

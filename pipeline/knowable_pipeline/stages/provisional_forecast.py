@@ -106,7 +106,6 @@ def _changes(table: pd.DataFrame, inputs: Inputs) -> list[Change]:
 
 def _add_last_forecast(results: Results, rows: pd.DataFrame, origin: Step, periods: LabelPeriods) -> pd.DataFrame:
     """Add the newest recorded forecast of the same period, where there is one."""
-    recorded = results.forecasts(results.require_selection())
     point = results.kind.point
     procedure = results.procedure
     pairs = [
@@ -117,7 +116,7 @@ def _add_last_forecast(results: Results, rows: pd.DataFrame, origin: Step, perio
     same = pd.DataFrame(pairs, columns=["origin", "horizon", "now"]).astype(
         {"origin": "str", "horizon": int, "now": int}
     )
-    official = official_forecasts(results, recorded[recorded["origin"].isin(same["origin"])])
+    official = official_forecasts(results, results.forecasts(results.require_selection(), set(same["origin"])))
     last = same.merge(official[[*KEY, point, "fallback"]]).drop_duplicates(["now", "entity"]).drop(columns="horizon")
     last = last.rename(
         columns={"origin": "last_origin", "now": "horizon", point: "last_forecast", "fallback": "last_fallback"}

@@ -16,7 +16,7 @@ from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.models.fitting import Fitter
 from knowable_pipeline.models.workers import Workers
 from knowable_pipeline.results.documents import ARCHIVE_STATES
-from knowable_pipeline.results.stored import Results, drop_lone_entity
+from knowable_pipeline.results.stored import Results, drop_lone_entity, origin_among
 from knowable_pipeline.study.procedure import resolve_procedure
 from knowable_pipeline.study.study_file import StudyFile
 from knowable_vintages.errors import InputError
@@ -30,15 +30,15 @@ _SHOWN = [*KEY, "reason", "recorded_at", "selection"]
 
 def reproduce(results: Results, workers: Workers, origin: str, entity: str | None) -> pd.DataFrame:
     """Return the first recorded forecast for each horizon and entity, beside its rebuilt one."""
-    record = results.record()
     cadence = results.study.calendar.cadence
     name = cadence.name(cadence.parse(origin))
-    first = record[record["origin"] == name].drop_duplicates(KEY)
+    first = results.record(origin_among([name])).drop_duplicates(KEY)
     if entity is not None and entity != results.study.entity:
         first = first[first["entity"] == entity]
         name = f"{entity!r} at {name}"
     if first.empty:
-        span = f" Forecasts run from {record['origin'].min()} to {record['origin'].max()}." if len(record) else ""
+        origins = results.recorded_origins()
+        span = f" Forecasts run from {origins[0]} to {origins[-1]}." if origins else ""
         raise InputError(f"No forecast is recorded for {name}.{span}")
     parts = []
     for _, rows in first.groupby(["selection", "archive"]):

@@ -10,7 +10,7 @@ from knowable_pipeline.stages.batches import Batch, RunLog, stale_batches
 from knowable_pipeline.stages.context import RunContext
 from knowable_pipeline.stages.notifications import notifying
 from knowable_pipeline.stages.runner import Run, TooEarly
-from knowable_pipeline.stages.stage import DerivedStage
+from knowable_pipeline.stages.stage import DerivedStage, Stage
 from knowable_pipeline.stages.workspace import Workspace
 from knowable_vintages.calendar.periods import Step
 from knowable_vintages.errors import InputError
@@ -71,17 +71,17 @@ def update(executor: Executor, refresh: bool = True, refreeze: str | None = None
             executor.make(run, batch)
 
 
-def is_finished(workspace: Workspace, through: Step | None = None) -> bool:
-    """Tell whether the results are up to date with the archive. Neither Dagster nor scikit-learn is loaded."""
+def is_finished(workspace: Workspace, through: Step | None = None, last: Stage = graph.REPORT) -> bool:
+    """Tell whether the results up to the `last` stage are current. Neither Dagster nor scikit-learn is loaded."""
     run = Run(RunContext(workspace.results(), workspace.workers, through), preview=True)
-    stored = [stage for stage in graph.STAGES if isinstance(stage, DerivedStage) and stage.storage]
+    stored = [stage for stage in graph.in_order_of_work(last) if isinstance(stage, DerivedStage) and stage.storage]
     return all(map(run.is_current, stored)) and not run.output(graph.PENDING_ORIGINS)
 
 
 def warn_if_behind(workspace: Workspace) -> None:
-    """Warn if the stored results are no longer what a run would give."""
+    """Warn if the stored forecasts or scores are no longer what a run would give."""
     with suppress(InputError):
-        if workspace.results().selection is None or is_finished(workspace):
+        if workspace.results().selection is None or is_finished(workspace, last=graph.LEAGUE):
             return
     tell(f"Warning: {BEHIND}")
 

@@ -1,5 +1,7 @@
 """The versions of the code and libraries that make a result, so that a change in them makes it stale."""
 
+import hashlib
+import os
 import platform
 import sys
 from contextlib import suppress
@@ -41,6 +43,9 @@ def _version(package: str) -> str | None:
 def code_version() -> str:
     """Return a hash of the source of the archive and the pipeline, and of the versions of the libraries under them."""
     folders = (Path(knowable_vintages.__file__).parent, Path(__file__).parents[1])
-    patterns = ("*.py", "*.html", "*.js", "*.css")
-    files = sorted(path for folder in folders for pattern in patterns for path in folder.rglob(pattern))
-    return digest(library_versions(), [path.read_text(encoding="utf-8") for path in files])
+    source = hashlib.sha256()
+    for folder in folders:
+        for parent, _, names in sorted(os.walk(folder)):
+            for name in sorted(name for name in names if name.endswith((".py", ".html", ".js", ".css"))):
+                source.update(Path(parent, name).read_bytes())
+    return digest(library_versions(), source.hexdigest())

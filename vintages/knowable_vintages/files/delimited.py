@@ -22,6 +22,7 @@ from knowable_vintages.files.table_finder import RawRow, RawRows, count_comments
 from knowable_vintages.files.unpack import File
 
 DELIMITERS = ",;\t|"
+_BLOCK_BYTES = 2**24
 _LINE = re.compile(r"[^\r\n]*(\r\n?|\n)|[^\r\n]+")
 # A line, with any that a quoted cell runs on into.
 _ROW = re.compile(r'(?!\Z)(?:[^\r\n"]++|(?<![^,;\t|\r\n])"(?:[^"]|""){0,2000}+"(?![^,;\t|\r\n])|")*+(?:\r\n?|\n|\Z)')
@@ -147,42 +148,55 @@ def _parse_body(
     name: str, body: str, header: list[str], delimiter: str, first_line: int
 ) -> tuple[list[pa.Array], np.ndarray]:
     """Return the columns under the header, and each row's number in the file."""
-    blank = []
-    ragged = []
-
-    def skip_row(row: pyarrow.csv.InvalidRow) -> str:
-        if count_filled(row.text.split(delimiter)):
-            ragged.append(row)
-        blank.append(row.number - 1)
-        return "skip"
-
     if delimiter == " ":
         body = _single_spaced(body)
     has_quotes = '"' in body
     if has_quotes:
         body = body.replace(f'{delimiter} "', f'{delimiter}"')
-    names = [str(column) for column in range(len(header))]
-    table = pyarrow.csv.read_csv(
-        pa.BufferReader(body.encode() or b"\n"),
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**24),
-        pyarrow.csv.ParseOptions(
-            delimiter=delimiter,
-            newlines_in_values=has_quotes,
-            ignore_empty_lines=False,
-            invalid_row_handler=skip_row,
-        ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-    )
+    data = body.encode() or b"\n"
+    table, skipped = _parse_csv(data, len(header), delimiter, has_quotes, use_threads=len(data) > _BLOCK_BYTES)
+    blank = [row.number - 1 for row in skipped]
+    ragged = [row for row in skipped if count_filled(row.text.split(delimiter))]
     if ragged:
         raise InputError(
             f"{name}, row {ragged[0].number + first_line - 1}: {ragged[0].actual_columns} cells, but the header "
             f"has {len(header)}: {ragged[0].text[:60]!r}. Mend or remove the row, or mend the header."
         )
-    lines = np.delete(np.arange(table.num_rows + len(blank)), blank) + first_line
+    lines = np.delete(np.arange(first_line, first_line + table.num_rows + len(blank)), blank)
     columns = [column.combine_chunks() for column in table.columns]
     if has_quotes:
         _refuse_open_quote(name, columns, lines, delimiter)
     return columns, lines
+
+
+def _parse_csv(
+    data: bytes, width: int, delimiter: str, has_quotes: bool, use_threads: bool
+) -> tuple[pa.Table, list[pyarrow.csv.InvalidRow]]:
+    """Return the rows that have this many cells, as text, and the others."""
+    skipped = []
+
+    def skip_row(row: pyarrow.csv.InvalidRow) -> str:
+        skipped.append(row)
+        return "skip"
+
+    names = [str(column) for column in range(width)]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=use_threads, block_size=_BLOCK_BYTES),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter,
+                newlines_in_values=has_quotes,
+                ignore_empty_lines=False,
+                invalid_row_handler=None if use_threads else skip_row,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid:
+        if not use_threads:
+            raise
+        return _parse_csv(data, width, delimiter, has_quotes, use_threads=False)  # only then are the rows numbered
+    return table, skipped
 
 
 def _refuse_open_quote(name: str, columns: list[pa.Array], lines: np.ndarray, delimiter: str) -> None:

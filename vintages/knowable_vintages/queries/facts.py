@@ -12,7 +12,7 @@ import pandas as pd
 
 from knowable_vintages.calendar.lags import Lag
 from knowable_vintages.calendar.periods import Day, Frequency, end_of_period_holding
-from knowable_vintages.packed_keys import pack_keys, unpack_keys
+from knowable_vintages.packed_keys import pack_keys, sorting_order, unpack_keys
 from knowable_vintages.readers.formats.attributes import BEFORE_ANY_ORIGIN
 
 # A day later than any real one.
@@ -37,7 +37,7 @@ class History(NamedTuple):
     @classmethod
     def from_unordered(cls, entity: np.ndarray, end: np.ndarray, released: np.ndarray, value: np.ndarray) -> "History":
         """Make a history from facts in any order."""
-        order = np.lexsort((released, entity, end))
+        order = sorting_order(end, entity, released)
         return cls.from_ordered(entity[order], end[order], released[order], value[order])
 
     @classmethod
@@ -244,13 +244,11 @@ class Facts:
             history = self.history(name)
             facts = history.pick(~np.isnan(history.value))
             # A period is an advance if it came before all those that lie beyond it.
-            facts = facts.pick(
-                np.argsort(pack_keys(facts.entity, facts.end if backwards else -facts.end), kind="stable")
-            )
+            facts = facts.pick(sorting_order(facts.entity, facts.end if backwards else -facts.end))
             keys = pack_keys(-facts.entity, facts.released)
             is_advance = np.append(True, keys[1:] < np.minimum.accumulate(keys)[:-1])[: len(keys)]
             facts = facts.pick(is_advance)
-            self._advances[name, backwards] = facts.pick(np.lexsort((facts.released, facts.entity)))
+            self._advances[name, backwards] = facts.pick(sorting_order(facts.entity, facts.released))
         return self._advances[name, backwards]
 
     def has_release(self, name: str) -> np.ndarray:

@@ -5,7 +5,15 @@ import re
 from datetime import date
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, JsonValue, field_serializer, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    JsonValue,
+    PlainSerializer,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 from pydantic.json_schema import SkipJsonSchema
 
 from knowable_vintages.calendar.clock import ZoneName
@@ -27,6 +35,7 @@ Summary = Literal["mean", "last", "sum"]
 
 # What is written out in place of an address that may hold a password.
 WITHHELD = "?withheld"
+Secret = Annotated[str, PlainSerializer(lambda _: WITHHELD)]
 Marks = Annotated[
     list[str],
     BeforeValidator(
@@ -72,7 +81,7 @@ class SourceKeys(Settings):
     format: str
     path: str | list[str] | None = Field(None, description="Files, folders or globs, from the study file.")
     url: str | None = Field(None, repr=False)
-    headers: dict[str, str] = Field({}, repr=False, description="Sent with `url`. Values may hold ${NAME}.")
+    headers: dict[str, Secret] = Field({}, repr=False, description="Sent with `url`. Values may hold ${NAME}.")
     git: str | None = Field(None, repr=False, description="A repository, clone or bundle. `path` is then inside it.")
     sql: Sql | None = Field(None, description="A database and a query. Each changed result is a copy.")
     skip_commits: list[CommitStart] = Field([], description="Commits whose files are not read.")
@@ -130,11 +139,6 @@ class SourceKeys(Settings):
         if not all(re.fullmatch(r"(?i)(?!content-length$|transfer-encoding$)[a-z0-9_-]+", str(name)) for name in names):
             raise ValueError("write each as `Name: value`, with a space after the colon, and none about a body's size.")
         return given
-
-    @field_serializer("headers")
-    def _without_values(self, headers: dict[str, str]) -> dict[str, str]:
-        """Withhold every header's value, since any may be a secret."""
-        return dict.fromkeys(headers, WITHHELD)
 
     @property
     def paths(self) -> list[str]:

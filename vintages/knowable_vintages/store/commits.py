@@ -7,6 +7,7 @@ that after a kill the next writer knows which files are the store's own, and tou
 import json
 import os
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -56,14 +57,14 @@ def _move_durably(source: Path, target: Path) -> None:
     source.replace(target)
 
 
-def read_manifest(root: Path) -> Manifest:
+def read_manifest(root: Path, parse: Callable[[Path, bytes], Manifest | None] | None = None) -> Manifest:
     """Read the newer of the manifest's two copies. A folder that is empty or absent is a new store."""
     copies = [root / name for name in MANIFESTS if (root / name).exists()]
     if not copies:
         _refuse_other_contents(root, list(root.iterdir()) if root.is_dir() else [])
         return Manifest()
     distinct_texts = dict.fromkeys(path.read_bytes() for path in copies)
-    parsed = [parse_manifest(root, text) for text in distinct_texts]
+    parsed = [(parse or parse_manifest)(root, text) for text in distinct_texts]
     readable = [manifest for manifest in parsed if manifest]
     if not readable:
         raise DamagedFile(copies[0], "So is its spare copy. Restore one of them from a backup.")

@@ -11,6 +11,7 @@ import tempfile
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 
@@ -60,6 +61,8 @@ class Store:
 
     def __init__(self, root: Path) -> None:
         self.root = root
+        # A command asks for the manifest hundreds of times, and it is parsed again only if it has changed.
+        self._parse_manifest = lru_cache(maxsize=1)(commits.parse_manifest)
 
     @property
     def _drafts(self) -> list[Manifest]:
@@ -67,7 +70,7 @@ class Store:
 
     def manifest(self) -> Manifest:
         """Return the manifest of the newest commit or, inside `edit` or `trial`, the draft."""
-        return self._drafts[-1] if self._drafts else commits.read_manifest(self.root)
+        return self._drafts[-1] if self._drafts else commits.read_manifest(self.root, self._parse_manifest)
 
     @property
     def is_read_only(self) -> bool:

@@ -14,6 +14,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from knowable_vintages.files.cells.numbers import NO_VALUE
 from knowable_vintages.files.parse_options import Wanted
 from knowable_vintages.files.table import Table
+from knowable_vintages.packed_keys import sorting_order
 from knowable_vintages.settings import Settings
 
 # Sums are rounded to this many digits of their terms, so that a refund cancels exactly and row order revises nothing.
@@ -97,12 +98,6 @@ def run_starts(*columns: np.ndarray) -> np.ndarray:
     return starts
 
 
-def sort_order(cells: np.ndarray, days: np.ndarray) -> np.ndarray:
-    """Return the order that sorts rows by cell and day. One key sorts much faster than two."""
-    first, last = int(days.min(initial=0)), int(days.max(initial=0))
-    return np.argsort(cells * (last - first + 1) + days, kind="stable")
-
-
 class EventGroups:
     """Events grouped by their cell and the day on which they became known.
 
@@ -110,7 +105,7 @@ class EventGroups:
     """
 
     def __init__(self, cells: np.ndarray, known: np.ndarray, periods: int) -> None:
-        self._order = sort_order(cells, known)
+        self._order = sorting_order(cells, known)
         cells = cells[self._order]
         known = known[self._order]
         self._starts = np.flatnonzero(run_starts(cells, known))

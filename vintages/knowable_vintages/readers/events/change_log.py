@@ -10,8 +10,9 @@ import pyarrow as pa
 from knowable_vintages.calendar.lags import Lag, after_lag
 from knowable_vintages.calendar.periods import Day, Frequency, day_text, period_end, period_start, weekday
 from knowable_vintages.errors import InputError
+from knowable_vintages.packed_keys import sorting_order
 from knowable_vintages.readers.context import ReadContext
-from knowable_vintages.readers.events.aggregation import EventGroups, Measure, run_starts, sort_order
+from knowable_vintages.readers.events.aggregation import EventGroups, Measure, run_starts
 from knowable_vintages.readers.events.copies import NO_ENTITY, EventList, splice
 from knowable_vintages.readers.events.coverage import Coverage, DaySpan, Silence
 from knowable_vintages.readers.events.lost_history import ask_about_loss, worst_loss
@@ -257,7 +258,7 @@ def _compact(pieces: list[pd.DataFrame], empty_value: float) -> pd.DataFrame:
     rows = pd.concat(pieces, ignore_index=True)
     cells = rows["cell"].to_numpy()
     days = rows["released"].to_numpy()
-    order = sort_order(cells, days)
+    order = sorting_order(cells, days)
     order = order[np.roll(run_starts(cells[order], days[order]), -1)]
     values = rows["value"].to_numpy()[order]
     is_first = run_starts(cells[order])
