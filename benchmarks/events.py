@@ -61,9 +61,8 @@ def main() -> None:
         home = folder / "home"
         grouped = command(sys.executable, "-c", GROUP_BY, folder / "orders.csv")
         report(
-            "Ingest, against one GROUP BY", command(KNOWABLE, "ingest", study, "--home", home), grouped, "at most 5x"
+            "Ingest, against one GROUP BY", command(KNOWABLE, "ingest", study, "--home", home), grouped, "at most 4x"
         )
         facts = knowable.open(study, home=home).table("series").set_index("series")["facts"]
         assert facts["orders"] == int(grouped.result.split()[-1]) + 36
-        run = command(KNOWABLE, "run", study, "--home", home)
-        print(f"  Run: {run.seconds:.0f} s, peak {run.megabytes:,.0f} MB (target at most 6,000)")
+        report("Run", command(KNOWABLE, "run", study, "--home", home), grouped, "at most 40x and 4,000 MB")

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 import knowable
-from benchmarks.measuring import KNOWABLE, command, real_data, report, scratch
+from benchmarks.measuring import KNOWABLE, RUN_IMPORTS, command, less_imports, real_data, report, scratch
 
 
 def git(*arguments: str | Path) -> str:
@@ -33,9 +33,9 @@ def main() -> None:
 
         newest = git("-C", clone, "rev-parse", "HEAD")
         git("-C", clone, "remote", "remove", "origin")  # or its remote's branch would be read
-        for week, until in (("before", "2025-05-24"), ("new", "2025-05-31")):
+        for until in ("2025-05-24", "2025-05-31"):
             commit = git("-C", clone, "rev-list", "-1", "--first-parent", f"--before={until}", newest)
             git("-C", clone, "reset", "-q", "--hard", commit)
             measured = command(*run, folder / "stepwise", "--data", folder)
-            if week == "new":
-                report("With one new week", measured, script, "at most 0.5x")
+        script = less_imports(script, "benchmarks.plain_flu")
+        report("One new week, less imports", less_imports(measured, RUN_IMPORTS), script, "at most 0.4x")

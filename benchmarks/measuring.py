@@ -8,13 +8,14 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import psutil
 
 KNOWABLE = Path(sys.executable).with_name("knowable")
+RUN_IMPORTS = "knowable.printing, knowable_assets.executor, knowable_pipeline.models.estimators, sklearn.ensemble"
 _DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
@@ -56,6 +57,12 @@ def command(*arguments: Any, repeats: int = 1) -> Measured:
 
     environment = os.environ | {"DAGSTER_DISABLE_TELEMETRY": "1"}
     return min((_watch(run, include_self=False) for _ in range(repeats)), key=lambda tried: tried.seconds)
+
+
+def less_imports(measured: Measured, modules: str) -> Measured:
+    """Take from a program's time that of importing these modules."""
+    imports = command(sys.executable, "-c", f"import {modules}", repeats=3)
+    return replace(measured, seconds=measured.seconds - imports.seconds)
 
 
 def _watch(function: Callable[[], Any], include_self: bool) -> Measured:

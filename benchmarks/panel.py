@@ -87,8 +87,8 @@ def main() -> None:
         ours = run(study)
         scores = knowable.open(study, home=study.parent / "home").table("scores").set_index("metric")["value"]
         np.testing.assert_allclose(scores["rmse"], float(theirs.result), rtol=1e-6)
-        report("10,000 series from nothing, audited, against mlforecast", ours, theirs, "at most 4x")
+        report("10,000 series from nothing, audited, against mlforecast", ours, theirs, "at most 3x")
         alone = command(sys.executable, "-c", FEATURES_AND_FITS, study, study.parent / "home")
-        report("Its features and fits alone", alone, theirs, "at most 1x")
+        report("Its features and fits alone", alone, theirs, "at most 0.5x")
         large = run(write_study(folder / "large", 100_000))
-        report("Ten times the entities", large, ours, "at most 12x and 4,000 MB")
+        report("Ten times the entities", large, ours, "at most 12x and 3,000 MB")

@@ -44,7 +44,7 @@ def view(origin: pd.Timestamp, counts: dict, people: pd.DataFrame) -> tuple[pd.D
         / people.reindex(weeks + pd.Timedelta(days=4), method="ffill").fillna(people.iloc[0]).to_numpy()
     )
     root = rate**0.25
-    turn = 6.2832 * (weeks.dayofyear - 1) / (365 + weeks.is_leap_year)
+    turn = 6.2832 * (weeks.day_of_year - 1) / (365 + weeks.is_leap_year)
     wide = {"level": root, "rise_1w": root.diff(1), "rise_2w": root.diff(2)}
     for name, column in {
         "all_level": root.mean(axis=1),

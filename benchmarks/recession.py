@@ -11,7 +11,7 @@ import pandas as pd
 from python_calamine import CalamineWorkbook
 
 import knowable
-from benchmarks.measuring import KNOWABLE, command, real_data, report, scratch
+from benchmarks.measuring import KNOWABLE, RUN_IMPORTS, command, less_imports, real_data, report, scratch
 
 
 def with_one_more_vintage(old: Path, new: Path, folder: Path) -> Path:
@@ -37,9 +37,12 @@ def main() -> None:
         run = [KNOWABLE, "run", "recession", "--home", folder, "--data"]
         study = knowable.open("recession", home=folder)
         script = command(sys.executable, "-m", "benchmarks.plain_recession", data)
-        report("From nothing", command(*run, data), script, "at most 0.7x")
+        report("From nothing", command(*run, data), script, "at most 0.6x")
         plain = pd.read_csv(io.StringIO(script.result))
         np.testing.assert_allclose(study.table("forecasts")["probability"], plain["probability"], atol=1e-6)
         report("With nothing changed", command(*run, data, repeats=3), script, "at most 0.06x")
-        report("With one new month", command(*run, later), script, "at most 0.2x")
+        new_month = less_imports(command(*run, later), RUN_IMPORTS)
+        report(
+            "One new month, less imports", new_month, less_imports(script, "benchmarks.plain_recession"), "at most 0.1x"
+        )
         assert len(study.table("history")) == len(plain) + 3

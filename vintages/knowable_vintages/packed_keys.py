@@ -26,8 +26,12 @@ def sorting_order(*columns: np.ndarray) -> np.ndarray:
     count = len(columns[0])
     bounds = [(int(column.min()), int(column.max())) for column in columns] if count > _FEW_ROWS else []
     widths = [(high - low).bit_length() for low, high in bounds]
-    if not bounds or sum(widths) + count.bit_length() > 63:
+    is_too_wide = sum(widths) + count.bit_length() > 63
+    if not bounds or (is_too_wide and len(columns) == 1):
         return np.lexsort(columns[::-1])
+    if is_too_wide:
+        by_last = sorting_order(columns[-1])
+        return by_last[sorting_order(*(column[by_last] for column in columns[:-1]))]
     packed = np.zeros(count, "int64")
     for column, (low, _), width in zip(columns, bounds, widths, strict=True):
         packed <<= width

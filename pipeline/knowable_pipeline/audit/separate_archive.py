@@ -19,8 +19,11 @@ import pyarrow.parquet as pq
 from knowable_pipeline.study.calendar import Calendar
 from knowable_vintages.calendar.periods import SETTLING_PERIODS, Frequency, frequency_from_spacing
 from knowable_vintages.ingest.archive import Archive
+from knowable_vintages.store.engine import cursor
 from knowable_vintages.store.folder import Store, describe_file
 from knowable_vintages.store.manifest import Build
+
+_ROWS_AT_ONCE = 2**19
 
 
 def independent_as_of_day(calendar: Calendar, position: int) -> date:
@@ -58,19 +61,23 @@ def _copy_build(original: Build, source: str, is_kept: pc.Expression, old_store:
         file = getattr(build, part)
         if not file:
             continue
-        table = pq.ParquetFile(old_store.checked_path(file)).read().filter(is_kept)
         path = new_store.scratch() / part
-        pq.write_table(table, path)
+        with (
+            pq.ParquetFile(old_store.checked_path(file)) as whole,
+            pq.ParquetWriter(path, whole.schema_arrow, write_statistics=False) as writer,
+        ):
+            for batch in whole.iter_batches(_ROWS_AT_ONCE):
+                writer.write_table(pa.table(batch).filter(is_kept))
+        if part == "facts" and build.inferred:
+            build.frequencies |= _infer_frequencies(path, build.inferred)
         setattr(build, part, new_store.adopt(describe_file(path), part, source))
-        if part == "facts":
-            build.frequencies |= _infer_frequencies(table, build.inferred)
     return build
 
 
-def _infer_frequencies(facts: pa.Table, series: list[str]) -> dict[str, Frequency]:
+def _infer_frequencies(facts: Path, series: list[str]) -> dict[str, Frequency]:
     """Return the frequency that the spacing of these facts shows, for each of these series where it settles one."""
-    distinct = facts.filter(pc.field("value").is_valid()).group_by(["series", "period"]).aggregate([])
-    periods = distinct.to_pandas(date_as_object=False)
+    with cursor(facts=facts) as connection:
+        periods = connection.sql("SELECT DISTINCT series, period FROM facts WHERE value IS NOT NULL").df()
     frequencies = {}
     for name, dates in periods[periods["series"].isin(series)].groupby("series", observed=True)["period"]:
         days = np.sort(dates.to_numpy("M8[D]").astype("int64"))

@@ -38,6 +38,11 @@ def empty_record() -> pd.DataFrame:
     return pd.DataFrame(columns=list(TYPES)).astype(TYPES)
 
 
+def with_plain_texts(record: pd.DataFrame) -> pd.DataFrame:
+    """Return the record with its provenance as text. To save memory, that is read as categories."""
+    return record.astype(dict.fromkeys(PROVENANCE, "str"))
+
+
 def extend_record(record: pd.DataFrame, new: pd.DataFrame, live_origin: str | None) -> pd.DataFrame:
     """Add rows to the record, each with its `reason`. The first forecast of the live origin is the live one."""
     already_made = record[record["origin"] == live_origin].set_index(KEY).index
@@ -46,7 +51,7 @@ def extend_record(record: pd.DataFrame, new: pd.DataFrame, live_origin: str | No
         reason=np.select([is_live, new["cause"] != ""], ["live", "restated"], "backtest"),
         cause=new["cause"].mask(is_live, ""),
     ).astype(TYPES)
-    whole = pd.concat([record, new], ignore_index=True) if len(record) else new.reset_index(drop=True)
+    whole = pd.concat([with_plain_texts(record), new], ignore_index=True) if len(record) else new.reset_index(drop=True)
     forecast_columns = [name for name in whole if name not in TYPES]
     return whole[[*KEY, *forecast_columns, *DETAILS]]
 

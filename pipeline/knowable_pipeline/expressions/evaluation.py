@@ -21,9 +21,27 @@ def evaluate(tree: Node, windows: Windows, count: int, strict: bool = True) -> n
 
     A log or a root that does not exist is an error if `strict`, and otherwise no value.
     """
+    shape = len(windows.days), len(windows.entity_names), count
+    if tree.arguments and is_local(tree) and len(groups := entity_groups(windows)) > 1:
+        values = np.empty(shape)
+        for group in groups:
+            values[:, group] = evaluate(tree, windows.for_entities(group), count, strict)
+        return values
     with np.errstate(all="ignore"):
-        values = _Evaluation(tree, windows, strict).values(0, count)
-    return np.broadcast_to(values, (len(windows.days), len(windows.entity_names), count))
+        return np.broadcast_to(_Evaluation(tree, windows, strict).values(0, count), shape)
+
+
+def is_local(tree: Node) -> bool:
+    """Tell whether an entity's value needs only its own values in the windows, and nothing else of the view."""
+    return not any(
+        one.tolerates_missing or one.is_conditional or one.view or one.needs_transform_code for one in tree.operations
+    )
+
+
+def entity_groups(windows: Windows) -> list[slice]:
+    """Split the entities into groups whose arrays can be cached, here and by the processor."""
+    size = max(_MAX_CACHED_CELLS // (len(windows.days) * windows.width), 1)
+    return [slice(first, first + size) for first in range(0, len(windows.entity_names), size)]
 
 
 def has_window_inputs(tree: Node, windows: Windows, count: int) -> np.ndarray:

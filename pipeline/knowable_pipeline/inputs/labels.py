@@ -8,10 +8,10 @@ import pandas as pd
 
 from knowable_pipeline.expressions.evaluation import evaluate
 from knowable_pipeline.expressions.tree import Node, series_node
-from knowable_pipeline.inputs.grids import build_windows, steps_since_first_fact
+from knowable_pipeline.inputs.grids import batches, build_windows, steps_since_first_fact
 from knowable_pipeline.inputs.label_periods import LabelPeriods
 from knowable_pipeline.inputs.outcomes import outcome_log
-from knowable_pipeline.inputs.panel import text_column
+from knowable_pipeline.inputs.panel import ROWS_AT_ONCE, text_column
 from knowable_pipeline.study.procedure import Procedure
 from knowable_pipeline.targets import kind_of
 from knowable_vintages.calendar import clock
@@ -148,30 +148,39 @@ def label_table(logged: Labels, origins: np.ndarray, day: Day) -> pd.DataFrame:
 
 
 def label_tables_by_horizon(logged: Labels, origins: np.ndarray, day: Day) -> Iterator[pd.DataFrame]:
-    """Yield each horizon's part of `label_table`."""
+    """Yield each horizon's part of `label_table`, and a large one in several pieces."""
     procedure = logged.procedure
-    kind = kind_of(procedure)
     days = np.array([day])
     at_least_one_origin = origins if len(origins) else np.array([procedure.start])
     # With each outcome replaced by its release day, the same query says when a label's last period came out.
     release_logs = logged.map_logs(lambda log: log._replace(value=log.released.astype(float)))
     released = release_logs.as_of(days, at_least_one_origin, np.maximum)
     for horizon, (outcomes,) in logged.as_of(days, at_least_one_origin).items():
-        places, entities = np.nonzero(~np.isnan(outcomes[: len(origins)]))
-        day_places, release_days = pd.factorize(released[horizon][0, places, entities])
-        columns = {
-            "origin": text_column(procedure.cadence.names(origins), places),
-            "horizon": horizon,
-            "entity": text_column(logged.facts.entities, entities),
-            "outcome": outcomes[places, entities].astype(kind.outcome_type),
-            "released": text_column(release_days.astype("int64").astype("M8[D]").astype(str), day_places),
-        }
-        if "scale" in kind.outcome_columns:
-            scales = np.full(outcomes.shape, np.nan)
-            for place in np.intersect1d(places, np.flatnonzero(procedure.is_forecast(origins))):
-                scales[place] = logged.scales(horizon, origins[place])
-            columns["scale"] = scales[places, entities]
-        yield pd.DataFrame(columns)
+        for batch in batches(len(at_least_one_origin), outcomes.shape[1], ROWS_AT_ONCE):
+            yield _label_rows(logged, horizon, origins[batch], outcomes[batch], released[horizon][0, batch])
+
+
+def _label_rows(
+    logged: Labels, horizon: int, origins: np.ndarray, outcomes: np.ndarray, released: np.ndarray
+) -> pd.DataFrame:
+    """Return a row for each settled label, given the outcomes and their release days by origin and entity."""
+    procedure = logged.procedure
+    kind = kind_of(procedure)
+    places, entities = np.nonzero(~np.isnan(outcomes[: len(origins)]))
+    day_places, release_days = pd.factorize(released[places, entities])
+    columns = {
+        "origin": text_column(procedure.cadence.names(origins), places),
+        "horizon": horizon,
+        "entity": text_column(logged.facts.entities, entities),
+        "outcome": outcomes[places, entities].astype(kind.outcome_type),
+        "released": text_column(release_days.astype("int64").astype("M8[D]").astype(str), day_places),
+    }
+    if "scale" in kind.outcome_columns:
+        scales = np.full(outcomes.shape, np.nan)
+        for place in np.intersect1d(places, np.flatnonzero(procedure.is_forecast(origins))):
+            scales[place] = logged.scales(horizon, origins[place])
+        columns["scale"] = scales[places, entities]
+    return pd.DataFrame(columns)
 
 
 def _check_sums_are_even(procedure: Procedure, steps_in_period: int) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from knowable_pipeline.expressions.evaluation import evaluate, has_window_inputs
+from knowable_pipeline.expressions.evaluation import entity_groups, evaluate, has_window_inputs, is_local
 from knowable_pipeline.expressions.tree import Node
 from knowable_pipeline.expressions.windows import Windows
 from knowable_pipeline.inputs.grids import build_windows, steps_read
@@ -19,8 +19,6 @@ from knowable_vintages.errors import InputError
 from knowable_vintages.queries.facts import COMMON, EVER, Facts
 
 _MOST_CELLS = 100_000_000
-# Entities are worked out in groups whose arrays fit the processor's cache.
-_CELLS_IN_GROUP = 100_000
 
 
 def newest_in_one_pass(
@@ -63,10 +61,7 @@ def _fixed_delay(facts: Facts, name: str, cadence: Cadence) -> int | None:
 
 def _steps_to_wait(tree: Node, delays: Mapping[str, int | None]) -> int | None:
     """Return how many steps before an origin a tree's newest value can lie, or None if it depends on the view."""
-    looks_at_view = any(
-        one.tolerates_missing or one.is_conditional or one.view or one.needs_transform_code for one in tree.operations
-    )
-    if looks_at_view or not tree.series or any(delays[name] is None for name in tree.series):
+    if not is_local(tree) or not tree.series or any(delays[name] is None for name in tree.series):
         return None
     return max(0, *((delays[name] or 0) - lag for name, lag in _least_lags(tree)))
 
@@ -84,9 +79,7 @@ def _newest(tree: Node, windows: Windows, places: np.ndarray, wait: int, max_age
     entity_count = len(windows.facts.entities)
     values = np.empty((len(places), entity_count))
     ages = np.empty(values.shape, AGE_DTYPE)
-    group_size = max(_CELLS_IN_GROUP // windows.width, 1)
-    for first in range(0, entity_count, group_size):
-        group = slice(first, first + group_size)
+    for group in entity_groups(windows):
         part = windows.for_entities(group)
         by_step = evaluate(tree, part, count)[0]
         may_be_newest = ~np.isnan(by_step) | has_window_inputs(tree, part, count)[0]

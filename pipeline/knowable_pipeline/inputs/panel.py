@@ -13,6 +13,8 @@ from knowable_vintages.packed_keys import pack_keys
 
 # It holds whole numbers up to 2,048 exactly, which is more than any `max_age`.
 AGE_DTYPE = "float16"
+# As a table with names for keys, a panel takes several times the memory, so a large one is stored in pieces.
+ROWS_AT_ONCE = 2**20
 
 
 def text_column(distinct: np.ndarray, places: np.ndarray) -> pd.api.extensions.ExtensionArray:

@@ -49,6 +49,7 @@ class Inputs:
         prefetches = prefetch_labels and self._max_cached_origins >= _LEAST_ORIGINS_TO_PREFETCH
         self._block_size = self._max_cached_origins // 2 if prefetches else 1
         self._label_cache: dict[Step, dict[int, np.ndarray]] = {}
+        self._last_labels: tuple[Hashable, dict[int, np.ndarray]] | None = None
         self._vintage_cache: dict[Step, Panel] = {}
         self._was_known: dict[Step, dict[int, np.ndarray]] = {}
         # The hashes of the training sets that have been fitted to, which take longer than many a fit.
@@ -79,9 +80,9 @@ class Inputs:
         if origin not in self._label_cache:
             first = self._place(origin) // self._block_size * self._block_size
             block = self.origins[first : first + self._block_size]
-            known = self.labels.as_of(self.procedure.cadence.as_of_day(block), self.origins[self.origins <= block[-1]])
             if len(self._label_cache) + len(block) > self._max_cached_origins:
                 self._label_cache = {}
+            known = self.labels.as_of(self.procedure.cadence.as_of_day(block), self.origins[self.origins <= block[-1]])
             self._label_cache |= {
                 at: {horizon: labels[place, : first + place + 1] for horizon, labels in known.items()}
                 for place, at in enumerate(block.tolist())
@@ -90,7 +91,23 @@ class Inputs:
 
     def labels_of(self, rows: Panel, horizon: int, known_at: Step) -> np.ndarray:
         """Return each row's label as known at an origin, or NaN where it was not settled yet."""
+        are_few = len(rows) > 0 and 4 * (rows.origins[-1] - rows.origins[0]) < known_at - self.origins[0]
+        if are_few and self._is_costly(known_at):
+            origins = np.unique(rows.origins)
+            return self._some_labels(known_at, origins)[horizon][
+                0, np.searchsorted(origins, rows.origins), rows.entities
+            ]
         return self.labels_known_at(known_at)[horizon][self._place(rows.origins), rows.entities]
+
+    def _is_costly(self, known_at: Step) -> bool:
+        """Tell whether all the labels known at an origin would take long to work out for the sake of a few."""
+        return self._max_cached_origins < _LEAST_ORIGINS_TO_PREFETCH and known_at not in self._label_cache
+
+    def _some_labels(self, known_at: Step, origins: np.ndarray) -> dict[int, np.ndarray]:
+        key = known_at, origins.tobytes()
+        if self._last_labels is None or self._last_labels[0] != key:  # each horizon asks for the same
+            self._last_labels = key, self.labels.as_of(self.procedure.cadence.as_of_day(np.array([known_at])), origins)
+        return self._last_labels[1]
 
     def was_known(self, horizon: int, origin: Step) -> np.ndarray:
         """Tell, for each entity, whether an origin's label was already known at that origin."""

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from typing import Any
 
 import pandas as pd
+import pyarrow.compute as pc
 
 from knowable_pipeline.audit.verdict import StudyAudit
 from knowable_pipeline.inputs.training import Inputs
@@ -138,7 +139,7 @@ def _detail_values(results: Results, inputs: Inputs, featured: FeaturedEntities)
             horizon: _describe_periods(at_freeze, horizon, name, featured)
             for horizon, name in selection.candidates.items()
         },
-        "restatements": int((results.record()["reason"] == "restated").sum()),
+        "restatements": len(results.record(pc.field("reason") == "restated")),
         "label_source": study.sources[results.archive.sources_of(procedure.target_series)[0]],
         "least_origins": LEAST_ORIGINS,
         "written": f"{clock.timestamp(study.timezone)[:10]} with {library_versions()}",

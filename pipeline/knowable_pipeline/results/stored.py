@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knowable_pipeline.audit.verdict import AuditIncomplete, Verdict
-from knowable_pipeline.backtest.record import current_forecasts, empty_record
+from knowable_pipeline.backtest.record import PROVENANCE, current_forecasts, empty_record
 from knowable_pipeline.results import documents
 from knowable_pipeline.study.procedure import Procedure, resolve_challengers, resolve_procedure
 from knowable_pipeline.study.selection import Selection, apply_selection, target_meaning
@@ -152,7 +152,7 @@ class Results:
 
     def record(self, rows: pc.Expression | None = None) -> pd.DataFrame:
         """Return every forecast ever recorded, or those that fit a filter."""
-        stored = self.store.load(TableName.HISTORY, rows=rows)
+        stored = self.store.load(TableName.HISTORY, rows=rows, categories=PROVENANCE)
         if stored is None:
             return empty_record()
         return add_entity_column(stored).assign(stale=stored.get("stale", ""))

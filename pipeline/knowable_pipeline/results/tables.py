@@ -6,7 +6,7 @@ from functools import partial
 
 import pandas as pd
 
-from knowable_pipeline.backtest.record import KEY, backtests, feature_ages, scored
+from knowable_pipeline.backtest.record import KEY, backtests, feature_ages, scored, with_plain_texts
 from knowable_pipeline.backtest.seen import SEEN, is_seen
 from knowable_pipeline.backtest.selection import compare_candidates, fold_scores
 from knowable_pipeline.results.periods import forecast_periods
@@ -142,7 +142,7 @@ STUDY_TABLES: dict[str, Callable[[Results], pd.DataFrame]] = {
     "labels": lambda results: results.table(TableName.LABELS),
     "selections": _selections,
     "tries": lambda results: tries_table(results.store),
-    "history": lambda results: drop_lone_entity(results.record()),
+    "history": lambda results: drop_lone_entity(with_plain_texts(results.record())),
     "challengers": _challengers,
     "league": partial(_audited_table, TableName.LEAGUE),
     "scores": partial(_audited_table, TableName.SCORES),

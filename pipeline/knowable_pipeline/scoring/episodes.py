@@ -15,10 +15,11 @@ from knowable_pipeline.targets import kind_of
 from knowable_pipeline.targets.kind import TargetKind
 from knowable_vintages.calendar import clock
 from knowable_vintages.calendar.cadence import Cadence
-from knowable_vintages.calendar.periods import last_day, parse_day, parse_month
+from knowable_vintages.calendar.periods import Step, last_day, parse_day, parse_month
 from knowable_vintages.ingest.archive import Archive
 from knowable_vintages.packed_keys import pack_keys, unpack_keys
 from knowable_vintages.queries.as_of import holds_on
+from knowable_vintages.queries.facts import EVER
 
 # Given entities and steps, it returns the day on which each event became official, or NaN.
 AnnouncementFinder = Callable[[pd.Series, np.ndarray], np.ndarray]
@@ -181,7 +182,8 @@ def _announcement_days(
     That is the day on which a chronology announced its peak, or else the first on which its label showed it.
     """
     procedure = outcomes.procedure
-    log = outcomes.facts.history(outcomes.trees[horizon].name)
+    first_day = procedure.cadence.first_day(Step(int(steps.min()))) if len(steps) else EVER
+    log = outcomes.facts.history(outcomes.trees[horizon].name, first_day)
     log = log.pick(kind_of(procedure).happened(log.value))
     cells = pack_keys(procedure.cadence.step_of(log.end), log.entity)
     days = log.released

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from knowable_pipeline.audit.verdict import AuditScope
 from knowable_pipeline.models.fitting import Fitter
@@ -57,8 +58,7 @@ class RunContext:
             return origins
         last = self.through
         if selection := self.results.selection:
-            record = self.results.record()
-            recorded = record.loc[record["selection"] == selection.number, "origin"].unique()
+            recorded = self.results.record(pc.field("selection") == selection.number)["origin"].unique()
             last = max([last, *self.results.procedure.cadence.steps_named(recorded)])
         return origins[origins <= last]
 

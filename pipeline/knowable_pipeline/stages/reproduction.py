@@ -9,7 +9,7 @@ import pandas as pd
 
 from knowable_pipeline.backtest.forecasts import forecast, plan_forecasts
 from knowable_pipeline.backtest.pending_forecasts import TOLERANCE
-from knowable_pipeline.backtest.record import KEY
+from knowable_pipeline.backtest.record import KEY, with_plain_texts
 from knowable_pipeline.inputs.loading import load_study_facts
 from knowable_pipeline.inputs.rescaling import withhold_rescaled
 from knowable_pipeline.inputs.training import Inputs
@@ -32,7 +32,7 @@ def reproduce(results: Results, workers: Workers, origin: str, entity: str | Non
     """Return the first recorded forecast for each horizon and entity, beside its rebuilt one."""
     cadence = results.study.calendar.cadence
     name = cadence.name(cadence.parse(origin))
-    first = results.record(origin_among([name])).drop_duplicates(KEY)
+    first = with_plain_texts(results.record(origin_among([name]))).drop_duplicates(KEY)
     if entity is not None and entity != results.study.entity:
         first = first[first["entity"] == entity]
         name = f"{entity!r} at {name}"

@@ -8,7 +8,8 @@ import pandas as pd
 from typing_extensions import override
 
 from knowable_pipeline.audit.verdict import StudyAudit
-from knowable_pipeline.inputs.panel import Panel
+from knowable_pipeline.inputs.grids import batches
+from knowable_pipeline.inputs.panel import ROWS_AT_ONCE, Panel
 from knowable_pipeline.results import documents
 from knowable_pipeline.results.stored import Results, TableName, drop_lone_entity
 from knowable_pipeline.scoring.scorecard import Scorecard
@@ -53,8 +54,10 @@ class FeatureStorage(TableStorage[Panel]):
     def save(self, run: Outputs, output: Panel) -> None:
         cadence = run.results.procedure.cadence
         entities = run.output(self.facts).entities
-        run.results.store.save(TableName.FEATURES, output.table(output.values, cadence, entities))
-        run.results.store.save(TableName.AGES, output.table(output.ages.astype("float32"), cadence, entities))
+        parts = [output.pick(rows) for rows in batches(max(len(output), 1), 1, ROWS_AT_ONCE)]
+        store = run.results.store
+        store.save(TableName.FEATURES, (part.table(part.values, cadence, entities) for part in parts))
+        store.save(TableName.AGES, (part.table(part.ages.astype("float32"), cadence, entities) for part in parts))
 
     @override
     def load(self, run: Outputs) -> Panel:

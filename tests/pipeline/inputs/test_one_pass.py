@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from knowable_pipeline.expressions import evaluation
 from knowable_pipeline.inputs import one_pass
 from knowable_pipeline.inputs.features import build_features
 from knowable_pipeline.stages import graph
@@ -39,7 +40,7 @@ def invented(seed):
 
 @pytest.mark.parametrize(("seed", "max_age"), [(1, 0), (2, 1), (3, 3), (4, 6)])
 def test_the_rows_are_the_same_to_the_last_bit(project, monkeypatch, seed, max_age):
-    monkeypatch.setattr(one_pass, "_CELLS_IN_GROUP", 150)
+    monkeypatch.setattr(evaluation, "_MAX_CACHED_CELLS", 150)
     features = {f"f{place}": text for place, text in enumerate(IN_ONE_PASS + BY_VIEW)}
     target = {"expression": "x > 5", "horizons": [1]}
     project.small(invented(seed), features=features, target=target, entities="all", max_age=max_age).open().ingest()

@@ -11,7 +11,8 @@ from duckdb import DuckDBPyConnection
 from knowable_vintages.calendar.periods import parse_day, period_end
 from knowable_vintages.errors import InputError, suggest
 from knowable_vintages.ingest.archive import Archive
-from knowable_vintages.queries.facts import COMMON, Facts, History, Series
+from knowable_vintages.packed_keys import sorting_order
+from knowable_vintages.queries.facts import COMMON, EVER, Facts, History, Series
 from knowable_vintages.queries.stored import query
 from knowable_vintages.store.engine import cursor
 from knowable_vintages.store.manifest import StoredFile
@@ -20,8 +21,7 @@ _FACTS = """
 SELECT positions.position::INT AS series, codes.code::INT AS entity,
        (period - DATE '1970-01-01')::INT AS period, (released - DATE '1970-01-01')::INT AS released,
        coalesce(value, 'NaN') AS value
-FROM stored_facts JOIN codes USING (entity) JOIN positions USING (series)
-ORDER BY series, period, entity, released"""
+FROM stored_facts JOIN codes USING (entity) JOIN positions USING (series)"""
 _VINTAGES = """
 SELECT series, released - DATE '1970-01-01' AS released, coalesce(transform, 0) AS transform
 FROM stored_vintages ORDER BY ALL"""
@@ -110,7 +110,10 @@ def _load_series(archive: Archive, entity_names: Mapping[str, np.ndarray], codes
         return db.sql(_FACTS).fetchnumpy(), db.sql(_VINTAGES).df()
 
     facts, vintages = query(archive, names, fetch)
-    bounds = np.searchsorted(facts["series"], range(len(names) + 1))
+    order = sorting_order(facts["series"], facts["period"], facts["entity"], facts["released"])
+    bounds = np.append(0, np.cumsum(np.bincount(facts.pop("series"), minlength=len(names))))
+    for column in facts:
+        facts[column] = facts[column][order]
     vintage_rows = vintages.groupby("series").indices
     catalog = archive.catalog()
     categories = archive.categories()
@@ -122,8 +125,9 @@ def _load_series(archive: Archive, entity_names: Mapping[str, np.ndarray], codes
         source = archive.sources[catalog[name].source]
         frequency = catalog[name].frequency
         first_copy = builds[catalog[name].source].first_copy
-        periods, counts = np.unique(rows["period"], return_counts=True)
-        ends = np.repeat(period_end(periods, frequency).astype("int32"), counts)
+        firsts = np.flatnonzero(np.diff(rows["period"], prepend=np.int32(-EVER)))
+        counts = np.diff(firsts, append=len(rows["period"]))
+        ends = np.repeat(period_end(rows["period"][firsts], frequency).astype("int32"), counts)
         loaded[name] = Series.from_history(
             History.from_ordered(rows["entity"], ends, rows["released"], rows["value"]),
             frequency,

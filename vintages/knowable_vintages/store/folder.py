@@ -9,9 +9,9 @@ import re
 import shutil
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain
 from pathlib import Path
 
@@ -197,14 +197,19 @@ class Store:
             return file.metadata.num_rows, file.read_row_group(file.num_row_groups - 1).to_pandas()
 
     def load(
-        self, name: str, columns: list[str] | None = None, rows: pc.Expression | None = None
+        self,
+        name: str,
+        columns: list[str] | None = None,
+        rows: pc.Expression | None = None,
+        categories: list[str] | None = None,
     ) -> pd.DataFrame | None:
-        """Read a stored table, or return None if there is none of that name."""
+        """Read a stored table, or return None if there is none. `categories` are long texts that mostly repeat."""
+        read = partial(pq.read_table, columns=columns, filters=rows, read_dictionary=categories, partitioning=None)
         try:
-            return self._load(name, columns, rows)
+            return self._load(name, read)
         except DamagedFile:
             with self.lock():  # a writer may just have replaced the file
-                return self._load(name, columns, rows)
+                return self._load(name, read)
 
     def require(self, name: str, columns: list[str] | None = None, rows: pc.Expression | None = None) -> pd.DataFrame:
         """Read a stored table that must exist."""
@@ -213,15 +218,13 @@ class Store:
             raise InputError(f"{self.root} holds no {name} table yet. Make it with `knowable run`.")
         return table
 
-    def _load(self, name: str, columns: list[str] | None, rows: pc.Expression | None) -> pd.DataFrame | None:
+    def _load(self, name: str, read: Callable[[Path], pa.Table]) -> pd.DataFrame | None:
         stored = self.manifest().tables.get(name)
         if stored is None:
             return None
         for file in stored.copies:
             with suppress(DamagedFile, FileNotFoundError):
-                return pq.read_table(
-                    self.checked_path(file), columns=columns, filters=rows, partitioning=None
-                ).to_pandas()
+                return read(self.checked_path(file)).to_pandas()
         path = self.root / stored.copies[0].path
         if len(stored.copies) > 1:
             raise DamagedFile(path, "So is its spare copy, and it cannot be rebuilt. Restore it from a backup.")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -66,7 +67,8 @@ def _parse_texts(
 
 def _is_among(values: np.ndarray, codes: list[float]) -> np.ndarray:
     """Tell which values are one of these codes. A short one such as -99.99 may be stored in single precision."""
-    return np.isin(values, [*codes, *(float(np.float32(code)) for code in codes if len(str(code)) <= 8)])
+    wanted = [*codes, *(float(np.float32(code)) for code in codes if len(str(code)) <= 8)]
+    return pd.Index(values.ravel()).isin(wanted).reshape(values.shape)
 
 
 def is_nines_code(values: np.ndarray) -> np.ndarray:

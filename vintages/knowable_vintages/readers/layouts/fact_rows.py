@@ -17,6 +17,8 @@ def drop_repeated_rows(
     rows: pd.DataFrame, key: list[str], file: str, context: ReadContext, table: Table | None = None
 ) -> pd.DataFrame:
     """Keep one row for each key. If a key has two values, defer an error that names both rows."""
+    if not rows.duplicated(key).any():
+        return rows
     rows = rows.drop_duplicates([*key, "value"])
     clashes = rows[rows.duplicated(key, keep=False)].sort_values(key, kind="stable")
     if len(clashes):
