@@ -80,6 +80,8 @@ class Result:
         with workspace.store.lock():
             shutil.copytree(workspace.store.root, folder / store)
         shutil.copyfile(self.report, folder / self.report.name)
+        if (linked := workspace.store.root / "revisions").exists():
+            shutil.copytree(linked, folder / linked.name, dirs_exist_ok=True)
         with (folder / "forecast.csv").open("w", encoding="utf-8", newline="") as stream:
             write_csv(self.table, stream)
         return folder / workspace.path.name

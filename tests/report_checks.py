@@ -1,5 +1,7 @@
 """That a report, in a real browser, says what the study's tables say."""
 
+import re
+
 import pandas as pd
 import pytest
 
@@ -15,6 +17,29 @@ def drawn(page, chart, column):
     """The trace that shows a column, as its values by period."""
     trace = f"{CHART.format(chart)}.data.find(trace => trace.meta === '{column}')"
     return dict(zip(*page.evaluate(f"[{trace}.x, {trace}.y]"), strict=True))
+
+
+def cells(page, table):
+    """A table's rows, each as its text by heading."""
+    script = "rows => rows.map(row => [...row.cells].map(cell => cell.innerText.trim()))"
+    headings, *rows = page.eval_on_selector_all(f"{table} tr", script)
+    return [dict(zip(headings, row, strict=True)) for row in rows]
+
+
+def hover_text(page, chart, period):
+    """What the pointer shows over a period."""
+    page.locator(f"#chart-{chart} .chart").scroll_into_view_if_needed()
+    place = """([chart, period]) => {
+        const element = document.querySelector(`#chart-${chart} .chart`);
+        const { xaxis } = element._fullLayout;
+        const { left, top } = element.getBoundingClientRect();
+        return [left + xaxis._offset + xaxis.d2p(period), top + 100];
+    }"""
+    page.mouse.move(0, 0)
+    page.wait_for_selector(".hovertext", state="detached")
+    page.mouse.move(*page.evaluate(place, [chart, period]))
+    page.wait_for_selector(".hovertext")
+    return page.locator(".hovertext .line").all_text_contents()
 
 
 def assert_shows(text, value):
@@ -41,8 +66,8 @@ def assert_report_agrees(page, study, path):
     open_page(page, path)
     _assert_scores_agree(page, study)
     _assert_forecasts_agree(page, study)
-    page.locator(".chart").first.hover()
-    assert "as of" in page.wait_for_selector(".hoverlayer .legend").text_content()
+    page.locator(".of-horizon .chart").first.hover()
+    assert re.search("as of|No value|As now known", page.wait_for_selector(".hovertext").text_content())
     size = page.viewport_size
     page.set_viewport_size({"width": 375, "height": 700})
     assert_nothing_is_cut(page, 375)
@@ -50,18 +75,18 @@ def assert_report_agrees(page, study, path):
     assert page.errors == page.outside == []
 
 
-def _cells(page, *names):
+def _marked(page, selector, *names):
     script = "(all, names) => all.map(cell => [...names.map(name => cell.dataset[name]), cell.textContent])"
-    return page.eval_on_selector_all(f"[data-{names[0]}]", script, list(names))
+    return page.eval_on_selector_all(selector, script, list(names))
 
 
 def _assert_scores_agree(page, study):
     scores = study.table("scores").set_index(["horizon", "metric"])["value"]
-    cells = _cells(page, "metric", "horizon")
-    assert len(cells) >= 12 * scores.index.levshape[0]
-    for metric, horizon, text in cells:
+    metrics = _marked(page, "[data-metric]", "metric", "horizon")
+    assert len(metrics) >= 12 * scores.index.levshape[0]
+    for metric, horizon, text in metrics:
         assert_shows(text, scores.get((int(horizon), metric)))
-    selection, shown = study.table("selection"), dict(_cells(page, "validation"))
+    selection, shown = study.table("selection"), dict(_marked(page, "[data-validation]", "validation"))
     score = next(name for name in ("brier", "wis", "rmse") if name in selection)
     for row in selection.to_dict("records"):
         assert_shows(shown[f"{row['horizon']} {row['candidate']}"], row[score])
@@ -76,15 +101,21 @@ def _assert_forecasts_agree(page, study):
         official=forecasts[point].mask(is_live, forecasts["live"]), entity=forecasts.get("entity", "")
     )
     newest = forecasts[forecasts["origin"] == forecasts["origin"].max()].set_index(["horizon", "entity"])["official"]
-    cells = _cells(page, "newest", "entity")
-    assert len(cells) == newest.index.isin([entity for _, entity, _ in cells], level="entity").sum() > 0
-    for horizon, entity, text in cells:
+    shown = _marked(page, ":is(#ranking, #outlook, .cards) [data-forecast]", "forecast", "entity")
+    first = shown[0][1]
+    assert {int(horizon) for horizon, entity, _ in shown if entity == first} == set(newest[:, first].index)
+    for horizon, entity, text in shown:
         assert_shows(text, newest[int(horizon), entity])
-    for horizon, rows in forecasts[forecasts["entity"] == cells[0][1]].groupby("horizon"):
-        if page.is_visible("#horizon"):
-            page.check(f"#horizon [value='{horizon}']")
-        page.wait_for_function(f"{CHART.format(f'forecasts-{horizon}')}.data")
-        path = drawn(page, f"forecasts-{horizon}", point)
-        assert list(path.values()) == pytest.approx(rows["official"].tolist(), rel=1e-6)
-    if page.is_visible("#horizon"):
-        page.locator("#horizon input").first.check()
+    for horizon, rows in forecasts[forecasts["entity"] == first].groupby("horizon", sort=True):
+        choose_horizon(page, horizon)
+        path = [value for value in drawn(page, f"forecasts-{horizon}", point).values() if value is not None]
+        assert path == pytest.approx(rows["official"].tolist(), rel=1e-6)
+    choose_horizon(page, forecasts["horizon"].min())
+
+
+def choose_horizon(page, horizon):
+    if page.is_visible("select#horizon"):
+        page.select_option("#horizon", str(horizon))
+    elif page.is_visible("#horizon"):
+        page.check(f"#horizon [value='{horizon}']")
+    page.wait_for_function(f"{CHART.format(f'forecasts-{horizon}')}.data")

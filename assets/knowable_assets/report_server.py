@@ -27,7 +27,8 @@ def serve_reports(home: Path, host: str) -> ThreadingHTTPServer:
             # Another site could point its own name at this machine, and must not get to read the page.
             is_ours = self.headers["Host"] == f"{host}:{server.server_port}"
             path = home / self.path[1:]
-            if not (is_ours and re.fullmatch(r"/[\w-]+/report\.html", self.path, re.ASCII) and path.parent.is_dir()):
+            is_page = re.fullmatch(r"/[\w-]+/(report|revisions/[\w-]+)\.html", self.path, re.ASCII)
+            if not (is_ours and is_page and (path if "/revisions/" in self.path else path.parent).exists()):
                 self.send_error(HTTPStatus.NOT_FOUND)
             elif path.is_file():
                 self.answer(HTTPStatus.OK, "text/html", path.read_bytes())

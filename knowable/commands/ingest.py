@@ -77,7 +77,7 @@ def revisions(
     sections = {f"Each period (nth is release {nth})": table, "Periods whose first release was seen": summary}
     print_sections(sections, format)
     file, page = render_revisions_page(facts, series, table)
-    path = workspace.store.root / "revisions" / file
+    path = workspace.store.root / file
     write_atomically(path, page.encode())
     say(f"\nChart: {path}", format)
 

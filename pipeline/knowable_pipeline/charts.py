@@ -26,8 +26,8 @@ MAX_POINTS_ALONG_ROWS = 600
 MAX_BARS = 15
 MAX_BAR_GROUPS = 8
 MAX_TICK_LENGTH = 18
-# A layout in which the pointer shows every line at the nearest period.
-HOVER_BY_PERIOD: dict[str, Any] = {"hovermode": "x unified", "hoverdistance": -1}
+# A layout that has the page show every line's value at the period under the pointer.
+HOVER_BY_PERIOD: dict[str, Any] = {"meta": {"by_period": True}}
 # A column of a benchmark's forecasts is named by this, and then the benchmark.
 BENCHMARK_PREFIX = "benchmark:"
 
@@ -74,11 +74,10 @@ def column_line(name: str, rows: pd.DataFrame, column: str, colour: str, width: 
     return line(name, rows["period"], rows[column], colour, width, meta=column, **more)
 
 
-def forecast_line(rows: pd.DataFrame, column: str, format: str) -> Trace:
-    """Return the main line of forecasts. Under the pointer, each shows in this d3 `format`, with its caption."""
-    captions = list(map(escape_text, rows["caption"]))
-    hover = f"%{{y:{format}}}, %{{customdata}}"
-    return column_line("Forecast", rows, column, BLUE, customdata=captions, hovertemplate=hover, mode=line_mode(rows))
+def forecast_line(rows: pd.DataFrame, column: str) -> Trace:
+    """Return the main line of forecasts. Under the pointer, each shows with its caption."""
+    captions = rows["caption"].fillna("").tolist()
+    return column_line("Forecast", rows, column, BLUE, captions=captions, mode=line_mode(rows))
 
 
 def line_mode(rows: pd.DataFrame) -> str:
@@ -86,17 +85,21 @@ def line_mode(rows: pd.DataFrame) -> str:
     return "lines+markers" if len(rows) < 30 else "lines"
 
 
-def comparison_traces(rows: pd.DataFrame) -> list[Trace]:
-    """Return the benchmarks' lines, and marks on the forecasts that were made live or have a caveat."""
+def benchmark_lines(rows: pd.DataFrame, **more: Any) -> list[Trace]:
+    """Return a line for each benchmark."""
     names = [column for column in rows.columns if column.startswith(BENCHMARK_PREFIX)]
-    traces = [
-        column_line(column.removeprefix(BENCHMARK_PREFIX), rows, column, COLOURS[2 + place % 4], 1.3)
+    return [
+        column_line(column.removeprefix(BENCHMARK_PREFIX), rows, column, COLOURS[2 + place % 4], 1.3, **more)
         for place, column in enumerate(names)
     ]
+
+
+def comparison_traces(rows: pd.DataFrame) -> list[Trace]:
+    """Return the benchmarks' lines, and marks on the forecasts that were made live or have a caveat."""
     diamond = {"color": BLUE, "symbol": "diamond", "size": 9}
     ring = {"color": "#9a5b00", "symbol": "circle-open", "size": 9}
     return [
-        *traces,
+        *benchmark_lines(rows),
         column_line("Made live", rows, "live", BLUE, mode="markers", marker=diamond),
         column_line("Has a caveat", rows, "with_caveat", BLUE, mode="markers", marker=ring, hoverinfo="skip"),
     ]
@@ -113,10 +116,10 @@ def diagonal(ends: Sequence[float]) -> Trace:
     return line("Diagonal", ends, ends, GREY, 1, "dot", hoverinfo="skip", showlegend=False)
 
 
-def horizon_line(horizon: int, place: int, x: Iterable, y: Iterable, **more: Any) -> Trace:
+def horizon_line(horizon: str, place: int, x: Iterable, y: Iterable, **more: Any) -> Trace:
     """Return one horizon's line, styled by its `place` among them. Dashes tell them apart where colours cannot."""
     dash = ("solid", "dash", "dot", "dashdot")[place % 4]
-    return line(f"Horizon {horizon}", x, y, COLOURS[place % len(COLOURS)], 2, dash, **more)
+    return line(horizon, x, y, COLOURS[place % len(COLOURS)], 2, dash, **more)
 
 
 def figure(title: str, traces: list[Trace], x: dict, y: dict, height: int = 340, **layout: Any) -> Chart:

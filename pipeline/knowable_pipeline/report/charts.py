@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 
+import numpy as np
 import pandas as pd
 
 from knowable_pipeline.charts import (
@@ -15,20 +16,22 @@ from knowable_pipeline.charts import (
     time_axis,
     titled_axis,
 )
+from knowable_pipeline.inputs.label_periods import LabelPeriods
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.report.featured_entities import FeaturedEntities, choose_featured
 from knowable_pipeline.report.forecast_rows import forecast_rows
+from knowable_pipeline.report.outlook import Outlook, build_outlook, outlook_chart
 from knowable_pipeline.report.revisions_page import revisions_by_period
 from knowable_pipeline.results.stored import Results
 from knowable_pipeline.scoring.benchmarks import BenchmarkForecasts
 from knowable_pipeline.scoring.metrics import split_by_horizon
 from knowable_pipeline.scoring.sentences import counted
 from knowable_pipeline.scoring.uncertainty import mean_by_origin
-from knowable_pipeline.study.procedure import Procedure
 from knowable_vintages.queries.revisions import revision_table
 
 MOST_SERIES_TABLED = 12
 MOST_SERIES_CHARTED = 4
+MOST_HORIZONS_ABREAST = 4
 
 
 def result_charts(
@@ -39,14 +42,17 @@ def result_charts(
     if not featured.entities:
         return {}
     rows = forecast_rows(results, inputs, featured, benchmarks)
+    newest = featured.newest[featured.newest["entity"] == featured.entities[0]]
+    outlook = build_outlook(results, inputs, featured, newest, benchmarks)
     revisions = revision_tables(featured, revised_series(featured))
-    return build_charts(results, inputs, featured, rows, revisions)
+    return build_charts(results, inputs, featured, outlook, rows, revisions)
 
 
 def build_charts(
     results: Results,
     inputs: Inputs,
     featured: FeaturedEntities,
+    outlook: Outlook,
     rows: pd.DataFrame,
     revisions: Mapping[str, pd.DataFrame],
 ) -> dict[str, Chart]:
@@ -57,15 +63,21 @@ def build_charts(
     prefix = f"{featured.name(first)}: " if first else ""
     benchmark_columns = [name for name in rows.columns if name.startswith(BENCHMARK_PREFIX)]
     charts = {}
+    if first in outlook.history.index:
+        charts["outlook"] = outlook_chart(inputs, outlook, first, f"{prefix}The outlook")
     for horizon, horizon_rows in split_by_horizon(rows).items():
         empty_columns = [name for name in benchmark_columns if horizon_rows[name].isna().all()]
         entity_rows = horizon_rows[horizon_rows["entity"] == first].drop(columns=empty_columns)
-        title = prefix + horizon_title(procedure, horizon)
+        title = prefix + horizon_title(inputs.labels.periods, horizon)
         threshold = results.require_selection().thresholds[horizon]
         charts[f"forecasts-{horizon}"] = kind.path_chart(entity_rows, title, threshold, procedure.cadence)
-    if featured.tested:
-        charts["lead"] = _lead_chart(inputs, featured.tested)
-    charts |= kind.quality_charts(featured.tested)
+    tested = {
+        horizon_title(inputs.labels.periods, horizon): featured.tested[horizon]
+        for horizon in few_horizons(list(featured.tested))
+    }
+    if tested:
+        charts["lead"] = _lead_chart(inputs, tested)
+    charts |= kind.quality_charts(tested)
     for number, name in enumerate(list(revisions)[:MOST_SERIES_CHARTED], 1):
         charts[f"revisions-{number}"] = revisions_by_period(name, revisions[name])
     return charts
@@ -80,17 +92,27 @@ def diagnostic_charts(diagnostics: pd.DataFrame) -> dict[str, Chart]:
     }
 
 
-def horizon_title(procedure: Procedure, horizon: int) -> str:
+def few_horizons(horizons: list[int]) -> list[int]:
+    """Choose as many horizons as fit side by side, evenly spread from the first to the last."""
+    places = np.linspace(0, len(horizons) - 1, min(len(horizons), MOST_HORIZONS_ABREAST)).round().astype(int)
+    return [horizons[place] for place in places]
+
+
+def horizon_title(periods: LabelPeriods, horizon: int) -> str:
     """Put a horizon into words, such as `3 months ahead`."""
-    span = counted(abs(horizon), procedure.cadence.unit)
+    procedure = periods.procedure
+    steps, unit = 1, procedure.cadence.unit
+    if unit == "month" and periods.steps_in_period == 3 and not np.any(np.mod(procedure.horizons, 3)):
+        steps, unit = 3, "quarter"
+    span = counted(abs(horizon) // steps, unit)
     if procedure.target.within:
         return f"Within {span}"
     if horizon == 0:
-        return "The current period"
+        return f"The same {unit}"
     return f"{span} ahead" if horizon > 0 else f"{span} back"
 
 
-def _lead_chart(inputs: Inputs, tested: Mapping[int, pd.DataFrame]) -> Chart:
+def _lead_chart(inputs: Inputs, tested: Mapping[str, pd.DataFrame]) -> Chart:
     """Draw when the skill was earned or lost. It is a share of the baseline's whole loss, so horizons share an axis."""
     kind = inputs.kind
     traces = []

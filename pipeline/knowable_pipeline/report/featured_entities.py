@@ -1,5 +1,6 @@
 """Choose which entities the report follows, in what order and under what names."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,8 @@ from knowable_vintages.queries.facts import Facts
 MOST_ENTITIES = 100
 # Over all the entities that are followed. It keeps the page within a few MB.
 MOST_FORECASTS = 25_000
+# The newest forecasts that the page lists, of the entities that are followed and then of the others.
+MOST_NEWEST = 100_000
 
 
 @dataclass(frozen=True)
@@ -26,17 +29,22 @@ class FeaturedEntities:
     Forecasts are the official ones, with `chance` and `alert`. A study of one entity is a ranking of one.
     """
 
-    # Every entity's, at the last origin.
+    # Every entity's, at the last origin, in rank order.
     newest: pd.DataFrame
     # By horizon, every entity's scored backtests.
     tested: dict[int, pd.DataFrame]
-    entity_count: int
     # The entities that are followed, in rank order, with their forecasts and facts.
     entities: list[str]
     forecasts: pd.DataFrame
     facts: Facts
     # The text of `entity_names`, by entity.
     names: pd.Series
+
+    @property
+    def listed(self) -> pd.DataFrame:
+        """The newest forecasts of as many entities as the page has room for."""
+        rows_so_far = self.newest.groupby("entity", sort=False).size().cumsum()
+        return self.newest.iloc[: rows_so_far[rows_so_far <= MOST_NEWEST].max()]
 
     def name(self, entity: str) -> str:
         """Return an entity's name for display."""
@@ -56,14 +64,15 @@ def choose_featured(results: Results, inputs: Inputs, only: str | None = None) -
     forecasts_per_entity = max(forecasts["origin"].nunique() * len(selection.thresholds), 1)
     most = np.clip(MOST_FORECASTS // forecasts_per_entity, 1, MOST_ENTITIES)
     entities = [only] if only else ranked.iloc[:most].tolist()
+    newest = forecasts[forecasts["origin"] == forecasts["origin"].max()]
+    in_rank_order = np.lexsort((newest["horizon"], pd.Index(ranked).get_indexer(pd.Index(newest["entity"]))))
     return FeaturedEntities(
-        newest=forecasts[forecasts["origin"] == forecasts["origin"].max()],
+        newest=newest.iloc[in_rank_order],
         tested=split_by_horizon(scored(backtests(current))),
-        entity_count=len(ranked),
         entities=entities,
         forecasts=forecasts[forecasts["entity"].isin(entities)],
         facts=inputs.facts.for_entities(np.flatnonzero(pd.Index(inputs.facts.entities).isin(entities))),
-        names=_display_names(results),
+        names=_display_names(results, [*ranked, results.study.entity or ""]),
     )
 
 
@@ -75,13 +84,13 @@ def _rank_entities(forecasts: pd.DataFrame) -> pd.Series:
     return pd.concat([newest["entity"], forecasts["entity"].drop_duplicates()]).drop_duplicates()
 
 
-def _display_names(results: Results) -> pd.Series:
-    """Return each entity's text under `entity_names`. A name that several share is followed by the entity."""
+def _display_names(results: Results, entities: list[str]) -> pd.Series:
+    """Return these entities' text under `entity_names`. A name that several of them share is followed by the entity."""
     attribute = results.study.entity_names
     if attribute is None or attribute not in results.archive.categories():
         return pd.Series(dtype="str")
     known = archive_as_of(results.archive, clock.today(results.study.timezone), [attribute])
-    names = known.set_index("entity").get("text", pd.Series(dtype="str"))
+    names = known[known["entity"].isin(entities)].set_index("entity").get("text", pd.Series(dtype="str"))
     return names.mask(names.duplicated(keep=False), names + " (" + names.index + ")")
 
 
@@ -91,3 +100,14 @@ def naming_warnings(results: Results) -> list[str]:
     if attribute is None or attribute in results.archive.categories():
         return []
     return [f"`entity_names` is {attribute!r}, which is no text attribute of any source. Add it to one's `series`."]
+
+
+def entity_nouns(label: str | tuple[str, str]) -> tuple[str, str]:
+    """Return what a study calls one entity and several, from its `entity_label`."""
+    if not isinstance(label, str):
+        return label
+    if label.endswith("series"):
+        return label, label
+    if re.search("[^aeiou]y$", label):
+        return label, f"{label[:-1]}ies"
+    return label, label + ("es" if label.endswith(("s", "x", "ch", "sh")) else "s")

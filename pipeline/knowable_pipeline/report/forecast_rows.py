@@ -1,9 +1,9 @@
-"""Build the table of forecasts that the report carries.
+"""Build the table of past forecasts that the report carries.
 
 Its charts, its tables and its csv are all made from this one table, so they cannot disagree.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -16,6 +16,7 @@ from knowable_pipeline.inputs.labels import build_logged_labels, label_table
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.report.featured_entities import FeaturedEntities
 from knowable_pipeline.results import summary
+from knowable_pipeline.results.periods import period_titles
 from knowable_pipeline.results.stored import Results
 from knowable_pipeline.scoring.benchmarks import BenchmarkForecasts
 from knowable_pipeline.targets.kind import TargetKind
@@ -25,21 +26,38 @@ from knowable_vintages.calendar import clock
 def forecast_rows(
     results: Results, inputs: Inputs, featured: FeaturedEntities, benchmarks: list[BenchmarkForecasts]
 ) -> pd.DataFrame:
-    """Return the featured entities' forecasts, with all that the page says of each."""
+    """Return the featured entities' forecasts, with all that the page says of each, and empty rows in their gaps."""
     kind = inputs.kind
-    rows = featured.forecasts.reset_index(drop=True)
-    rows["about"] = summary.target_periods(results, rows)
-    rows["period"] = _drawn_periods(inputs, rows)
-    rows["made"] = np.where((rows["live_selection"] == rows["selection"]).fillna(False), "live", "backtest")
-    rows["note"] = summary.caveat_notes(rows, kind)
+    rows = describe_forecasts(results, featured.forecasts, benchmarks)
     rows["caption"] = "as of " + rows["origin"] + (": " + rows["note"]).where(rows["note"] != "", "")
     rows["with_caveat"] = rows[kind.point].where(rows["note"] != "")
-    for benchmark in benchmarks:
-        rows[BENCHMARK_PREFIX + benchmark.name] = benchmark.at(rows)[kind.point]
+    rows = _add_gaps(rows, inputs)
+    rows["period"] = drawn_periods(inputs, rows)
     outcomes = kind.drawn_outcomes(rows, partial(_read_releases, inputs, featured, rows))
-    drawn = ["period", "caption", "live", "with_caveat"]
+    drawn = ["period", "title", "caption", "live", "with_caveat"]
     rows = rows.join(outcomes)
     return rows[list(dict.fromkeys([*csv_columns(kind, benchmarks), *drawn, *outcomes]))]
+
+
+def describe_forecasts(results: Results, forecasts: pd.DataFrame, benchmarks: list[BenchmarkForecasts]) -> pd.DataFrame:
+    """Add to official forecasts the period that each is about, how it was made, its caveats and the benchmarks'."""
+    rows = forecasts.reset_index(drop=True)
+    rows["about"] = summary.target_periods(results, rows)
+    rows["title"] = summary.target_periods(results, rows, in_words=True)
+    rows["made"] = np.where((rows["live_selection"] == rows["selection"]).fillna(False), "live", "backtest")
+    rows["note"] = summary.caveat_notes(rows, results.kind)
+    for benchmark in benchmarks:
+        rows[BENCHMARK_PREFIX + benchmark.name] = benchmark.at(rows)[results.kind.point]
+    return rows
+
+
+def _add_gaps(rows: pd.DataFrame, inputs: Inputs) -> pd.DataFrame:
+    """Add an empty row for each origin that an entity skipped, so that its lines break there."""
+    origins = sorted({*inputs.procedure.cadence.names(inputs.procedure.test_origins(inputs.origins)), *rows["origin"]})
+    spans = rows.groupby(["horizon", "entity"])["origin"].agg(["min", "max"]).reset_index()
+    grid = spans.merge(pd.DataFrame({"origin": origins}, dtype="str"), how="cross")
+    grid = grid[grid["origin"].between(grid["min"], grid["max"])]
+    return grid[KEY].merge(rows, how="left", on=KEY).sort_values(["horizon", "origin", "entity"], ignore_index=True)
 
 
 def csv_columns(kind: TargetKind, benchmarks: list[BenchmarkForecasts]) -> list[str]:
@@ -52,7 +70,7 @@ def csv_columns(kind: TargetKind, benchmarks: list[BenchmarkForecasts]) -> list[
     return [*columns, "made", "candidate", "selection", "note"]
 
 
-def _drawn_periods(inputs: Inputs, rows: pd.DataFrame) -> np.ndarray:
+def drawn_periods(inputs: Inputs, rows: pd.DataFrame) -> np.ndarray:
     """Return where each forecast is drawn: at the period that it is about, or at its origin if it is about several."""
     cadence = inputs.procedure.cadence
     steps = cadence.steps_named(rows["origin"])
@@ -62,6 +80,19 @@ def _drawn_periods(inputs: Inputs, rows: pd.DataFrame) -> np.ndarray:
     if inputs.labels.periods.steps_in_period > cadence.stride:
         return cadence.names(ahead)  # forecasts of one period from several origins stay side by side
     return cadence.names(inputs.labels.periods.last_steps(ahead))
+
+
+def drawn_period_titles(inputs: Inputs, periods: Iterable[str]) -> dict[str, str]:
+    """Return the words for each step at which a forecast or an outcome is drawn, by its name."""
+    cadence = inputs.procedure.cadence
+    target = inputs.labels.periods
+    names = sorted(set(periods))
+    steps = cadence.steps_named(names)
+    if inputs.procedure.target.within or target.steps_in_period == 1:
+        titles = period_titles(cadence.last_day(steps), cadence.frequency)
+    else:
+        titles = period_titles(target.longest.end_of_period_holding(cadence.last_day(steps)), target.longest.frequency)
+    return dict(zip(names, titles, strict=True))
 
 
 def _read_releases(inputs: Inputs, featured: FeaturedEntities, rows: pd.DataFrame) -> pd.DataFrame:

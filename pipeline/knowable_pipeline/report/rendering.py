@@ -1,6 +1,5 @@
 """Fill the HTML templates. Everything is escaped, and styles, scripts and the charting library go inside the page."""
 
-import math
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
@@ -26,18 +25,8 @@ def _percent(value: float, digits: int = 0) -> str:
     return "undefined" if pd.isna(value) else f"{value:.{digits}%}"
 
 
-def _amounts(*values: float) -> str:
-    """Write one value or a range, with fewer decimals as it grows. `amounts` in page.js does the same."""
-    size = max(map(abs, values))
-    if size >= 1000:
-        digits = 0
-    elif size >= 10:
-        digits = 1
-    elif 0 < size < 0.1:
-        digits = min(1 - math.floor(math.log10(size)), 12)
-    else:
-        digits = 2
-    return " to ".join(_number(value, digits) for value in values)
+def _capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def _plotly_script() -> Markup:
@@ -64,7 +53,7 @@ def _environment(folders: tuple[Path, ...]) -> "Environment":
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.filters |= {"number": _number, "percent": _percent, "amount": _amounts}
+    environment.filters |= {"number": _number, "percent": _percent, "capital": _capital}
     environment.globals |= {"inlined": inlined, "plotly_script": _plotly_script, "counted": counted}
     environment.tests["absent"] = pd.isna
     return environment

@@ -12,9 +12,11 @@ from knowable_pipeline.expressions.tree import Node, series_node
 from knowable_pipeline.inputs.grids import build_windows
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.report.featured_entities import FeaturedEntities
+from knowable_pipeline.results.periods import period_titles
 from knowable_pipeline.targets.number.charts import fan, value_axis
 from knowable_vintages.calendar import clock
 from knowable_vintages.calendar.periods import day_text
+from knowable_vintages.queries.facts import Facts
 from knowable_vintages.readers.parts import unequal
 
 # The series and features that the reader can choose between.
@@ -42,13 +44,21 @@ def replay_data(inputs: Inputs, featured: FeaturedEntities) -> dict[str, object]
         if lines and size > MOST_VALUES:
             break
         entities = _by_entity(featured, changes, today)
-        lines.append({"name": name, "is_target": _is_target(inputs, tree), "entities": entities})
+        lines.append(
+            {
+                "name": name,
+                "is_target": is_target(inputs, tree),
+                "spacing": _spacing(inputs, tree),
+                "entities": entities,
+            }
+        )
     stops = [
         {"name": cadence.name(origin), "day": day_text(cadence.as_of_day(origin)), "place": int(origin - steps[0])}
         for origin in origins
     ]
     return {
         "periods": cadence.names(steps).tolist(),
+        "titles": period_titles(cadence.last_day(steps), cadence.frequency).tolist(),
         "origins": stops,
         "opens_at": int(np.searchsorted(origins, cadence.parse(_peak_origin(inputs, featured)))),
         "width": width,
@@ -57,13 +67,18 @@ def replay_data(inputs: Inputs, featured: FeaturedEntities) -> dict[str, object]
     }
 
 
+def _spacing(inputs: Inputs, tree: Node) -> int:
+    """Return the steps from one of a line's values to the next, where it has no gap."""
+    return max(inputs.procedure.cadence.spacing_of(inputs.facts.series[name].frequency) for name in tree.series)
+
+
 def _peak_origin(inputs: Inputs, featured: FeaturedEntities) -> str:
     """Return the origin of the highest forecast, where the slider opens. At the newest, then and now would coincide."""
     rows = featured.forecasts[featured.forecasts["entity"] == featured.entities[0]]
     return rows.sort_values(["horizon", inputs.kind.point], ascending=[True, False])["origin"].iloc[0]
 
 
-def _is_target(inputs: Inputs, tree: Node) -> bool:
+def is_target(inputs: Inputs, tree: Node) -> bool:
     """Tell whether the forecasts are of this very line, and so can be drawn as its continuation."""
     return inputs.kind.continues_its_series and set(inputs.procedure.outcomes.values()) == {tree}
 
@@ -82,7 +97,7 @@ def _candidate_lines(inputs: Inputs, featured: FeaturedEntities) -> Iterator[tup
     """Yield names and expressions: a number's target, then the series in use, then the features."""
     procedure = inputs.procedure
     outcome = procedure.outcomes[procedure.horizons[0]]
-    if _is_target(inputs, outcome):
+    if is_target(inputs, outcome):
         yield procedure.target.label or outcome.name or "The target", outcome
     # Revised series come first, since they show the point best. Half of the lines are left for features.
     series = sorted(procedure.series, key=lambda name: featured.facts.history(name).is_first.all())
@@ -90,20 +105,18 @@ def _candidate_lines(inputs: Inputs, featured: FeaturedEntities) -> Iterator[tup
     yield from ((f"{name} (feature)", feature.tree) for name, feature in procedure.features.items() if feature.tree)
 
 
-def _evaluate_on_days(
-    inputs: Inputs, featured: FeaturedEntities, tree: Node, days: np.ndarray, last: np.ndarray, count: int
+def evaluate_on_days(
+    inputs: Inputs, facts: Facts, tree: Node, days: np.ndarray, last: np.ndarray, count: int
 ) -> np.ndarray:
     """Return the `count` values up to each `last` step as known on each day, by day, entity and step."""
-    windows = build_windows(
-        [tree], featured.facts, inputs.procedure.cadence, days, last, count, _is_target(inputs, tree)
-    )
+    windows = build_windows([tree], facts, inputs.procedure.cadence, days, last, count, is_target(inputs, tree))
     return evaluate(tree, windows, count, strict=False)
 
 
 def _values_today(inputs: Inputs, featured: FeaturedEntities, tree: Node, steps: np.ndarray) -> np.ndarray:
     """Return a line's values as known today, by entity and step."""
     today = np.array([clock.today(inputs.procedure.timezone)])
-    return _evaluate_on_days(inputs, featured, tree, today, steps[-1:], len(steps))[0]
+    return evaluate_on_days(inputs, featured.facts, tree, today, steps[-1:], len(steps))[0]
 
 
 def _changes_by_origin(
@@ -111,7 +124,7 @@ def _changes_by_origin(
 ) -> pd.DataFrame:
     """List the values in which each origin's view differs from the one before. Mostly a few of its newest do."""
     cadence = inputs.procedure.cadence
-    values = _evaluate_on_days(inputs, featured, tree, cadence.as_of_day(origins), origins, width)
+    values = evaluate_on_days(inputs, featured.facts, tree, cadence.as_of_day(origins), origins, width)
     before = np.full(values.shape, np.nan)
     before[1:, :, : -cadence.stride] = values[:-1, :, cadence.stride :]
     steps, entities, columns = np.nonzero(unequal(values, before))
@@ -140,10 +153,11 @@ def replay_chart(inputs: Inputs, rows: pd.DataFrame) -> Chart:
     kind = inputs.kind
     no_rows = rows[:0]
     traces = [
-        *fan(kind, no_rows),
-        line("As now known", [], [], BLACK, 1.5, meta="today"),
-        line("As known then", [], [], ORANGE, 3, meta="then", mode="lines+markers"),
+        *fan(kind.drawn_ranges, no_rows),
+        line("As now known", [], [], BLACK, 1.5, meta="today", exact=True),
+        line("As known then", [], [], ORANGE, 3, meta="then", exact=True, mode="lines+markers"),
         column_line("Forecast", no_rows, kind.point, BLUE, mode="lines+markers", marker={"color": BLUE, "size": 8}),
     ]
+    traces = [trace | {"stays_in_view": not trace.get("exact")} for trace in traces]
     x, y = charts.time_axis(inputs.procedure.cadence), value_axis("")
     return charts.figure("What was known then, and what is known now", traces, x, y, 360, **charts.HOVER_BY_PERIOD)

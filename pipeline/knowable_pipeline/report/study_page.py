@@ -3,24 +3,32 @@
 from collections.abc import Hashable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
 from knowable_pipeline.audit.verdict import StudyAudit
+from knowable_pipeline.charts import BENCHMARK_PREFIX, json_numbers
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.report.charts import (
+    MOST_HORIZONS_ABREAST,
+    MOST_SERIES_CHARTED,
     build_charts,
     diagnostic_charts,
+    few_horizons,
     horizon_title,
     revised_series,
     revision_tables,
 )
-from knowable_pipeline.report.featured_entities import FeaturedEntities, choose_featured, naming_warnings
-from knowable_pipeline.report.forecast_rows import csv_columns, forecast_rows, pack_columns
+from knowable_pipeline.report.featured_entities import FeaturedEntities, choose_featured, entity_nouns, naming_warnings
+from knowable_pipeline.report.forecast_rows import csv_columns, drawn_period_titles, forecast_rows, pack_columns
+from knowable_pipeline.report.league_rows import entity_leagues, league_rows
+from knowable_pipeline.report.outlook import Outlook, build_outlook
 from knowable_pipeline.report.release_rules import release_rules
 from knowable_pipeline.report.rendering import render
 from knowable_pipeline.report.replay import replay_chart, replay_data
-from knowable_pipeline.report.trust import trust_points
+from knowable_pipeline.report.revisions_page import render_revisions_page
+from knowable_pipeline.report.trust import Episodes, horizon_trust, overall_trust
 from knowable_pipeline.results import summary, tables
 from knowable_pipeline.results.documents import LOOKS, TRIES
 from knowable_pipeline.results.stored import Results
@@ -30,13 +38,14 @@ from knowable_pipeline.scoring.metrics import metrics_by_horizon, split_by_horiz
 from knowable_pipeline.scoring.scorecard import Scorecard
 from knowable_pipeline.scoring.sentences import ScoreSentences
 from knowable_pipeline.scoring.skipped import skipped_totals
-from knowable_pipeline.scoring.standings import Standings
+from knowable_pipeline.scoring.standings import RecordedForecasts, Standings
 from knowable_pipeline.study.versions import library_versions
 from knowable_pipeline.targets.kind import LEAST_ORIGINS
 from knowable_pipeline.targets.scores import Score
 from knowable_vintages.calendar import clock
-from knowable_vintages.calendar.periods import Day, Step, day_text
+from knowable_vintages.calendar.periods import Day, Step, day_text, to_date
 from knowable_vintages.queries.revisions import revision_summary
+from knowable_vintages.readers.source import Source
 
 
 def render_report(
@@ -44,12 +53,14 @@ def render_report(
     inputs: Inputs,
     scorecard: Scorecard,
     standings: Standings,
+    recorded: RecordedForecasts,
+    labels: pd.DataFrame,
     audit: StudyAudit,
     diagnostics: pd.DataFrame,
     benchmarks: list[BenchmarkForecasts],
     warnings: list[str],
-) -> str:
-    """Return the report as one self-contained HTML page."""
+) -> dict[str, str]:
+    """Return the HTML of the report and of the pages of revisions that it links to, by path within the store."""
     study = results.study
     featured = choose_featured(results, inputs)
     heading: dict[str, Any] = {
@@ -58,70 +69,114 @@ def render_report(
         "warnings": [*warnings, *audit.verdict.notes, *naming_warnings(results)],
     }
     if not featured.entities:
-        return render("no_forecasts.html", **heading)
+        return {results.report_path.name: render("no_forecasts.html", **heading)}
     rows = forecast_rows(results, inputs, featured, benchmarks)
+    outlook = build_outlook(results, inputs, featured, featured.listed, benchmarks)
     revised = revised_series(featured)
     revisions = revision_tables(featured, revised)
-    return render(
+    revision_pages = _revision_pages(featured, revisions)
+    data = _script_data(results, inputs, featured, outlook, rows, benchmarks)
+    data["league"] = league_rows(standings.league, inputs.kind)
+    data["leagues"] = entity_leagues(recorded, labels, featured.entities) if inputs.facts.is_panel else {}
+    page = render(
         "report.html",
         folders=[inputs.kind.template_folder],
         **heading,
-        **_answer_values(results, inputs, featured, rows, scorecard),
+        **_answer_values(results, inputs, featured, outlook),
+        **_score_values(results, inputs, scorecard, standings.league),
         **_detail_values(results, inputs, featured),
         procedure=inputs.procedure,
         kind=inputs.kind,
         period=study.calendar.every,
         sentences=ScoreSentences.for_study(study),
         featured=featured,
-        scorecard=scorecard,
-        league=standings.league.to_dict("records"),
-        skipped=skipped_totals(scorecard.skipped).to_dict("records"),
         verdict=audit.verdict,
-        charts=build_charts(results, inputs, featured, rows, revisions) | diagnostic_charts(diagnostics),
+        charts=build_charts(results, inputs, featured, outlook, rows, revisions) | diagnostic_charts(diagnostics),
         replay_chart=replay_chart(inputs, rows),
+        has_live=rows["live"].notna().any(),
         revisions={name: revision_summary(table) for name, table in revisions.items()},
+        revision_links={name: path for name, (path, _) in revision_pages.items()},
         revisions_left_out=len(revised) - len(revisions),
         diagnostics=diagnostics.to_dict("records"),
         sources=release_rules(results.archive, audit.sources),
-        data=_script_data(results, inputs, featured, rows, benchmarks),
+        data=data,
     )
+    return {**dict(revision_pages.values()), results.report_path.name: page}
 
 
-def _answer_values(
-    results: Results, inputs: Inputs, featured: FeaturedEntities, rows: pd.DataFrame, scorecard: Scorecard
-) -> dict[str, Any]:
-    """Return what the top of the page shows: the newest forecasts, their alerts, and how far to trust them."""
+def _revision_pages(featured: FeaturedEntities, revisions: dict[str, pd.DataFrame]) -> dict[str, tuple[str, str]]:
+    """Return the path and the HTML of the first entity's page for each series whose revisions are charted."""
+    entity = featured.entities[0]
+    facts = featured.facts.for_entities(np.array([featured.place(entity)]))
+    return {
+        name: render_revisions_page(facts, name, revisions[name], featured.name(entity))
+        for name in list(revisions)[:MOST_SERIES_CHARTED]
+    }
+
+
+def _answer_values(results: Results, inputs: Inputs, featured: FeaturedEntities, outlook: Outlook) -> dict[str, Any]:
+    """Return what the top of the page shows: the newest forecasts and their alerts."""
     procedure = inputs.procedure
     cadence = procedure.cadence
-    scores = metrics_by_horizon(scorecard.scores)
-    origin = featured.newest["origin"].iloc[0]
-    newest = rows[rows["origin"] == origin]
-    step = cadence.parse(origin)
+    newest = outlook.forecasts
+    by_horizon = {row["horizon"]: row for row in newest.drop_duplicates("horizon").to_dict("records")}
+    step = cadence.parse(newest["origin"].iloc[0])
     next_step = Step(step + procedure.forecast_cadence.stride)
-    compared = scorecard.benchmarks
-    benchmarks = {horizon: compared[compared["horizon"] == horizon].to_dict("records") for horizon in scores}
     alerting = featured.newest[featured.newest["alert"]]
     end = results.study.calendar.end
     return {
-        "origin": origin,
-        "as_of": day_text(cadence.as_of_day(step)),
+        "as_of": to_date(cadence.as_of_day(step)),
         "has_ended": end is not None and next_step > cadence.parse(end),
         "next_due": day_text(Day(cadence.as_of_day(next_step) + 1)),
         "made": set(newest["made"]),
-        "horizons": {horizon: horizon_title(procedure, horizon) for horizon in scores},
-        "about": dict(zip(newest["horizon"], newest["about"], strict=True)),
-        "newest": {(row["entity"], row["horizon"]): row for row in newest.to_dict("records")},
+        "newest": dict(sorted(by_horizon.items())),
         "newest_count": featured.newest["entity"].nunique(),
+        "listed_count": newest["entity"].nunique(),
         "alerts": alerting.groupby("horizon").size().to_dict(),
         "alerting_count": alerting["entity"].nunique(),
-        "scores": scores,
-        "benchmarks": benchmarks,
-        "trust": {horizon: list(trust_points(scores[horizon], benchmarks[horizon], inputs.kind)) for horizon in scores},
         "simulated": summary.SIMULATED if summary.is_simulated(results) else "",
         "selections": results.selections,
         "looks": LOOKS.read(results.store),
         "tries": TRIES.read(results.store),
     }
+
+
+def _score_values(results: Results, inputs: Inputs, scorecard: Scorecard, league: pd.DataFrame) -> dict[str, Any]:
+    """Return the scores, and how far to trust the forecasts: on a card for each of an event's few horizons, or once."""
+    kind = inputs.kind
+    scores = metrics_by_horizon(scorecard.scores)
+    compared = scorecard.benchmarks
+    benchmarks = {horizon: compared[compared["horizon"] == horizon].to_dict("records") for horizon in scores}
+    has_cards = kind.is_binary and len(scores) <= MOST_HORIZONS_ABREAST
+    cards = {
+        horizon: list(horizon_trust(metrics, benchmarks[horizon], kind, _episodes(results, scorecard, horizon)))
+        for horizon, metrics in scores.items()
+        if has_cards
+    }
+    return {
+        "horizons": {horizon: horizon_title(inputs.labels.periods, horizon) for horizon in scores},
+        "scorecard": scorecard,
+        "scores": scores,
+        "benchmarks": benchmarks,
+        "skipped": skipped_totals(scorecard.skipped).to_dict("records"),
+        "cards": cards,
+        "trust": [] if has_cards else list(overall_trust(league, scores, kind)),
+    }
+
+
+def _episodes(results: Results, scorecard: Scorecard, horizon: int) -> Episodes | None:
+    """Describe one entity's episodes. Those of a chronology go by its series' name, such as `recession`."""
+    study = results.study
+    if study.entities:
+        return None
+    is_named = study.target.series and _label_source(results).format == "chronology" and not study.target.within
+    episodes = scorecard.episodes[scorecard.episodes["horizon"] == horizon]
+    noun = str(study.target.series).replace("_", " ") if is_named else None
+    return Episodes(study.calendar.every, noun, int(episodes["first_alert"].isna().sum()))
+
+
+def _label_source(results: Results) -> Source:
+    return results.study.sources[results.archive.sources_of(results.procedure.target_series)[0]]
 
 
 def _detail_values(results: Results, inputs: Inputs, featured: FeaturedEntities) -> dict[str, Any]:
@@ -140,7 +195,7 @@ def _detail_values(results: Results, inputs: Inputs, featured: FeaturedEntities)
             for horizon, name in selection.candidates.items()
         },
         "restatements": len(results.record(pc.field("reason") == "restated")),
-        "label_source": study.sources[results.archive.sources_of(procedure.target_series)[0]],
+        "label_source": _label_source(results),
         "least_origins": LEAST_ORIGINS,
         "written": f"{clock.timestamp(study.timezone)[:10]} with {library_versions()}",
     }
@@ -183,19 +238,35 @@ def _script_data(
     results: Results,
     inputs: Inputs,
     featured: FeaturedEntities,
+    outlook: Outlook,
     rows: pd.DataFrame,
     benchmarks: list[BenchmarkForecasts],
 ) -> dict[str, object]:
     """Return what the page's scripts read as `data`."""
     kind = inputs.kind
+    history = outlook.history
+    horizons = few_horizons(sorted(outlook.forecasts["horizon"].unique().tolist()))
     return {
         "name": results.study.name,
         "is_panel": inputs.facts.is_panel,
-        "has_alerts": kind.has_events,
+        "is_count": outlook.is_count,
+        "nouns": entity_nouns(results.study.entity_label),
         "point": kind.point,
         "unit": kind.target.unit,
-        "range": next(iter(kind.drawn_ranges.values()), None),
-        "entities": [{"id": entity, "name": featured.name(entity)} for entity in featured.entities],
+        "score": kind.main_score.title,
+        "ranges": kind.drawn_ranges,
+        "covered_range": kind.reported_ranges[-1:],
+        "benchmarks": {benchmark.name: BENCHMARK_PREFIX + benchmark.name for benchmark in benchmarks},
+        "titles": drawn_period_titles(inputs, [*rows["period"], *outlook.forecasts["period"].unique(), *history]),
+        "names": featured.names.to_dict(),
+        "followed": featured.entities,
+        "ranked_horizons": [[horizon, horizon_title(inputs.labels.periods, horizon)] for horizon in horizons],
+        "newest": pack_columns(outlook.forecasts),
+        "history": {
+            "periods": history.columns.tolist(),
+            "entities": history.index.tolist(),
+            "values": [json_numbers(values) for values in history.to_numpy()],
+        },
         "rows": pack_columns(rows),
         "saved": csv_columns(kind, benchmarks),
         "replay": replay_data(inputs, featured),

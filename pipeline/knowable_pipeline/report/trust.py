@@ -1,9 +1,12 @@
-"""Write the short lines on each of the report's cards that say how far to trust that horizon's forecasts."""
+"""Write the short lines that say how far to trust the forecasts, at one horizon or over them all."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+import pandas as pd
+
+from knowable_pipeline.backtest.seen import SEEN
 from knowable_pipeline.scoring.comparisons import BenchmarkRow
 from knowable_pipeline.scoring.metrics import Metrics
 from knowable_pipeline.scoring.sentences import NEGLIGIBLE_SKILL, caveat_sentences, counted
@@ -13,26 +16,38 @@ from knowable_pipeline.targets.kind import TargetKind
 # A range is called too narrow or too wide if the share of outcomes in it is further than this from what it states.
 TOLERANCE_OF_WIDE_RANGES = 0.05
 TOLERANCE_OF_NARROW_RANGES = 0.1
+# With more benchmarks than this, the lines give the best few. The league has them all.
+MOST_BENCHMARKS = 2
+_ADDED_OVER_HORIZONS = ["tp", "fp", "events", "cost", "never_alert_cost", "fallbacks", SEEN]
 
 
 class TrustPoint(NamedTuple):
-    """One finding, with the tone that decides its mark on the page."""
+    """One finding, with the tone that decides its mark on the page. What is `poor` is not yet surely `bad`."""
 
-    tone: Literal["good", "unsure", "bad"]
+    tone: Literal["good", "unsure", "poor", "bad"]
     text: str
 
 
-def trust_points(metrics: Metrics, benchmarks: Sequence[BenchmarkRow], kind: TargetKind) -> Iterator[TrustPoint]:
+class Episodes(NamedTuple):
+    """The unbroken runs of the event in a study of one entity."""
+
+    # The nouns for an origin and, if the study has one, for an episode: "month" and "recession".
+    period: str
+    noun: str | None
+    # How many of them had no alert.
+    missed: int
+
+
+def horizon_trust(
+    metrics: Metrics, benchmarks: Sequence[BenchmarkRow], kind: TargetKind, episodes: Episodes | None = None
+) -> Iterator[TrustPoint]:
     """Judge one horizon's record: against the baseline and benchmarks, its ranges, its alerts, and when live."""
     if metrics["n"]:
         yield _judge_skill("the baseline", metrics["skill"], metrics["dm_p_value"])
-        for row in benchmarks:
-            if row["n"]:
-                yield _judge_skill(row["benchmark"], 1 - row["ratio"], row["dm_p_value"])
-        yield from (TrustPoint("unsure", text.removesuffix(".")) for text in caveat_sentences(metrics))
-        yield from _judge_ranges(metrics, kind.reported_ranges)
-        if kind.has_events:
-            yield _judge_alerts(metrics, kind)
+        compared = sorted((row for row in benchmarks if row["n"]), key=lambda row: -row["ratio"])
+        for row in compared[:MOST_BENCHMARKS]:
+            yield _judge_skill(row["benchmark"], 1 - row["ratio"], row["dm_p_value"])
+        yield from _judge_record(metrics, kind, episodes)
     else:
         yield TrustPoint("unsure", "No backtest forecast has met its outcome yet")
     if "live_n" in metrics:
@@ -40,16 +55,48 @@ def trust_points(metrics: Metrics, benchmarks: Sequence[BenchmarkRow], kind: Tar
         yield TrustPoint(live.tone, f"In {counted(metrics['live_n'], 'live forecast')}: {live.text}")
 
 
+def overall_trust(league: pd.DataFrame, scores: Mapping[int, Metrics], kind: TargetKind) -> Iterator[TrustPoint]:
+    """Judge the record over all horizons, from the league and each horizon's metrics."""
+    selected = league[league["role"] == "selected"].to_dict("records")
+    if not selected:
+        yield TrustPoint("unsure", "No forecast has met its outcome yet")
+        return
+    baselines = league[league["role"] == "baseline"]
+    benchmarks = league[(league["role"] == "benchmark") & league["ratio"].notna()].head(MOST_BENCHMARKS)
+    for row in pd.concat([baselines, benchmarks]).to_dict("records"):
+        gain = 1 - 1 / row["ratio"] if row["ratio"] else math.nan
+        other = "the baseline" if row["role"] == "baseline" else row["forecaster"]
+        yield _judge_skill(other, gain if kind.main_score.is_mean_loss else -gain, row["dm_p_value"])
+    by_horizon = pd.DataFrame(list(scores.values()))
+    pooled = {name: by_horizon[name].sum() for name in _ADDED_OVER_HORIZONS if name in by_horizon}
+    pooled |= {f"coverage_{percent:g}": selected[0][f"coverage_{percent:g}"] for percent in kind.reported_ranges}
+    pooled["dm_p_value"] = baselines["dm_p_value"].max()
+    if "top_lift" in by_horizon:
+        pooled["top_lift"] = by_horizon["top_lift"].mean()
+    yield from _judge_record(pooled, kind, None)
+
+
+def _judge_record(metrics: Metrics, kind: TargetKind, episodes: Episodes | None) -> Iterator[TrustPoint]:
+    """Judge the ranges and the alerts. A failure is sure only with as much evidence as a test of skill needs."""
+    points = [TrustPoint("unsure", text.removesuffix(".")) for text in caveat_sentences(metrics)]
+    points += _judge_ranges(metrics, kind.reported_ranges)
+    if metrics.get("events") or metrics.get("fp"):
+        points.append(_judge_alerts(metrics, kind, episodes))
+    for point in points:
+        is_unsure_failure = point.tone == "bad" and math.isnan(metrics["dm_p_value"])
+        yield point._replace(tone="poor") if is_unsure_failure else point
+
+
 def _judge_skill(other: str, skill: float, p_value: float) -> TrustPoint:
     if math.isnan(skill):
-        return TrustPoint("unsure", f"No comparison with {other}, which made no error")
+        return TrustPoint("unsure", f"No comparison with {other}, since one of them made no error")
     if abs(skill) < NEGLIGIBLE_SKILL:
         return TrustPoint("unsure", f"About the same as {other}")
     text = f"{abs(skill):.0%} {'better' if skill > 0 else 'worse'} than {other}"
     if p_value < 1 - LEVEL:
         return TrustPoint("good" if skill > 0 else "bad", f"{text}, beyond chance")
     doubt = "on too little evidence to be sure" if math.isnan(p_value) else "which could be chance"
-    return TrustPoint("unsure" if skill > 0 else "bad", f"{text}, {doubt}")
+    return TrustPoint("unsure" if skill > 0 else "poor", f"{text}, {doubt}")
 
 
 def _judge_ranges(metrics: Metrics, percents: list[float]) -> Iterator[TrustPoint]:
@@ -68,10 +115,27 @@ def _judge_ranges(metrics: Metrics, percents: list[float]) -> Iterator[TrustPoin
             yield TrustPoint("good", text)
 
 
-def _judge_alerts(metrics: Metrics, kind: TargetKind) -> TrustPoint:
-    record = f"caught {metrics['tp']:,.0f} of {metrics['events']:,.0f}, with {counted(metrics['fp'], 'false alarm')}"
+def _judge_alerts(metrics: Metrics, kind: TargetKind, episodes: Episodes | None) -> TrustPoint:
+    record = _alert_record(metrics, episodes)
     if kind.alerts.top:
-        return TrustPoint("good" if metrics["top_lift"] > 1 else "bad", f"Alerts {record}")
+        return TrustPoint("good" if metrics["top_lift"] > 1 else "bad", record)
     if metrics["cost"] > metrics["never_alert_cost"]:
-        return TrustPoint("bad", f"Alerts cost more than never alerting: they {record}")
-    return TrustPoint("good" if metrics["cost"] < metrics["never_alert_cost"] else "unsure", f"Alerts {record}")
+        return TrustPoint("bad", f"{record}. Never alerting would have cost less")
+    is_good = metrics["cost"] < metrics["never_alert_cost"] and not (episodes and episodes.missed)
+    return TrustPoint("good" if is_good else "unsure", record)
+
+
+def _alert_record(metrics: Metrics, episodes: Episodes | None) -> str:
+    """Say what the alerts caught, such as `14 of 28 recession months, in 3 recessions`, and what they got wrong."""
+    alarms = counted(metrics["fp"], "false alarm")
+    if not metrics["events"]:
+        return f"There was no event to catch, and there {'was' if metrics['fp'] == 1 else 'were'} {alarms}"
+    caught = f"Alerts caught {metrics['tp']:,.0f} of"
+    if episodes is None:
+        return f"{caught} {counted(metrics['events'], 'event')}, with {alarms}"
+    periods = counted(metrics["events"], f"{episodes.noun or 'event'} {episodes.period}")
+    noun = episodes.noun or "spell"
+    record = f"{caught} {periods}, in {counted(metrics['episodes'], noun)}, with {alarms}"
+    if episodes.missed and metrics["tp"]:
+        return f"{record}. They missed {counted(episodes.missed, noun)} altogether"
+    return record

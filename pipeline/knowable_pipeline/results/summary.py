@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from knowable_pipeline.backtest.record import KEY, feature_ages, live_forecasts
 from knowable_pipeline.backtest.seen import is_seen
+from knowable_pipeline.results.periods import forecast_period_ends, period_titles
 from knowable_pipeline.results.stored import Results, TableName, drop_lone_entity
 from knowable_pipeline.scoring.margins import margin_sentences
 from knowable_pipeline.scoring.metrics import metrics_by_horizon, split_by_horizon
@@ -117,19 +118,22 @@ def brief_forecasts(results: Results, selection: Selection) -> pd.DataFrame:
     return drop_lone_entity(rows.drop(columns=other_quantiles))
 
 
-def target_periods(results: Results, rows: pd.DataFrame) -> pd.Series:
-    """Name the period that each forecast is about, such as `2008-09` or `any month to 2008-12`."""
-    procedure = results.procedure
-    cadence = procedure.cadence
+def target_periods(results: Results, rows: pd.DataFrame, in_words: bool = False) -> pd.Series:
+    """Name the period that each forecast is about, such as `2008-09`, `2024 Q1` or `any month to 2008-12`."""
+    cadence = results.procedure.cadence
+    is_within = results.procedure.target.within
     steps = cadence.steps_named(rows["origin"]) + rows["horizon"].to_numpy()
-    names = pd.Series(cadence.names(steps), rows.index, "str")
-    if procedure.target.within:
-        return f"{results.kind.within_phrase(cadence.unit)} to " + names
-    catalog = results.archive.catalog()
-    longest = max((catalog[name].frequency for name in procedure.target_series), key=cadence.steps_in)
-    if cadence.steps_in(longest) > 1:
-        return f"the {longest.removesuffix('ly')} of " + names
-    return names
+    last_days, frequency = forecast_period_ends(rows, results.study, results.archive)
+    if frequency != cadence.frequency and not is_within:
+        names = period_titles(last_days, frequency)
+    elif in_words:
+        names = period_titles(cadence.last_day(steps), cadence.frequency)
+    else:
+        names = cadence.names(steps)
+    periods = pd.Series(names, rows.index, "str")
+    if is_within:
+        return f"{results.kind.within_phrase(cadence.unit)} to " + periods.str.removeprefix("the week to ")
+    return periods
 
 
 def caveat_notes(rows: pd.DataFrame, kind: TargetKind) -> pd.Series:

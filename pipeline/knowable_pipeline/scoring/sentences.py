@@ -51,7 +51,7 @@ class ScoreSentences:
         side = "better than" if theirs < ours else "no better than"
         test = "" if math.isnan(row["dm_p_value"]) else f", {_significance(row['dm_p_value'])}"
         return (
-            f"Benchmark {row['benchmark']} scores {_score_text(theirs)}, {side} our {_score_text(ours)} on the same "
+            f"Benchmark {row['benchmark']} scores {score_text(theirs)}, {side} our {score_text(ours)} on the same "
             f"{counted(row['n'], self.row)}{test}. {row['note']}"
         ).strip()
 
@@ -59,8 +59,8 @@ class ScoreSentences:
         """Give the score of the live forecasts, and how many of them earlier selections made."""
         if "live_n" not in metrics:
             return ""
-        ours = _score_text(metrics[f"live_{self.kind.score_name}"])
-        baseline = _score_text(metrics[f"live_baseline_{self.kind.score_name}"])
+        ours = score_text(metrics[f"live_{self.kind.score_name}"])
+        baseline = score_text(metrics[f"live_baseline_{self.kind.score_name}"])
         sentence = (
             f"Live forecasts, scored apart: {self.kind.score_title} {ours} against the baseline's {baseline}, "
             f"over {counted(metrics['live_n'], self.row)}"
@@ -129,7 +129,8 @@ def _is_defined(metrics: Metrics, name: str) -> bool:
     return not math.isnan(metrics.get(name, math.nan))
 
 
-def _score_text(value: float) -> str:
+def score_text(value: float) -> str:
+    """Write a score, with more decimals if it is small."""
     if math.isnan(value):
         return "undefined"
     return f"{value:.4f}" if abs(value) < 1 else f"{value:,.2f}"

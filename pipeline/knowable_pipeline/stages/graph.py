@@ -409,6 +409,8 @@ REPORT = DerivedStage(
         INPUTS.output,
         SCORES.output,
         LEAGUE.output,
+        RECORDED_FORECASTS.output,
+        SCORED_LABELS.output,
         AUDIT.output,
         DIAGNOSTICS.output,
         BENCHMARK_FORECASTS.output,

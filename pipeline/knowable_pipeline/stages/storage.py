@@ -196,17 +196,19 @@ class DocumentStorage(Storage[T]):
         return self.document.read(run.results.store)
 
 
-class ReportStorage(Storage[str]):
-    """Keeps the report as an HTML file."""
+class ReportStorage(Storage[dict[str, str]]):
+    """Keeps the report, and the pages that it links to, as HTML files."""
 
     @override
     def exists(self, results: Results) -> bool:
         return results.report_path.exists()
 
     @override
-    def save(self, run: Outputs, output: str) -> None:
-        write_atomically(run.results.report_path, output.encode())
+    def save(self, run: Outputs, output: dict[str, str]) -> None:
+        for path, page in output.items():
+            write_atomically(run.results.store.root / path, page.encode())
 
     @override
-    def load(self, run: Outputs) -> str:
-        return run.results.report_path.read_text(encoding="utf-8")
+    def load(self, run: Outputs) -> dict[str, str]:
+        path = run.results.report_path
+        return {path.name: path.read_text(encoding="utf-8")}

@@ -123,6 +123,9 @@ class StudyFile(Settings):
     entity: str | None = None
     entities: Literal["all"] | Annotated[list[str], Field(min_length=1)] | AllBut | None = None
     entity_names: str | None = Field(None, description="An attribute that labels entities in the report.")
+    entity_label: str | tuple[str, str] = Field(
+        "entity", description="What the report calls an entity, such as `state` or `[person, people]`. Not frozen."
+    )
     eligible: Expression | None = Field(None, description="Only rows where this is 1 are kept.")
     max_age: int = Field(
         Months.default_max_age,

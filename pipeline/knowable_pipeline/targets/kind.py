@@ -321,5 +321,5 @@ class TargetKind(ABC):
         """Draw one entity's forecasts at one horizon over time, beside what happened."""
 
     @abstractmethod
-    def quality_charts(self, by_horizon: Mapping[int, pd.DataFrame]) -> dict[str, Chart]:
-        """Draw how good the scored forecasts were. The charts are keyed by name."""
+    def quality_charts(self, by_horizon: Mapping[str, pd.DataFrame]) -> dict[str, Chart]:
+        """Draw how good the scored forecasts were, given by their horizon in words. The charts are keyed by name."""

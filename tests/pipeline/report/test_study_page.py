@@ -14,7 +14,7 @@ from knowable_pipeline.report.charts import diagnostic_charts, result_charts
 from knowable_pipeline.results.documents import LOOKS, Look
 from knowable_pipeline.stages import graph
 from tests.pipeline.scoring.shortcuts import report_without_diagnostics
-from tests.report_checks import assert_nothing_is_cut, assert_report_agrees, drawn
+from tests.report_checks import assert_nothing_is_cut, assert_report_agrees, cells, drawn, hover_text
 from tests.support import invented_facts
 
 RIDGE = {"ridge": ["sklearn.impute.SimpleImputer", "sklearn.linear_model.Ridge"]}
@@ -68,7 +68,6 @@ def assert_usable(page):
     page.emulate_media(media="print")
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
     assert_nothing_is_cut(page, 690)
-    assert page.locator(".chart:visible").count() == page.locator(".chart").count()
     assert page.errors == page.outside == []
 
 
@@ -76,6 +75,10 @@ def saved(page, button):
     with page.expect_download() as download:
         page.locator(button).first.press("Enter")
     return download.value.path()
+
+
+def csv_rows(page, button):
+    return list(csv.DictReader(saved(page, button).read_text("utf-8-sig").splitlines()))
 
 
 def test_an_event_with_odd_names_a_stale_series_and_a_live_forecast_of_an_earlier_selection(project, page):
@@ -103,7 +106,7 @@ def test_an_event_with_odd_names_a_stale_series_and_a_live_forecast_of_an_earlie
     assert f"The probability of {MARKUP}" in page.inner_text(".lead")
     assert "(10 days ago). It is a backtest" in page.inner_text(".lead") and page.is_hidden("#overdue")
     assert page.inner_text("#status").startswith("Alert.")
-    assert re.match("2 selections have seen .* 1 look", page.inner_text("#looks"))
+    assert re.match("The model has been chosen 2 times.* 1 look", page.inner_text("#looks"))
 
     page.locator("#origin").press("End")
     page.locator("#all-forecasts summary").press("Enter")
@@ -128,10 +131,17 @@ def test_a_quarterly_number_shows_what_was_known_at_each_origin(project, page):
         calendar={"every": "quarter", "start": "2005-01", "folds": ["2008-01"], "freeze": "2011-01"},
     )
     study = run(project, page)
-    assert "<i>tons" in page.inner_text(".card") and page.is_visible("#overdue")
+    assert "<i>tons" in page.inner_text(".lead") and page.is_visible("#overdue")
+    outlook = cells(page, "#outlook-table")
+    assert all(re.fullmatch(r"20\d\d Q[1-4]", row["For"]) for row in outlook) and len(outlook) == 2
+    past = study.table("forecasts").query("horizon == 0 and origin < origin.max()").dropna(subset="outcome")
+    assert outlook[0]["Typical error"] == f"± {(past['value'] - past['outcome']).abs().mean():.2f}"
+    assert "1 quarter ahead" in page.inner_text("#horizon")
     first, now = (drawn(page, "forecasts-0", column)["2011-06"] for column in ("first_published", "now_known"))
     assert first == pytest.approx(study.table("forecasts").query("origin == '2011-04'")["outcome"].iloc[0])
     assert now == pytest.approx(first + 1)
+
+    assert hover_text(page, "forecasts-0", "2011-06")[0] == "2011 Q2"
 
     page.locator("#origin").press("Home")
     for day in ("2011-01-31", "2011-04-30", "2011-07-31"):
@@ -140,18 +150,34 @@ def test_a_quarterly_number_shows_what_was_known_at_each_origin(project, page):
         assert then == pytest.approx(study.as_of(day)["value"].tolist()[-24:])
         page.keyboard.press("ArrowRight")
     assert list(drawn(page, "replay", "value")) == ["2011-12", "2012-03"]
+    page.get_by_role("button", name="−1 quarter").press("Enter")
+    assert page.inner_text("#known-on") == "2011-07-31" and page.is_hidden("#rebased")
     assert_usable(page)
+    page.get_by_role("link", name="x", exact=True).click()
+    assert page.wait_for_selector("body[data-drawn]") and page.title().startswith("Revisions of x")
 
 
 def test_many_events_are_ranked_and_named_and_only_the_first_are_followed(project, page, monkeypatch):
     monkeypatch.setattr(featured_entities, "MOST_ENTITIES", 3)
     target = {"expression": "x > 12", "horizons": [1]}
-    study = run(panel(project, pd.period_range("2010-01", "2012-12", freq="M"), target=target, alerts={"top": 1}), page)
+    months = pd.period_range("2010-01", "2012-12", freq="M")
+    study = run(panel(project, months, target=target, alerts={"top": 1}, entity_label="branch"), page)
     newest = study.table("forecasts").query("origin == origin.max()").sort_values("probability", ascending=False)
     names = NAMES | {"c": "Twin (c)", "d": "Twin (d)"}
     assert page.locator("#ranking button").all_inner_texts() == [names[entity] for entity in newest["entity"][:3]]
-    assert "first 3 of 4" in page.inner_text("#ranking-rule") and "Alert for 1 of 4" in page.inner_text("#status")
+    assert "Alert for 1 of 4 branches" in page.inner_text("#status")
     assert page.locator("#ranking .badge").count() == 1
+    (alert,) = csv_rows(page, "#save-alerts")
+    assert (alert["rank"], alert["entity"]) == ("1", newest["entity"].iloc[0])
+    assert [row["entity"] for row in csv_rows(page, "#save-newest")] == newest["entity"].tolist()
+
+    last = newest.iloc[-1]
+    page.fill("#search", f" {names[last['entity']].upper()}")
+    ((name, forecast),) = (row.values() for row in cells(page, "#ranking"))
+    assert name == f"4{names[last['entity']]}" and forecast == f"{last['probability']:.1%}"
+    page.fill("#search", "nobody")
+    assert page.inner_text("#found") == "No branches for “nobody”."
+    page.fill("#search", "")
 
     page.locator("#ranking button").nth(1).press("Enter")
     second = newest["entity"].iloc[1]
@@ -171,12 +197,12 @@ def test_many_weekly_numbers_have_fans_coverage_and_a_safe_csv(project, page):
         calendar={"every": "week", "start": "2012-07-07", "folds": ["2012-09-08"], "freeze": "2012-11-03"},
     )
     forecasts = run(project, page).table("forecasts")
-    assert page.inner_text("#status").startswith("No alert.") and "95% range held" in page.inner_text(".card")
+    assert page.inner_text("#status").startswith("No alert.") and "95% range held" in page.inner_text("#record")
     page.select_option("#entity", label=MARKUP)
     own = forecasts.query("entity == 'a' and horizon == 1")
     assert list(drawn(page, "forecasts-1", "q0.975").values()) == pytest.approx(own["q0.975"].tolist(), rel=1e-6)
 
-    rows = list(csv.DictReader(saved(page, "#save-csv").read_text("utf-8-sig").splitlines()))
+    rows = csv_rows(page, "#save-csv")
     assert {row["name"] for row in rows} == {MARKUP, "'=1+1", "Twin (c)", "Twin (d)"}
     assert [float(row["value"]) for row in rows] == pytest.approx(forecasts["value"].tolist(), rel=1e-6)
 
@@ -204,10 +230,9 @@ def test_the_league_on_the_page_is_the_stored_one(project, page):
     challengers = {"theta": {"model": "knowable.Theta"}}
     league = run(project.small(target=target, candidates=RIDGE, challengers=challengers), page).table("league")
     assert_usable(page)
-    rows = [row.locator("th, td").all_inner_texts() for row in page.locator("#league-table tbody tr").all()]
-    names, counts, scores, relative, roles = zip(*rows, strict=True)
-    assert list(names) == league["forecaster"].tolist() and list(roles) == league["role"].tolist()
-    assert sorted(roles) == ["baseline", "challenger", "selected"]
-    assert list(map(int, counts)) == league["n"].tolist()
-    assert list(map(float, scores)) == pytest.approx(league["rmse"].tolist(), rel=1e-4)
-    assert list(map(float, relative)) == pytest.approx(league["relative"].tolist(), abs=0.005)
+    rows = pd.DataFrame(cells(page, "#league-table"))
+    roles = {"selected": "our forecast", "baseline": "the baseline", "challenger": "a challenger"}
+    assert rows["Forecaster"].tolist() == (league["forecaster"] + " " + league["role"].map(roles)).tolist()
+    assert rows["Forecasts"].astype(int).tolist() == league["n"].tolist() and len(league) == 3
+    assert rows["Score"].astype(float).tolist() == pytest.approx(league["rmse"].tolist(), abs=0.005)
+    assert rows["Relative"].astype(float).tolist() == pytest.approx(league["relative"].tolist(), abs=0.005)

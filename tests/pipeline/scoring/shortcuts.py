@@ -37,9 +37,8 @@ def run_to_scores(project):
 def report_without_diagnostics(project):
     """Run the study as far as its scores, and return the path of a report of them."""
     stages = run_to_scores(project)
-    inputs, scorecard, league, audit, benchmarks = map(
-        stages.output, (graph.INPUTS, graph.SCORES, graph.LEAGUE, graph.AUDIT, graph.BENCHMARK_FORECASTS)
-    )
+    earlier = (graph.INPUTS, graph.SCORES, graph.LEAGUE, graph.RECORDED_FORECASTS, graph.SCORED_LABELS, graph.AUDIT)
+    benchmarks = stages.output(graph.BENCHMARK_FORECASTS)
     diagnostics = pd.DataFrame(columns=["name", "charts"])
-    page = render_report(stages.results, inputs, scorecard, league, audit, diagnostics, benchmarks, [])
-    return project.write("report.html", page)
+    pages = render_report(stages.results, *map(stages.output, earlier), diagnostics, benchmarks, [])
+    return [project.write(path, page) for path, page in pages.items()][-1]

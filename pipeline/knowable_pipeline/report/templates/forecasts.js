@@ -1,22 +1,48 @@
-// The table of forecasts that the page carries, as rows, as cells and as a csv.
+// The forecasts that the page carries: as rows, as the columns of a table, as a chart's lines and as a csv.
 function unpacked(columns) {
   const entries = Object.entries(columns);
   const rowAt = (k) => entries.map(([name, { values, places }]) => [name, values[places ? places[k] : k]]);
   return columns.origin.places.map((_, k) => Object.fromEntries(rowAt(k)));
 }
 
-const forecasts = unpacked(data.rows);
+// Past forecasts have an empty row wherever an origin was skipped, which breaks their lines.
+const pastRows = Map.groupBy(unpacked(data.rows), (row) => row.entity);
+const newestRows = Map.groupBy(unpacked(data.newest), (row) => row.entity);
+const isForecast = (row) => isKnown(row[data.point]);
+
+const entityNames = new Map(Object.entries(data.names));
+const nameOf = (entity) => entityNames.get(entity) ?? entity;
+const captionFor = (entity, text) => (data.is_panel ? `${nameOf(entity)}: ${text}` : text);
 
 // `forecastText` and `outcomeText` come from wording.js, which each kind of target has.
-function forecastCells(row) {
-  const forecast = element("span", "", element("b", "", forecastText(row[data.point])));
-  if (row.alert) forecast.prepend(element("span", "badge", "Alert"), " ");
-  if (data.range) {
-    forecast.append(" ", element("span", "quiet bounds", amounts(...data.range.map((bound) => row[bound]))));
-  }
-  const caveat = row.note && element("span", "caveat", row.note);
-  const outcome = row.outcome === null ? "not settled" : outcomeText(row.outcome);
-  return [row.about, forecast, forecastText(row.baseline), outcome, row.made, caveat];
+function forecastCell(row) {
+  const number = element("b", "", forecastText(row[data.point]));
+  Object.assign(number.dataset, { forecast: row.horizon, entity: row.entity });
+  return element("span", "", number, ...(row.alert ? [" ", element("span", "badge", "Alert")] : []));
+}
+
+const rangeText = (row, bounds) => amounts(...bounds.map((bound) => row[bound]));
+const errorText = (row) => (isKnown(row.typical_error) ? `± ${amounts(row.typical_error)}` : "");
+const caveat = (row) => row.note && element("span", "caveat", row.note);
+
+const FORECAST_COLUMNS = [
+  { heading: "For", cell: (row) => capital(row.title), className: "words" },
+  { heading: "Forecast", cell: forecastCell },
+  ...Object.entries(data.ranges).map(([heading, bounds]) => ({ heading, cell: (row) => rangeText(row, bounds) })),
+  { heading: "Typical error", cell: errorText },
+  { heading: "Chance of the alert's event", cell: (row) => percent(row.chance) },
+  { heading: "Baseline", cell: (row) => forecastText(row.baseline) },
+  ...Object.entries(data.benchmarks).map(([heading, name]) => ({ heading, cell: (row) => forecastText(row[name]) })),
+  { heading: "Outcome", cell: (row) => (isKnown(row.outcome) ? outcomeText(row.outcome) : "") },
+  { heading: "Made", cell: (row) => (row.made === "live" ? "live" : "") },
+  { heading: "Caveats", cell: caveat, className: "words" },
+];
+
+// A trace's `meta` names the column that it draws.
+function fillTrace(trace, rows) {
+  trace.x = rows.map((row) => row.period);
+  trace.y = rows.map((row) => row[trace.meta] ?? null);
+  if (trace.captions) trace.captions = rows.map((row) => row.caption);
 }
 
 // A spreadsheet would run text that starts like a formula, so an apostrophe goes before it.
@@ -26,20 +52,12 @@ function csvCell(value) {
   return `"${text.replaceAll('"', '""')}"`;
 }
 
-function saveCsv() {
-  const names = new Map(data.entities.map(({ id, name }) => [id, name]));
+function saveCsv(name, columns, rows) {
   const entityColumns = data.is_panel ? ["entity", "name"] : [];
-  const columns = data.saved.flatMap((name) => (name === "entity" ? entityColumns : name));
-  const cells = (row) => columns.map((column) => (column === "name" ? names.get(row.entity) : row[column]));
-  const lines = [columns, ...forecasts.map(cells)].map((line) => `${line.map(csvCell).join(",")}\n`);
+  const headings = columns.flatMap((column) => (column === "entity" ? entityColumns : column));
+  const cells = (row) => headings.map((column) => (column === "name" ? nameOf(row.entity) : row[column]));
+  const lines = [headings, ...rows.map(cells)].map((line) => `${line.map(csvCell).join(",")}\n`);
   // The byte order mark tells Excel that this is UTF-8.
-  const href = URL.createObjectURL(new Blob(["\ufeff", ...lines], { type: "text/csv" }));
-  Object.assign(document.createElement("a"), { href, download: `${data.name}-forecasts.csv` }).click();
-}
-
-// A trace's `meta` names the column that it draws.
-function fillTrace(trace, rows) {
-  trace.x = rows.map((row) => row.period);
-  trace.y = rows.map((row) => row[trace.meta]);
-  if (trace.customdata) trace.customdata = rows.map((row) => plain(row.caption));
+  const href = URL.createObjectURL(new Blob(["\ufeff", lines.join("")], { type: "text/csv" }));
+  Object.assign(document.createElement("a"), { href, download: `${data.name}-${name}.csv` }).click();
 }

@@ -3,16 +3,31 @@ const one = (selector, within = document) => within.querySelector(selector);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const data = JSON.parse(one("#data").textContent);
 const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+const isKnown = (value) => value !== null && value !== undefined;
 
-// One value or a range, with fewer decimals as it grows. `_amounts` in rendering.py does the same.
+// Numbers
+
+const written = (value, format) => value.toLocaleString("en-US", { signDisplay: "negative", ...format });
+
+// One value or a range, with fewer decimals as it grows.
 function amounts(...values) {
-  if (values.includes(null)) return "–";
+  if (!values.every(isKnown)) return "";
   const size = Math.max(...values.map(Math.abs));
-  let digits = size >= 1000 ? 0 : size >= 10 ? 1 : 2;
+  let digits = size >= 10 ? 1 : 2;
   if (size > 0 && size < 0.1) digits = Math.min(1 - Math.floor(Math.log10(size)), 12);
+  if (size >= 1000 || data.is_count || values.every(Number.isInteger)) digits = 0;
   const format = { minimumFractionDigits: digits, maximumFractionDigits: digits };
-  return values.map((value) => value.toLocaleString("en-US", format)).join(" to ");
+  return values.map((value) => written(value, format)).join(" to ");
 }
+
+// A published value, with enough digits to show its revisions.
+function exactly(value) {
+  if (!isKnown(value)) return "";
+  return written(value, Math.abs(value) >= 1e5 ? { maximumFractionDigits: 1 } : { maximumSignificantDigits: 6 });
+}
+
+const percent = (share) => (isKnown(share) ? `${(100 * share).toFixed(1)}%` : "");
 
 // The values by period, once a log's changes up to a step have been made.
 function viewAt(changes, step) {
@@ -29,85 +44,72 @@ function element(tag, className, ...contents) {
   return made;
 }
 
-// Each row is a list of cells, and each cell is text or an element.
-function fillTable(table, rows) {
-  const cell = (contents, place) => element(place ? "td" : "th", "", contents);
-  table.tBodies[0].replaceChildren(...rows.map((row) => element("tr", "", ...row.map(cell))));
+// A column has a `heading`, perhaps a `className`, and a function that gives a row's `cell` as text or an element.
+// One that is empty in every row is left out.
+function fillTable(table, columns, rows) {
+  const filled = columns
+    .map((column) => ({ className: "", ...column, cells: rows.map((row) => column.cell(row) ?? "") }))
+    .filter((column) => column.cells.some((cell) => cell !== ""));
+  const headings = filled.map((column) => Object.assign(element("th", column.className, column.heading), { scope: "col" }));
+  const cellsAt = (k) => filled.map((column, place) => element(place ? "td" : "th", column.className, column.cells[k]));
+  table.tHead.replaceChildren(element("tr", "", ...headings));
+  table.tBodies[0].replaceChildren(...rows.map((_, k) => element("tr", "", ...cellsAt(k))));
   labelCells(table);
 }
 
 // A stacked table repeats its headings beside the cells.
 function labelCells(table) {
-  const headings = all("thead th", table).map((heading) => heading.textContent);
+  const headings = all("thead th", table).map((heading) => heading.firstChild?.textContent);
   for (const cell of all("td", table)) cell.dataset.label = headings[cell.cellIndex];
 }
 
-// Charts
+// Controls
 
-const figures = new Map(all(".chart").map((chart) => [chart, JSON.parse(chart.dataset.figure)]));
-
-// A chart is drawn only once it is unfolded, so the page opens quickly.
-function draw(chart) {
-  if (!chart.checkVisibility() || chart.closest("details:not([open])")) return;
-  const figure = structuredClone(figures.get(chart));
-  for (const trace of figure.data.filter((trace) => trace.meta)) trace.visible = trace.y.some((y) => y !== null);
-  const layout = {
-    ...figure.layout,
-    title: undefined,
-    margin: { ...figure.layout.margin, t: 10 },
-    width: chart.clientWidth,
-    // On a phone, a drag should scroll the page.
-    dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
-  };
-  return Plotly.react(chart, figure.data, layout, { displayModeBar: false });
-}
-
-const drawAll = () => Promise.all([...figures.keys()].map(draw));
-
-// `change` edits the chart's figure.
-function redraw(chart, change, caption) {
-  change(figures.get(chart));
-  if (caption) {
-    one("figcaption span", chart.parentElement).textContent = caption;
-    chart.ariaLabel = caption;
+// The reader's choices are kept in the browser's history. A browser's own way back would restore the controls
+// without telling the charts, so the templates turn that off.
+function rememberChoices() {
+  const controls = all("select, input");
+  const key = (control) => (control.type === "radio" ? "checked" : "value");
+  // A page that has been written again since may offer other choices.
+  const version = one("#data").textContent.length;
+  if (history.state?.version === version) {
+    controls.forEach((control, k) => (control[key(control)] = history.state.choices[k]));
   }
-  if (document.body.dataset.drawn) draw(chart);
+  addEventListener("change", () => {
+    const choices = controls.map((control) => control[key(control)]);
+    history.replaceState({ version, choices }, "");
+  });
 }
 
-function saveChart(figure) {
-  const chart = one(".chart", figure);
-  const title = { ...figures.get(chart).layout.title, text: plain(chart.ariaLabel) };
-  const layout = { ...chart.layout, title, margin: { ...chart.layout.margin, t: 44 } };
-  const size = { width: 1000, height: layout.height + 60, scale: 2 };
-  Plotly.downloadImage({ data: chart.data, layout }, { format: "png", filename: figure.id, ...size });
+// Set a control as if the reader had.
+function choose(control, value) {
+  control.value = value;
+  for (const type of ["input", "change"]) control.dispatchEvent(new Event(type, { bubbles: true }));
 }
 
-// Paper gets every horizon and all the details, but a table of every value only if the reader has opened it.
+function followLink(event) {
+  event.preventDefault();
+  const target = one(event.currentTarget.hash);
+  target.open = true;
+  target.scrollIntoView();
+  one("summary", target)?.focus({ preventScroll: true });
+}
+
 // Printing fires no resize, so the page takes the paper's width first.
-function preparePrinting() {
-  let unfolded = [];
-  addEventListener("beforeprint", () => {
-    unfolded = all("details:not([open], [id^=all-])");
-    for (const details of unfolded) details.open = true;
-    document.body.classList.add("printing");
-    drawAll();
-  });
-  addEventListener("afterprint", () => {
-    for (const details of unfolded) details.open = false;
-    document.body.classList.remove("printing");
-  });
+function setPrinting(isPrinting, show) {
+  document.body.classList.toggle("printing", isPrinting);
+  show();
+  drawAll();
 }
 
-async function start() {
+// `show` makes the whole page agree with its controls.
+async function start(show) {
   all("table.stacked").forEach(labelCells);
-  for (const figure of all("figure")) one(".save", figure).onclick = () => saveChart(figure);
-  for (const link of all("a[href^='#']")) link.onclick = () => (one(link.hash).open = true);
-  for (const details of all("details")) details.addEventListener("toggle", () => all(".chart", details).forEach(draw));
-  preparePrinting();
-  await drawAll();
-  const resized = new ResizeObserver((entries) => {
-    for (const { target } of entries) if (target.layout?.width !== target.clientWidth) draw(target);
-  });
-  for (const chart of figures.keys()) resized.observe(chart);
+  for (const link of all("a[href^='#']")) link.onclick = followLink;
+  addEventListener("beforeprint", () => setPrinting(true, show));
+  addEventListener("afterprint", () => setPrinting(false, show));
+  rememberChoices();
+  show();
+  await startCharts();
   document.body.dataset.drawn = "true";
 }

@@ -1,34 +1,40 @@
-// The slider over origins, for the entity at this place in the ranking.
-function showReplay(place) {
+// The slider over origins, for one of the entities that the page follows.
+function showReplay(entity) {
   if (!data.replay.lines.length) return;
-  const { periods, origins, width, ahead, lines } = data.replay;
+  const { periods, titles, origins, width, ahead, lines } = data.replay;
   const step = one("#origin").valueAsNumber;
   const origin = origins[step];
-  const entity = data.entities[place];
   const line = lines[one("#line").selectedIndex];
-  const { today, changes } = line.entities[place];
-  const made = forecasts.filter((row) => row.entity === entity.id && row.origin === origin.name);
-  const first = origin.place - width + 1;
-  const last = origin.place + ahead;
+  const { today, changes } = line.entities[data.followed.indexOf(entity)];
+  const then = viewAt(changes, step);
+  const made = pastRows.get(entity).filter((row) => row.origin === origin.name && isForecast(row));
+  const places = [...periods.keys()].slice(origin.place - width + 1, origin.place + ahead + 1);
 
-  // Periods with no value are left out, so that a quarterly series is still a line.
+  // A quarterly series has no value in the months between, which are no gap.
   function inView(values, column) {
-    const rows = periods.map((period, k) => ({ period, [column]: values[k] ?? null }));
-    return rows.slice(first, last + 1).filter((row) => row[column] !== null);
+    const known = places.filter((place) => isKnown(values[place]));
+    const due = places.filter((place) => place <= known.at(-1) && (place - known[0]) % line.spacing === 0);
+    return due.map((place) => ({ period: periods[place], [column]: values[place] }));
   }
 
-  function change({ data: traces, layout }) {
-    const known = { today: inView(today, "today"), then: inView(viewAt(changes, step), "then") };
-    for (const trace of traces) fillTrace(trace, known[trace.meta] ?? (line.is_target ? made : []));
-    layout.xaxis.range = [known.today[0]?.period ?? periods[first], periods[last]];
-    layout.yaxis.title.text = line.is_target ? plain(data.unit) : "";
-    const future = { type: "rect", x0: origin.name, x1: periods[last], yref: "paper", y0: 0, y1: 1, layer: "below" };
-    layout.shapes = [{ ...future, fillcolor: "#f1f3f5", line: { width: 0 }, name: "Still to come", showlegend: true }];
+  function change(figure) {
+    const known = { today: inView(today, "today"), then: inView(then, "then") };
+    for (const trace of figure.data) fillTrace(trace, known[trace.meta] ?? (line.is_target ? made : []));
+    const stepTitles = Object.fromEntries(places.map((place) => [periods[place], titles[place]]));
+    figure.titles = line.is_target ? { ...stepTitles, ...data.titles } : stepTitles;
+    const last = periods[places.at(-1)];
+    figure.layout.xaxis.range = [known.today.find((row) => isKnown(row.today))?.period ?? periods[places[0]], last];
+    figure.layout.yaxis.title.text = line.is_target ? plain(data.unit) : "";
+    const future = { type: "rect", x0: origin.name, x1: last, yref: "paper", y0: 0, y1: 1, layer: "below" };
+    const shaded = { fillcolor: "#f1f3f5", line: { width: 0 }, name: "Still to come", showlegend: true };
+    figure.layout.shapes = [{ ...future, ...shaded }];
   }
 
-  const subject = data.is_panel ? `${entity.name}: ${line.name}` : line.name;
-  redraw(one("#chart-replay .chart"), change, `${subject}, as known on ${origin.day} and now`);
+  redraw(one("#chart-replay .chart"), change, captionFor(entity, `${line.name}, as known on ${origin.day} and now`));
   one("#known-on").textContent = origin.day;
   one("#origin").ariaValueText = origin.day;
-  fillTable(one("#replay-table"), made.length ? made.map(forecastCells) : [["No forecast was made."]]);
+  fillTable(one("#replay-table"), FORECAST_COLUMNS, made);
+  one("#none-made").hidden = made.length > 0;
+  const ratios = places.map((place) => today[place] / then[place]).filter((ratio) => ratio > 0 && isFinite(ratio));
+  one("#rebased").hidden = ratios.length < 8 || !(ratios.every((r) => r > 1.05) || ratios.every((r) => r < 0.95));
 }

@@ -1,5 +1,6 @@
 // The report's controls.
 const picker = one("#entity");
+const chosenHorizon = () => Number(one("#horizon :checked").value);
 
 // By the reader's clock, since the page may be opened long after it was written.
 function showAge() {
@@ -11,57 +12,64 @@ function showAge() {
   if (overdue) overdue.hidden = daysSince(overdue.dataset.due) < 0;
 }
 
-function ownForecasts(horizon) {
-  return forecasts.filter((row) => row.entity === data.entities[picker.value].id && row.horizon === Number(horizon));
-}
-
-function showHorizon() {
-  const horizon = one("#horizon :checked").value;
-  for (const part of all(".of-horizon")) part.hidden = part.dataset.horizon !== horizon;
-  showTable();
-}
-
-function showTable() {
+function showPast(entity) {
+  const rowsAt = (horizon) => pastRows.get(entity).filter((row) => row.horizon === horizon);
+  for (const part of all(".of-horizon")) {
+    const horizon = Number(part.dataset.horizon);
+    const chart = one(".chart", part);
+    const change = (figure) => figure.data.forEach((trace) => fillTrace(trace, rowsAt(horizon)));
+    part.hidden = horizon !== chosenHorizon();
+    if (chart) redraw(chart, change, captionFor(entity, part.dataset.name));
+  }
   if (!one("#all-forecasts").open) return;
-  const rows = ownForecasts(one("#horizon :checked").value).reverse();
-  fillTable(one("#forecast-table"), rows.map((row) => [row.origin, ...forecastCells(row)]));
+  const columns = [{ heading: "As of", cell: (row) => row.origin }, ...FORECAST_COLUMNS];
+  fillTable(one("#forecast-table"), columns, rowsAt(chosenHorizon()).filter(isForecast).reverse());
 }
 
 function showEntity() {
-  for (const chart of all(".of-horizon .chart")) {
-    const { horizon, name } = chart.closest(".of-horizon").dataset;
-    const rows = ownForecasts(horizon);
-    const change = (figure) => figure.data.forEach((trace) => fillTrace(trace, rows));
-    redraw(chart, change, `${data.entities[picker.value].name}: ${name}`);
+  const entity = picker.value;
+  const isFollowed = pastRows.has(entity);
+  showOutlook(entity);
+  showLeagues(entity);
+  one("#followed").hidden = !isFollowed;
+  one("#not-followed").hidden = isFollowed;
+  if (isFollowed) {
+    showPast(entity);
+    showReplay(entity);
   }
-  showTable();
-  showReplay(picker.value);
 }
 
-function pick(place) {
-  picker.value = place;
+function show() {
+  showRanking();
   showEntity();
+}
+
+function pick(entity) {
+  choose(picker, entity);
+  one("#of-entity").scrollIntoView();
   picker.focus({ preventScroll: true });
-  one("#path").scrollIntoView();
 }
 
-function showFurther({ target: button }) {
-  const opens = button.ariaExpanded === "false";
-  for (const row of all("#ranking .further")) row.hidden = !opens;
-  button.ariaExpanded = String(opens);
-  button.textContent = opens ? "Show fewer" : `Show ${all("#ranking .further").length} more`;
+function unfoldAll({ target: button }) {
+  button.ariaPressed = String(!isPressed(button));
+  for (const details of all("#details > details")) details.open = isPressed(button);
 }
 
-const options = data.entities.map(({ name }, place) => new Option(name, place, false, place === 0));
+function on(selector, type, listener) {
+  for (const control of all(selector)) control.addEventListener(type, listener);
+}
+
+const options = [...pickable].map((entity) => new Option(nameOf(entity), entity));
 picker.append(...options.sort((a, b) => a.text.localeCompare(b.text, "en", { numeric: true })));
-picker.value = 0;
-picker.onchange = showEntity;
-for (const button of all("#ranking button")) button.onclick = () => pick(button.value);
-for (const control of all("#line, #origin")) control.oninput = () => showReplay(picker.value);
-one("#more")?.addEventListener("click", showFurther);
-one("#horizon").onchange = showHorizon;
-one("#all-forecasts").ontoggle = showTable;
-one("#save-csv").onclick = saveCsv;
+picker.value = data.followed[0];
+on("#entity, #horizon", "change", showEntity);
+on("#all-forecasts", "toggle", showEntity);
+on("#line, #origin", "input", () => showReplay(picker.value));
+on("[data-steps]", "click", ({ target }) => choose(one("#origin"), one("#origin").valueAsNumber + Number(target.dataset.steps)));
+on("#search", "input", showRanking);
+on("#more", "click", showMore);
+on("#save-alerts", "click", () => saveNewest("alerts", (row) => row.alert));
+on("#save-newest", "click", () => saveNewest("newest", () => true));
+on("#save-csv", "click", () => saveCsv("forecasts", data.saved, unpacked(data.rows).filter(isForecast)));
+on("#unfold", "click", unfoldAll);
 showAge();
-showHorizon();
-showReplay(picker.value);

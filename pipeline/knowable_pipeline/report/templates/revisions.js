@@ -32,10 +32,24 @@ function show() {
   const releases = [{ name: "First release", values: first }, { name: "Latest", values: latest }];
   showLines(one("#chart-releases .chart"), places, releases);
   showLines(one("#chart-vintages .chart"), places, all("#one, #other").map(vintage));
-  const cells = (k) => [data.periods[k], data.released[k], ...columns.map((column) => amounts(data[column][k]))];
-  if (one("#all-periods").open) fillTable(one("#period-table"), places.map(cells));
+  const cells = [
+    { heading: "Period", cell: (k) => capital(data.titles[data.periods[k]]) },
+    { heading: "First released", cell: (k) => data.released[k] },
+    ...["First", "Latest", "Revision"].map((heading, place) => ({
+      heading,
+      cell: (k) => (isGrowth() ? amounts : exactly)(data[columns[place]][k]),
+    })),
+  ];
+  if (one("#all-periods").open) fillTable(one("#period-table"), cells, places);
 }
 
-for (const picker of all("select")) picker.onchange = show;
+// Compare today's vintage with the first that had the whole of the year just chosen.
+function followYear({ target: picker }) {
+  const last = data.periods.findLastIndex((period) => parseInt(period) <= Number(picker.value));
+  const first = data.changes.place.findIndex((place) => place >= last);
+  one("#one").selectedIndex = Math.max(Math.min(data.changes.step[first], data.vintages.length - 2), 0);
+}
+
+for (const picker of all("#from, #to")) picker.addEventListener("change", followYear);
+for (const picker of all("select")) picker.addEventListener("change", show);
 one("#all-periods").ontoggle = show;
-show();

@@ -29,6 +29,7 @@ sources:
 
 entities: {except: [US]}
 entity_names: location_name
+entity_label: place
 max_age: 2  # with nothing newer than this many weeks, there is no forecast
 
 define:
@@ -64,7 +65,7 @@ features:
 
 target:
   kind: number
-  label: Flu admissions
+  label: flu admissions
   unit: admissions a week
   series: admissions
   horizons: [1, 2, 3, 4]  # the hub's 0 to 3

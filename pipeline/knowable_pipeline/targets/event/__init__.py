@@ -184,7 +184,7 @@ class Event(TargetKind):
         return charts.path_chart(self, rows, title, threshold, cadence)
 
     @override
-    def quality_charts(self, by_horizon: Mapping[int, pd.DataFrame]) -> dict[str, Chart]:
+    def quality_charts(self, by_horizon: Mapping[str, pd.DataFrame]) -> dict[str, Chart]:
         return charts.quality_charts(by_horizon)
 
 

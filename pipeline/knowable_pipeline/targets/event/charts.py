@@ -35,14 +35,14 @@ def shaded_periods(rows: pd.DataFrame) -> pd.DataFrame:
 def path_chart(kind: TargetKind, rows: pd.DataFrame, title: str, threshold: float, cadence: Cadence) -> Chart:
     """Draw the probabilities over time. Each stands at the period that it is about, in line with the shaded events."""
     traces = [
-        charts.forecast_line(rows, kind.point, ".1%"),
+        charts.forecast_line(rows, kind.point),
         column_line("Baseline", rows, "baseline", GREY, 1),
         *charts.comparison_traces(rows),
         _shading("It happened", rows, "happened", "#d3d9df", cadence),
         _shading("Not yet settled", rows, "unsettled", "#fbf0d3", cadence),
     ]
     shapes = [] if kind.alerts.top else [charts.level_line("Alert threshold", min(threshold, 1))]
-    y = titled_axis("Probability", range=[-0.02, 1.02], tickformat=".0%", hoverformat=".1%", fixedrange=True)
+    y = titled_axis("Probability", range=[-0.02, 1.02], tickformat=".0%", fixedrange=True)
     x = charts.time_axis(cadence, rows["period"])
     return figure(title, traces, x, y, 380, shapes=shapes, **charts.HOVER_BY_PERIOD, barmode="overlay")
 
@@ -52,10 +52,10 @@ def _shading(name: str, rows: pd.DataFrame, column: str, colour: str, cadence: C
     days = cadence.stride * cadence.most_days_in_step
     bars = {"type": "bar", "name": name, "x": rows["period"].tolist(), "y": charts.json_numbers(rows[column])}
     marker = {"color": colour, "line": {"color": colour, "width": 1}}
-    return bars | {"meta": column, "width": days * _DAY_IN_MS, "marker": marker, "hoverinfo": "skip"}
+    return bars | {"meta": column, "width": days * _DAY_IN_MS, "marker": marker}
 
 
-def quality_charts(by_horizon: Mapping[int, pd.DataFrame]) -> dict[str, Chart]:
+def quality_charts(by_horizon: Mapping[str, pd.DataFrame]) -> dict[str, Chart]:
     """Draw the reliability, ROC and precision-recall curves, with a line for each horizon that has both outcomes."""
     reliability = [charts.diagonal([0, 1])]
     roc = [charts.diagonal([0, 1])]

@@ -278,7 +278,7 @@ class Number(TargetKind):
         return charts.path_chart(self, rows, title, cadence)
 
     @override
-    def quality_charts(self, by_horizon: Mapping[int, pd.DataFrame]) -> dict[str, Chart]:
+    def quality_charts(self, by_horizon: Mapping[str, pd.DataFrame]) -> dict[str, Chart]:
         return charts.quality_charts(self, by_horizon)
 
 
