@@ -22,7 +22,7 @@ def mean_by_origin(rows: pd.DataFrame, losses: np.ndarray) -> np.ndarray:
 
     Entities move together, so tests take an origin as one observation.
     """
-    return pd.Series(losses).groupby(rows["origin"].array).mean().dropna().to_numpy()
+    return pd.Series(losses).groupby(rows["origin"].reset_index(drop=True)).mean().dropna().to_numpy()
 
 
 def cosine_count(differences: np.ndarray) -> int:

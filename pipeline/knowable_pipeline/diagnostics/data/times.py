@@ -96,7 +96,7 @@ def _parse_timestamp(text: str, day_first: bool | None) -> pd.Timestamp:
 
 def _describe_bad_date(error: BadCell) -> str:
     """Say what is wrong with a date, from the keys that the error asks for. Its own advice is for a study file."""
-    asks = error.asks or {}
+    asks = InputError(error.problem, asks=error.asks, offers=error.offers).asks
     if "weeks" in asks:
         return "is not a week of that year"
     if "date_format" not in asks:
