@@ -30,7 +30,9 @@ nav:
   - Guides:
       - guides/economist.md
       - guides/epidemiologist.md
+      - guides/demand-planner.md
       - guides/event-list.md
+      - guides/own-model.md
       - guides/existing-code.md
   - Reference:
       - study-file.md
