@@ -245,7 +245,10 @@ class Study:
         return found.forecasts
 
     def training_set(self, origin: Origin, *, horizon: int | None = None) -> pd.DataFrame:
-        """Return the rows behind an origin's forecast. The last column is the `outcome`."""
+        """Return the rows behind an origin's forecast. The last column is the `outcome`.
+
+        For an average whose members train in different ways, a first index level, `training`, tells their rows apart.
+        """
         return drafts.inspect_forecast(training_table, self._draft_or_checked_workspace(), _text(origin), horizon)
 
     def model(self, origin: Origin, *, horizon: int | None = None) -> "BaseEstimator":

@@ -78,35 +78,25 @@ def key_table(model: type[BaseModel]) -> str:
     return table(["Key", "Default", "Meaning"], rows)
 
 
-def command_section(name: str, command: typing.Any, annotations: dict[str, object]) -> str:
-    usage = ["knowable", name]
-    rows = []
-    shared = []
+def summary(text: str) -> str:
+    """The first paragraph of a docstring. The rest is left to `--help` and `help()`."""
+    return " ".join(text.partition("\n\n")[0].split())
+
+
+def command_row(name: str, command: typing.Any) -> tuple[str, str, str]:
+    usage = [name]
+    options = []
     for parameter in (parameter for parameter in command.params if not parameter.hidden):
-        spelling = parameter.metavar or parameter.name.upper()
         if parameter.param_type_name == "argument":
-            usage.append(spelling)
-            if parameter.name == "study" or not parameter.help:
-                continue
-        elif parameter.opts[0] in SHARED_OPTIONS:
-            shared.append(f"`{parameter.opts[0]}`")
-            continue
-        else:
-            spelling = ", ".join(parameter.opts) + ("" if parameter.is_flag else f" {spelling}")
-        default = f" Default: `{parameter.default}`." if parameter.default else ""
-        rows.append((f"`{spelling}`", f"{parameter.help or ''}{one_of(annotations[parameter.name])}{default}".strip()))
-    also = f" Shared options: {', '.join(shared)}." if shared else ""
-    section = f"### {name}\n\n`{' '.join(usage)}`\n\n{command.help}{also}\n"
-    return f"{section}\n{table(['Takes', 'Meaning'], rows)}" if rows else section
+            usage.append(parameter.metavar or parameter.name.upper())
+        elif parameter.opts[0] not in SHARED_OPTIONS:
+            options.append(f"`{parameter.opts[0]}`")
+    return f"`{' '.join(usage)}`", summary(command.help), ", ".join(options)
 
 
 def commands() -> str:
     built = typer.main.get_command(app).commands
-    functions = (found.callback for found in app.registered_commands)
-    return "\n".join(
-        command_section(name, command, typing.get_type_hints(function))
-        for (name, command), function in zip(built.items(), functions, strict=True)
-    )
+    return table(["Command", "Does", "Its own options"], (command_row(*entry) for entry in built.items()))
 
 
 def signature(name: str, function: typing.Any) -> str:
@@ -122,7 +112,7 @@ def methods() -> str:
             meaning = MEANINGS["methods"].get(name) or inspect.getdoc(method)
             if not meaning:
                 raise SystemExit(f"Study.{name} needs a docstring, or a line in docs/tools/meanings.yaml.")
-            rows.append((signature(name, method), " ".join(meaning.split())))
+            rows.append((signature(name, method), summary(meaning)))
     return table(["Method", "Gives or does"], rows)
 
 
@@ -134,13 +124,9 @@ def names() -> str:
     sections = []
     for name in knowable.__all__:
         thing = getattr(knowable, name)
-        parts = [f"### {name}", inspect.getdoc(thing)]
+        parts = [f"### {name}", summary(inspect.getdoc(thing))]
         if inspect.isfunction(thing) or hasattr(thing, "fit") or hasattr(thing, "split") or is_adapter(thing):
             parts.insert(1, signature(f"knowable.{name}", thing))
-        if inspect.ismodule(thing):
-            own = [f for f in vars(thing).values() if inspect.isfunction(f) and f.__module__ == thing.__name__]
-            rows = [(signature(f.__name__, f), " ".join(f.__doc__.split())) for f in own if f.__name__[0] != "_"]
-            parts.append(table(["Function", "Gives"], rows).rstrip())
         sections.append("\n\n".join(parts) + "\n")
     return "\n".join(sections)
 

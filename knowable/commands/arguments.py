@@ -11,7 +11,9 @@ Origin = Annotated[
 ]
 Entity = Annotated[str | None, Option(metavar="E", help="One of the study's entities.")]
 Home = Annotated[Path | None, Option(help="Where studies are stored. Default: KNOWABLE_HOME, else ./.knowable.")]
-Data = Annotated[Path | None, Option(metavar="DIR", help="Take each url's file from DIR, and download nothing.")]
+Data = Annotated[
+    Path | None, Option(metavar="DIR", help="Take each url's file and git repository from DIR. Download nothing.")
+]
 Format = Annotated[Literal["table", "csv", "json"], Option(help="How tables print.")]
 WorkerCount = Annotated[
     int | None, Option("--workers", metavar="N", help="Processes for fits. Default: one for each core.")

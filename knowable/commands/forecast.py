@@ -26,7 +26,11 @@ def forecast(
     home: Home = None,
     format: Format = "table",
 ) -> None:
-    """Show what the selection says on a day, and what it would say. Nothing is recorded."""
+    """Show what the selection says on a day, and what it would say. Nothing is recorded.
+
+    The day must lie between the freeze's period and today. With --as-of, a study that reads from a server uses what the
+    archive already holds.
+    """
     from knowable.printing import print_provisional
 
     pairs = [text.rpartition("=") for text in suppose or ()]

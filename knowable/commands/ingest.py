@@ -98,7 +98,12 @@ def forget(
     home: Home = None,
     format: Format = "table",
 ) -> None:
-    """Take a wrong copy of a file out of the archive."""
+    """Take a wrong copy of a file out of the archive.
+
+    Name it by its file, the start of its hash, or FILE@HASH. Later ingests skip the same contents, unless their name
+    dates them as another vintage. A copy of a table, events or attributes is also the evidence that later values were
+    not known in its day, so forgetting it may need --backdate.
+    """
     from knowable_pipeline.results.tables import receipts
     from knowable_pipeline.stages.workspace import RunOptions, open_workspace
     from knowable_vintages.ingest.forget import choose_copy, forget, undo_forget

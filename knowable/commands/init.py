@@ -21,7 +21,9 @@ def init(
     target: Annotated[str | None, typer.Option(metavar="COLUMN", help="Write a whole study, to forecast this.")] = None,
     horizon: Annotated[str | None, typer.Option(metavar="N", help="For 1 to N. Or a list, as 0,1,4.")] = None,
     time: Annotated[str | None, typer.Option(metavar="COLUMN", help="The periods. Default: found.")] = None,
-    entity: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="May be repeated. Default: found.")] = None,
+    entity: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Whom a row is about. May be repeated. Default: found.")
+    ] = None,
     known_ahead: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="A plan. May be repeated.")] = None,
     released: Annotated[str | None, typer.Option(metavar="COLUMN", help="The release days.")] = None,
     release_lag: Annotated[str | None, typer.Option(metavar="LAG", help="Months, or as '3 days'. Default: 0.")] = None,

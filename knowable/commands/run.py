@@ -110,7 +110,7 @@ def ui(
         list[str] | None, typer.Argument(metavar="[STUDY]...", help="Default: the bundled studies.")
     ] = None,
     data: Data = None,
-    port: Annotated[int, typer.Option(metavar="N")] = 3000,
+    port: Annotated[int, typer.Option(metavar="N", help="The port of the UI.")] = 3000,
     workers: WorkerCount = None,
     cluster: Cluster = None,
     home: Home = None,

@@ -1,4 +1,8 @@
-"""The second trial: run the study on an archive that ends at a cutoff, and compare every forecast dated by then."""
+"""The second trial: run the study on an archive that ends at a cutoff, and compare every forecast dated by then.
+
+It catches what an overlay cannot: a fault in loading, in the calendar, or in what is done with the inputs. A fit whose
+request has the same hash comes from the cache, but for one at each cutoff. `"*"` features stay as they were frozen.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

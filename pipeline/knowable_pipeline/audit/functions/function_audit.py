@@ -59,6 +59,14 @@ def audit_function(
     inferred. A row may use what is known by the end of the instant, day, week, month or quarter that `origins_mean`,
     and `decision_lag` days more. `ignore` names outcome columns, which may come from the future.
     `cutoffs` names the origins to check, or says how many; the default is all.
+
+    By default `origin` is the column or index level of that name, or else the only index level of times, or else the
+    only such column. `keys` are the other index levels, and then as many columns of text or ids as it takes. Rows that
+    share their keys are compared as a set. In `known`, a date is its midnight and a period its end. Times without a
+    zone are in the origins' zone, or else the tables'.
+
+    A row with no value does not count, nor does a column that is empty or zero so far. If the function needs the later
+    rows, they are thinned by half, or else given other values from their own columns. A table of facts is blanked.
     """
     lag = parse_decision_lag(decision_lag if isinstance(decision_lag, str) else f"{decision_lag} days")
     tables = _check_tables(facts, known)
