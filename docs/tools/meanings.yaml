@@ -3,11 +3,11 @@ StudyFile:
   name: Up to 64 letters, digits, `_` and `-`. It names the store.
   timezone: Where a day ends.
   entity: The one entity to forecast for. Series with no entities are common to all.
-  entities: "Instead of `entity`: `all`, a list, or `{except: [...]}`. See [Many entities](#many-entities)."
-  eligible: An expression, worked out like a feature. Only rows where it is 1 are kept.
-  max_age: A feature more than this many steps old is missing. The default is 26 for weeks, and 28 for days. At most 600.
-  sources: Where the data is, and how to read it. See [Sources](sources.md).
-  define: Names for [expressions](expressions.md), for use in features, the target, benchmarks and later definitions.
+  entities: "Instead of `entity`: `all`, a list, or `{except: [...]}`."
+  eligible: An expression. Only rows where it is 1 are kept.
+  max_age: A feature more than this many steps old is missing. The default is 26 for weeks, and 28 for days.
+  sources: See [Sources](sources.md).
+  define: Names for [expressions](expressions.md), to use in others.
   features: See [Features](#features).
   target: See [The target](#the-target).
   candidates: See [Models](models.md).
@@ -25,31 +25,31 @@ Feature:
 Target:
   kind: An event is 0 or 1, and gets a probability. A number gets a value.
   series: The series to forecast.
-  expression: Or else an expression, such as `growth(GDP, 3) < 0`, or a mapping from horizons to expressions. It is worked out inside one as-of view.
-  horizons: Steps ahead, from −120 to 120, or for days ±366. `1..4` is a range.
-  release: "Which release judges a period: `newest`, `first`, or a number. Release *n* is the value *n* − 1 of [the entity's releases](time.md#facts-and-origins) after the first."
-  within: "Over the next *h* periods: an event in any of them, or a number's sum. It is settled only when all of them are. A sum of quarters needs horizons that are multiples of 3."
-  quantiles: For a number, up to 199 rising levels between 0 and 1. `hubverse` means 0.01, 0.025, 0.05, 0.1, ... 0.9, 0.95, 0.975, 0.99.
+  expression: Or else an expression, such as `growth(GDP, 3) < 0`, or a mapping from horizons to expressions.
+  horizons: Steps ahead, as a list or `1..4`. They may be 0 or negative.
+  release: "Which release judges a period: `newest`, `first`, or [a number](time.md#corner-cases)."
+  within: "Over the next *h* periods: an event in any of them, or a number's sum."
+  quantiles: For a number, rising levels between 0 and 1, or `hubverse` for the hubs' 23.
 Calendar:
   every: How often there is an origin.
-  start: "The first origin: a month or a day. A week is named by its last. 1500 or later."
-  folds: The first origin of each validation fold. A study with candidates needs this and `freeze`.
+  start: "The first origin: a month or a day. A week is named by its last."
+  folds: The first origin of each validation fold.
   freeze: The first origin of the test period.
   end: The last origin. Without it the study goes on.
-  decision_lag: From an origin's last day to its as-of day. At most 6 days for days and weeks, and 27 for months and quarters.
+  decision_lag: From an origin's last day to its as-of day.
 Alerts:
   threshold: How the threshold is set.
 Benchmark:
   expression: Its newest value as of the origin is the forecast.
-  forecast: Or else an expression that is worked out, in the origin's view, at the period that the label is about.
+  forecast: Or else an expression that is read at the period that is forecast.
   horizons: The default is all.
   note: Printed beside its score.
 Candidate:
   training: Where the rows of earlier origins come from. See [below](#training-on-the-newest-vintage).
-  grid: Lists of settings for the last step, for `Class.setting`, or for `window`. Each combination is a candidate, named like `forest[max_depth=2]`. The limit is 10,000.
+  grid: Lists of settings for the last step, for `Class.setting`, or for `window`. Each combination is a candidate, named like `forest[max_depth=2]`.
   average: "Instead of `steps`: other candidates, or whole grids. It takes the mean of their probabilities, values or quantiles."
   model: Instead of `steps`, a [model of histories](#models-of-histories), with any settings.
-  window: Train on this many of the newest labelled origins, or hand a `model` this many steps. The baseline still uses them all.
+  window: Train on this many of the newest labelled origins, or hand a `model` this many steps.
   weight: An expression. See [Weights](#weights).
   calibrate: For an event. See [Calibration](#calibration).
 Learns:
