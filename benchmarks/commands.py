@@ -10,7 +10,7 @@ import pandas as pd
 
 import knowable
 from benchmarks.measuring import KNOWABLE, Measured, call, command, real_data, report, scratch
-from knowable.exporting import EXPORTED
+from knowable.exporting import EXPORTED, SHEET_ROWS
 from knowable_pipeline.backtest.forecasts import plan_forecasts
 from knowable_pipeline.stages import graph
 from knowable_pipeline.stages.previews import preview
@@ -33,18 +33,16 @@ else:
     for name, table in tables.items():
         getattr(table, f"to_{{layout}}")(folder / f"{{name}}.{{layout}}", index=False)
 """
-SHEET_ROWS = 1_048_575
 
 
 class Timings:
     """Times the jobs of one study that has been run."""
 
-    def __init__(self, path: Path | str, home: Path, data: Path | None, folder: Path) -> None:
+    def __init__(self, path: Path | str, home: Path, folder: Path) -> None:
         self.path = path
         self.home = home
-        self.data = ["--data", data] if data else []
         self.folder = folder
-        self.study = knowable.open(path, home=home, data=data)
+        self.study = knowable.open(path, home=home)
         self.imports = command(sys.executable, "-c", IMPORTS, repeats=5)
         newest = self.study.table("forecasts").sort_values("origin").iloc[-1]
         self.origin = newest["origin"]
@@ -57,7 +55,7 @@ class Timings:
     def time(self, name: str, *arguments: object, beside: Measured, target: str = "none", repeats: int = 1) -> None:
         """Time a command on the study, and print its ratio."""
         measured = command(KNOWABLE, name, self.path, *arguments, "--home", self.home, repeats=repeats)
-        words = [str(word) for word in arguments if not isinstance(word, Path) and word not in ("--data", "--to")]
+        words = [str(word) for word in arguments if not isinstance(word, Path) and word != "--to"]
         report(" ".join([name, *words]), measured, beside, target)
 
     def reading(self) -> None:
@@ -75,7 +73,7 @@ class Timings:
             (self.folder / "requests").write_bytes(pickle.dumps([plan.request(inputs, fitter) for plan in plans]))
         fits = command(sys.executable, "-c", FITS, self.folder / "requests")
         self.time("explain", self.origin, *self.of_entity, beside=fits, target="at most 2x")
-        self.time("forecast", "--as-of", self.day, *self.data, beside=fits, target="at most 2x")
+        self.time("forecast", "--as-of", self.day, beside=fits, target="at most 2x")
         self.time("reproduce", self.origin, beside=fits, target="at most 2x")
 
     def exporting(self) -> None:
@@ -83,8 +81,10 @@ class Timings:
         tables = {name: self.study.table(name) for name in EXPORTED}
         for name, table in tables.items():
             table.to_pickle(self.folder / f"{name}.pickle")
-        fits_sheets = max(map(len, tables.values())) <= SHEET_ROWS
-        for layout in ["csv", "parquet", *["xlsx"] * fits_sheets]:
+        layouts = ["csv", "parquet"]
+        if max(map(len, tables.values())) <= SHEET_ROWS:
+            layouts.append("xlsx")
+        for layout in layouts:
             written = command(sys.executable, "-c", WRITES, self.folder, layout)
             self.time("export", "--as", layout, "--to", self.folder / "out", beside=written, target="at most 1x")
 
@@ -92,7 +92,7 @@ class Timings:
         """Time the other commands beside the imports, which is all that is sure to be needed."""
         source = self.study.table("receipts")["source"].iloc[0]
         for name in ("run", "ingest", "validate", "audit", "diagnose"):
-            self.time(name, *self.data, beside=self.imports)
+            self.time(name, beside=self.imports)
         self.time("revisions", self.series, *self.of_entity, beside=self.imports)
         self.time("forget", source, beside=self.imports)
         self.time("verify", beside=self.imports)
@@ -134,6 +134,6 @@ def main() -> None:
         with scratch() as folder:
             command(KNOWABLE, "run", path, "--home", folder / "home")
             print(f" {name}", flush=True)
-            timings = Timings(path, folder / "home", None, folder)
+            timings = Timings(path, folder / "home", folder)
             for jobs in (timings.reading, timings.refitting, timings.exporting, timings.others, timings.methods):
                 jobs()

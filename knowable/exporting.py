@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator, Mapping
+from datetime import date
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -115,7 +116,7 @@ def _workbook(tables: Mapping[str, pd.DataFrame]) -> bytes:
     import xlsxwriter
 
     stream = io.BytesIO()
-    with xlsxwriter.Workbook(stream, {"constant_memory": True}) as book:
+    with xlsxwriter.Workbook(stream, {"constant_memory": True, "default_date_format": "yyyy-mm-dd"}) as book:
         bold = book.add_format({"bold": True})
         for name, table in tables.items():
             sheet = book.add_worksheet(name)
@@ -126,8 +127,14 @@ def _workbook(tables: Mapping[str, pd.DataFrame]) -> bytes:
 
 def _fill_sheet(sheet: "Worksheet", table: pd.DataFrame, bold: "Format") -> None:
     """Write a table's cells by their types, so that text is never taken for a formula or a link."""
-    writers = {bool: sheet.write_boolean, int: sheet.write_number, float: sheet.write_number}
-    columns = [plain_values(column) for _, column in table.replace([np.inf, -np.inf], ["inf", "-inf"]).items()]
+    writers = {
+        bool: sheet.write_boolean,
+        int: sheet.write_number,
+        float: sheet.write_number,
+        date: sheet.write_datetime,
+    }
+    table = table.replace([np.inf, -np.inf], ["inf", "-inf"])
+    columns = [plain_values(column.dt.date if column.dtype.kind == "M" else column) for _, column in table.items()]
     for place, (heading, values) in enumerate(zip(map(str, table.columns), columns, strict=True)):
         width = max(len(str(value)) for value in [heading, *values[:_ROWS_MEASURED]])
         sheet.set_column(place, place, min(width, _WIDEST_COLUMN) + 2)

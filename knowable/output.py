@@ -24,9 +24,16 @@ _FORMULA = re.compile(r"[\t\r]|\s*([=@]|[+-](?![\d.]*$))")
 
 def plain_values(column: pd.Series) -> list[object]:
     """Return a column as plain Python values, with None for whatever is missing and dates as ISO days."""
+    import numpy as np
+
     if column.dtype.kind == "M":
         column = column.dt.strftime("%Y-%m-%d")
-    return column.astype(object).where(column.notna(), None).tolist()
+    elif column.dtype.kind == "f":
+        column = column + 0.0  # -0.0 becomes 0.0
+    values = column.astype(object).where(column.notna(), None).tolist()
+    if column.dtype == object:
+        return [value.item() if isinstance(value, np.generic) else value for value in values]
+    return values
 
 
 def records(table: pd.DataFrame) -> list[dict[str, object]]:

@@ -22,6 +22,9 @@ def test_tables_and_charts_are_written_beside_a_users_own_files(ran, monkeypatch
     assert "1 month ahead" in words_in(out / "small-forecasts-1.svg") and theirs.read_text() == "mine"
     assert ran.cli("export", "--to", out, "--as", "parquet").status == 0
     pd.testing.assert_frame_equal(pd.read_parquet(out / "small-scores.parquet"), ran.open().table("scores"))
+    assert ran.cli("export", "--to", out, "--as", "xlsx").status == 0
+    periods = pd.read_excel(out / "small-tables.xlsx", "forecasts", engine="openpyxl")["period"]
+    assert periods.tolist() == ran.open().table("forecasts")["period"].tolist()
     monkeypatch.setattr(exporting, "SHEET_ROWS", 10)
     assert "Use --as parquet" in ran.cli("export", "--to", out, "--as", "xlsx").err
 

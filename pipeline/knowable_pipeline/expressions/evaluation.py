@@ -33,7 +33,8 @@ def evaluate(tree: Node, windows: Windows, count: int, strict: bool = True) -> n
 
 def is_local(tree: Node) -> bool:
     """Tell whether an entity's value needs only its own values in the windows, and nothing else of the view."""
-    return not any(
+    # Which values these fill in, or which vintage they read, depends on all that a view holds.
+    return not tree.reads_across_entities and not any(
         one.tolerates_missing or one.is_conditional or one.view or one.needs_transform_code for one in tree.operations
     )
 

@@ -47,7 +47,8 @@ class Windows:
     def for_entities(self, entities: slice) -> "Windows":
         """Return the same views of a range of the entities."""
         values = {name: grid[:, entities] for name, grid in self.values.items()}
-        return replace(self, values=values, entities=entities, cache={}, other_views={})
+        held = range(len(self.facts.entities))[self.entities][entities]
+        return replace(self, values=values, entities=slice(held.start, held.stop), cache={}, other_views={})
 
     @property
     def entity_names(self) -> np.ndarray:

@@ -16,6 +16,7 @@ from knowable_pipeline.inputs.panel import AGE_DTYPE
 from knowable_pipeline.study.procedure import Procedure, series_read_by
 from knowable_vintages.calendar.cadence import Cadence
 from knowable_vintages.errors import InputError
+from knowable_vintages.packed_keys import run_starts
 from knowable_vintages.queries.facts import COMMON, EVER, Facts
 
 _MOST_CELLS = 100_000_000
@@ -25,12 +26,14 @@ def newest_in_one_pass(
     trees: Mapping[str, Node], facts: Facts, procedure: Procedure, origins: np.ndarray
 ) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """Return the newest value and its age, by origin and entity, of each of these trees that allows it."""
-    if len(origins) < 2:
+    if len(origins) < 2:  # the audit asks for one origin at a time, and must not take this way
         return {}
     cadence = procedure.cadence
     delays = {name: _fixed_delay(facts, name, cadence) for name in series_read_by(trees.values())}
-    waits = {name: wait for name, tree in trees.items() if (wait := _steps_to_wait(tree, delays)) is not None}
-    chosen = [trees[name] for name in waits]
+    least_ages = {
+        name: least_age for name, tree in trees.items() if (least_age := _least_age(tree, delays)) is not None
+    }
+    chosen = [trees[name] for name in least_ages]
     count = int(origins[-1] - origins[0]) + procedure.max_age + 1
     width = count + steps_read(chosen, facts, cadence, origins[-1])
     if not chosen or len(facts.entities) * width * len(series_read_by(chosen)) > _MOST_CELLS:
@@ -38,7 +41,10 @@ def newest_in_one_pass(
     windows = build_windows(chosen, facts, cadence, cadence.as_of_day(origins[-1:]), origins[-1:], count)
     places = origins - origins[0] + procedure.max_age
     try:
-        return {name: _newest(trees[name], windows, places, wait, procedure.max_age) for name, wait in waits.items()}
+        return {
+            name: _newest(trees[name], windows, places, least_age, procedure.max_age)
+            for name, least_age in least_ages.items()
+        }
     except InputError:  # origin by origin, it is named as it was met, or not met at all
         return {}
 
@@ -52,14 +58,14 @@ def _fixed_delay(facts: Facts, name: str, cadence: Cadence) -> int | None:
     is_common = history.entity == COMMON
     if is_common.any() and not is_common.all() and not series.fills_with_zero:
         return None  # which of them an entity takes depends on the view
-    firsts = np.flatnonzero(np.diff(history.end, prepend=-EVER))
+    firsts = np.flatnonzero(run_starts(history.end))
     steps = cadence.step_of(history.end[firsts])
     days = [extreme.reduceat(history.released, firsts) for extreme in (np.minimum, np.maximum)]
     delays = np.maximum(cadence.step_of(np.array(days) - cadence.lag) - steps, 0)
     return int(delays.max()) if delays.min() == delays.max() else None
 
 
-def _steps_to_wait(tree: Node, delays: Mapping[str, int | None]) -> int | None:
+def _least_age(tree: Node, delays: Mapping[str, int | None]) -> int | None:
     """Return how many steps before an origin a tree's newest value can lie, or None if it depends on the view."""
     if not is_local(tree) or not tree.series or any(delays[name] is None for name in tree.series):
         return None
@@ -73,20 +79,23 @@ def _least_lags(tree: Node) -> list[tuple[str, int]]:
     return [(name, min(tree.steps_back) + lag) for part in tree.arguments for name, lag in _least_lags(part)]
 
 
-def _newest(tree: Node, windows: Windows, places: np.ndarray, wait: int, max_age: int) -> tuple[np.ndarray, np.ndarray]:
+def _newest(
+    tree: Node, windows: Windows, places: np.ndarray, least_age: int, max_age: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the newest value and its age at each origin. `places` are the origins' among the steps worked out."""
     count = int(places[-1]) + 1
     entity_count = len(windows.facts.entities)
     values = np.empty((len(places), entity_count))
     ages = np.empty(values.shape, AGE_DTYPE)
+    too_old = np.int32(-max_age - 1)
     for group in entity_groups(windows):
         part = windows.for_entities(group)
         by_step = evaluate(tree, part, count)[0]
         may_be_newest = ~np.isnan(by_step) | has_window_inputs(tree, part, count)[0]
-        steps = np.where(may_be_newest, np.arange(count, dtype="int32"), np.int32(-max_age - 1))
-        newest = np.maximum.accumulate(steps, axis=1)[:, np.maximum(places - wait, 0)]
+        steps = np.where(may_be_newest, np.arange(count, dtype="int32"), too_old)
+        newest = np.maximum.accumulate(steps, axis=1)[:, np.maximum(places - least_age, 0)]
         age = places - newest
-        is_recent = (age <= max_age) & (wait <= max_age)
+        is_recent = (age <= max_age) & (least_age <= max_age)
         values[:, group] = np.where(is_recent, np.take_along_axis(by_step, newest.clip(0), axis=1), np.nan).T
         ages[:, group] = np.where(is_recent, age, 0).T
     return values, ages

@@ -23,6 +23,8 @@ from knowable_vintages.queries.facts import EVER, Facts
 _MAX_CACHED_CELLS = 4 * CELLS_AT_ONCE
 # Labels are worked out for several origins at once only if the cache has room for this many.
 _LEAST_ORIGINS_TO_PREFETCH = 32
+# Rows are few if they span less than this share of the origins.
+_FEW_ORIGINS_SHARE = 0.25
 
 
 class Inputs:
@@ -58,7 +60,7 @@ class Inputs:
         self._history_summaries: dict[tuple[object, ...], tuple[str, int]] = {}
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_label_cache": {}, "_vintage_cache": {}}
+        return vars(self) | {"_label_cache": {}, "_vintage_cache": {}, "_last_labels": None}
 
     @classmethod
     def from_facts(
@@ -91,19 +93,20 @@ class Inputs:
 
     def labels_of(self, rows: Panel, horizon: int, known_at: Step) -> np.ndarray:
         """Return each row's label as known at an origin, or NaN where it was not settled yet."""
-        are_few = len(rows) > 0 and 4 * (rows.origins[-1] - rows.origins[0]) < known_at - self.origins[0]
-        if are_few and self._is_costly(known_at):
+        if self._are_cheaper_alone(rows, known_at):
             origins = np.unique(rows.origins)
-            return self._some_labels(known_at, origins)[horizon][
-                0, np.searchsorted(origins, rows.origins), rows.entities
-            ]
+            (labels,) = self._labels_of_origins(origins, known_at)[horizon]
+            return labels[np.searchsorted(origins, rows.origins), rows.entities]
         return self.labels_known_at(known_at)[horizon][self._place(rows.origins), rows.entities]
 
-    def _is_costly(self, known_at: Step) -> bool:
-        """Tell whether all the labels known at an origin would take long to work out for the sake of a few."""
-        return self._max_cached_origins < _LEAST_ORIGINS_TO_PREFETCH and known_at not in self._label_cache
+    def _are_cheaper_alone(self, rows: Panel, known_at: Step) -> bool:
+        """Tell whether these rows' labels are few, in a study too large to work all out for their sake."""
+        is_large = self._max_cached_origins < _LEAST_ORIGINS_TO_PREFETCH
+        if not is_large or not len(rows) or known_at in self._label_cache:
+            return False
+        return bool(rows.origins[-1] - rows.origins[0] < _FEW_ORIGINS_SHARE * (known_at - self.origins[0]))
 
-    def _some_labels(self, known_at: Step, origins: np.ndarray) -> dict[int, np.ndarray]:
+    def _labels_of_origins(self, origins: np.ndarray, known_at: Step) -> dict[int, np.ndarray]:
         key = known_at, origins.tobytes()
         if self._last_labels is None or self._last_labels[0] != key:  # each horizon asks for the same
             self._last_labels = key, self.labels.as_of(self.procedure.cadence.as_of_day(np.array([known_at])), origins)

@@ -3,11 +3,9 @@
 import json
 from collections.abc import Mapping
 
-import numpy as np
 import pandas as pd
 
 from knowable_pipeline.charts import (
-    BENCHMARK_PREFIX,
     GREY,
     Chart,
     figure,
@@ -16,22 +14,20 @@ from knowable_pipeline.charts import (
     time_axis,
     titled_axis,
 )
-from knowable_pipeline.inputs.label_periods import LabelPeriods
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.report.featured_entities import FeaturedEntities, choose_featured
 from knowable_pipeline.report.forecast_rows import forecast_rows
+from knowable_pipeline.report.horizons import few_horizons, horizon_title
 from knowable_pipeline.report.outlook import Outlook, build_outlook, outlook_chart
 from knowable_pipeline.report.revisions_page import revisions_by_period
 from knowable_pipeline.results.stored import Results
 from knowable_pipeline.scoring.benchmarks import BenchmarkForecasts
 from knowable_pipeline.scoring.metrics import split_by_horizon
-from knowable_pipeline.scoring.sentences import counted
 from knowable_pipeline.scoring.uncertainty import mean_by_origin
 from knowable_vintages.queries.revisions import revision_table
 
 MOST_SERIES_TABLED = 12
 MOST_SERIES_CHARTED = 4
-MOST_HORIZONS_ABREAST = 4
 
 
 def result_charts(
@@ -61,13 +57,11 @@ def build_charts(
     procedure = inputs.procedure
     first = featured.entities[0]
     prefix = f"{featured.name(first)}: " if first else ""
-    benchmark_columns = [name for name in rows.columns if name.startswith(BENCHMARK_PREFIX)]
     charts = {}
     if first in outlook.history.index:
         charts["outlook"] = outlook_chart(inputs, outlook, first, f"{prefix}The outlook")
     for horizon, horizon_rows in split_by_horizon(rows).items():
-        empty_columns = [name for name in benchmark_columns if horizon_rows[name].isna().all()]
-        entity_rows = horizon_rows[horizon_rows["entity"] == first].drop(columns=empty_columns)
+        entity_rows = horizon_rows[horizon_rows["entity"] == first]
         title = prefix + horizon_title(inputs.labels.periods, horizon)
         threshold = results.require_selection().thresholds[horizon]
         charts[f"forecasts-{horizon}"] = kind.path_chart(entity_rows, title, threshold, procedure.cadence)
@@ -90,26 +84,6 @@ def diagnostic_charts(diagnostics: pd.DataFrame) -> dict[str, Chart]:
         for name, charts in zip(diagnostics["name"], diagnostics["charts"], strict=True)
         for number, chart in enumerate(json.loads(charts), 1)
     }
-
-
-def few_horizons(horizons: list[int]) -> list[int]:
-    """Choose as many horizons as fit side by side, evenly spread from the first to the last."""
-    places = np.linspace(0, len(horizons) - 1, min(len(horizons), MOST_HORIZONS_ABREAST)).round().astype(int)
-    return [horizons[place] for place in places]
-
-
-def horizon_title(periods: LabelPeriods, horizon: int) -> str:
-    """Put a horizon into words, such as `3 months ahead`."""
-    procedure = periods.procedure
-    steps, unit = 1, procedure.cadence.unit
-    if unit == "month" and periods.steps_in_period == 3 and not np.any(np.mod(procedure.horizons, 3)):
-        steps, unit = 3, "quarter"
-    span = counted(abs(horizon) // steps, unit)
-    if procedure.target.within:
-        return f"Within {span}"
-    if horizon == 0:
-        return f"The same {unit}"
-    return f"{span} ahead" if horizon > 0 else f"{span} back"
 
 
 def _lead_chart(inputs: Inputs, tested: Mapping[str, pd.DataFrame]) -> Chart:

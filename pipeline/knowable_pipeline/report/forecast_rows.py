@@ -62,7 +62,7 @@ def _add_gaps(rows: pd.DataFrame, inputs: Inputs) -> pd.DataFrame:
 
 def csv_columns(kind: TargetKind, benchmarks: list[BenchmarkForecasts]) -> list[str]:
     """Return the columns of `forecast_rows` that the report's csv has."""
-    columns = [*KEY, "about", kind.point, *(bound for pair in kind.drawn_ranges.values() for bound in pair), "baseline"]
+    columns = [*KEY, "about", kind.point, *kind.drawn_bounds, "baseline"]
     columns += [*(BENCHMARK_PREFIX + benchmark.name for benchmark in benchmarks), "outcome"]
     columns += kind.extra_csv_columns
     if kind.has_events:

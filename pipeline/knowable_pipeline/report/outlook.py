@@ -12,7 +12,7 @@ from knowable_pipeline.charts import BENCHMARK_PREFIX, BLACK, BLUE, ORANGE, Char
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.report.featured_entities import FeaturedEntities
 from knowable_pipeline.report.forecast_rows import describe_forecasts, drawn_periods
-from knowable_pipeline.report.replay import evaluate_on_days, is_target
+from knowable_pipeline.report.series_views import evaluate_on_days, is_target
 from knowable_pipeline.results.stored import Results
 from knowable_pipeline.scoring.benchmarks import BenchmarkForecasts
 from knowable_pipeline.targets.kind import TargetKind
@@ -54,7 +54,7 @@ def build_outlook(
     rows["period"] = drawn_periods(inputs, rows)
     history = _history(inputs, rows)
     columns = [*KEY, "about", "title", "period", kind.point, "baseline", "outcome", "made", "note"]
-    columns += [bound for bounds in kind.drawn_ranges.values() for bound in bounds]
+    columns += kind.drawn_bounds
     columns += [BENCHMARK_PREFIX + benchmark.name for benchmark in benchmarks]
     if kind.has_events:
         columns += ["alert"] if kind.is_binary else ["chance", "alert"]

@@ -7,22 +7,23 @@ import pandas as pd
 
 from knowable_pipeline import charts
 from knowable_pipeline.charts import BLACK, BLUE, ORANGE, Chart, column_line, json_numbers, line
-from knowable_pipeline.expressions.evaluation import evaluate
 from knowable_pipeline.expressions.tree import Node, series_node
-from knowable_pipeline.inputs.grids import build_windows
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.report.featured_entities import FeaturedEntities
+from knowable_pipeline.report.series_views import change_log, evaluate_on_days, is_target
 from knowable_pipeline.results.periods import period_titles
 from knowable_pipeline.targets.number.charts import fan, value_axis
 from knowable_vintages.calendar import clock
 from knowable_vintages.calendar.periods import day_text
-from knowable_vintages.queries.facts import Facts
 from knowable_vintages.readers.parts import unequal
 
 # The series and features that the reader can choose between.
 MOST_LINES = 12
 # Over all lines and entities. It keeps the page within a few MB.
 MOST_VALUES = 150_000
+STEPS_PAST_THE_HORIZON = 3
+# The origins that the slider's long step skips, by the time between them.
+LONG_STEPS = {"day": 7, "week": 13, "month": 12, "quarter": 4}
 
 
 def replay_data(inputs: Inputs, featured: FeaturedEntities) -> dict[str, object]:
@@ -33,7 +34,7 @@ def replay_data(inputs: Inputs, featured: FeaturedEntities) -> dict[str, object]
     forecast_origins = cadence.steps_named(featured.forecasts["origin"])
     most_origins = MOST_VALUES // (width * len(featured.entities))
     origins = procedure.origins(forecast_origins.min(), forecast_origins.max())[-most_origins:]
-    ahead = max(*procedure.horizons, 0) + 3
+    ahead = max(*procedure.horizons, 0) + STEPS_PAST_THE_HORIZON
     steps = np.arange(origins[0] - width + 1, origins[-1] + ahead + 1)
     lines: list[dict[str, object]] = []
     size = 0
@@ -61,6 +62,7 @@ def replay_data(inputs: Inputs, featured: FeaturedEntities) -> dict[str, object]
         "titles": period_titles(cadence.last_day(steps), cadence.frequency).tolist(),
         "origins": stops,
         "opens_at": int(np.searchsorted(origins, cadence.parse(_peak_origin(inputs, featured)))),
+        "long_step": LONG_STEPS[cadence.every],
         "width": width,
         "ahead": ahead,
         "lines": lines,
@@ -76,11 +78,6 @@ def _peak_origin(inputs: Inputs, featured: FeaturedEntities) -> str:
     """Return the origin of the highest forecast, where the slider opens. At the newest, then and now would coincide."""
     rows = featured.forecasts[featured.forecasts["entity"] == featured.entities[0]]
     return rows.sort_values(["horizon", inputs.kind.point], ascending=[True, False])["origin"].iloc[0]
-
-
-def is_target(inputs: Inputs, tree: Node) -> bool:
-    """Tell whether the forecasts are of this very line, and so can be drawn as its continuation."""
-    return inputs.kind.continues_its_series and set(inputs.procedure.outcomes.values()) == {tree}
 
 
 def _lines_on_offer(inputs: Inputs, featured: FeaturedEntities) -> dict[str, Node]:
@@ -103,14 +100,6 @@ def _candidate_lines(inputs: Inputs, featured: FeaturedEntities) -> Iterator[tup
     series = sorted(procedure.series, key=lambda name: featured.facts.history(name).is_first.all())
     yield from ((name, series_node(name)) for name in series[: MOST_LINES // 2])
     yield from ((f"{name} (feature)", feature.tree) for name, feature in procedure.features.items() if feature.tree)
-
-
-def evaluate_on_days(
-    inputs: Inputs, facts: Facts, tree: Node, days: np.ndarray, last: np.ndarray, count: int
-) -> np.ndarray:
-    """Return the `count` values up to each `last` step as known on each day, by day, entity and step."""
-    windows = build_windows([tree], facts, inputs.procedure.cadence, days, last, count, is_target(inputs, tree))
-    return evaluate(tree, windows, count, strict=False)
 
 
 def _values_today(inputs: Inputs, featured: FeaturedEntities, tree: Node, steps: np.ndarray) -> np.ndarray:
@@ -137,15 +126,6 @@ def _by_entity(featured: FeaturedEntities, changes: pd.DataFrame, today: np.ndar
         {"today": json_numbers(today[place]), "changes": change_log(changes[changes["entity"] == place])}
         for place in map(featured.place, featured.entities)
     ]
-
-
-def change_log(changes: pd.DataFrame) -> dict[str, list]:
-    """Pack changes as `viewAt` in page.js reads them: at each `step`, the period at `place` takes a `value`."""
-    return {
-        "step": changes["step"].tolist(),
-        "place": changes["place"].tolist(),
-        "value": json_numbers(changes["value"]),
-    }
 
 
 def replay_chart(inputs: Inputs, rows: pd.DataFrame) -> Chart:

@@ -17,7 +17,7 @@ from knowable_pipeline.charts import (
     titled_axis,
 )
 from knowable_pipeline.report.rendering import render
-from knowable_pipeline.report.replay import change_log
+from knowable_pipeline.report.series_views import change_log
 from knowable_pipeline.results.periods import period_titles
 from knowable_vintages.calendar.periods import day_text
 from knowable_vintages.digest import digest

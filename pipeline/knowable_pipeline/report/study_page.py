@@ -8,26 +8,24 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from knowable_pipeline.audit.verdict import StudyAudit
-from knowable_pipeline.charts import BENCHMARK_PREFIX, json_numbers
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.report.charts import (
-    MOST_HORIZONS_ABREAST,
     MOST_SERIES_CHARTED,
     build_charts,
     diagnostic_charts,
-    few_horizons,
-    horizon_title,
     revised_series,
     revision_tables,
 )
-from knowable_pipeline.report.featured_entities import FeaturedEntities, choose_featured, entity_nouns, naming_warnings
-from knowable_pipeline.report.forecast_rows import csv_columns, drawn_period_titles, forecast_rows, pack_columns
+from knowable_pipeline.report.featured_entities import FeaturedEntities, choose_featured, naming_warnings
+from knowable_pipeline.report.forecast_rows import forecast_rows
+from knowable_pipeline.report.horizons import MOST_HORIZONS_ABREAST, horizon_title
 from knowable_pipeline.report.league_rows import entity_leagues, league_rows
 from knowable_pipeline.report.outlook import Outlook, build_outlook
 from knowable_pipeline.report.release_rules import release_rules
 from knowable_pipeline.report.rendering import render
-from knowable_pipeline.report.replay import replay_chart, replay_data
+from knowable_pipeline.report.replay import replay_chart
 from knowable_pipeline.report.revisions_page import render_revisions_page
+from knowable_pipeline.report.script_data import script_data
 from knowable_pipeline.report.trust import Episodes, horizon_trust, overall_trust
 from knowable_pipeline.results import summary, tables
 from knowable_pipeline.results.documents import LOOKS, TRIES
@@ -75,7 +73,7 @@ def render_report(
     revised = revised_series(featured)
     revisions = revision_tables(featured, revised)
     revision_pages = _revision_pages(featured, revisions)
-    data = _script_data(results, inputs, featured, outlook, rows, benchmarks)
+    data = script_data(results, inputs, featured, outlook, rows, benchmarks)
     data["league"] = league_rows(standings.league, inputs.kind)
     data["leagues"] = entity_leagues(recorded, labels, featured.entities) if inputs.facts.is_panel else {}
     page = render(
@@ -231,43 +229,4 @@ def _describe_periods(inputs: Inputs, horizon: int, candidate: str, featured: Fe
         "training": " to ".join(procedure.cadence.names(trained[[0, -1]])) if len(trained) else "none",
         "size": size,
         "test": f"{tested.min()} to {tested.max()}" if len(tested) else "none",
-    }
-
-
-def _script_data(
-    results: Results,
-    inputs: Inputs,
-    featured: FeaturedEntities,
-    outlook: Outlook,
-    rows: pd.DataFrame,
-    benchmarks: list[BenchmarkForecasts],
-) -> dict[str, object]:
-    """Return what the page's scripts read as `data`."""
-    kind = inputs.kind
-    history = outlook.history
-    horizons = few_horizons(sorted(outlook.forecasts["horizon"].unique().tolist()))
-    return {
-        "name": results.study.name,
-        "is_panel": inputs.facts.is_panel,
-        "is_count": outlook.is_count,
-        "nouns": entity_nouns(results.study.entity_label),
-        "point": kind.point,
-        "unit": kind.target.unit,
-        "score": kind.main_score.title,
-        "ranges": kind.drawn_ranges,
-        "covered_range": kind.reported_ranges[-1:],
-        "benchmarks": {benchmark.name: BENCHMARK_PREFIX + benchmark.name for benchmark in benchmarks},
-        "titles": drawn_period_titles(inputs, [*rows["period"], *outlook.forecasts["period"].unique(), *history]),
-        "names": featured.names.to_dict(),
-        "followed": featured.entities,
-        "ranked_horizons": [[horizon, horizon_title(inputs.labels.periods, horizon)] for horizon in horizons],
-        "newest": pack_columns(outlook.forecasts),
-        "history": {
-            "periods": history.columns.tolist(),
-            "entities": history.index.tolist(),
-            "values": [json_numbers(values) for values in history.to_numpy()],
-        },
-        "rows": pack_columns(rows),
-        "saved": csv_columns(kind, benchmarks),
-        "replay": replay_data(inputs, featured),
     }

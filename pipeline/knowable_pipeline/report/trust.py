@@ -51,8 +51,7 @@ def horizon_trust(
     else:
         yield TrustPoint("unsure", "No backtest forecast has met its outcome yet")
     if "live_n" in metrics:
-        live = _judge_skill("the baseline", metrics["live_skill"], metrics["live_dm_p_value"])
-        yield TrustPoint(live.tone, f"In {counted(metrics['live_n'], 'live forecast')}: {live.text}")
+        yield _judge_live(metrics)
 
 
 def overall_trust(league: pd.DataFrame, scores: Mapping[int, Metrics], kind: TargetKind) -> Iterator[TrustPoint]:
@@ -64,6 +63,7 @@ def overall_trust(league: pd.DataFrame, scores: Mapping[int, Metrics], kind: Tar
     baselines = league[league["role"] == "baseline"]
     benchmarks = league[(league["role"] == "benchmark") & league["ratio"].notna()].head(MOST_BENCHMARKS)
     for row in pd.concat([baselines, benchmarks]).to_dict("records"):
+        # A league's ratio is the other's score over ours, and that of a benchmark's comparison is ours over its.
         gain = 1 - 1 / row["ratio"] if row["ratio"] else math.nan
         other = "the baseline" if row["role"] == "baseline" else row["forecaster"]
         yield _judge_skill(other, gain if kind.main_score.is_mean_loss else -gain, row["dm_p_value"])
@@ -73,7 +73,15 @@ def overall_trust(league: pd.DataFrame, scores: Mapping[int, Metrics], kind: Tar
     pooled["dm_p_value"] = baselines["dm_p_value"].max()
     if "top_lift" in by_horizon:
         pooled["top_lift"] = by_horizon["top_lift"].mean()
+    pooled["horizons"] = len(scores)
     yield from _judge_record(pooled, kind, None)
+    if live := [metrics for metrics in scores.values() if "live_n" in metrics]:
+        yield _judge_live(live[0], " at the first horizon" if len(scores) > 1 else "")
+
+
+def _judge_live(metrics: Metrics, which: str = "") -> TrustPoint:
+    point = _judge_skill("the baseline", metrics["live_skill"], metrics["live_dm_p_value"])
+    return point._replace(text=f"In {counted(metrics['live_n'], 'live forecast')}{which}: {point.text}")
 
 
 def _judge_record(metrics: Metrics, kind: TargetKind, episodes: Episodes | None) -> Iterator[TrustPoint]:
@@ -132,7 +140,8 @@ def _alert_record(metrics: Metrics, episodes: Episodes | None) -> str:
         return f"There was no event to catch, and there {'was' if metrics['fp'] == 1 else 'were'} {alarms}"
     caught = f"Alerts caught {metrics['tp']:,.0f} of"
     if episodes is None:
-        return f"{caught} {counted(metrics['events'], 'event')}, with {alarms}"
+        repeats = ", counted once at each horizon" if metrics.get("horizons", 1) > 1 else ""
+        return f"{caught} {counted(metrics['events'], 'event')}{repeats}, with {alarms}"
     periods = counted(metrics["events"], f"{episodes.noun or 'event'} {episodes.period}")
     noun = episodes.noun or "spell"
     record = f"{caught} {periods}, in {counted(metrics['episodes'], noun)}, with {alarms}"

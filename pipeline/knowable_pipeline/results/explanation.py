@@ -75,7 +75,7 @@ def explain(
         origins = procedure.forecast_cadence.spans(entity_rows.origins)
         stride = f", at every {procedure.calendar.stride} {cadence.every}s" if procedure.calendar.stride > 1 else ""
         raise InputError(f"There is no forecast at {cadence.name(origin)}. There are: {origins}{stride}.")
-    explainer.fit_ahead(list(plans.values()), entity_rows.origins)
+    explainer.prefit(list(plans.values()), entity_rows.origins)
     row = entity_rows.at(origin)
     stale = Lateness(inputs.facts, procedure.feature_series, cadence).late_series(row)[0]
     training_rows = []
@@ -123,14 +123,17 @@ class _Explainer:
         plans = [self._plans[origin, horizon] for horizon in horizons if (origin, horizon) in self._plans]
         return {plan.horizon: plan for plan in plans if self.entity in plan.panel.entities}
 
-    def fit_ahead(self, plans: list[Plan], origins: np.ndarray) -> None:
+    def prefit(self, plans: list[Plan], origins: np.ndarray) -> None:
         """Fit together the models that explaining these plans will ask for one by one."""
         needed = [one for plan in plans for one in (plan, *self._earlier_plans(plan, origins))]
         with_fits = [plan for plan in needed if not plan.recipe.has_model and not self._falls_back(plan)]
         self.fitter.models([plan.request(self.inputs, self.fitter) for plan in with_fits])
 
     def _earlier_plans(self, plan: Plan, origins: np.ndarray) -> list[Plan]:
-        """Return the last plan among `origins` for the same period, and that origin's for the same horizon, or none."""
+        """Return the two plans that a change is measured from, or none if the period was not forecast before.
+
+        Both are of the last of `origins` that forecast it: the plan of the same period, and that of the same horizon.
+        """
         for origin, horizon in self.inputs.labels.periods.earlier_forecasts(plan.origin, plan.horizon):
             if origin in origins:
                 plans = self.plans_at(origin, sorted({horizon, plan.horizon}))

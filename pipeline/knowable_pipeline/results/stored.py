@@ -171,7 +171,7 @@ class Results:
         """Return the verdict of the last audit, if there has been one."""
         return documents.VERDICT.read(self.store)
 
-    def newest_forecasts(self, selection: Selection) -> pd.DataFrame:
+    def at_last_origin(self, selection: Selection) -> pd.DataFrame:
         """Return `forecasts` for the last origin that has any. It reads little of a large record."""
         for origin in reversed(self.recorded_origins()):
             if len(rows := self.forecasts(selection, [origin])):

@@ -113,7 +113,7 @@ def newest_forecasts(results: Results, forecasts: pd.DataFrame, most: int) -> pd
 def brief_forecasts(results: Results, selection: Selection) -> pd.DataFrame:
     """Return the newest forecasts as a terminal shows them: the few most urgent, each with one range."""
     kind = results.kind
-    rows = newest_forecasts(results, results.newest_forecasts(selection), MOST_SHOWN)
+    rows = newest_forecasts(results, results.at_last_origin(selection), MOST_SHOWN)
     other_quantiles = [column for column in kind.columns if column not in kind.brief_columns]
     return drop_lone_entity(rows.drop(columns=other_quantiles))
 

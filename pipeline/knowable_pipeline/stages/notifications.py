@@ -81,8 +81,7 @@ def _about_live_forecasts(results: Results) -> Iterator[Notification]:
     origin = cadence.name(cadence.last_complete(clock.today(results.study.timezone)))
     if live_forecasts(results.record(origin_among([origin])), [results.selection.number]).empty:
         return
-    forecasts = results.forecasts(results.selection)
-    forecasts = forecasts[forecasts["origin"] == origin]
+    forecasts = results.forecasts(results.selection, [origin])
     listed = newest_forecasts(results, forecasts, MOST_LISTED)
     alerts = add_alerts(results, forecasts)["alert"].sum()
     text = _listing(f"New live forecast, origin {origin}.", listed, len(forecasts), kind)

@@ -157,3 +157,10 @@ class Alerts(Settings):
         if self.top and self.threshold != "cost":
             raise ValueError("`top` takes the place of a `threshold`.")
         return self
+
+    @property
+    def crossing(self) -> str:
+        """The level that a number is alerted on, in words such as `above 300`, or else empty."""
+        if self.above is not None:
+            return f"above {self.above:,.10g}"
+        return "" if self.below is None else f"below {self.below:,.10g}"

@@ -300,6 +300,11 @@ class TargetKind(ABC):
         return {}
 
     @property
+    def drawn_bounds(self) -> list[str]:
+        """The columns of the bounds of all `drawn_ranges`."""
+        return [bound for bounds in self.drawn_ranges.values() for bound in bounds]
+
+    @property
     def continues_its_series(self) -> bool:
         """Whether a forecast is a later value of the target's own series, and so can be drawn as its continuation."""
         return False

@@ -14,7 +14,7 @@ from knowable_pipeline.report.charts import diagnostic_charts, result_charts
 from knowable_pipeline.results.documents import LOOKS, Look
 from knowable_pipeline.stages import graph
 from tests.pipeline.scoring.shortcuts import report_without_diagnostics
-from tests.report_checks import assert_nothing_is_cut, assert_report_agrees, cells, drawn, hover_text
+from tests.report_checks import assert_nothing_is_cut, assert_report_agrees, cells, drawn, hover_text, open_page
 from tests.support import invented_facts
 
 RIDGE = {"ridge": ["sklearn.impute.SimpleImputer", "sklearn.linear_model.Ridge"]}
@@ -236,3 +236,15 @@ def test_the_league_on_the_page_is_the_stored_one(project, page):
     assert rows["Forecasts"].astype(int).tolist() == league["n"].tolist() and len(league) == 3
     assert rows["Score"].astype(float).tolist() == pytest.approx(league["rmse"].tolist(), abs=0.005)
     assert rows["Relative"].astype(float).tolist() == pytest.approx(league["relative"].tolist(), abs=0.005)
+
+
+def test_the_note_on_base_years_shows_only_where_the_series_has_been_rescaled(project, page):
+    first = revised_facts(pd.period_range("2008-01", "2012-12", freq="M")).drop(columns="entity").iloc[::2]
+    first = first[first["released"] < "2012-12-20"]
+    rebased = first.assign(released="2012-12-20", value=first["value"] * 1.3)
+    project.small(
+        pd.concat([first, rebased]), target={"kind": "number", "series": "x", "horizons": [1]}, candidates=RIDGE
+    )
+    open_page(page, report_without_diagnostics(project))
+    page.locator("#origin").press("Home")
+    assert page.is_visible("#rebased")

@@ -11,8 +11,8 @@ from duckdb import DuckDBPyConnection
 from knowable_vintages.calendar.periods import parse_day, period_end
 from knowable_vintages.errors import InputError, suggest
 from knowable_vintages.ingest.archive import Archive
-from knowable_vintages.packed_keys import sorting_order
-from knowable_vintages.queries.facts import COMMON, EVER, Facts, History, Series
+from knowable_vintages.packed_keys import run_starts, sorting_order
+from knowable_vintages.queries.facts import COMMON, Facts, History, Series
 from knowable_vintages.queries.stored import query
 from knowable_vintages.store.engine import cursor
 from knowable_vintages.store.manifest import StoredFile
@@ -125,7 +125,7 @@ def _load_series(archive: Archive, entity_names: Mapping[str, np.ndarray], codes
         source = archive.sources[catalog[name].source]
         frequency = catalog[name].frequency
         first_copy = builds[catalog[name].source].first_copy
-        firsts = np.flatnonzero(np.diff(rows["period"], prepend=np.int32(-EVER)))
+        firsts = np.flatnonzero(run_starts(rows["period"]))
         counts = np.diff(firsts, append=len(rows["period"]))
         ends = np.repeat(period_end(rows["period"][firsts], frequency).astype("int32"), counts)
         loaded[name] = Series.from_history(

@@ -25,10 +25,10 @@ function valuesByPeriod({ data: traces, layout, titles = data.titles }) {
 // One unseen point in each period carries all its values. Plotly's own hover would borrow from other periods.
 function hoverTrace(figure) {
   const periods = valuesByPeriod(figure);
-  const lines = ({ texts }) => [...texts].map(([trace, text]) => `${trace.name}: <b>${plain(text)}</b>`);
+  const lines = ({ texts }) => [...texts].map(([trace, text]) => `${trace.name}: <b>${escaped(text)}</b>`);
   const text = periods.map((period) => {
     const values = period.texts.size ? lines(period) : ["No value"];
-    return [`<b>${plain(period.title)}</b>`, ...values].join("<br>");
+    return [`<b>${escaped(period.title)}</b>`, ...values].join("<br>");
   });
   const x = periods.map((period) => period.x);
   const unseen = { mode: "markers", marker: { opacity: 0, size: 0 }, showlegend: false, yaxis: "y2" };

@@ -96,7 +96,7 @@ function redraw(chart, change, caption) {
 }
 
 function saveChart(chart) {
-  const title = { ...figures.get(chart).layout.title, text: plain(chart.ariaLabel) };
+  const title = { ...figures.get(chart).layout.title, text: escaped(chart.ariaLabel) };
   const layout = { ...chart.layout, title, margin: { ...chart.layout.margin, t: 44 } };
   const size = { width: 1000, height: layout.height + 60, scale: 2 };
   Plotly.downloadImage({ data: chart.data, layout }, { format: "png", filename: chart.parentElement.id, ...size });

@@ -23,6 +23,13 @@ function forecastCell(row) {
 
 const rangeText = (row, bounds) => amounts(...bounds.map((bound) => row[bound]));
 const errorText = (row) => (isKnown(row.typical_error) ? `± ${amounts(row.typical_error)}` : "");
+// A few quantiles cannot tell a chance exactly, least of all near certainty.
+function chanceText(chance) {
+  if (!isKnown(chance) || !Object.keys(data.ranges).length) return "";
+  if (chance > 0.99) return "over 99%";
+  return chance < 0.01 ? "under 1%" : `${Math.round(100 * chance)}%`;
+}
+
 const caveat = (row) => row.note && element("span", "caveat", row.note);
 
 const FORECAST_COLUMNS = [
@@ -30,7 +37,7 @@ const FORECAST_COLUMNS = [
   { heading: "Forecast", cell: forecastCell },
   ...Object.entries(data.ranges).map(([heading, bounds]) => ({ heading, cell: (row) => rangeText(row, bounds) })),
   { heading: "Typical error", cell: errorText },
-  { heading: "Chance of the alert's event", cell: (row) => percent(row.chance) },
+  { heading: `Chance ${data.crossing}`, cell: (row) => chanceText(row.chance) },
   { heading: "Baseline", cell: (row) => forecastText(row.baseline) },
   ...Object.entries(data.benchmarks).map(([heading, name]) => ({ heading, cell: (row) => forecastText(row[name]) })),
   { heading: "Outcome", cell: (row) => (isKnown(row.outcome) ? outcomeText(row.outcome) : "") },

@@ -1,14 +1,14 @@
-// What every page shares. Users' text goes into the page only as textContent, and into Plotly only through `plain`.
+// What every page shares. Users' text goes into the page only as textContent, and into Plotly only through `escaped`.
 const one = (selector, within = document) => within.querySelector(selector);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const data = JSON.parse(one("#data").textContent);
-const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+const escaped = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 const isKnown = (value) => value !== null && value !== undefined;
 
 // Numbers
 
-const written = (value, format) => value.toLocaleString("en-US", { signDisplay: "negative", ...format });
+const formatted = (value, format) => value.toLocaleString("en-US", { signDisplay: "negative", ...format });
 
 // One value or a range, with fewer decimals as it grows.
 function amounts(...values) {
@@ -16,15 +16,16 @@ function amounts(...values) {
   const size = Math.max(...values.map(Math.abs));
   let digits = size >= 10 ? 1 : 2;
   if (size > 0 && size < 0.1) digits = Math.min(1 - Math.floor(Math.log10(size)), 12);
-  if (size >= 1000 || data.is_count || values.every(Number.isInteger)) digits = 0;
+  if (data.is_count && size < 1) digits = 1;
+  if (size >= 1000 || (data.is_count && size >= 1) || values.every(Number.isInteger)) digits = 0;
   const format = { minimumFractionDigits: digits, maximumFractionDigits: digits };
-  return values.map((value) => written(value, format)).join(" to ");
+  return values.map((value) => formatted(value, format)).join(" to ");
 }
 
 // A published value, with enough digits to show its revisions.
 function exactly(value) {
   if (!isKnown(value)) return "";
-  return written(value, Math.abs(value) >= 1e5 ? { maximumFractionDigits: 1 } : { maximumSignificantDigits: 6 });
+  return formatted(value, Math.abs(value) >= 1e5 ? { maximumFractionDigits: 1 } : { maximumSignificantDigits: 6 });
 }
 
 const percent = (share) => (isKnown(share) ? `${(100 * share).toFixed(1)}%` : "");

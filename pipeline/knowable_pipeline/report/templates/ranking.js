@@ -2,9 +2,9 @@
 const ROWS_AT_FIRST = 10;
 const ROWS_ADDED = 100;
 const ROWS_PRINTED = 200;
-const ranking = [...new Set([...newestRows.keys(), ...data.followed])].map((entity, k) => ({ entity, rank: k + 1 }));
+const ranking = [...new Set([...newestRows.keys(), ...data.featured])].map((entity, k) => ({ entity, rank: k + 1 }));
 // These have charts of their own.
-const pickable = new Set([...data.followed, ...histories.keys()]);
+const pickable = new Set([...data.featured, ...histories.keys()]);
 let rowsShown = ROWS_AT_FIRST;
 
 // Case and accents do not count, and an entity that is named exactly comes first.
@@ -22,7 +22,7 @@ function entityCell({ entity, rank }) {
   if (pickable.has(entity)) {
     name = Object.assign(element("button", "link", name), { type: "button", onclick: () => pick(entity) });
   }
-  return element("span", "", element("span", "rank", written(rank)), name);
+  return element("span", "", element("span", "rank", formatted(rank)), name);
 }
 
 function newestCell(entity, horizon) {
@@ -34,8 +34,8 @@ function newestCell(entity, horizon) {
 }
 
 function horizonColumn([horizon, title]) {
-  const period = ranking.map(({ entity }) => newestRows.get(entity)?.find((row) => row.horizon === horizon)).find(Boolean);
-  const heading = element("span", "", title, element("span", "quiet about", capital(period.title)));
+  const anyRow = ranking.map(({ entity }) => newestRows.get(entity)?.find((row) => row.horizon === horizon)).find(Boolean);
+  const heading = element("span", "", title, element("span", "quiet about", capital(anyRow.title)));
   return { heading, cell: ({ entity }) => newestCell(entity, horizon) };
 }
 
@@ -49,10 +49,10 @@ function showRanking() {
   const shown = found.slice(0, isPrinting ? Math.max(rowsShown, ROWS_PRINTED) : rowsShown);
   fillTable(one("#ranking"), RANKING_COLUMNS, shown);
   one("#more").hidden = shown.length === found.length;
-  const part = shown.length < found.length ? `The first ${written(shown.length)} of ` : "";
+  const part = shown.length < found.length ? `The first ${formatted(shown.length)} of ` : "";
   const matching = query.trim() ? ` for “${query.trim()}”` : "";
   const noun = data.nouns[found.length === 1 ? 0 : 1];
-  one("#found").textContent = `${part}${found.length ? written(found.length) : "No"} ${noun}${matching}.`;
+  one("#found").textContent = `${part}${found.length ? formatted(found.length) : "No"} ${noun}${matching}.`;
 }
 
 function showMore() {

@@ -5,7 +5,7 @@ function showReplay(entity) {
   const step = one("#origin").valueAsNumber;
   const origin = origins[step];
   const line = lines[one("#line").selectedIndex];
-  const { today, changes } = line.entities[data.followed.indexOf(entity)];
+  const { today, changes } = line.entities[data.featured.indexOf(entity)];
   const then = viewAt(changes, step);
   const made = pastRows.get(entity).filter((row) => row.origin === origin.name && isForecast(row));
   const places = [...periods.keys()].slice(origin.place - width + 1, origin.place + ahead + 1);
@@ -24,7 +24,7 @@ function showReplay(entity) {
     figure.titles = line.is_target ? { ...stepTitles, ...data.titles } : stepTitles;
     const last = periods[places.at(-1)];
     figure.layout.xaxis.range = [known.today.find((row) => isKnown(row.today))?.period ?? periods[places[0]], last];
-    figure.layout.yaxis.title.text = line.is_target ? plain(data.unit) : "";
+    figure.layout.yaxis.title.text = line.is_target ? escaped(data.unit) : "";
     const future = { type: "rect", x0: origin.name, x1: last, yref: "paper", y0: 0, y1: 1, layer: "below" };
     const shaded = { fillcolor: "#f1f3f5", line: { width: 0 }, name: "Still to come", showlegend: true };
     figure.layout.shapes = [{ ...future, ...shaded }];
@@ -35,6 +35,11 @@ function showReplay(entity) {
   one("#origin").ariaValueText = origin.day;
   fillTable(one("#replay-table"), FORECAST_COLUMNS, made);
   one("#none-made").hidden = made.length > 0;
-  const ratios = places.map((place) => today[place] / then[place]).filter((ratio) => ratio > 0 && isFinite(ratio));
-  one("#rebased").hidden = ratios.length < 8 || !(ratios.every((r) => r > 1.05) || ratios.every((r) => r < 0.95));
+  one("#rebased").hidden = !liesApart(places.map((place) => today[place] / then[place]));
+}
+
+// Revisions go both ways and are small. A new base year moves many values all to one side.
+function liesApart(ratios, leastCount = 8, leastGap = 0.05) {
+  const gaps = ratios.filter((ratio) => ratio > 0 && isFinite(ratio)).map((ratio) => ratio - 1);
+  return gaps.length >= leastCount && (Math.min(...gaps) > leastGap || Math.max(...gaps) < -leastGap);
 }

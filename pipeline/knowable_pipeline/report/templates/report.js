@@ -61,7 +61,7 @@ function on(selector, type, listener) {
 
 const options = [...pickable].map((entity) => new Option(nameOf(entity), entity));
 picker.append(...options.sort((a, b) => a.text.localeCompare(b.text, "en", { numeric: true })));
-picker.value = data.followed[0];
+picker.value = data.featured[0];
 on("#entity, #horizon", "change", showEntity);
 on("#all-forecasts", "toggle", showEntity);
 on("#line, #origin", "input", () => showReplay(picker.value));

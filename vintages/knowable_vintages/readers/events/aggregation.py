@@ -14,7 +14,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from knowable_vintages.files.cells.numbers import NO_VALUE
 from knowable_vintages.files.parse_options import Wanted
 from knowable_vintages.files.table import Table
-from knowable_vintages.packed_keys import sorting_order
+from knowable_vintages.packed_keys import run_starts, sorting_order
 from knowable_vintages.settings import Settings
 
 # Sums are rounded to this many digits of their terms, so that a refund cancels exactly and row order revises nothing.
@@ -89,13 +89,6 @@ def _expand_count(given: object) -> object:
 
 
 MeasureOrCount = Annotated[Measure, BeforeValidator(_expand_count, json_schema_input_type=Literal["count"] | Measure)]
-
-
-def run_starts(*columns: np.ndarray) -> np.ndarray:
-    """Tell which rows differ from the one before, in any of these columns."""
-    starts = np.ones(len(columns[0]), bool)
-    starts[1:] = np.logical_or.reduce([column[1:] != column[:-1] for column in columns])
-    return starts
 
 
 class EventGroups:

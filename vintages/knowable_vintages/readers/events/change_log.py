@@ -10,9 +10,9 @@ import pyarrow as pa
 from knowable_vintages.calendar.lags import Lag, after_lag
 from knowable_vintages.calendar.periods import Day, Frequency, day_text, period_end, period_start, weekday
 from knowable_vintages.errors import InputError
-from knowable_vintages.packed_keys import sorting_order
+from knowable_vintages.packed_keys import run_starts, sorting_order
 from knowable_vintages.readers.context import ReadContext
-from knowable_vintages.readers.events.aggregation import EventGroups, Measure, run_starts
+from knowable_vintages.readers.events.aggregation import EventGroups, Measure
 from knowable_vintages.readers.events.copies import NO_ENTITY, EventList, splice
 from knowable_vintages.readers.events.coverage import Coverage, DaySpan, Silence
 from knowable_vintages.readers.events.lost_history import ask_about_loss, worst_loss
