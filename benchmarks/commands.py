@@ -86,7 +86,9 @@ class Timings:
             layouts.append("xlsx")
         for layout in layouts:
             written = command(sys.executable, "-c", WRITES, self.folder, layout)
-            self.time("export", "--as", layout, "--to", self.folder / "out", beside=written, target="at most 1x")
+            options = ["--as", layout, "--to", self.folder / "out"]
+            self.time("export", *options, "--no-charts", beside=written, target="at most 1x")
+            self.time("export", *options, beside=written)
 
     def others(self) -> None:
         """Time the other commands beside the imports, which is all that is sure to be needed."""

@@ -9,10 +9,8 @@ import numpy as np
 import pandas as pd
 
 from knowable.output import plain_values, write_csv
-from knowable_pipeline.report.charts import result_charts
-from knowable_pipeline.report.pictures import render_pictures
 from knowable_pipeline.results.hub_files import check_hub_study, hub_file, recorded_forecasts
-from knowable_pipeline.results.stored import add_entity_column
+from knowable_pipeline.results.stored import Results, add_entity_column
 from knowable_pipeline.results.tables import TABLES, read_table
 from knowable_pipeline.stages import graph
 from knowable_pipeline.stages.leagues import league
@@ -28,6 +26,9 @@ if TYPE_CHECKING:
     from xlsxwriter.format import Format
     from xlsxwriter.worksheet import Worksheet
 
+    from knowable_pipeline.inputs.training import Inputs
+    from knowable_pipeline.scoring.benchmarks import BenchmarkForecasts
+
 SHEET_ROWS = 1_048_575
 _ROWS_MEASURED = 1_000
 _WIDEST_COLUMN = 60
@@ -35,7 +36,7 @@ _WIDEST_COLUMN = 60
 EXPORTED = [name for name in TABLES if name not in ("facts", "validation_forecasts", "tries")]
 
 
-def exported_files(workspace: Workspace, layout: str, entity: str | None) -> dict[str, bytes]:
+def exported_files(workspace: Workspace, layout: str, entity: str | None, with_charts: bool) -> dict[str, bytes]:
     """Return the contents of each table's and chart's file, by name.
 
     Each name begins with the study's, so that it takes the place of no file but an earlier export.
@@ -53,13 +54,9 @@ def exported_files(workspace: Workspace, layout: str, entity: str | None) -> dic
         if entity is not None:
             tables["league"] = _entity_rows(league(workspace, "entity"), entity)
         files = dict(_table_files(tables, layout))
-        charts = result_charts(results, run.output(graph.INPUTS), run.output(graph.BENCHMARK_FORECASTS), entity)
-    study = results.study
-    for name, chart in charts.items():
-        files |= {
-            f"{name}.{suffix}": data for suffix, data in render_pictures(chart, study.title or study.name).items()
-        }
-    return {f"{study.name}-{name}": data for name, data in files.items()}
+        if with_charts:
+            files |= _chart_files(results, run.output(graph.INPUTS), run.output(graph.BENCHMARK_FORECASTS), entity)
+    return {f"{results.study.name}-{name}": data for name, data in files.items()}
 
 
 def exported_hub_file(
@@ -99,6 +96,19 @@ def _table_files(tables: Mapping[str, pd.DataFrame], layout: str) -> Iterator[tu
         return
     for name, table in track(tables.items(), "Writing the tables", len(tables)):
         yield f"{name}.{layout}", _csv(table) if layout == "csv" else table.to_parquet(index=False)
+
+
+def _chart_files(
+    results: Results, inputs: "Inputs", benchmarks: "list[BenchmarkForecasts]", entity: str | None
+) -> Iterator[tuple[str, bytes]]:
+    from knowable_pipeline.report.charts import result_charts
+    from knowable_pipeline.report.pictures import render_pictures
+
+    charts = result_charts(results, inputs, benchmarks, entity)
+    heading = results.study.title or results.study.name
+    for name, chart in track(charts.items(), "Drawing the charts", len(charts)):
+        for suffix, data in render_pictures(chart, heading).items():
+            yield f"{name}.{suffix}", data
 
 
 def _csv(table: pd.DataFrame) -> bytes:

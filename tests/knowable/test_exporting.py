@@ -29,6 +29,11 @@ def test_tables_and_charts_are_written_beside_a_users_own_files(ran, monkeypatch
     assert "Use --as parquet" in ran.cli("export", "--to", out, "--as", "xlsx").err
 
 
+def test_the_charts_can_be_left_out(ran):
+    assert ran.cli("export", "--to", ran.folder / "out", "--no-charts").status == 0
+    assert {file.suffix for file in (ran.folder / "out").iterdir()} == {".csv"}
+
+
 def test_a_users_text_stays_text_in_the_workbook_and_the_charts(project):
     names, out = ("=1+1", "$x^$ <b>", "01"), project.folder / "out"
     target = {"kind": "number", "series": "x", "horizons": [1], "quantiles": [0.025, 0.975]}

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
 from knowable_pipeline.charts import Chart, Trace
@@ -32,7 +33,7 @@ def render_pictures(chart: Chart, heading: str) -> dict[str, bytes]:
     layout = chart["layout"]
     files = {}
     with rc_context(STYLE):
-        figure = Figure(INCHES, DOTS_PER_INCH, layout="constrained")
+        figure = Figure(INCHES, DOTS_PER_INCH)
         axes = figure.subplots()
         _draw(axes, chart)
         format_axis(axes.xaxis, layout["xaxis"])
@@ -43,6 +44,8 @@ def render_pictures(chart: Chart, heading: str) -> dict[str, bytes]:
         figure.suptitle(heading, x=0.01, ha="left", weight="bold")
         if layout["showlegend"]:
             figure.legend(loc="outside lower left", ncols=4, frameon=False, fontsize="small")
+        # Laid out once here, since a figure that owns its layout is drawn twice for each file.
+        ConstrainedLayoutEngine().execute(figure)
         for suffix in ("png", "svg"):
             stream = io.BytesIO()
             figure.savefig(stream, format=suffix)
