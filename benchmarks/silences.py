@@ -33,9 +33,8 @@ def is_asked_about(events: pd.DataFrame, is_in_monthly_files: bool = False) -> b
     rate = EventRate(events)
     months = month_of(rate.days)
     parts = np.split(rate.days, np.flatnonzero(np.diff(months)) + 1) if is_in_monthly_files else [rate.days]
-    coverage = Coverage(
-        DeclaredCoverage(None, None, [], []), first_day(np.arange(months[0], months[-1] + 2)), rate.days
-    )
+    periods = first_day(np.arange(months[0], months[-1] + 2))
+    coverage = Coverage(DeclaredCoverage(None, None, [], []), periods, pd.Series(rate.days, rate.days))
     files = [DaySpan(part[0], part[-1]) for part in parts]
     return bool(coverage.complete_periods(rate, files, seen=rate.days[-1] + 1)[1])
 

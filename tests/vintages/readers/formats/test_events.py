@@ -39,6 +39,21 @@ def test_complete_periods_have_figures_and_a_common_zero(project):
     assert facts(project, common=True)[-1] == ("", "05", "06-03", 0) and project.open().verify() == []
 
 
+def test_an_event_that_was_recorded_late_takes_no_period_from_the_past(reader):
+    text = "who,day,keyed\na,2021-04-01,2021-04-01\na,2021-04-28,2021-04-28\n"
+    before = seen(reader, "05-01", text, recorded="keyed", complete_through="2021-04-30")
+    text += "a,2021-04-29,2021-05-10\na,2021-05-20,2021-05-20\n"
+    after = seen(reader, "06-01", text, recorded="keyed", complete_through="2021-05-31")
+    assert before == [("a", "04", "04-30", 2)] and after[:2] == [*before, ("a", "04", "06-01", 3)]
+
+
+def test_nor_does_a_late_event_on_a_day_that_the_list_is_usually_closed(reader):
+    text = HEAD + "".join(f"a,{day:%F},1\n" for day in pd.bdate_range("2021-05-01", "2021-07-31"))
+    before = seen(reader, "08-01", text, complete_through="2021-07-31")
+    after = seen(reader, "08-05", text + "a,2021-07-31,1\na,2021-08-03,1\n", complete_through="2021-08-03")
+    assert before[-1] == ("a", "07", "07-31", 22) and after == [*before, ("a", "07", "08-05", 23)]
+
+
 def test_a_list_with_no_complete_period_has_no_facts(reader):
     assert seen(reader, "02-01", HEAD + "a,2021-01-30,1\n") == []
 

@@ -81,6 +81,12 @@ def _count_events(rows: pd.DataFrame) -> pd.Series:
     return rows[["day"]].assign(event=pd.util.hash_pandas_object(rows, index=False)).value_counts()
 
 
+def first_recorded(lists: list[EventList]) -> pd.Series:
+    """Return, by each day with events, when the first was recorded: that day itself, if the lists do not say."""
+    column = "recorded" if "recorded" in lists[0].rows else "day"
+    return pd.concat(events.rows.groupby("day")[column].min() for events in lists).groupby("day").min()
+
+
 def share_entity_codes(lists: list[EventList]) -> tuple[list[EventList], pa.Array]:
     """Give all the lists one code for each entity, in the order of their names. The empty name is `NO_ENTITY`."""
     names = pa.concat_arrays([pa.array([""]), *(events.entities for events in lists)]).unique().sort()

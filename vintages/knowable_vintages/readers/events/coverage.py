@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 from pydantic import AfterValidator
 
 from knowable_vintages.calendar.periods import Day, day_text, first_day, parse_day, parse_month
@@ -73,14 +74,14 @@ class DeclaredCoverage:
 class Coverage:
     """A judge of which periods a list of events covers completely.
 
-    `periods` has the first day of each period and then that of the next. `event_days` are those on which any copy has
-    an event, in order.
+    `periods` has the first day of each period and then that of the next. `first_recorded` has, for each day on
+    which any copy has an event, the day that the first of them was recorded.
     """
 
-    def __init__(self, declared: DeclaredCoverage, periods: np.ndarray, event_days: np.ndarray) -> None:
+    def __init__(self, declared: DeclaredCoverage, periods: np.ndarray, first_recorded: pd.Series) -> None:
         self.declared = declared
         self.periods = periods
-        self.event_days = event_days
+        self.first_recorded = first_recorded
         self.days = np.arange(periods[0], periods[-1])
 
     def complete_periods(self, rate: EventRate, files: list[DaySpan], seen: Day) -> tuple[np.ndarray, list[Silence]]:
@@ -101,18 +102,22 @@ class Coverage:
     def _claimed(self, rate: EventRate, seen: Day) -> DaySpan:
         """Return the days that a list is taken to cover, from its oldest to its newest event.
 
-        The declared ends are those of today's list. An event that a later copy has shows that this one fell short.
+        The declared ends are those of today's list. An event that a later copy has shows that this one fell short,
+        unless it was recorded too late for this one.
         """
         first, last = self.declared.complete_from, self.declared.complete_through
+        event_days = self.first_recorded.index.to_numpy()
+        event_days = event_days[(self.first_recorded < seen) | (event_days >= seen)]
         oldest = rate.days[0]
         newest = rate.days[-1]
-        if first is None or self.event_days[0] < oldest:
+        if first is None or (event_days < oldest).any():
             start = self.periods[np.searchsorted(self.periods, oldest, "right") - 1]
             first = start if first is None else max(start, first)
-        if last is None:
-            return DaySpan(Day(int(first)), Day(min(rate.next_open_day, seen) - 1))  # the day seen is still going on
-        before_later_events = self.event_days[self.event_days > newest] - 1
-        return DaySpan(Day(int(first)), Day(int(before_later_events.min(initial=last))))
+        reach = min(rate.next_open_day, seen) - 1  # the day seen is still going on
+        if last is not None:
+            before_later_events = (event_days[event_days > newest] - 1).min(initial=last)
+            reach = min(max(reach, before_later_events), last)
+        return DaySpan(Day(int(first)), Day(int(reach)))
 
     def _silences(self, days: np.ndarray, claimed: DaySpan, files: list[DaySpan]) -> Iterator[Silence]:
         if claimed.first < days[0] and claimed.first != self.declared.complete_from:

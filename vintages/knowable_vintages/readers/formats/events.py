@@ -24,7 +24,7 @@ from knowable_vintages.readers.context import ReadContext
 from knowable_vintages.readers.entities import drop_closing_totals, drop_totals, join_entity_columns
 from knowable_vintages.readers.events.aggregation import MeasureOrCount
 from knowable_vintages.readers.events.change_log import EventLog, PeriodCalendar
-from knowable_vintages.readers.events.copies import EventList, share_entity_codes
+from knowable_vintages.readers.events.copies import EventList, first_recorded, share_entity_codes
 from knowable_vintages.readers.events.coverage import Coverage, DaySpan, DeclaredCoverage, SpanText, ask_about_silences
 from knowable_vintages.readers.first_seen.rules import FirstSeenSource, group_by_ingest
 from knowable_vintages.readers.parts import Compacted, Copy, Part
@@ -88,9 +88,10 @@ class Events(FirstSeenSource):
         self._ask_about_changing_columns()
         lists, entities = share_entity_codes(lists)
         context.entities.ask_about_spellings(entities)
-        days = np.unique(np.concatenate([events.rows["day"].unique() for events in lists]))
+        recorded = first_recorded(lists)
+        days = recorded.index
         calendar = self._period_calendar([days[0], days[-1], declared.complete_from, declared.complete_through])
-        log = EventLog(self.series, calendar, Coverage(declared, calendar.starts, days), context)
+        log = EventLog(self.series, calendar, Coverage(declared, calendar.starts, recorded), context)
         for ingest, together in group_by_ingest(lists, context, self.posting_days):
             log.add(ingest, together)
         if log.doubtful:
