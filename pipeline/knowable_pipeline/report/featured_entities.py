@@ -31,7 +31,9 @@ class FeaturedEntities:
 
     # Every entity's, at the last origin, in rank order.
     newest: pd.DataFrame
-    # By horizon, every entity's scored backtests.
+    # Every entity's scored forecasts, live or not.
+    scored: pd.DataFrame
+    # By horizon, the scored backtests of every entity, or of the only one that was asked for.
     tested: dict[int, pd.DataFrame]
     # The entities that are followed, in rank order, with their forecasts and facts.
     entities: list[str]
@@ -68,7 +70,8 @@ def choose_featured(results: Results, inputs: Inputs, only: str | None = None) -
     in_rank_order = np.lexsort((newest["horizon"], pd.Index(ranked).get_indexer(pd.Index(newest["entity"]))))
     return FeaturedEntities(
         newest=newest.iloc[in_rank_order],
-        tested=split_by_horizon(scored(backtests(current))),
+        scored=scored(forecasts),
+        tested=split_by_horizon(scored(backtests(current[current["entity"] == only] if only else current))),
         entities=entities,
         forecasts=forecasts[forecasts["entity"].isin(entities)],
         facts=inputs.facts.for_entities(np.flatnonzero(pd.Index(inputs.facts.entities).isin(entities))),
@@ -91,7 +94,8 @@ def _display_names(results: Results, entities: list[str]) -> pd.Series:
         return pd.Series(dtype="str")
     known = archive_as_of(results.archive, clock.today(results.study.timezone), [attribute])
     names = known[known["entity"].isin(entities)].set_index("entity").get("text", pd.Series(dtype="str"))
-    return names.mask(names.duplicated(keep=False), names + " (" + names.index + ")")
+    is_shared = names.duplicated(keep=False) | names.isin(pd.Index(entities).difference(names.index))
+    return names.mask(is_shared, names + " (" + names.index + ")")
 
 
 def naming_warnings(results: Results) -> list[str]:

@@ -68,11 +68,11 @@ def build_outlook(
 
 
 def _typical_errors(results: Results, featured: FeaturedEntities, rows: pd.DataFrame) -> pd.Series:
-    """Return the mean absolute error of each row's entity and horizon in the backtests, or else in validation."""
+    """Return the mean absolute error of each row's entity and horizon since the freeze, or else in validation."""
     validated = selected_rows(results.validation_forecasts(results.require_selection()), results.kind)
     keys = ["entity", "horizon"]
     errors = pd.Series(np.nan, rows.index)
-    for forecasts in [*featured.tested.values(), validated]:
+    for forecasts in (featured.scored, validated):
         past = forecasts[forecasts["origin"] < rows["origin"].max()]
         sizes = (past[results.kind.point] - past["outcome"].astype(float)).abs()
         means = sizes.groupby([past[key] for key in keys]).mean().rename("error")

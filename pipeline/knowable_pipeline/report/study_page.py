@@ -132,11 +132,18 @@ def _answer_values(results: Results, inputs: Inputs, featured: FeaturedEntities,
         "listed_count": newest["entity"].nunique(),
         "alerts": alerting.groupby("horizon").size().to_dict(),
         "alerting_count": alerting["entity"].nunique(),
+        "tied_count": _tied_at_the_cut(featured.newest) if results.study.alerts.top else 0,
         "simulated": summary.SIMULATED if summary.is_simulated(results) else "",
         "selections": results.selections,
         "looks": LOOKS.read(results.store),
         "tries": TRIES.read(results.store),
     }
+
+
+def _tied_at_the_cut(newest: pd.DataFrame) -> int:
+    """Count the entities that have no alert, though one with the very same forecast has."""
+    is_tied = newest.groupby(["horizon", "chance", "urgency"], dropna=False)["alert"].transform("any")
+    return newest.loc[is_tied & ~newest["alert"], "entity"].nunique()
 
 
 def _score_values(results: Results, inputs: Inputs, scorecard: Scorecard, league: pd.DataFrame) -> dict[str, Any]:

@@ -42,20 +42,24 @@ def horizon_trust(
     metrics: Metrics, benchmarks: Sequence[BenchmarkRow], kind: TargetKind, episodes: Episodes | None = None
 ) -> Iterator[TrustPoint]:
     """Judge one horizon's record: against the baseline and benchmarks, its ranges, its alerts, and when live."""
+    live = _live_metrics(metrics)
     if metrics["n"]:
-        yield _judge_skill("the baseline", metrics["skill"], metrics["dm_p_value"])
-        compared = sorted((row for row in benchmarks if row["n"]), key=lambda row: -row["ratio"])
-        for row in compared[:MOST_BENCHMARKS]:
-            yield _judge_skill(row["benchmark"], 1 - row["ratio"], row["dm_p_value"])
-        yield from _judge_record(metrics, kind, episodes)
+        compared = sorted((row for row in benchmarks if row["n"]), key=lambda row: -row["ratio"])[:MOST_BENCHMARKS]
+        points = [
+            _judge_skill("the baseline", metrics["skill"], metrics["dm_p_value"]),
+            *(_judge_skill(row["benchmark"], 1 - row["ratio"], row["dm_p_value"]) for row in compared),
+            *_judge_record(metrics, kind, episodes),
+        ]
+        yield from (_prefixed("In backtests: " if live else "", point) for point in points)
     else:
         yield TrustPoint("unsure", "No backtest forecast has met its outcome yet")
-    if "live_n" in metrics:
-        yield _judge_live(metrics)
+    if live:
+        yield _judge_live(live)
+        yield from (_prefixed("Live: ", point) for point in _judge_record(live, kind, None))
 
 
 def overall_trust(league: pd.DataFrame, scores: Mapping[int, Metrics], kind: TargetKind) -> Iterator[TrustPoint]:
-    """Judge the record over all horizons, from the league and each horizon's metrics."""
+    """Judge the record over all horizons, from the league and each horizon's metrics. Live forecasts count too."""
     selected = league[league["role"] == "selected"].to_dict("records")
     if not selected:
         yield TrustPoint("unsure", "No forecast has met its outcome yet")
@@ -67,21 +71,30 @@ def overall_trust(league: pd.DataFrame, scores: Mapping[int, Metrics], kind: Tar
         gain = 1 - 1 / row["ratio"] if row["ratio"] else math.nan
         other = "the baseline" if row["role"] == "baseline" else row["forecaster"]
         yield _judge_skill(other, gain if kind.main_score.is_mean_loss else -gain, row["dm_p_value"])
-    by_horizon = pd.DataFrame(list(scores.values()))
-    pooled = {name: by_horizon[name].sum() for name in _ADDED_OVER_HORIZONS if name in by_horizon}
+    live = list(filter(None, map(_live_metrics, scores.values())))
+    parts = pd.DataFrame([*scores.values(), *live])
+    pooled = {name: parts[name].sum() for name in _ADDED_OVER_HORIZONS if name in parts}
     pooled |= {f"coverage_{percent:g}": selected[0][f"coverage_{percent:g}"] for percent in kind.reported_ranges}
     pooled["dm_p_value"] = baselines["dm_p_value"].max()
-    if "top_lift" in by_horizon:
-        pooled["top_lift"] = by_horizon["top_lift"].mean()
+    if "top_lift" in parts:
+        pooled["top_lift"] = parts["top_lift"].mean()
     pooled["horizons"] = len(scores)
     yield from _judge_record(pooled, kind, None)
-    if live := [metrics for metrics in scores.values() if "live_n" in metrics]:
+    if live:
         yield _judge_live(live[0], " at the first horizon" if len(scores) > 1 else "")
 
 
-def _judge_live(metrics: Metrics, which: str = "") -> TrustPoint:
-    point = _judge_skill("the baseline", metrics["live_skill"], metrics["live_dm_p_value"])
-    return point._replace(text=f"In {counted(metrics['live_n'], 'live forecast')}{which}: {point.text}")
+def _live_metrics(metrics: Metrics) -> Metrics:
+    return {name.removeprefix("live_"): value for name, value in metrics.items() if name.startswith("live_")}
+
+
+def _prefixed(prefix: str, point: TrustPoint) -> TrustPoint:
+    return point._replace(text=prefix + point.text)
+
+
+def _judge_live(live: Metrics, which: str = "") -> TrustPoint:
+    point = _judge_skill("the baseline", live["skill"], live["dm_p_value"])
+    return _prefixed(f"In {counted(live['n'], 'live forecast')}{which}: ", point)
 
 
 def _judge_record(metrics: Metrics, kind: TargetKind, episodes: Episodes | None) -> Iterator[TrustPoint]:

@@ -220,6 +220,25 @@ def test_only_a_forecast_made_in_time_is_called_live_and_it_is_scored_apart(proj
     assert "It is a backtest" in later and "In 1 live forecast: " in later and 'data-metric="live_brier"' in later
 
 
+def test_the_typical_error_takes_in_live_forecasts(project, page):
+    keys = {"target": {"kind": "number", "series": "x", "horizons": [1]}, "candidates": RIDGE}
+    with time_machine.travel("2012-08-02"):
+        project.small(through="2012-07-31", **keys).open().run()
+    past = run(project.small(**keys), page).table("forecasts").dropna(subset="outcome")
+    assert past["live"].notna().sum() == 1
+    error = (past["live"].fillna(past["value"]) - past["outcome"]).abs().mean()
+    assert cells(page, "#outlook-table")[0]["Typical error"] == f"± {error:.3g}"
+
+
+def test_a_tie_for_the_last_alert_is_told(project, page):
+    target = {"expression": "x > 12", "horizons": [1]}
+    months = pd.period_range("2010-01", "2012-12", freq="M")
+    panel(project, months, target=target, alerts={"top": 1})
+    project.edit(candidates={"same": ["sklearn.dummy.DummyClassifier"]})
+    run(project, page)
+    assert "Another 3 tie for the last place" in page.inner_text("#status")
+
+
 def test_a_study_with_nothing_to_forecast_says_so(project):
     project.small(eligible="time_of_year() < 0.5")
     assert "There is no forecast yet" in project.open().run().read_text()

@@ -1,8 +1,9 @@
 import math
 
+import pandas as pd
 import pytest
 
-from knowable_pipeline.report.trust import Episodes, horizon_trust
+from knowable_pipeline.report.trust import Episodes, horizon_trust, overall_trust
 from knowable_pipeline.study.target import Alerts, Target
 from knowable_pipeline.targets.event import Event
 from knowable_pipeline.targets.number import Number
@@ -39,3 +40,14 @@ def test_alerts_that_missed_a_whole_episode_get_no_tick():
         "Alerts caught 2 of 5 recession months, in 3 recessions, with 1 false alarm. "
         "They missed 2 recessions altogether",
     )
+
+
+def test_the_record_of_alerts_takes_in_the_live_ones():
+    live = {"n": 9, "skill": -0.1, "dm_p_value": math.nan, "tp": 0, "events": 3, "fp": 2, "cost": 0}
+    metrics = SCORE | {f"live_{name}": value for name, value in (SCORE | live).items()}
+    texts = [point.text for point in horizon_trust(metrics, [], EVENT)]
+    assert "In backtests: Alerts caught 2 of 5 events, with 1 false alarm" in texts
+    assert "Live: Alerts caught 0 of 3 events, with 2 false alarms" in texts
+    league = pd.DataFrame({"role": ["selected", "baseline"], "ratio": [1, 1.2], "dm_p_value": 0.5})
+    texts = [point.text for point in overall_trust(league, {1: metrics}, EVENT)]
+    assert "Alerts caught 2 of 8 events, with 3 false alarms" in texts

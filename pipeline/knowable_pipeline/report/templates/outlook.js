@@ -12,7 +12,10 @@ function fillFan(trace, past, rows) {
 function showOutlook(entity) {
   if (!one("#outlook")) return;
   const rows = newestRows.get(entity) ?? [];
-  fillTable(one("#outlook-table"), FORECAST_COLUMNS, rows);
+  // Several horizons may fall in one longer period.
+  const isPeriodRepeated = new Set(rows.map((row) => row.title)).size < rows.length;
+  const horizon = { heading: "Horizon", cell: (row) => (isPeriodRepeated ? `${row.horizon}` : "") };
+  fillTable(one("#outlook-table"), FORECAST_COLUMNS.toSpliced(1, 0, horizon), rows);
   one("#no-outlook").hidden = rows.length > 0;
   const chart = one("#chart-outlook .chart");
   if (!chart) return;
