@@ -59,4 +59,4 @@ def open_firefox(profile):
             with connect(f"{address}/session", max_size=None, proxy=None) as socket:
                 yield Firefox(socket)
         finally:
-            process.terminate()
+            process.kill()  # asked to end just after printing, it may never do so
