@@ -47,6 +47,7 @@ def test_each_distinct_validation_is_a_try(project):
     assert tries["changed"][1] == "features.usual: was mean(units, 3), now mean(units, 5)" and len(tries) == 3
     rows = project.open().table("validation_forecasts")
     assert tries["score"][2] == pytest.approx(np.sqrt(((rows["value"] - rows["outcome"]) ** 2).mean()))
+    assert "3 versions of the study have been validated" in project.open().run().read_text()
 
 
 def test_forecast_tables_have_their_period_and_alert(project):

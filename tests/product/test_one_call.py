@@ -33,7 +33,7 @@ def test_new_constant_zero_and_intermittent_series_all_get_a_forecast(awkward):
 
 def test_a_result_shows_and_draws_itself(awkward):
     assert "Audit passed" in repr(awkward) and awkward._repr_html_().count("<table") == 2
-    assert 'id="tries"' in awkward.report.read_text()
+    assert 'id="chart-outlook"' in awkward.report.read_text()
     assert len(awkward.plot().axes) == 4 and awkward.plot("1")._repr_png_().startswith(b"\x89PNG")
     with pytest.raises(knowable.InputError, match="no entity '9'"):
         awkward.plot("9")

@@ -57,7 +57,7 @@ def test_a_refreeze_keeps_the_old_selection_and_its_forecasts(ran):
     assert tuples(study.table("selections"), "selection", "candidates") == [(1, "logistic"), (2, "tree")]
     assert study.table("forecasts", selection=1).equals(old)
     assert set(study.table("forecasts")["candidate"]) == {"tree"}
-    assert "2 selections have seen this test period" in (ran.home / "small/report.html").read_text()
+    assert "The model has been chosen 2 times" in (ran.home / "small/report.html").read_text()
 
 
 def test_validating_or_failing_to_refreeze_changes_no_table(ran):

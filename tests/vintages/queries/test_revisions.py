@@ -43,5 +43,5 @@ def test_the_chart_of_an_oddly_named_series_stays_in_the_store(project, page):
     page.goto(path.as_uri())
     page.wait_for_selector("body[data-drawn]")
     assert page.inner_text("h1") == f"Revisions of {name}"
-    assert page.locator("figcaption span").last.text_content() == f"{name}: two of 5 vintages"
+    assert page.locator("figcaption > span:first-child").last.text_content() == f"{name}: two of 5 vintages"
     assert page.errors == page.outside == []
