@@ -76,7 +76,7 @@ def _load_facts(
         facts = load_panel(archive, series, entity_choice(study) or EntityChoice(), checked=False)
         places = pd.Index(facts.entities).get_indexer(entities.categories)
         if (places >= 0).any() or not len(entities):
-            return facts, np.append(places, -1)[entities.codes]
+            return facts, np.append(places, [-1])[entities.codes]
         if len(facts.entities) and len(places):
             name = entities.categories[0]
             raise InputError(f"No series has the entity {name!r}, or any other. {suggest(name, facts.entities[:21])}")

@@ -262,7 +262,7 @@ class Facts:
         found = np.zeros((len(vintages), len(self.entities) + 1), bool)
         for rows in (history, series.repeats.pick(np.isin(series.repeats.released, vintages))):
             found[np.searchsorted(vintages, rows.released), rows.entity] = True
-        takes_common = (np.append(self.entered(name), EVER) > vintages[:, None]) | series.fills_with_zero
+        takes_common = (np.append(self.entered(name), [EVER]) > vintages[:, None]) | series.fills_with_zero
         is_shared = np.isin(vintages, series.shared_days)[:, None]
         return found | (found[:, COMMON:] & takes_common) | is_shared
 
