@@ -41,11 +41,9 @@ def test_a_line_that_is_recorded_late_does_not_count_its_order_again(reader):
     assert [fact[2:] for fact in facts] == [("2020-01-31", 1), ("2020-02-12", 2)]
 
 
-@pytest.mark.parametrize(("ids", "count"), [("EU NA AS", 3), ("17 NA 18", 2), ("A-1 NA NULL", 1)])
+@pytest.mark.parametrize(("ids", "count"), [("EU NA AS", 3), ("17 NA 18", 2), ("A-1 NA NULL", 1), ("NA NA NA", 0)])
 def test_na_is_a_value_among_codes_and_a_blank_among_other_ids(reader, ids, count):
-    text = "id,day\n" + "".join(
-        f"{name},2020-01-{day}\n" for name, day in zip(ids.split(), ("01", 15, 31), strict=True)
-    )
+    text = "id,day\n{},2020-01-01\n{},2020-01-15\n{},2020-01-31\n".format(*ids.split())
     facts = reader.read(text, "events", time="day", series={"n": {"distinct": "id"}})
     assert [fact[-1] for fact in facts] == [count]
 

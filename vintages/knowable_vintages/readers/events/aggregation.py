@@ -76,7 +76,7 @@ def _hashes(ids: pa.Array) -> np.ndarray:
     encoded = ids.dictionary_encode()
     texts = pc.replace_substring_regex(encoded.dictionary, r"^(\d+)\.0$", r"\1").to_numpy(zero_copy_only=False)
     is_blank = pd.Index(texts).isin(NO_VALUE)
-    if all(text.isalpha() and text.isupper() for text in texts[~is_blank]):
+    if not is_blank.all() and all(text.isalpha() and text.isupper() for text in texts[~is_blank]):
         is_blank &= texts != "NA"  # among codes such as EU, it is a place
     # A float holds 53 bits exactly.
     hashes = np.where(is_blank, np.nan, pd.util.hash_array(texts, categorize=False) >> 11)
