@@ -94,9 +94,14 @@ def current_forecasts(
     return rows.merge(live, on=KEY, how="left")
 
 
+def was_made_live(forecasts: pd.DataFrame) -> pd.Series:
+    """Tell which forecasts were issued live under their own selection."""
+    return (forecasts["live_selection"] == forecasts["selection"]).fillna(False).astype(bool)
+
+
 def backtests(forecasts: pd.DataFrame) -> pd.DataFrame:
     """Return the forecasts that were not issued live under their selection."""
-    return forecasts[(forecasts["live_selection"] != forecasts["selection"]).fillna(True)]
+    return forecasts[~was_made_live(forecasts)]
 
 
 def scored(forecasts: pd.DataFrame) -> pd.DataFrame:

@@ -31,8 +31,8 @@ class FeaturedEntities:
 
     # Every entity's, at the last origin, in rank order.
     newest: pd.DataFrame
-    # Every entity's scored forecasts, live or not.
-    scored: pd.DataFrame
+    # Every entity's, at every origin.
+    official: pd.DataFrame
     # By horizon, the scored backtests of every entity, or of the only one that was asked for.
     tested: dict[int, pd.DataFrame]
     # The entities that are followed, in rank order, with their forecasts and facts.
@@ -70,7 +70,7 @@ def choose_featured(results: Results, inputs: Inputs, only: str | None = None) -
     in_rank_order = np.lexsort((newest["horizon"], pd.Index(ranked).get_indexer(pd.Index(newest["entity"]))))
     return FeaturedEntities(
         newest=newest.iloc[in_rank_order],
-        scored=scored(forecasts),
+        official=forecasts,
         tested=split_by_horizon(scored(backtests(current[current["entity"] == only] if only else current))),
         entities=entities,
         forecasts=forecasts[forecasts["entity"].isin(entities)],

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from knowable_pipeline.backtest.record import KEY
+from knowable_pipeline.backtest.record import KEY, was_made_live
 from knowable_pipeline.charts import BENCHMARK_PREFIX, json_numbers
 from knowable_pipeline.inputs.labels import build_logged_labels, label_table
 from knowable_pipeline.inputs.training import Inputs
@@ -44,7 +44,7 @@ def describe_forecasts(results: Results, forecasts: pd.DataFrame, benchmarks: li
     rows = forecasts.reset_index(drop=True)
     rows["about"] = summary.target_periods(results, rows)
     rows["title"] = summary.target_periods(results, rows, in_words=True)
-    rows["made"] = np.where((rows["live_selection"] == rows["selection"]).fillna(False), "live", "backtest")
+    rows["made"] = np.where(was_made_live(rows), "live", "backtest")
     rows["note"] = summary.caveat_notes(rows, results.kind)
     for benchmark in benchmarks:
         rows[BENCHMARK_PREFIX + benchmark.name] = benchmark.at(rows)[results.kind.point]

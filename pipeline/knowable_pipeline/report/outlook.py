@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from knowable_pipeline import charts
-from knowable_pipeline.backtest.record import KEY
+from knowable_pipeline.backtest.record import KEY, scored
 from knowable_pipeline.backtest.selection import selected_rows
 from knowable_pipeline.charts import BENCHMARK_PREFIX, BLACK, BLUE, ORANGE, Chart, column_line
 from knowable_pipeline.inputs.training import Inputs
@@ -72,7 +72,7 @@ def _typical_errors(results: Results, featured: FeaturedEntities, rows: pd.DataF
     validated = selected_rows(results.validation_forecasts(results.require_selection()), results.kind)
     keys = ["entity", "horizon"]
     errors = pd.Series(np.nan, rows.index)
-    for forecasts in (featured.scored, validated):
+    for forecasts in (scored(featured.official), validated):
         past = forecasts[forecasts["origin"] < rows["origin"].max()]
         sizes = (past[results.kind.point] - past["outcome"].astype(float)).abs()
         means = sizes.groupby([past[key] for key in keys]).mean().rename("error")

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from knowable_pipeline.audit.verdict import StudyAudit
+from knowable_pipeline.backtest.record import scored, was_made_live
 from knowable_pipeline.inputs.training import Inputs
 from knowable_pipeline.report.charts import (
     MOST_SERIES_CHARTED,
@@ -32,7 +33,7 @@ from knowable_pipeline.results.documents import LOOKS, TRIES
 from knowable_pipeline.results.stored import Results
 from knowable_pipeline.scoring.benchmarks import BenchmarkForecasts
 from knowable_pipeline.scoring.margins import margin_sentences
-from knowable_pipeline.scoring.metrics import metrics_by_horizon, split_by_horizon
+from knowable_pipeline.scoring.metrics import Metrics, all_metrics, metrics_by_horizon, split_by_horizon
 from knowable_pipeline.scoring.scorecard import Scorecard
 from knowable_pipeline.scoring.sentences import ScoreSentences
 from knowable_pipeline.scoring.skipped import skipped_totals
@@ -81,7 +82,7 @@ def render_report(
         folders=[inputs.kind.template_folder],
         **heading,
         **_answer_values(results, inputs, featured, outlook),
-        **_score_values(results, inputs, scorecard, standings.league),
+        **_score_values(results, inputs, scorecard, standings.league, featured.official),
         **_detail_values(results, inputs, featured),
         procedure=inputs.procedure,
         kind=inputs.kind,
@@ -146,7 +147,9 @@ def _tied_at_the_cut(newest: pd.DataFrame) -> int:
     return newest.loc[is_tied & ~newest["alert"], "entity"].nunique()
 
 
-def _score_values(results: Results, inputs: Inputs, scorecard: Scorecard, league: pd.DataFrame) -> dict[str, Any]:
+def _score_values(
+    results: Results, inputs: Inputs, scorecard: Scorecard, league: pd.DataFrame, official: pd.DataFrame
+) -> dict[str, Any]:
     """Return the scores, and how far to trust the forecasts: on a card for each of an event's few horizons, or once."""
     kind = inputs.kind
     scores = metrics_by_horizon(scorecard.scores)
@@ -165,8 +168,19 @@ def _score_values(results: Results, inputs: Inputs, scorecard: Scorecard, league
         "benchmarks": benchmarks,
         "skipped": skipped_totals(scorecard.skipped).to_dict("records"),
         "cards": cards,
-        "trust": [] if has_cards else list(overall_trust(league, scores, kind)),
+        "trust": [] if has_cards else list(overall_trust(league, scores, kind, _own_live_metrics(results, official))),
     }
+
+
+def _own_live_metrics(results: Results, official: pd.DataFrame) -> list[Metrics]:
+    """Score the forecasts that the current selection made live, at each horizon where any has met its outcome."""
+    thresholds = results.require_selection().thresholds
+    by_horizon = split_by_horizon(official[was_made_live(official)])
+    return [
+        all_metrics(rows, results.kind, thresholds[horizon])
+        for horizon, rows in by_horizon.items()
+        if len(scored(rows))
+    ]
 
 
 def _episodes(results: Results, scorecard: Scorecard, horizon: int) -> Episodes | None:

@@ -58,8 +58,14 @@ def horizon_trust(
         yield from (_prefixed("Live: ", point) for point in _judge_record(live, kind, None))
 
 
-def overall_trust(league: pd.DataFrame, scores: Mapping[int, Metrics], kind: TargetKind) -> Iterator[TrustPoint]:
-    """Judge the record over all horizons, from the league and each horizon's metrics. Live forecasts count too."""
+def overall_trust(
+    league: pd.DataFrame, scores: Mapping[int, Metrics], kind: TargetKind, own_live: Sequence[Metrics] = ()
+) -> Iterator[TrustPoint]:
+    """Judge the record over all horizons, from the league and each horizon's metrics.
+
+    `own_live` scores the selection's own live forecasts, which join its backtests. The live metrics in `scores`
+    would not do: they take in earlier selections' origins, which this one has as backtests.
+    """
     selected = league[league["role"] == "selected"].to_dict("records")
     if not selected:
         yield TrustPoint("unsure", "No forecast has met its outcome yet")
@@ -71,8 +77,7 @@ def overall_trust(league: pd.DataFrame, scores: Mapping[int, Metrics], kind: Tar
         gain = 1 - 1 / row["ratio"] if row["ratio"] else math.nan
         other = "the baseline" if row["role"] == "baseline" else row["forecaster"]
         yield _judge_skill(other, gain if kind.main_score.is_mean_loss else -gain, row["dm_p_value"])
-    live = list(filter(None, map(_live_metrics, scores.values())))
-    parts = pd.DataFrame([*scores.values(), *live])
+    parts = pd.DataFrame([*scores.values(), *own_live])
     pooled = {name: parts[name].sum() for name in _ADDED_OVER_HORIZONS if name in parts}
     pooled |= {f"coverage_{percent:g}": selected[0][f"coverage_{percent:g}"] for percent in kind.reported_ranges}
     pooled["dm_p_value"] = baselines["dm_p_value"].max()
@@ -80,6 +85,7 @@ def overall_trust(league: pd.DataFrame, scores: Mapping[int, Metrics], kind: Tar
         pooled["top_lift"] = parts["top_lift"].mean()
     pooled["horizons"] = len(scores)
     yield from _judge_record(pooled, kind, None)
+    live = list(filter(None, map(_live_metrics, scores.values())))
     if live:
         yield _judge_live(live[0], " at the first horizon" if len(scores) > 1 else "")
 

@@ -230,6 +230,19 @@ def test_the_typical_error_takes_in_live_forecasts(project, page):
     assert cells(page, "#outlook-table")[0]["Typical error"] == f"± {error:.3g}"
 
 
+@pytest.mark.parametrize("is_refrozen", [False, True])
+def test_an_origin_that_was_live_counts_once_in_the_record_of_alerts(project, is_refrozen):
+    keys = {"target": {"kind": "number", "series": "x", "horizons": [1]}, "candidates": RIDGE, "alerts": {"above": -99}}
+    with time_machine.travel("2012-08-02"):
+        project.small(through="2012-07-31", **keys).open().run()
+    if is_refrozen:
+        keys["features"] = {"step": "change(x, 1)"}
+    study = project.small(**keys).open()
+    report = study.run(refreeze="a new idea" if is_refrozen else None).read_text()
+    assert "In 1 live forecast" in report
+    assert f"of {study.table('forecasts')['outcome'].count()} events" in re.search("Alerts caught [^<]*", report)[0]
+
+
 def test_a_tie_for_the_last_alert_is_told(project, page):
     target = {"expression": "x > 12", "horizons": [1]}
     months = pd.period_range("2010-01", "2012-12", freq="M")

@@ -49,5 +49,5 @@ def test_the_record_of_alerts_takes_in_the_live_ones():
     assert "In backtests: Alerts caught 2 of 5 events, with 1 false alarm" in texts
     assert "Live: Alerts caught 0 of 3 events, with 2 false alarms" in texts
     league = pd.DataFrame({"role": ["selected", "baseline"], "ratio": [1, 1.2], "dm_p_value": 0.5})
-    texts = [point.text for point in overall_trust(league, {1: metrics}, EVENT)]
+    texts = [point.text for point in overall_trust(league, {1: metrics}, EVENT, [SCORE | live])]
     assert "Alerts caught 2 of 8 events, with 3 false alarms" in texts
