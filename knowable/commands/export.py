@@ -17,7 +17,7 @@ def export(
     to: Annotated[Path, typer.Option(metavar="DIR", help="Where to write.")] = Path(),
     layout: Annotated[FileFormat, typer.Option("--as", help="The tables' format, or a hub's file alone.")] = "csv",
     entity: Entity = None,
-    charts: Annotated[bool, typer.Option(help="Draw the charts too, which takes longer than the tables.")] = True,
+    charts: Annotated[bool, typer.Option(help="Draw the charts too, which takes some seconds.")] = True,
     origin: Annotated[str | None, typer.Option(metavar="DAY", help="For a hub. Default: the newest.")] = None,
     model: Annotated[str | None, typer.Option(metavar="TEAM-MODEL", help="The model's name at the hub.")] = None,
     target: Annotated[str | None, typer.Option(help="The hub's. Default: that of the hubverse source.")] = None,
