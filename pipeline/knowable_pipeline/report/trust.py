@@ -59,7 +59,7 @@ def horizon_trust(
 
 
 def overall_trust(
-    league: pd.DataFrame, scores: Mapping[int, Metrics], kind: TargetKind, own_live: Sequence[Metrics] = ()
+    league: pd.DataFrame, scores: Mapping[int, Metrics], kind: TargetKind, own_live: Sequence[Metrics]
 ) -> Iterator[TrustPoint]:
     """Judge the record over all horizons, from the league and each horizon's metrics.
 
